@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+O ?= build
+CLANG ?= clang-19
+BPFTOOL ?= /usr/sbin/bpftool
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Werror
+
+ifdef SANITIZE
+SANITIZERS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+XG_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iuserspace -isystem $(O)/skel
+XG_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZERS) $(CFLAGS)
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinclude \
+	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+LIB_LDLIBS := -linih -lm
+LDLIBS := -lbpf -ljson-c $(LIB_LDLIBS)
+LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
+
+# The objects of some directories of userspace/.
+objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
+
+LIB_OBJECTS := $(call objects,lib fabric)
+DAEMON_OBJECTS := $(call objects,daemon control fabric)
+CLI_OBJECTS := $(call objects,cli control files lab)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/lab/*.bpf.c)
+SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
+
+vpath %.bpf.c bpf userspace/lab
+MAKEFLAGS += --no-builtin-rules
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+all: $(O)/xgather $(O)/xgatherd $(O)/libxgather.a $(O)/libxgather.so
+
+$(O)/xgather: $(CLI_OBJECTS) $(O)/libxgather.a
+	$(LINK)
+
+$(O)/xgatherd: $(DAEMON_OBJECTS)
+	$(LINK)
+
+$(O)/libxgather.a: $(LIB_OBJECTS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(O)/libxgather.so: LDLIBS := $(LIB_LDLIBS)
+$(O)/libxgather.so: $(LIB_OBJECTS)
+	$(LINK) -shared
+
+# The loops over lanes are written for the vectoriser.
+$(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
+
+$(O)/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(XG_CPPFLAGS) $(CPPFLAGS) $(XG_CFLAGS) -MD -MP -c -o $@ $<
+
+$(O)/skel/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(O)/skel/%.skel.h: $(O)/skel/%.bpf.o
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+clean:
+	$(RM) -r $(O)
+
+include $(wildcard selftests/*.mk selftests/*/*.mk)
+-include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)

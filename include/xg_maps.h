@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The layout of the switch's maps, shared by the BPF program and the daemon. */
+#ifndef XG_MAPS_H
+#define XG_MAPS_H
+
+#include "xg_wire.h"
+
+#define XG_MAX_PORTS 256
+#define XG_MAX_JOBS 64
+#define XG_NO_PORT 0xffff
+
+#define XG_CACHE_WAYS 4
+#define XG_SKETCH_CELLS 16 /* for each set */
+
+/* Each port has a devmap for 1, 2, 4 ... copies of a carrier. */
+#define XG_FANOUTS 7
+#define XG_MAX_COPIES (1 << (XG_FANOUTS - 1))
+
+#define XG_PARKED_ITEMS 8192   /* for each requester */
+#define XG_PARKED_REQUESTS 512 /* likewise */
+
+/* One row of the counters map for each job, and a last one for frames of no job. */
+#define XG_COUNTERS(X)                                                         \
+	X(PASSED, passed, "frames left to the kernel")                         \
+	X(FORWARDED, forwarded, "frames sent on untouched")                    \
+	X(REQUESTS, requests, "request frames worked on")                      \
+	X(REQUESTS_SERVED, requests_served, "requests that went no further")   \
+	X(RESPONSES, responses, "response frames worked on")                   \
+	X(CACHE_HITS, cache_hits, "rows served from the cache")                \
+	X(PENDING_HITS, pending_hits, "rows that waited for a pending line")   \
+	X(CACHE_MISSES, cache_misses, "rows sent on towards their owner")      \
+	X(CACHE_FILLS, cache_fills, "lines made valid")                        \
+	X(CACHE_EVICTIONS, cache_evictions, "lines given up")                  \
+	X(FILLS_REFUSED, fills_refused, "lone rows that no line awaited")      \
+	X(NACKS, nacks, "rows that waited in vain")                            \
+	X(VECTORS_MERGED, vectors_merged, "vectors added to another")          \
+	X(VECTORS_UNMERGED, vectors_unmerged, "vectors with no entry")         \
+	X(ENTRIES_ABANDONED, entries_abandoned, "sums given up for a retry")   \
+	X(CARRIERS, carriers, "frames made to carry results")                  \
+	X(FRAMES_EMITTED, frames_emitted, "carriers that left filled")         \
+	X(VECTORS_EMITTED, vectors_emitted, "vectors queued for carriers")     \
+	X(DROP_MALFORMED, drop_malformed, "bad lengths, opcode or body")       \
+	X(DROP_VERSION, drop_version, "another wire version")                  \
+	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")             \
+	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                        \
+	X(DROP_IP_OPTIONS, drop_ip_options, "IP options")                      \
+	X(DROP_TAGGED, drop_tagged, "VLAN tags")                               \
+	X(DROP_JOB, drop_job, "a key of no job on that UDP port")              \
+	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")   \
+	X(DROP_DESTINATION, drop_destination, "a destination outside the job") \
+	X(DROP_BUSY, drop_busy, "another CPU kept the requester's lock")       \
+	X(DROP_OUTBOX, drop_outbox, "records with no room to wait")            \
+	X(DROP_REDIRECT, drop_redirect, "frames that could not be resized or sent")
+
+#define XG_COUNTER_ID(id, name, help) XG_COUNT_##id,
+enum xg_counter {
+	XG_COUNTERS(XG_COUNTER_ID) XG_COUNTER_COUNT
+};
+
+struct xg_counters {
+	__u64 value[XG_COUNTER_COUNT];
+};
+
+struct xg_port_counters {
+	__u64 rx_frames;
+	__u64 rx_bytes;
+	__u64 tx_frames;
+	__u64 tx_bytes;
+};
+
+/* Keyed by interface index. */
+struct xg_port_config {
+	__u16 index;
+	__u8 mac[6];
+};
+
+/* Keyed by xg_job_id(). */
+struct xg_job_config {
+	__u32 index;
+	__u32 first_member;
+	__u32 rank_count;
+	__u32 first_set;
+	__u32 set_count; /* 0 turns the cache off */
+	__u32 ways;	 /* below XG_CACHE_WAYS only in a cache of one set */
+};
+
+XG_INLINE __u32 xg_job_id(__be16 udp_port, __be16 pkey)
+{
+	return (__u32)udp_port << 16 | pkey;
+}
+
+/* One rank of one job. */
+struct xg_member {
+	__u64 entry_ports[XG_MAX_PORTS / 64]; /* where its frames may arrive */
+	__be32 address;
+	__u32 out_ifindex;
+	__u16 out_port;
+	__u16 back_port;
+	__u32 requester; /* index into the requesters map, when page_count is set */
+	__u32 first_entry;
+	__u32 slot_count;
+	__u32 first_page;
+	__u32 page_count; /* a power of two; 0 if its frames are only forwarded */
+	__u8 local;	  /* all of its requests come through this switch first */
+	__u8 back_known;
+	__u16 back_macs[6]; /* learnt from its requests, where the box routes */
+};
+
+enum xg_line_state {
+	XG_LINE_INVALID,
+	XG_LINE_PENDING,
+	XG_LINE_OVERDUE, /* pending, but no longer worth waiting for */
+	XG_LINE_VALID,
+};
+
+/* Ways are hints, which CPUs update without a lock. A line says for itself what it holds. */
+struct xg_way {
+	__u64 proof;
+	__u32 row;
+	__u16 run;
+	__u8 state;
+	__u8 credit;
+};
+
+struct xg_set {
+	struct xg_way ways[XG_CACHE_WAYS];
+};
+
+/* Recent sightings of the rows that a set doesn't hold: a 12-bit fingerprint and a count. */
+struct xg_sketch {
+	__u16 cells[XG_SKETCH_CELLS];
+};
+
+struct xg_line {
+	__u32 sequence; /* odd while it is being written */
+	struct xg_vector vector;
+} __attribute__((aligned(8)));
+
+/* TRACI's A is sum.head.count. */
+struct xg_entry {
+	__u64 nonce;
+	__s16 waiting; /* TRACI's W */
+	__u16 open;
+	struct xg_vector sum;
+};
+
+/* The items of one request that wait for pending lines. */
+struct xg_parked_request {
+	__u64 key;
+	__u32 sequence;
+	__u32 first;
+	__u32 count;
+};
+
+/* The lock covers the rest, with the requester's entries and pages. */
+struct xg_requester {
+	__u32 lock;
+	__u32 open_entries;
+	__u64 nonce;
+	__u32 page_out;	 /* the next page to leave */
+	__u32 page_in;	 /* the page being filled */
+	__u32 page_used; /* bytes of it */
+	__u32 parked_in;
+	struct xg_parked_request requests[XG_PARKED_REQUESTS];
+	struct xg_item parked[XG_PARKED_ITEMS];
+};
+
+/* The body of a response that waits for a carrier. */
+struct xg_page {
+	__u32 bytes;
+	__u8 body[];
+};
+
+/* Vectors are copied in whole blocks, so a page has slack after its body. */
+XG_INLINE __u32 xg_page_size(__u32 body_limit)
+{
+	return sizeof(struct xg_page) + body_limit + sizeof(struct xg_vector);
+}
+
+#endif

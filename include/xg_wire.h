@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The wire format, shared by the switch and the hosts. docs/protocol.md specifies it.
+ *
+ *   Ethernet / IPv4 / UDP / struct xg_header / body / struct xg_seal
+ *
+ * The base transport header is big-endian, as in RoCEv2. All that follows is little-endian.
+ */
+#ifndef XG_WIRE_H
+#define XG_WIRE_H
+
+#include <linux/types.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "xgather needs a little-endian machine"
+#endif
+
+#define XG_INLINE static inline __attribute__((always_inline, unused))
+#define XG_WIRE_STRUCT __attribute__((packed, aligned(4)))
+
+#define XG_WIRE_VERSION 1
+#define XG_DEFAULT_UDP_PORT 4792 /* RoCE NICs keep 4791 for themselves */
+
+#define XG_MIN_MTU 576
+#define XG_MAX_PACKET 3400 /* the largest IP packet that XDP holds in one page */
+#define XG_IP_UDP_BYTES 28
+#define XG_MAX_PAYLOAD (XG_MAX_PACKET - XG_IP_UDP_BYTES)
+
+#define XG_MAX_RANKS 1024
+#define XG_SLOTS 1024	   /* sums that one requester may have open */
+#define XG_SLOT_ROWS 127   /* rows that fit in a lane without overflow */
+#define XG_VECTOR_WORDS 32 /* of 64 bits, each two lanes */
+#define XG_SEQUENCE_MASK 0xffffff
+
+enum xg_opcode {
+	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items */
+	XG_OP_RESPONSE = 0xc1,	 /* records */
+	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
+	/* Switches only forward the opcodes from here up. */
+	XG_OP_JOIN = 0xd0,
+	XG_OP_WELCOME = 0xd1,
+	XG_OP_CONTRIBUTE = 0xd2,
+	XG_OP_RELEASE = 0xd3,
+	XG_OP_PING = 0xd4,
+	XG_OP_PONG = 0xd5,
+	XG_OP_BYE = 0xd6,
+	XG_OP_ABORT = 0xd7,
+};
+
+enum xg_flag {
+	XG_FLAG_BYPASS = 1 << 0,  /* no switch serves or sums these rows */
+	XG_FLAG_CANCEL = 1 << 1,  /* with BYPASS: drop the slots' older entries */
+	XG_FLAG_EVICT = 1 << 2,	  /* with CANCEL: drop the rows' cache lines too */
+	XG_FLAG_FENCE = 1 << 3,	  /* must reach the owner, even with no items left */
+	XG_FLAG_URGENT = 1 << 4,  /* no switch holds back the receipt */
+	XG_FLAG_PER_ROW = 1 << 5, /* the owner sends each row on its own */
+};
+
+struct xg_bth {
+	__u8 opcode;
+	__u8 reserved;
+	__be16 pkey;	/* the job's key */
+	__be32 dest_qp; /* the destination rank */
+	__be32 psn;	/* a request's sequence number */
+};
+
+struct xg_header {
+	struct xg_bth bth;
+	__u8 version;
+	__u8 flags;
+	__u16 source; /* rank */
+	__u64 nonce;  /* names the run */
+} XG_WIRE_STRUCT;
+
+struct xg_seal {
+	__u32 weighted;
+	__u32 balance;
+};
+
+#define XG_FRAME_OVERHEAD (sizeof(struct xg_header) + sizeof(struct xg_seal))
+#define XG_MAX_BODY (XG_MAX_PAYLOAD - XG_FRAME_OVERHEAD)
+
+/* What the owner makes of the rows of a slot. Switches see only sums; the rest needs BYPASS. */
+enum xg_pool {
+	XG_POOL_SUM,	   /* block floating point */
+	XG_POOL_MAX,	   /* FP32 */
+	XG_POOL_NONFINITE, /* FP32 sum of the NaN and Inf cells alone */
+};
+
+struct xg_get {
+	__u64 key; /* stands for the run, table, version and precision */
+	__u16 table;
+	__u8 pool;
+	__u8 reserved;
+} XG_WIRE_STRUCT;
+
+/* "Add this row to my slot." The items of one slot are adjacent. */
+struct xg_item {
+	__u32 row; /* address of one segment of a row */
+	__u16 slot : 12;
+	__u16 fill : 4; /* switches passed since one asked for this row on its own */
+	__u8 generation;
+	__u8 total; /* rows that the slot awaits from all owners */
+};
+
+#define XG_MAX_FILL 15
+#define XG_MAX_ITEMS ((XG_MAX_BODY - sizeof(struct xg_get)) / sizeof(struct xg_item))
+
+enum xg_record_kind {
+	XG_RECORD_VECTOR,
+	XG_RECORD_NACK,	   /* this row will not come: ask again */
+	XG_RECORD_RECEIPT, /* all that answers request `row` to rank `slot` went ahead of this */
+};
+
+enum xg_record_flag {
+	XG_RECORD_NONFINITE = 1 << 0, /* a vector counts some NaN or Inf cell as zero */
+	XG_RECORD_URGENT = 1 << 1,    /* the receipt of an URGENT request */
+};
+
+struct xg_record {
+	__u64 proof; /* the sum of xg_row_proof() over the rows */
+	__u32 row;   /* set when fill is, and in a NACK */
+	__u16 slot : 12;
+	__u16 fill : 4;
+	__u8 generation;
+	__u8 count; /* of rows */
+	__s16 exponent;
+	__u8 words; /* that follow the record */
+	__u8 kind : 4;
+	__u8 flags : 4;
+} XG_WIRE_STRUCT;
+
+struct xg_vector {
+	struct xg_record head;
+	__u32 lanes[2 * XG_VECTOR_WORDS];
+};
+
+/* The body of the job's life-cycle messages; data follows. */
+struct xg_control {
+	__u64 token; /* chosen at random by the rank that is not rank 0 */
+	__u32 round; /* of collective calls; the world size in a JOIN */
+	__u16 call;  /* which collective call it is */
+	__u16 bytes; /* of data, before padding */
+} XG_WIRE_STRUCT;
+
+#define XG_CONTROL_DATA 496 /* fits the smallest MTU */
+
+_Static_assert(sizeof(struct xg_header) == 24, "wire layout");
+_Static_assert(sizeof(struct xg_get) == 12, "wire layout");
+_Static_assert(sizeof(struct xg_item) == 8, "wire layout");
+_Static_assert(sizeof(struct xg_record) == 20, "wire layout");
+
+/* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
+XG_INLINE __u64 xg_mix(__u64 x)
+{
+	x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL;
+	x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL;
+	return x ^ (x >> 31);
+}
+
+XG_INLINE __u64 xg_row_proof(__u64 key, __u32 row)
+{
+	return xg_mix(key + row);
+}
+
+XG_INLINE __u32 xg_record_bytes(__u32 words)
+{
+	return sizeof(struct xg_record) + words * sizeof(__u64);
+}
+
+/* The largest body on links of this MTU. */
+XG_INLINE __u32 xg_body_limit(__u32 mtu)
+{
+	__u32 packet = mtu < XG_MAX_PACKET ? mtu : XG_MAX_PACKET;
+
+	return (packet - XG_IP_UDP_BYTES - XG_FRAME_OVERHEAD) & ~3U;
+}
+
+XG_INLINE int xg_record_valid(const struct xg_record *record)
+{
+	switch (record->kind) {
+	case XG_RECORD_VECTOR:
+		return record->words && record->words <= XG_VECTOR_WORDS && record->count &&
+		       record->count <= (record->fill ? 1 : XG_SLOT_ROWS) &&
+		       record->slot < XG_SLOTS;
+	case XG_RECORD_NACK:
+		return !record->words && record->count == 1 && record->slot < XG_SLOTS;
+	case XG_RECORD_RECEIPT:
+		return !record->words && !record->count;
+	default:
+		return 0;
+	}
+}
+
+XG_INLINE struct xg_record xg_receipt(const struct xg_header *request)
+{
+	return (struct xg_record){
+		.row = __builtin_bswap32(request->bth.psn) & XG_SEQUENCE_MASK,
+		.slot = __builtin_bswap32(request->bth.dest_qp),
+		.kind = XG_RECORD_RECEIPT,
+		.flags = request->flags & XG_FLAG_URGENT ? XG_RECORD_URGENT : 0,
+	};
+}
+
+/*
+ * Fletcher's sums over 32-bit words. A plain sum, UDP's included, misses two flips of the same bit
+ * in different words, which two noisy links in a row soon produce.
+ */
+struct xg_sums {
+	__u64 plain;
+	__u64 weighted;
+};
+
+XG_INLINE void xg_sums_add(struct xg_sums *sums, __u32 word)
+{
+	sums->plain += word;
+	sums->weighted += sums->plain;
+}
+
+XG_INLINE __u32 xg_fold32(__u64 sum)
+{
+	sum = (sum & 0xffffffff) + (sum >> 32);
+	return sum + (sum >> 32);
+}
+
+/* The balance cancels the payload's share of the UDP checksum, which then needs only headers. */
+XG_INLINE struct xg_seal xg_seal_of(const struct xg_sums *sums)
+{
+	__u32 weighted = xg_fold32(sums->weighted);
+
+	return (struct xg_seal){ weighted, ~xg_fold32(sums->plain + weighted) };
+}
+
+#endif

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * libxgather: embedding-bag lookups on tables that are sharded by row over the ranks of a job.
+ *
+ * Calls return 0 or a negative errno, and xg_error() then describes the failure. Any thread may
+ * call; calls on one job take turns. A "collective" call is made by every rank, in the same order.
+ * Option structs start with their own size, so that they can grow; zero selects each default.
+ *
+ *   -EINVAL, -ERANGE   a bad argument; the job carries on
+ *   -ETIMEDOUT         this rank found a peer silent; the job has ended
+ *   -ECONNABORTED      another rank ended the job, and xg_error() has its cause
+ */
+#ifndef XGATHER_H
+#define XGATHER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define XG_API __attribute__((visibility("default")))
+
+#define XG_MAX_DIM 65536
+#define XG_MAX_TABLES 4096
+
+struct xg_job;
+struct xg_table;
+struct xg_request;
+
+/* Why this thread's last call failed: one line, valid until its next call. */
+XG_API const char *xg_error(void);
+
+struct xg_job_opts {
+	size_t size;
+	const char *fabric; /* path of the fabric file; default $XGATHER_FABRIC */
+	const char *name;   /* a job in that file; default $XGATHER_JOB, or the only job */
+	const int *rank;    /* default $RANK */
+	uint32_t
+		timeout_ms; /* silence that fails a peer; default $XGATHER_TIMEOUT seconds, or 10 */
+	uint32_t wait_ms;   /* longest wait in a collective call for live peers; default an hour */
+	bool per_row;	    /* a baseline for benchmarks: no caching and no summing on the way */
+};
+
+/*
+ * Collective. Starts a thread that serves this rank's shards until xg_leave() or xg_abort().
+ * opts may be NULL. With no fabric file, no $RANK and no $WORLD_SIZE the job has a single rank.
+ */
+XG_API int xg_join(const struct xg_job_opts *opts, struct xg_job **job);
+
+/* Collective. Serves until every rank has called it. Frees the job and its tables, also on error.
+ */
+XG_API int xg_leave(struct xg_job *job);
+
+/* Fails the calls of every other rank with cause, then frees the job and its tables. */
+XG_API void xg_abort(struct xg_job *job, const char *cause);
+
+XG_API int xg_rank(const struct xg_job *job);
+XG_API int xg_world_size(const struct xg_job *job);
+
+/* A random number that all ranks share, new for each run of the job. */
+XG_API uint64_t xg_run_id(const struct xg_job *job);
+
+/* Collective. */
+XG_API int xg_barrier(struct xg_job *job);
+
+/*
+ * Collective: a barrier at which a rank may report a failure (NULL for none). If any does, all get
+ * -ECANCELED, with the text of the lowest such rank in xg_error(), and the job carries on.
+ */
+XG_API int xg_agree(struct xg_job *job, const char *failure);
+
+enum xg_precision {
+	XG_PRECISION_AUTO,  /* an exponent per row */
+	XG_PRECISION_FIXED, /* exact integer sums, bit-identical on every run and fabric */
+};
+
+/* Row r lives on rank r % world_size, as row r / world_size of that rank's shard. */
+XG_API uint64_t xg_shard_rows(const struct xg_job *job, uint64_t rows);
+
+struct xg_table_opts {
+	size_t size;
+	uint64_t rows; /* of the whole table; rows x ceil(dim / 64) is at most 2^32 */
+	uint32_t dim;
+	enum xg_precision precision;
+	/* xg_shard_rows() x dim, row-major. Not copied: keep it unchanged until the job is freed.
+	 */
+	const float *shard;
+};
+
+/* Collective. If any rank's options are bad or differ, all get -EINVAL. The job owns the table. */
+XG_API int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts,
+			   struct xg_table **table);
+
+enum xg_mode {
+	XG_MODE_SUM,
+	XG_MODE_MEAN,
+	XG_MODE_MAX,
+};
+
+/* Bags from one table. Bag b is ids[offsets[b]] up to ids[offsets[b + 1]]; an empty one gives 0. */
+struct xg_bags {
+	size_t size;
+	struct xg_table *table;
+	enum xg_mode mode;
+	size_t count;
+	const int64_t *offsets; /* count + 1 of them, rising from 0 to id_count */
+	const int64_t *ids;
+	size_t id_count;
+	float *out;	   /* a row of dim floats for each bag */
+	size_t out_stride; /* floats from one row of out to the next; default dim */
+};
+
+/* Pools the bags of an array of lookups. Arguments are checked before any output is written. */
+XG_API int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count);
+
+/* The same in the background. Offsets, ids and outputs are in use until xg_wait() returns. */
+XG_API int xg_lookup_start(struct xg_job *job, const struct xg_bags *lookups, size_t count,
+			   struct xg_request **request);
+
+/* Whether xg_wait() would return at once. */
+XG_API bool xg_done(struct xg_request *request);
+
+/* Frees the request, also on error. Wait for each request before the job is freed. */
+XG_API int xg_wait(struct xg_request *request);
+
+struct xg_stats {
+	size_t size;
+	uint64_t bags;
+	uint64_t rows;	      /* ids in those bags */
+	uint64_t remote_rows; /* row segments asked of other ranks, not counting repeats */
+	uint64_t vectors_in;  /* vectors that came back for them */
+	uint64_t vectors_out; /* vectors that this rank served */
+	uint64_t frames_in;
+	uint64_t frames_out;
+	uint64_t bytes_in; /* UDP payload */
+	uint64_t bytes_out;
+	uint64_t retries;	  /* sums asked for again after a loss or a proof failure */
+	uint64_t proof_failures;  /* sums refused for a missing, doubled or stale row */
+	uint64_t refetches;	  /* rows asked for again because a cache line was not ready */
+	uint64_t probes;	  /* questions to a peer that had gone quiet */
+	uint64_t frames_rejected; /* corrupt, malformed or from another run */
+};
+
+/* This rank's counts since it joined. Set stats->size first. */
+XG_API void xg_get_stats(struct xg_job *job, struct xg_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One switch of a fabric: the BPF object, loaded and configured. */
+#ifndef XG_SWITCH_H
+#define XG_SWITCH_H
+
+#include "fabric/routes.h"
+#include "switch.skel.h"
+#include "xg_maps.h"
+
+struct xdp_switch {
+	const struct fabric *fabric;
+	const struct fabric_switch *config;
+	struct routes *routes;
+	int index; /* of config in the fabric */
+	struct switch_bpf *bpf;
+	int ifindex[XG_MAX_PORTS];
+	int links[XG_MAX_PORTS]; /* descriptors that keep the program attached */
+	/* By the fabric's job index. A job that doesn't cross this switch has no ranks. */
+	struct xg_job_config jobs[XG_MAX_JOBS];
+	struct xg_member *members;
+	uint32_t member_count;
+	uint32_t requester_count;
+	uint32_t entry_count;
+	uint32_t page_count;
+	uint32_t set_count;
+};
+
+enum switch_use {
+	SWITCH_LIVE,
+	SWITCH_TEST_RUN, /* the egress program is left for BPF_PROG_TEST_RUN to call */
+};
+
+/* Returns NULL with the cause in error. The ports' interfaces and the fabric must outlive it. */
+struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
+			       char error[FABRIC_ERROR_SIZE]);
+
+/* Attaches in native mode to every port. */
+int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
+
+/* Forgets all cached rows and open sums; traffic may be flowing. */
+int switch_wipe(struct xdp_switch *sw);
+
+/* Detaches and frees. */
+void switch_close(struct xdp_switch *sw);
+
+/* Sums a job's counters over the CPUs. Job XG_MAX_JOBS has the frames of no job. */
+int switch_read_counters(const struct xdp_switch *sw, uint32_t job, struct xg_counters *counters);
+
+#endif

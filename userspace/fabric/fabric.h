@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The fabric file, which daemons, hosts and the lab all read. docs/fabric.md has its syntax. */
+#ifndef XG_FABRIC_H
+#define XG_FABRIC_H
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define FABRIC_NAME_SIZE 64
+#define FABRIC_ERROR_SIZE 512
+
+enum fabric_mode {
+	FABRIC_MODE_FULL,
+	FABRIC_MODE_CACHE,
+	FABRIC_MODE_REDUCE,
+	FABRIC_MODE_FORWARD,
+	FABRIC_MODE_PLAIN, /* a bridge or router that runs no xgatherd */
+};
+
+struct fabric_port {
+	char interface[IF_NAMESIZE];
+	bool to_host;
+	int peer;      /* index into the fabric's hosts or switches */
+	int peer_port; /* the other end of a link between switches */
+};
+
+struct fabric_switch {
+	char name[FABRIC_NAME_SIZE];
+	enum fabric_mode mode;
+	uint32_t cache_lines;	/* divided among the jobs that cross the switch, by their shares */
+	uint32_t slots;		/* reduction entries for each rank on one of its own ports */
+	uint32_t transit_slots; /* and for each rank further away */
+	struct fabric_port *ports;
+	int port_count;
+};
+
+struct fabric_host {
+	char name[FABRIC_NAME_SIZE];
+	struct in_addr address;
+	int switch_index;
+	int port;
+};
+
+struct fabric_job {
+	char name[FABRIC_NAME_SIZE];
+	uint16_t key; /* the P_Key of its frames */
+	uint16_t udp_port;
+	uint32_t share;
+	int *hosts; /* by rank */
+	int rank_count;
+};
+
+struct fabric {
+	uint32_t mtu;
+	struct fabric_switch *switches;
+	struct fabric_host *hosts;
+	struct fabric_job *jobs;
+	int switch_count;
+	int host_count;
+	int job_count;
+};
+
+/* These return NULL with "FILE:LINE: cause" in error. */
+struct fabric *fabric_load(const char *path, char error[FABRIC_ERROR_SIZE]);
+struct fabric *fabric_read(FILE *file, const char *name, char error[FABRIC_ERROR_SIZE]);
+void fabric_free(struct fabric *fabric);
+
+/* These return an index, or -1. */
+int fabric_find_switch(const struct fabric *fabric, const char *name);
+int fabric_find_job(const struct fabric *fabric, const char *name);
+
+#endif
