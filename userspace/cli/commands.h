@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The commands of xgather. argv[0] is the command's name, and the result is the exit status. */
+#ifndef XG_COMMANDS_H
+#define XG_COMMANDS_H
+
+#define EXIT_USAGE 2
+
+int cmd_flush(int argc, char **argv);
+int cmd_generate(int argc, char **argv);
+int cmd_lab(int argc, char **argv);
+int cmd_lookup(int argc, char **argv);
+int cmd_show(int argc, char **argv);
+
+#endif

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* xgather: runs the command that its first argument names. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+
+struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+};
+
+static int cmd_help(int argc, char **argv);
+
+static const struct command commands[] = {
+	{ "help", cmd_help, "List the commands, or describe one" },
+	{ NULL, NULL, NULL },
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: xgather COMMAND [OPTION...]\n"
+	      "Sharded embedding lookups through XDP switches that cache rows and merge sums.\n\n",
+	      out);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(out, "  %-10s %s\n", command->name, command->summary);
+	fputs("\n'xgather COMMAND --help' lists a command's options.\n", out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	for (const struct command *command = commands; command->name; command++)
+		if (!strcmp(command->name, argv[0]))
+			return command->run(argc, argv);
+	fprintf(stderr, "xgather: '%s' is not a command; 'xgather help' lists them\n", argv[0]);
+	return EXIT_USAGE;
+}
+
+static int cmd_help(int argc, char **argv)
+{
+	if (argc > 1 && argv[1][0] != '-')
+		return dispatch(2, (char *[]){ argv[1], "--help", NULL });
+	print_usage(stdout);
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+		return cmd_help(argc - 1, argv + 1);
+	return dispatch(argc - 1, argv + 1);
+}
