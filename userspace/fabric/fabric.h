@@ -13,6 +13,15 @@
 #define FABRIC_NAME_SIZE 64
 #define FABRIC_ERROR_SIZE 512
 
+#define FABRIC_MAX_SWITCHES 1024
+#define FABRIC_MAX_HOSTS 16384
+#define FABRIC_MAX_CACHE_LINES (1 << 23)
+#define FABRIC_NO_PATH UINT16_MAX
+
+#define FABRIC_DEFAULT_MTU 1500
+#define FABRIC_DEFAULT_CACHE_LINES 65536
+#define FABRIC_DEFAULT_TRANSIT_SLOTS 256
+
 enum fabric_mode {
 	FABRIC_MODE_FULL,
 	FABRIC_MODE_CACHE,
@@ -72,5 +81,11 @@ void fabric_free(struct fabric *fabric);
 /* These return an index, or -1. */
 int fabric_find_switch(const struct fabric *fabric, const char *name);
 int fabric_find_job(const struct fabric *fabric, const char *name);
+int fabric_find_mode(const char *name);
+
+const char *fabric_mode_name(enum fabric_mode mode);
+
+/* Counts the links from one switch to each of the others. */
+void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *distance);
 
 #endif

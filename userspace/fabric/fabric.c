@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "draft.h"
+
+struct fabric *fabric_read(FILE *file, const char *name, char error[FABRIC_ERROR_SIZE])
+{
+	struct draft draft = {
+		.source = { .file = file, .name = name, .error = error },
+		.fabric = calloc(1, sizeof(*draft.fabric)),
+	};
+
+	if (!draft.fabric) {
+		fabric_fail(&draft.source, 0, "out of memory");
+	} else if (fabric_parse(&draft) || fabric_resolve(&draft)) {
+		fabric_free(draft.fabric);
+		draft.fabric = NULL;
+	}
+	free(draft.sections);
+	free(draft.references);
+	return draft.fabric;
+}
+
+struct fabric *fabric_load(const char *path, char error[FABRIC_ERROR_SIZE])
+{
+	FILE *file = fopen(path, "re");
+	struct fabric *fabric;
+
+	if (!file) {
+		snprintf(error, FABRIC_ERROR_SIZE, "%s: %s", path, strerror(errno));
+		return NULL;
+	}
+	fabric = fabric_read(file, path, error);
+	fclose(file);
+	return fabric;
+}
+
+void fabric_free(struct fabric *fabric)
+{
+	if (!fabric)
+		return;
+	for (int i = 0; i < fabric->switch_count; i++)
+		free(fabric->switches[i].ports);
+	for (int i = 0; i < fabric->job_count; i++)
+		free(fabric->jobs[i].hosts);
+	free(fabric->switches);
+	free(fabric->hosts);
+	free(fabric->jobs);
+	free(fabric);
+}
+
+int fabric_find_switch(const struct fabric *fabric, const char *name)
+{
+	for (int i = 0; i < fabric->switch_count; i++)
+		if (!strcmp(fabric->switches[i].name, name))
+			return i;
+	return -1;
+}
+
+int fabric_find_job(const struct fabric *fabric, const char *name)
+{
+	for (int i = 0; i < fabric->job_count; i++)
+		if (!strcmp(fabric->jobs[i].name, name))
+			return i;
+	return -1;
+}
+
+void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *distance)
+{
+	uint16_t queue[FABRIC_MAX_SWITCHES];
+	int queued = 0;
+
+	for (int i = 0; i < fabric->switch_count; i++)
+		distance[i] = FABRIC_NO_PATH;
+	distance[from_switch] = 0;
+	queue[queued++] = from_switch;
+	for (int next = 0; next < queued; next++) {
+		const struct fabric_switch *sw = &fabric->switches[queue[next]];
+
+		for (int i = 0; i < sw->port_count; i++) {
+			const struct fabric_port *port = &sw->ports[i];
+
+			if (port->to_host || distance[port->peer] != FABRIC_NO_PATH)
+				continue;
+			distance[port->peer] = distance[queue[next]] + 1;
+			queue[queued++] = port->peer;
+		}
+	}
+}
