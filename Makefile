@@ -14,7 +14,7 @@ XG_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iuserspace -isystem $(O)/skel
 XG_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinclude \
 	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 LIB_LDLIBS := -linih -lm
 LDLIBS := -lbpf -ljson-c $(LIB_LDLIBS)
 LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
@@ -32,7 +32,12 @@ vpath %.bpf.c bpf userspace/lab
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all clean deps
+
+# In `make deps test`, each goal must finish before the next one starts.
+ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter clean deps test test-vm fuzz,$(MAKECMDGOALS))),)
+.NOTPARALLEL:
+endif
 
 all: $(O)/xgather $(O)/xgatherd $(O)/libxgather.a $(O)/libxgather.so
 
@@ -67,5 +72,10 @@ $(O)/skel/%.skel.h: $(O)/skel/%.bpf.o
 clean:
 	$(RM) -r $(O)
 
-include $(wildcard selftests/*.mk selftests/*/*.mk)
+APT := DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300
+deps:
+	$(APT) update
+	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' scripts/debian-packages.txt)
+
+include $(wildcard selftests/*.mk selftests/*/*.mk scripts/*.mk)
 -include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+sources = $(sort $(shell find $(wildcard bpf include scripts selftests userspace) -name '$(1)'))
+TIDY := clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
+TIDY_FLAGS = $(XG_CPPFLAGS) -std=gnu11
+
+.PHONY: lint lint-format lint-shell lint-python
+lint:
+	+@$(SUBMAKE) -k lint-format lint-shell lint-python $(addprefix tidy/,$(call sources,*.c))
+
+lint-format:
+	clang-format-19 --dry-run --Werror $(call sources,*.[ch])
+
+lint-shell:
+	shellcheck .ci/run $(call sources,*.sh)
+
+lint-python:
+	/usr/bin/python3 -m flake8 $(call sources,*.py)
+	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --no-error-summary \
+		--cache-dir $(O)/mypy $(filter-out %_test.py,$(call sources,*.py))
+
+tidy/%.bpf.c: TIDY_FLAGS = $(BPF_CFLAGS)
+tidy/selftests/%: TIDY_FLAGS += $(TEST_CPPFLAGS) $(TEST_CFLAGS)
+tidy/%: | $(SKELETONS) $(KSELFTEST)/run_kselftest.sh
+	$(TIDY) $* -- $(TIDY_FLAGS)

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# docs/testing.md describes these targets.
+
+DEPS ?= .deps
+FUZZ_SECONDS ?= 60
+KSELFTEST := $(DEPS)/kselftest
+GUEST_KERNEL := $(DEPS)/linux-6.1
+SUITE := $(O)/kselftest
+
+.PHONY: test test-vm fuzz
+
+$(KSELFTEST)/run_kselftest.sh:
+	scripts/fetch.sh kselftest $(@D)
+
+$(GUEST_KERNEL)/vmlinuz:
+	scripts/fetch.sh kernel $(@D)
+
+# Building
+
+TEST_SOURCES := $(wildcard selftests/*/*_test.c)
+FUZZ_SOURCES := $(wildcard selftests/fuzz/*_fuzz.c)
+support_objects = $(patsubst %.c,$(O)/%.o,\
+	$(filter-out %_test.c %_fuzz.c %.bpf.c,$(wildcard selftests/$(1)/*.c)))
+
+# The harness's macros trip these warnings.
+TEST_CPPFLAGS := -Iselftests -isystem $(KSELFTEST)
+TEST_CFLAGS := -Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
+$(O)/selftests/%.o: XG_CPPFLAGS += $(TEST_CPPFLAGS)
+$(O)/selftests/%.o: XG_CFLAGS += $(TEST_CFLAGS)
+$(patsubst %.c,$(O)/%.o,$(wildcard selftests/*/*.c)): | $(KSELFTEST)/run_kselftest.sh
+
+ARCHIVE = mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
+LINK_TEST = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) \
+	-Wl,--end-group -Wl,--as-needed $(LDLIBS)
+
+$(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,*))
+	$(ARCHIVE)
+
+.SECONDEXPANSION:
+$(O)/selftests/%/support.a: $$(call support_objects,$$*)
+	$(ARCHIVE)
+
+$(TEST_SOURCES:%.c=$(O)/%): %: %.o $$(@D)/support.a $(O)/selftests/userspace.a
+	$(LINK_TEST)
+
+$(FUZZ_SOURCES:%.c=$(O)/%): %: %.o $$(@D)/support.a $(O)/selftests/userspace.a
+	$(LINK_TEST) -fsanitize=fuzzer
+
+# Choosing. A test is named COLLECTION/FILE, and DIR-asan is DIR under the sanitizers.
+
+C_TESTS := $(TEST_SOURCES:selftests/%.c=%)
+SCRIPT_TESTS := $(patsubst selftests/%,%,$(wildcard selftests/*/*_test.sh selftests/*/*_test.py))
+FUZZ_TESTS := $(FUZZ_SOURCES:selftests/%.c=%)
+# A directory's own .mk file may add to this.
+SANITIZED_SCRIPTS += $(filter unit/%,$(SCRIPT_TESTS))
+
+ALL_TESTS = $(C_TESTS) $(SCRIPT_TESTS) $(FUZZ_TESTS) \
+	$(subst /,-asan/,$(C_TESTS) $(SANITIZED_SCRIPTS))
+matches = $(strip $(foreach pattern,$(or $(TESTS),/),$(findstring $(pattern),$(1))))
+CHOSEN = $(sort $(foreach name,$(ALL_TESTS),$(if $(call matches,$(name)),$(name))))
+CHOSEN_SANITIZED = $(subst -asan/,/,$(filter $(subst /,-asan/,$(C_TESTS) $(SCRIPT_TESTS)),$(CHOSEN)))
+
+# The goals that some tests need, in a build directory. Scripts use everything.
+goals = $(addprefix $(1)/selftests/,$(filter $(C_TESTS),$(2))) \
+	$(if $(filter $(SCRIPT_TESTS),$(2)),all test-programs)
+
+# A directory's own .mk file lists here the other programs that its scripts run.
+.PHONY: test-programs
+test-programs: ;
+
+# Running
+
+SUBMAKE = $(MAKE) -s --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
+MAKE_SANITIZED = $(SUBMAKE) O=$(O)/asan SANITIZE=address,undefined
+MAKE_FUZZERS = $(SUBMAKE) O=$(O)/fuzz CC=$(CLANG) SANITIZE=fuzzer-no-link,address,undefined
+FUZZERS = $(addprefix $(O)/fuzz/selftests/,$(filter fuzz/%_fuzz,$(CHOSEN)))
+
+test-vm: TESTS := vm/
+test test-vm: $(KSELFTEST)/run_kselftest.sh
+	+$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest)
+	+$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
+	+$(MAKE_FUZZERS) $< $(FUZZERS)
+	@selftests/suite.sh $(SUITE) $(O) $(DEPS) $(CHOSEN)
+
+fuzz: $(KSELFTEST)/run_kselftest.sh
+	+$(MAKE_FUZZERS) $< $(FUZZERS)
+	@for fuzzer in $(FUZZERS); do \
+		selftests/fuzz/run.sh $$fuzzer $(FUZZ_SECONDS) || exit; \
+	done

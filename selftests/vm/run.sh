@@ -1,0 +1,64 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# run.sh COMMAND [ARGUMENT...]
+# Runs a command as root on Linux 6.1, in an emulated guest with two CPUs and no network. The guest
+# sees this machine's files, but what it writes is discarded. The status is the command's, or 125
+# if the guest panicked, warned, or outlasted $XG_VM_SECONDS.
+set -euo pipefail
+
+GUEST_FAILED=125
+
+here=$(dirname "$(realpath "$0")")
+kernel=$(realpath -m "${XG_DEPS:-$here/../../.deps}/linux-6.1")
+
+make_initramfs() {
+	local root=$work/root module
+
+	mkdir -p "$root"/{bin,modules}
+	cp /bin/busybox "$root/bin"
+	cp "$here/init.sh" "$root/init"
+	ln -s "$kernel/lib/modules" "$root/host-modules"
+	/sbin/modprobe -d "$kernel" -S "$(ls "$kernel/lib/modules")" --show-depends -a \
+		virtio_pci 9pnet_virtio 9p overlay | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		while read -r module; do
+			cp "$module" "$root/modules"
+			basename "$module"
+		done >"$root/modules/order"
+	{
+		declare -p PATH "${!XG_@}" "${!PYTHON@}"
+		printf 'cd %q && exec' "$PWD"
+		printf ' %q' "$@"
+	} >"$root/command"
+	(cd "$root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
+}
+
+# The serial ports carry the kernel's log, the command's output and its status.
+boot() {
+	timeout --foreground "${XG_VM_SECONDS:-500}" qemu-system-x86_64 \
+		-accel tcg,thread=multi -cpu max -smp 2 -m 2G \
+		-nodefaults -display none -no-reboot \
+		-kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
+		-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check" \
+		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+		-serial "file:$work/console" -serial stdio -serial "file:$work/status" </dev/null
+}
+
+guest_failed() {
+	tail -n 80 "$work/console" >&2
+	echo "$0: $1" >&2
+	exit $GUEST_FAILED
+}
+
+if [ $# -eq 0 ] || [ ! -f "$kernel/vmlinuz" ]; then
+	echo "usage: $0 COMMAND [ARGUMENT...], after 'make guest'" >&2
+	exit $GUEST_FAILED
+fi
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+make_initramfs "$@"
+boot || guest_failed "the guest hung or did not start"
+if grep -qE 'WARNING:|BUG:|Oops|Kernel panic|detected stall' "$work/console"; then
+	guest_failed "the guest's kernel reported a fault"
+fi
+[ -s "$work/status" ] || guest_failed "the guest stopped before the command ended"
+exit "$(tr -dc 0-9 <"$work/status")"
