@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Readers of bags of row ids, from text or from PyTorch's indices and offsets. */
+#ifndef XG_BAGS_H
+#define XG_BAGS_H
+
+#include "io.h"
+
+/* Bag b is ids.at[offsets.at[b]] up to ids.at[offsets.at[b + 1]]. */
+struct bag_list {
+	struct words offsets;
+	struct words ids;
+};
+
+struct bag_reader {
+	/*
+	 * Appends up to count bags to a list that has its first offset, and returns how many: fewer
+	 * only at the end of the input. With no list it passes over them, which checks less.
+	 */
+	ssize_t (*read)(struct bag_reader *reader, size_t count, struct bag_list *list,
+			char *error);
+	void (*close)(struct bag_reader *reader);
+	uint64_t rows; /* of the table: every id must be below it */
+	uint64_t bags; /* read or passed over so far */
+};
+
+/* These keep their paths, and return NULL on failure. */
+struct bag_reader *bags_open_text(const char *path, uint64_t rows, char *error);
+
+/* With last_offset, as with PyTorch's include_last_offset, there is one offset more than bags. */
+struct bag_reader *bags_open_arrays(const char *indices, const char *offsets, bool last_offset,
+				    uint64_t rows, char *error);
+
+#endif

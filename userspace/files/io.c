@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "io.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void set_error(char error[ERROR_SIZE], const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(error, ERROR_SIZE, format, arguments);
+	va_end(arguments);
+	/* Messages quote paths and file contents, and must stay one harmless line. */
+	for (char *c = error; *c; c++)
+		if (iscntrl((unsigned char)*c))
+			*c = '?';
+}
+
+int open_regular(const char *path, uint64_t *size, char *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat status;
+
+	if (fd < 0)
+		return fail_with(error, "%s: %s", path, strerror(errno));
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
+		close(fd);
+		return fail_with(error, "%s: not a regular file", path);
+	}
+	*size = status.st_size;
+	return fd;
+}
+
+int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset, char *error)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(fd, (char *)data + done, size - done, offset + done);
+
+		if (got <= 0)
+			return fail_with(error, "%s: %s", path,
+					 got ? strerror(errno) : "truncated while being read");
+		done += got;
+	}
+	return 0;
+}
+
+int write_at(int fd, const char *path, const void *data, size_t size, uint64_t offset, char *error)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = pwrite(fd, (const char *)data + done, size - done, offset + done);
+
+		if (put < 0)
+			return fail_with(error, "%s: %s", path, strerror(errno));
+		done += put;
+	}
+	return 0;
+}
+
+bool same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return a && b && !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+const char *known_format(const void *start, size_t size)
+{
+	static const struct {
+		const char *magic;
+		const char *name;
+	} formats[] = {
+		{ "\x93NUMPY", "a .npy file" }, { "PK\3\4", "a zip archive (.npz, .pt or .xlsx)" },
+		{ "\x1f\x8b", "a gzip file" },	{ "\xff\xfe", "UTF-16 text" },
+		{ "\xfe\xff", "UTF-16 text" },
+	};
+
+	for (size_t i = 0; i < sizeof(formats) / sizeof(*formats); i++) {
+		size_t length = strlen(formats[i].magic);
+
+		if (size >= length && !memcmp(start, formats[i].magic, length))
+			return formats[i].name;
+	}
+	return NULL;
+}
+
+int words_reserve(struct words *words, size_t more, char *error)
+{
+	size_t capacity = MAX(words->count + more, MAX(2 * words->capacity, 1024));
+	int64_t *grown;
+
+	if (words->at && words->count + more <= words->capacity)
+		return 0;
+	grown = reallocarray(words->at, capacity, sizeof(*grown));
+	if (!grown)
+		return fail_with(error, "out of memory for a batch of %zu ids",
+				 words->count + more);
+	words->at = grown;
+	words->capacity = capacity;
+	return 0;
+}

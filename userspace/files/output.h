@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A file that appears whole or not at all: written under a temporary name, and then renamed. */
+#ifndef XG_OUTPUT_H
+#define XG_OUTPUT_H
+
+#include <limits.h>
+
+#include "io.h"
+
+struct output {
+	const char *path;
+	char target[PATH_MAX];	  /* where path leads, if it is a symbolic link */
+	char temporary[PATH_MAX]; /* empty when there is nothing to remove */
+	mode_t mode;		  /* of the file to be replaced, or 0 */
+	bool open;
+	int fd;
+};
+
+/* Touches no file. Processes that write one output together pass the same id. Keeps path. */
+int output_name(struct output *output, const char *path, uint64_t id, char *error);
+
+/* One process creates the file, and reserves size bytes of disk. The others then attach to it. */
+int output_create(struct output *output, uint64_t size, char *error);
+int output_attach(struct output *output, char *error);
+
+int output_write(struct output *output, const void *data, size_t size, uint64_t offset,
+		 char *error);
+
+/* Every process closes, which waits for the disk. Then one commits. */
+int output_close(struct output *output, char *error);
+int output_commit(struct output *output, char *error);
+
+/* Removes what was not committed. Safe on a zeroed struct, and in a signal handler. */
+void output_discard(struct output *output);
+
+#endif

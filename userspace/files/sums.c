@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "sums.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "npy.h"
+
+int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim, char *error)
+{
+	size_t row_size = dim * sizeof(float), size;
+	char header[NPY_HEADER_SIZE];
+
+	sums->deal = spool->deal;
+	sums->dim = dim;
+	sums->capacity = MIN(MAX(SUMS_WINDOW / row_size, sums->deal.batch_size), spool->own_bags);
+	size = MAX(sums->capacity, 1) * row_size;
+	sums->window = malloc(size);
+	if (!sums->window)
+		return fail_with(error, "out of memory for %zu MB of sums; use a smaller --batch",
+				 size >> 20);
+	/* Takes the page faults now, rather than among the lookups. */
+	explicit_bzero(sums->window, size);
+
+	if (sums->deal.rank)
+		return output_attach(&sums->output, error);
+	if (output_create(&sums->output, sizeof(header) + bags * row_size, error))
+		return -1;
+	npy_format_header(header, "f4", bags, dim);
+	return output_write(&sums->output, header, sizeof(header), 0, error);
+}
+
+static int write_window(struct sums *sums, char *error)
+{
+	const struct deal *deal = &sums->deal;
+	size_t row_size = sums->dim * sizeof(float);
+
+	for (size_t row = 0; row < sums->held; row += deal->batch_size) {
+		uint64_t batch = sums->batches_written++ * deal->ranks + deal->rank;
+
+		if (output_write(&sums->output, sums->window + row * sums->dim,
+				 MIN(deal->batch_size, sums->held - row) * row_size,
+				 NPY_HEADER_SIZE + batch * deal->batch_size * row_size, error))
+			return -1;
+	}
+	sums->held = 0;
+	return 0;
+}
+
+float *sums_next(struct sums *sums, size_t count, char *error)
+{
+	if (sums->held + count > sums->capacity && write_window(sums, error))
+		return NULL;
+	sums->held += count;
+	return sums->window + (sums->held - count) * sums->dim;
+}
+
+int sums_close(struct sums *sums, char *error)
+{
+	return write_window(sums, error) ?: output_close(&sums->output, error);
+}
+
+void sums_free(struct sums *sums)
+{
+	output_discard(&sums->output);
+	free(sums->window);
+	sums->window = NULL;
+}
