@@ -15,6 +15,7 @@ struct command {
 static int cmd_help(int argc, char **argv);
 
 static const struct command commands[] = {
+	{ "generate", cmd_generate, "Write a synthetic table and bags" },
 	{ "help", cmd_help, "List the commands, or describe one" },
 	{ NULL, NULL, NULL },
 };

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_FLAGS 32
+#define FIRST_FLAG 256 /* getopt's result for it, clear of every character */
+
+static void print_help(const struct flag *flags, const char *usage)
+{
+	printf("%s\n", usage);
+	for (const struct flag *flag = flags; flag->name; flag++) {
+		int width = printf("  --%s %s", flag->name, flag->value ?: "");
+
+		printf("%*s%s", MAX(27 - width, 1), "", flag->help);
+		if (flag->number)
+			printf(" (default %" PRIu64 ")", *flag->number);
+		putchar('\n');
+	}
+}
+
+static int parse_number(const struct flag *flag, const char *text, char *error)
+{
+	char *end;
+
+	errno = 0;
+	*flag->number = strtoull(text, &end, 10);
+	if (isdigit((unsigned char)*text) && !*end && !errno && *flag->number >= flag->min &&
+	    *flag->number <= flag->max)
+		return 0;
+	return fail_with(error,
+			 "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+			 flag->name, flag->min, flag->max, text);
+}
+
+static int parse_choice(const struct flag *flag, const char *text, char *error)
+{
+	const char *word = flag->value;
+
+	for (unsigned int index = 0; *word; index++) {
+		size_t length = strcspn(word, "|");
+
+		if (length == strlen(text) && !strncmp(word, text, length)) {
+			*flag->choice = index;
+			return 0;
+		}
+		word += length + (word[length] == '|');
+	}
+	return fail_with(error, "--%s takes %s, not '%s'", flag->name, flag->value, text);
+}
+
+static int apply(const struct flag *flag, const char *text, char *error)
+{
+	if (flag->number)
+		return parse_number(flag, text, error);
+	if (flag->choice)
+		return parse_choice(flag, text, error);
+	if (flag->set)
+		*flag->set = true;
+	else if (*text)
+		*flag->text = text;
+	else
+		return fail_with(error, "--%s needs a value", flag->name);
+	return 0;
+}
+
+int flags_parse(const struct flag *flags, const char *usage, int argc, char **argv, char *error)
+{
+	struct option options[MAX_FLAGS + 2] = { { "help", no_argument, NULL, 'h' } };
+	int found, word;
+
+	for (int i = 0; i < MAX_FLAGS && flags[i].name; i++)
+		options[i + 1] = (struct option){ flags[i].name,
+						  flags[i].set ? no_argument : required_argument,
+						  NULL, FIRST_FLAG + i };
+	optind = 0;
+	for (word = 1; (found = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+	     word = optind) {
+		if (found == 'h') {
+			print_help(flags, usage);
+			exit(EXIT_SUCCESS);
+		}
+		if (found == ':')
+			return fail_with(error, "%s needs a value", argv[word]);
+		if (found == '?')
+			return fail_with(error, "unknown option '%s'; --help lists them",
+					 argv[word]);
+		if (apply(&flags[found - FIRST_FLAG], optarg, error))
+			return -1;
+	}
+	if (optind < argc)
+		return fail_with(error, "unexpected argument '%s'; see --help", argv[optind]);
+	return 0;
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Picture all the ids sorted: first the rows that are used once, then those used twice, and so on.
+ * A keyed permutation shuffles that list, and a second one scatters its rows over the table.
+ */
+#include "workload.h"
+
+#include <math.h>
+
+/*
+ * Rows grouped by how often they are used: once, twice, 3-4 times, 5-8 times and so on. The shares
+ * are those that Meta publishes for the trace fbgemm_t856_bs65536 in facebookresearch/dlrm_datasets
+ * (MIT licence). The uses are fitted to its histogram of rows, whose mean is 6.9.
+ */
+static const struct {
+	double share; /* of all ids */
+	double uses;  /* of each row */
+} reuse[REUSE_CLASSES] = {
+	{ 0.069, 1 },	  { 0.044, 2 },	    { 0.068, 3.38 }, { 0.101, 6.2 },  { 0.121, 11.6 },
+	{ 0.104, 22.4 },  { 0.073, 44 },    { 0.058, 89 },   { 0.052, 179 },  { 0.050, 358 },
+	{ 0.049, 717 },	  { 0.048, 1434 },  { 0.048, 2867 }, { 0.043, 5734 }, { 0.031, 11469 },
+	{ 0.023, 22938 }, { 0.019, 45875 },
+};
+
+enum stream {
+	LENGTHS,
+	UNIFORM_IDS,
+	SHUFFLE,
+	SCATTER,
+	VALUES
+};
+
+/* The finaliser of SplitMix64. */
+static uint64_t mix(uint64_t x)
+{
+	x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+	x = (x ^ x >> 27) * 0x94d049bb133111eb;
+	return x ^ x >> 31;
+}
+
+static uint64_t draw(const struct workload *workload, enum stream stream, uint64_t position)
+{
+	return mix(mix(mix(workload->seed) + stream) + (position + 1) * 0x9e3779b97f4a7c15);
+}
+
+/* A Feistel network on just enough bits, applied until the result is below size. */
+static uint64_t permute(uint64_t x, uint64_t size, uint64_t key)
+{
+	unsigned int bits = 64 - __builtin_clzll(size | 2), half = bits / 2;
+	uint64_t low_mask = (1ULL << half) - 1, high_mask = (1ULL << (bits - half)) - 1;
+
+	do {
+		uint64_t low = x & low_mask, high = x >> half;
+
+		for (uint64_t round = 0; round < 4; round += 2) {
+			high ^= mix(key + (low << 2) + round) & high_mask;
+			low ^= mix(key + (high << 2) + round + 1) & low_mask;
+		}
+		x = high << half | low;
+	} while (x >= size);
+	return x;
+}
+
+uint64_t workload_length(const struct workload *workload, uint64_t bag)
+{
+	double chance = ((draw(workload, LENGTHS, bag) >> 11) + 1) * 0x1p-53;
+
+	if (workload->mean_length == 1)
+		return 1;
+	return 1 + (uint64_t)(log(chance) / log1p(-1.0 / workload->mean_length));
+}
+
+void workload_plan(struct workload *workload)
+{
+	uint64_t id = 0, row = 0;
+
+	workload->id_count = 0;
+	for (uint64_t bag = 0; bag < workload->bags; bag++)
+		workload->id_count += workload_length(workload, bag);
+	for (int i = 0; i < REUSE_CLASSES; i++) {
+		uint64_t ids = reuse[i].share * workload->id_count;
+
+		workload->classes[i].first_id = id;
+		workload->classes[i].first_row = row;
+		id += ids;
+		row += ceil(ids / reuse[i].uses);
+	}
+}
+
+uint64_t workload_id(const struct workload *workload, uint64_t position)
+{
+	uint64_t sorted, row;
+	int class = 0;
+
+	if (workload->ids == WORKLOAD_IDS_UNIFORM)
+		return draw(workload, UNIFORM_IDS, position) % workload->rows;
+	sorted = permute(position, workload->id_count, draw(workload, SHUFFLE, 0));
+	for (int i = 1; i < REUSE_CLASSES; i++)
+		class += sorted >= workload->classes[i].first_id;
+	row = workload->classes[class].first_row +
+	      (uint64_t)((sorted - workload->classes[class].first_id) / reuse[class].uses);
+	return permute(row % workload->rows, workload->rows, draw(workload, SCATTER, 0));
+}
+
+float workload_value(const struct workload *workload, uint64_t cell)
+{
+	return (int64_t)draw(workload, VALUES, cell) * 0x1p-63f;
+}
