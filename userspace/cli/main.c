@@ -16,6 +16,8 @@ static int cmd_help(int argc, char **argv);
 
 static const struct command commands[] = {
 	{ "generate", cmd_generate, "Write a synthetic table and bags" },
+	{ "show", cmd_show, "Read a switch's tables and counters" },
+	{ "flush", cmd_flush, "Wipe a switch's tables" },
 	{ "help", cmd_help, "List the commands, or describe one" },
 	{ NULL, NULL, NULL },
 };
