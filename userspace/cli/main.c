@@ -16,6 +16,7 @@ static int cmd_help(int argc, char **argv);
 
 static const struct command commands[] = {
 	{ "generate", cmd_generate, "Write a synthetic table and bags" },
+	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },
 	{ "help", cmd_help, "List the commands, or describe one" },

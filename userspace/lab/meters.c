@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdlib.h>
+#include <string.h>
+
+#include "links.h"
+#include "meters.h"
+#include "process.h"
+
+struct source {
+	const char *argv[5];
+	const char *name_key;
+	const char *kind; /* of qdisc */
+};
+
+static const struct source interfaces = { { "ip", "-s", "-j", "link" }, "ifname", NULL };
+static const struct source shapers = { { "tc", "-s", "-j", "qdisc" }, "dev", "tbf" };
+
+static bool has_text(struct json_object *object, const char *key, const char *text)
+{
+	return !strcmp(json_object_get_string(json_object_object_get(object, key)) ?: "", text);
+}
+
+/* Asks once for each node, and keeps the answers. */
+static struct json_object *find(const struct source *source, struct json_object *answers,
+				const char *node, const char *interface)
+{
+	struct json_object *list = json_object_object_get(answers, node);
+
+	if (!list) {
+		list = tool_query(node, source->argv);
+		json_object_object_add(answers, node, list);
+	}
+	for (size_t i = 0; i < json_object_array_length(list); i++) {
+		struct json_object *entry = json_object_array_get_idx(list, i);
+
+		if (has_text(entry, source->name_key, interface) &&
+		    (!source->kind || has_text(entry, "kind", source->kind)))
+			return entry;
+	}
+	lab_die("%s has no counts for %s of %s", source->argv[0], interface, node);
+}
+
+static struct meter to_meter(struct json_object *counts, const char *drops_key)
+{
+	return (struct meter){
+		json_object_get_uint64(json_object_object_get(counts, "bytes")),
+		json_object_get_uint64(json_object_object_get(counts, "packets")),
+		json_object_get_uint64(json_object_object_get(counts, drops_key)),
+	};
+}
+
+struct meter *meters_read(const struct lab *lab)
+{
+	struct meter *meters = lab_need(calloc(lab->end_count, sizeof(*meters)));
+	struct json_object *devices = lab_need(json_object_new_object());
+	struct json_object *qdiscs = lab_need(json_object_new_object());
+
+	for (int end = 0; end < lab->end_count; end++) {
+		struct json_object *device =
+			find(&interfaces, devices, lab->ends[end].node, lab->ends[end].interface);
+		struct meter sent = to_meter(
+			json_object_object_get(json_object_object_get(device, "stats64"), "tx"),
+			"dropped");
+
+		meters[end] = sent;
+		/* A shaper counts only what it lets through, with a header for each segment. */
+		if (lab->options.rate) {
+			struct link_device shaper = link_shaper(lab, end);
+
+			meters[end] = to_meter(
+				find(&shapers, qdiscs, shaper.node, shaper.interface), "drops");
+			meters[end].drops += sent.drops;
+		}
+	}
+	json_object_put(devices);
+	json_object_put(qdiscs);
+	return meters;
+}

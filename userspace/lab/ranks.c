@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Runs the command on every host, and watches over it. */
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lab.h"
+#include "namespaces.h"
+#include "process.h"
+
+#define NEVER UINT64_MAX
+#define NS_A_MS 1000000ULL
+#define TERM_TO_KILL_MS 3000
+
+struct rank {
+	pid_t pid;
+	uint64_t deadline_ms; /* for the signal below */
+	int signal;
+};
+
+struct watch {
+	struct lab *lab;
+	struct rank ranks[XG_MAX_RANKS]; /* by host; under MPI the first is mpirun */
+	int count;
+	int running;
+	int interrupt;
+};
+
+static uint64_t now_ms(void)
+{
+	return lab_now_ns() / NS_A_MS;
+}
+
+void rank_become(const struct fabric *fabric, int host, char **command)
+{
+	const struct fabric_job *job = &fabric->jobs[host % fabric->job_count];
+
+	namespace_enter(fabric->hosts[host].name);
+	lab_setenv("RANK", "%d", host / fabric->job_count);
+	lab_setenv("WORLD_SIZE", "%d", job->rank_count);
+	lab_setenv("XGATHER_FABRIC", LAB_FABRIC_FILE);
+	lab_setenv("XGATHER_JOB", "%s", job->name);
+	lab_setenv("XGATHER_RUN_DIR", LAB_RUN_DIR);
+	lab_setenv("XGATHER_STATS_FILE", LAB_STATS_FORMAT, job->name);
+	process_exec(command);
+}
+
+static void launch(struct watch *watch)
+{
+	const struct lab *lab = watch->lab;
+
+	watch->running = watch->count = lab->options.mpi ? 1 : lab->fabric->host_count;
+	for (int host = 0; host < watch->count; host++) {
+		pid_t pid = lab->options.mpi ? mpi_launch(lab) : process_fork();
+
+		if (!pid)
+			rank_become(lab->fabric, host, lab->options.command);
+		watch->ranks[host] = (struct rank){ pid, NEVER, SIGTERM };
+	}
+}
+
+static void end_ranks(struct watch *watch, int first, int step, uint64_t deadline_ms)
+{
+	for (int host = first; host < watch->count; host += step)
+		if (watch->ranks[host].signal == SIGTERM)
+			watch->ranks[host].deadline_ms =
+				MIN(watch->ranks[host].deadline_ms, deadline_ms);
+}
+
+static void note_failure(struct watch *watch, int host, int status)
+{
+	const struct lab *lab = watch->lab;
+	int jobs = lab->fabric->job_count;
+	char name[2 * FABRIC_NAME_SIZE];
+
+	snprintf(name, sizeof(name), "%d%s%s", host / jobs, jobs > 1 ? " of " : "",
+		 jobs > 1 ? lab->fabric->jobs[host % jobs].name : "");
+	if (lab->options.mpi)
+		lab_complain_of_exit("Open MPI's", "mpirun", status);
+	else
+		lab_complain_of_exit("rank", name, status);
+	end_ranks(watch, host % jobs, jobs, now_ms() + lab->options.grace * 1000);
+}
+
+static void note_exit(struct watch *watch, pid_t pid, int status)
+{
+	for (int host = 0; host < watch->count; host++) {
+		if (watch->ranks[host].pid != pid)
+			continue;
+		watch->ranks[host].pid = 0;
+		watch->running--;
+		if (status)
+			note_failure(watch, host, status);
+	}
+	if (!watch->interrupt)
+		daemons_note_exit(watch->lab, pid, status);
+}
+
+static void take_signals(struct watch *watch, int fd)
+{
+	struct signalfd_siginfo info;
+	int status;
+	pid_t pid;
+
+	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo != SIGCHLD) {
+			watch->interrupt = info.ssi_signo;
+			end_ranks(watch, 0, 1, 0);
+		} else if (waitpid(info.ssi_pid, &status, WNOHANG) > 0) {
+			/* The signal names the first to end, which is the one to blame. */
+			note_exit(watch, info.ssi_pid, status);
+		}
+	}
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+		note_exit(watch, pid, status);
+}
+
+/* Returns the milliseconds until the next deadline, or -1. */
+static int enforce_deadlines(struct watch *watch)
+{
+	uint64_t now = now_ms(), next = NEVER;
+
+	for (struct rank *rank = watch->ranks; rank < watch->ranks + watch->count; rank++) {
+		if (!rank->pid)
+			continue;
+		if (rank->deadline_ms <= now) {
+			kill(rank->pid, rank->signal);
+			*rank = (struct rank){ rank->pid, now + TERM_TO_KILL_MS, SIGKILL };
+		}
+		next = MIN(next, rank->deadline_ms);
+	}
+	return next == NEVER ? -1 : (int)(next - now);
+}
+
+static int open_signals(void)
+{
+	sigset_t signals;
+	int fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (fd < 0)
+		lab_die("cannot watch for signals: %m");
+	return fd;
+}
+
+int ranks_run(struct lab *lab)
+{
+	struct pollfd waits[] = { { open_signals(), POLLIN, 0 }, { disturb_listen(), POLLIN, 0 } };
+	struct watch watch = { .lab = lab };
+
+	launch(&watch);
+	while (watch.running) {
+		if (poll(waits, 2, enforce_deadlines(&watch)) > 0 && waits[1].revents)
+			disturb_serve(lab, waits[1].fd);
+		take_signals(&watch, waits[0].fd);
+	}
+	close(waits[0].fd);
+	close(waits[1].fd);
+	return watch.interrupt;
+}
