@@ -18,7 +18,7 @@ static void print_help(const struct flag *flags, const char *usage)
 	for (const struct flag *flag = flags; flag->name; flag++) {
 		int width = printf("  --%s %s", flag->name, flag->value ?: "");
 
-		printf("%*s%s", MAX(27 - width, 1), "", flag->help);
+		printf("%*s%s", MAX(31 - width, 1), "", flag->help);
 		if (flag->number)
 			printf(" (default %" PRIu64 ")", *flag->number);
 		putchar('\n');

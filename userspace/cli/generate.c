@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather generate: writes a seeded table and bags. */
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,13 @@ struct generator {
 	char window[256 << 10];
 };
 
+/* Whether two paths name one file, even if it is yet to be made. */
+static bool same_place(const char *a, const char *b)
+{
+	return same_file(a, b) || (same_file(dirname(strdupa(a)), dirname(strdupa(b))) &&
+				   !strcmp(basename(strdupa(a)), basename(strdupa(b))));
+}
+
 static int parse_arguments(struct generator *g, int argc, char **argv)
 {
 	struct workload *workload = &g->workload;
@@ -73,9 +81,7 @@ static int parse_arguments(struct generator *g, int argc, char **argv)
 		return fail_with(g->error, "nothing to write: give --table, --bags or --indices");
 	for (int a = 0; a < FILE_KINDS; a++)
 		for (int b = 0; b < a; b++)
-			if (g->paths[a] && g->paths[b] &&
-			    (!strcmp(g->paths[a], g->paths[b]) ||
-			     same_file(g->paths[a], g->paths[b])))
+			if (g->paths[a] && g->paths[b] && same_place(g->paths[a], g->paths[b]))
 				return fail_with(g->error, "%s: named for two outputs",
 						 g->paths[a]);
 	return 0;
