@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Any bytes as bags: text, or two .npy files end to end. Whatever is accepted must be safe to look
+ * up, and ranks that share the file must accept the same bags as one rank alone.
+ */
+#include <assert.h>
+#include <string.h>
+
+#include "files/spool.h"
+#include "memory_file.h"
+
+#define ROWS 1000
+
+struct totals {
+	bool refused;
+	uint64_t bags;
+	uint64_t ids;
+};
+
+static struct bag_reader *open_bags(const uint8_t *data, size_t size, char *error)
+{
+	static struct memory_file files[2];
+	const uint8_t *second = size ? memmem(data + 1, size - 1, "\x93NUMPY", 6) : NULL;
+
+	if (!second)
+		return bags_open_text(memory_file(&files[0], data, size), ROWS, error);
+	return bags_open_arrays(memory_file(&files[0], data, second - data),
+				memory_file(&files[1], second, data + size - second), size % 2,
+				ROWS, error);
+}
+
+static void add_batch(struct totals *totals, const struct batch *batch)
+{
+	assert(!batch->offsets[0]);
+	for (size_t bag = 0; bag < batch->count; bag++) {
+		assert(batch->offsets[bag] <= batch->offsets[bag + 1]);
+		for (int64_t i = batch->offsets[bag]; i < batch->offsets[bag + 1]; i++) {
+			assert(batch->ids[i] >= 0 && batch->ids[i] < ROWS);
+			totals->ids += batch->ids[i] + 1;
+		}
+	}
+	totals->bags += batch->count;
+}
+
+static void read_share(const uint8_t *data, size_t size, struct deal deal, struct totals *totals)
+{
+	char error[ERROR_SIZE] = "";
+	struct bag_reader *reader = open_bags(data, size, error);
+	struct spool spool = { .deal = deal };
+	struct batch batch;
+	int more = -1;
+
+	if (reader) {
+		while ((more = spool_fill(&spool, reader, error)) > 0)
+			;
+		reader->close(reader);
+	}
+	while (!more && !spool_next(&spool, &batch, error) && batch.count)
+		add_batch(totals, &batch);
+	assert(!more == !*error && !strchr(error, '\n'));
+	totals->refused |= more;
+	spool_free(&spool);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct totals alone = {}, shared = {};
+
+	read_share(data, size, (struct deal){ 128, 0, 1 }, &alone);
+	read_share(data, size, (struct deal){ 2, 0, 2 }, &shared);
+	read_share(data, size, (struct deal){ 2, 1, 2 }, &shared);
+	assert(alone.refused == shared.refused);
+	assert(alone.refused || (alone.bags == shared.bags && alone.ids == shared.ids));
+	return 0;
+}

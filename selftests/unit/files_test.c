@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The readers at their windows' edges. lookup_test.py covers the files that numpy writes. */
+#include <math.h>
+
+#include "files/shard.h"
+#include "files/spool.h"
+#include "kselftest_harness.h"
+#include "memory_file.h"
+
+#define ROWS 100000
+#define PLAIN "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }"
+
+static char error[ERROR_SIZE];
+static struct memory_file file;
+
+static const char *npy_file(const char *dictionary, const void *data, size_t size)
+{
+	size_t length = strlen(dictionary);
+	char *bytes = calloc(1, 10 + length + size);
+
+	memcpy(bytes, "\x93NUMPY\1", 8);
+	bytes[8] = length;
+	memcpy(bytes + 10, dictionary, length);
+	if (data)
+		memcpy(bytes + 10 + length, data, size);
+	memory_file(&file, bytes, 10 + length + size);
+	free(bytes);
+	return file.path;
+}
+
+static int load(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks)
+{
+	int more = shard_open(shard, path, rank, ranks, error) ?: 1;
+
+	while (more > 0)
+		more = shard_load_more(shard, error);
+	return more;
+}
+
+TEST(headers_of_other_writers)
+{
+	static const char *const headers[] = {
+		PLAIN,
+		"{\"shape\":(2,3),\"fortran_order\":False,\"descr\":\"=f4\"}",
+		"{ 'descr' : '<f4' , 'fortran_order' : False , 'shape' : (2L, 3L,) }  \n",
+	};
+
+	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
+		struct npy npy;
+
+		ASSERT_EQ(0, npy_open(&npy, npy_file(headers[i], NULL, 24), error));
+		EXPECT_TRUE(npy.dims == 2 && npy.shape[0] == 2 && npy.shape[1] == 3 &&
+			    npy.count == 6);
+		npy_close(&npy);
+	}
+}
+
+TEST(malformed_headers)
+{
+	static const char *const headers[] = {
+		"",
+		"{'descr': '<f4', 'shape': (2, 3)}",
+		"{'descr': '<f4', 'fortran_order': 0, 'shape': (2, 3)}",
+		"{'descr': '<f4', 'fortran_order': False, 'shape': (2 3)}",
+		"{'descr': '<f4', 'fortran_order': False, 'shape': (-2, 3)}",
+		"{'descr': '<f4', 'fortran_order': False, 'shape': (4294967296, 4294967296)}",
+		"{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)",
+	};
+	struct npy npy;
+
+	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
+		ASSERT_EQ(-1, npy_open(&npy, npy_file(headers[i], NULL, 24), error));
+		EXPECT_NE(NULL, strstr(error, "malformed .npy header"));
+	}
+}
+
+TEST(truncation_at_every_length)
+{
+	const char *path = npy_file(PLAIN, NULL, 24);
+	struct npy npy;
+
+	for (int size = 10 + strlen(PLAIN) + 23; size; size--) {
+		ASSERT_EQ(0, ftruncate(file.fd, size));
+		ASSERT_EQ(-1, npy_open(&npy, path, error));
+		EXPECT_NE(NULL, strstr(error, "truncated"));
+	}
+}
+
+TEST(every_float16)
+{
+	static uint16_t halves[65536];
+	struct shard shard;
+
+	for (int i = 0; i < 65536; i++)
+		halves[i] = i;
+	npy_file("{'descr': '=f2', 'fortran_order': False, 'shape': (1, 65536)}", halves,
+		 sizeof(halves));
+	ASSERT_EQ(0, load(&shard, file.path, 0, 1));
+	for (int i = 0; i < 65536; i++) {
+		int exponent = i >> 10 & 31, fraction = i & 1023;
+		float size = ldexpf(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25);
+
+		ASSERT_EQ(i >> 15, !!signbit(shard.values[i]));
+		if (exponent == 31) {
+			ASSERT_EQ(fraction ? FP_NAN : FP_INFINITE, fpclassify(shard.values[i]));
+		} else {
+			ASSERT_TRUE(fabsf(shard.values[i]) == size);
+		}
+	}
+	shard_free(&shard);
+}
+
+/* Each cell holds its own position in the file. */
+static const char *numbered_table(size_t rows, size_t dim, bool column_major)
+{
+	float *cells = calloc(rows * dim, sizeof(*cells));
+	char header[100];
+
+	for (size_t i = 0; i < rows * dim; i++)
+		cells[i] = i;
+	snprintf(header, sizeof(header),
+		 "{'descr': '=f4', 'fortran_order': %s, 'shape': (%zu, %zu)}",
+		 column_major ? "True" : "False", rows, dim);
+	npy_file(header, cells, rows * dim * sizeof(*cells));
+	free(cells);
+	return file.path;
+}
+
+static bool has_numbered_rows(const struct shard *shard, bool column_major)
+{
+	const float *value = shard->values;
+
+	for (size_t row = shard->rank; row < shard->table_rows; row += shard->ranks)
+		for (size_t column = 0; column < shard->dim; column++)
+			if (*value++ != (column_major ? column * shard->table_rows + row
+						      : row * shard->dim + column))
+				return false;
+	return value == shard->values + shard->rows * shard->dim;
+}
+
+TEST(shards_of_every_layout)
+{
+	static const struct {
+		size_t rows, dim, ranks;
+	} shapes[] = {
+		{ 300001, 1, 1 }, { 50001, 7, 3 }, { 2, 5, 4 }, { 301, 1100, 2 }, { 200000, 2, 100 }
+	};
+
+	for (int i = 0; i < 2 * ARRAY_SIZE(shapes); i++) {
+		size_t ranks = shapes[i / 2].ranks;
+		const char *path = numbered_table(shapes[i / 2].rows, shapes[i / 2].dim, i % 2);
+
+		for (size_t rank = 0; rank < ranks; rank += 1 + ranks / 10) {
+			struct shard shard;
+
+			ASSERT_EQ(0, load(&shard, path, rank, ranks));
+			EXPECT_TRUE(has_numbered_rows(&shard, i % 2));
+			shard_free(&shard);
+		}
+	}
+}
+
+static size_t length_of(size_t bag)
+{
+	return bag == 130 ? SPOOL_WINDOW / sizeof(int64_t) + 1 : bag * 7 % 23;
+}
+
+static int64_t id_of(size_t bag, size_t index)
+{
+	return (bag * 7919 + index * 104729) % ROWS;
+}
+
+/* Spelled at random, so that every kind of token meets the end of the reader's window. */
+static const char *untidy_bags(size_t bags)
+{
+	static const char *const separators[] = { " ", ",", "\t", " , " };
+	size_t size;
+	char *text;
+	FILE *out = open_memstream(&text, &size);
+
+	srand(1);
+	for (size_t bag = 0; bag < bags; bag++) {
+		for (size_t i = 0; i < length_of(bag); i++)
+			fprintf(out, "%s%0*d", separators[rand() % 4], rand() % 50 ? 1 : 64,
+				(int)id_of(bag, i));
+		fputs(rand() % 2 ? "\n" : " \r\n", out);
+	}
+	fclose(out);
+	memory_file(&file, text, size);
+	free(text);
+	return file.path;
+}
+
+static bool is_batch(const struct batch *batch, size_t first_bag)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		if (batch->offsets[i + 1] - batch->offsets[i] != length_of(first_bag + i))
+			return false;
+		for (size_t j = 0; j < length_of(first_bag + i); j++)
+			if (batch->ids[batch->offsets[i] + j] != id_of(first_bag + i, j))
+				return false;
+	}
+	return true;
+}
+
+TEST(spooled_batches_come_back_in_order)
+{
+	const size_t bags = 150001, batch_size = 100;
+	const char *path = untidy_bags(bags);
+
+	for (unsigned int rank = 0; rank < 2; rank++) {
+		struct bag_reader *reader = bags_open_text(path, ROWS, error);
+		struct spool spool = { .deal = { batch_size, rank, 2 } };
+		struct batch batch;
+		int more;
+
+		while ((more = spool_fill(&spool, reader, error)) > 0)
+			;
+		ASSERT_EQ(0, more);
+		ASSERT_EQ(bags, reader->bags);
+		ASSERT_GT(spool.written, SPOOL_WINDOW);
+		for (size_t first = rank * batch_size; first < bags; first += 2 * batch_size) {
+			ASSERT_EQ(0, spool_next(&spool, &batch, error));
+			ASSERT_EQ(MIN(batch_size, bags - first), batch.count);
+			ASSERT_TRUE(is_batch(&batch, first));
+		}
+		ASSERT_EQ(0, spool_next(&spool, &batch, error));
+		EXPECT_EQ(0, batch.count);
+		reader->close(reader);
+		spool_free(&spool);
+	}
+}
+
+TEST_HARNESS_MAIN
