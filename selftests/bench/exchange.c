@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The all-to-all exchanges and the arithmetic that the MPI peers share. */
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "peer.h"
+
+#define BLOCK 64 /* floats that are summed in registers */
+
+struct buffer {
+	void *data;
+	size_t size;
+};
+
+void *allocate(size_t count, size_t size)
+{
+	void *data = reallocarray(NULL, MAX(count, 1), size);
+
+	if (!data)
+		err(EXIT_FAILURE, "allocating %zu items", count);
+	/* Zeroed by hand, so that the pages are there before the clock starts. */
+	explicit_bzero(data, count * size);
+	return data;
+}
+
+static void *reserve(struct buffer *buffer, size_t size)
+{
+	if (size > buffer->size || !buffer->data) {
+		free(buffer->data);
+		buffer->size = 2 * size + 1;
+		buffer->data = malloc(buffer->size);
+		if (!buffer->data)
+			err(EXIT_FAILURE, "allocating %zu bytes", buffer->size);
+	}
+	return buffer->data;
+}
+
+void start_batch(struct peer *peer, const struct batch *batch)
+{
+	static struct buffer requests, operands;
+	size_t ids = batch->offsets[batch->count];
+
+	peer->request_stride = ids;
+	peer->requests = reserve(&requests, ids * peer->ranks * sizeof(*peer->requests));
+	peer->operands = reserve(&operands, ids * sizeof(*peer->operands));
+	memset(peer->request_counts, 0, peer->ranks * sizeof(int));
+	memset(peer->answer_counts, 0, peer->ranks * sizeof(int));
+}
+
+static inline void add_block(float *sum, const float *const *vectors, size_t count, size_t first,
+			     size_t width)
+{
+	float block[BLOCK] = {};
+
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0; j < width; j++)
+			block[j] += vectors[i][first + j];
+	memcpy(sum + first, block, width * sizeof(*sum));
+}
+
+void add_vectors(float *sum, const float *const *vectors, size_t count, size_t dim)
+{
+	size_t first;
+
+	for (first = 0; first + BLOCK <= dim; first += BLOCK)
+		add_block(sum, vectors, count, first, BLOCK);
+	if (first < dim)
+		add_block(sum, vectors, count, first, dim - first);
+}
+
+static int lay_out(const int *counts, int *starts, unsigned int ranks)
+{
+	int total = 0;
+
+	for (unsigned int rank = 0; rank < ranks; rank++) {
+		starts[rank] = total;
+		total += counts[rank];
+	}
+	return total;
+}
+
+/* Returns how many vectors one rank's request makes. */
+static int serve(const struct shard *shard, const uint32_t *request, int count, float *out)
+{
+	static struct buffer buffer;
+	const float **rows = reserve(&buffer, count * sizeof(*rows));
+	size_t dim = shard->dim, held = 0;
+	int vectors = 0;
+
+	for (int i = 0; i < count; i++) {
+		rows[held++] = shard->values + (request[i] & ~LAST_ROW) * dim;
+		if (request[i] & LAST_ROW) {
+			add_vectors(out + vectors++ * dim, rows, held, dim);
+			held = 0;
+		}
+	}
+	return vectors;
+}
+
+void exchange(struct peer *peer)
+{
+	static struct buffer asked_buffer, served_buffer, answer_buffer;
+	int request_starts[MAX_RANKS], asked_counts[MAX_RANKS], asked_starts[MAX_RANKS];
+	int served_counts[MAX_RANKS], served_starts[MAX_RANKS], answer_starts[MAX_RANKS];
+	size_t dim = peer->shard.dim, row_size = dim * sizeof(float), total;
+	float *served, *answers;
+	uint32_t *asked;
+
+	MPI_Alltoall(peer->request_counts, 1, MPI_INT, asked_counts, 1, MPI_INT, MPI_COMM_WORLD);
+	total = lay_out(asked_counts, asked_starts, peer->ranks);
+	asked = reserve(&asked_buffer, total * sizeof(*asked));
+	served = reserve(&served_buffer, total * row_size);
+	for (unsigned int rank = 0; rank < peer->ranks; rank++)
+		request_starts[rank] = rank * peer->request_stride;
+	MPI_Alltoallv(peer->requests, peer->request_counts, request_starts, MPI_UINT32_T, asked,
+		      asked_counts, asked_starts, MPI_UINT32_T, MPI_COMM_WORLD);
+
+	for (unsigned int rank = 0, next = 0; rank < peer->ranks; next += served_counts[rank++]) {
+		served_starts[rank] = next;
+		served_counts[rank] = serve(&peer->shard, asked + asked_starts[rank],
+					    asked_counts[rank], served + next * dim);
+	}
+
+	total = lay_out(peer->answer_counts, answer_starts, peer->ranks);
+	answers = reserve(&answer_buffer, total * row_size);
+	MPI_Alltoallv(served, served_counts, served_starts, peer->vector, answers,
+		      peer->answer_counts, answer_starts, peer->vector, MPI_COMM_WORLD);
+	for (unsigned int rank = 0; rank < peer->ranks; rank++)
+		peer->answers[rank] = answers + answer_starts[rank] * dim;
+}

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+.PHONY: demo
+demo: all
+	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/demo/demo.py

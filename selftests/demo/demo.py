@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Eight hosts look up the same bags in three ways, and every sum is checked."""
+
+import contextlib
+import sys
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from oracle import Mismatch, Oracle, read_bags
+from programs import XGATHER, Failed, link_bytes, lookup_command, measure, run
+
+HOSTS = 8
+WAYS = [
+    ("Per-row get, plain bridge", "bridge", ["--per-row"]),
+    ("xgather, plain bridge", "bridge", []),
+    ("xgather, XDP switch", "full", []),
+]
+
+
+def make_workload() -> Oracle:
+    run(XGATHER, "generate", "--table", "table.npy", "--bags", "bags.txt", "--count", 65536,
+        "--rows", 200000)
+    table = np.load("table.npy")
+    ids, offsets = read_bags("bags.txt")
+    print(f"{HOSTS} hosts on 100 Mbit/s links share a table of {len(table):,} rows x "
+          f"{table.shape[1]} floats.\nThey sum {len(offsets) - 1:,} bags of {len(ids):,} rows "
+          "in all, reused as in Meta's DLRM traces.\n")
+    return Oracle(table, ids, offsets)
+
+
+def show_way(oracle: Oracle, name: str, switch: str, options: list[str]) -> dict[str, Any]:
+    print(f"  {name:28}", end="", flush=True)
+    report = measure(HOSTS, ["--switch", switch, "--rate", "100mbit"],
+                     lookup_command("table.npy", "bags.txt", "sums.npy", *options))
+    oracle.check(np.load("sums.npy"))
+    print(f"{link_bytes(report) / 1e6:6.0f} MB {report['seconds']:7.2f} s   all right")
+    return report
+
+
+def demo() -> None:
+    oracle = make_workload()
+    print(f"  {'':28}{'traffic':>9} {'time':>9}   sums against float64")
+    per_row, bridge, switch = [show_way(oracle, *way) for way in WAYS]
+    print(f"\nThe switch served {switch['cache_hits']:,} rows from its cache and merged "
+          f"{switch['vectors_merged']:,} vectors,\nwith {switch['proof_failures']} proof failures "
+          f"and {switch['retries']} retries.")
+    print(f"It saved {1 - link_bytes(switch) / link_bytes(per_row):.0%} of the traffic of per-row "
+          f"get, and {1 - link_bytes(switch) / link_bytes(bridge):.0%} of xgather's without it.")
+
+
+if __name__ == "__main__":
+    try:
+        with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
+            demo()
+    except (Failed, Mismatch) as error:
+        sys.exit(f"\n{error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
