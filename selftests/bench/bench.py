@@ -34,6 +34,10 @@ LOOKUPS = {
     "per-row": (["--switch", "bridge"], ["--per-row"]),
 }
 MPI_SCHEMES = {"mpi": ["partial", "distinct"], "mpi-cache": ["cached"]}
+# Pairwise exchange is 10-25% faster than Open MPI's own choice on shaped links, and slower on fast
+# ones, where no other algorithm measured better than the default.
+MPI_TUNING = {"link": ["OMPI_MCA_coll_tuned_use_dynamic_rules=1",
+                       "OMPI_MCA_coll_tuned_alltoallv_algorithm=2"]}
 # A row's title, what it measures, and what against.
 RATIOS = [
     ("xgather / per-row get", "xgather", "per-row"),
@@ -92,8 +96,9 @@ class Workload:
         outputs = [word for peer in peers for scheme in MPI_SCHEMES.get(peer, [])
                    for word in (scheme, self.out(scheme))]
         if outputs:
-            lines = run(*lab_command(hosts, links + ["--switch", "bridge", "--mpi"],
-                                     [BUILD / "mpi_lookup", self.table, self.bags, *outputs]))
+            command = ["env", *MPI_TUNING.get(regime, []), BUILD / "mpi_lookup", self.table,
+                       self.bags, *outputs]
+            lines = run(*lab_command(hosts, links + ["--switch", "bridge", "--mpi"], command))
             for result in map(json.loads, lines.splitlines()):
                 yield result["scheme"], result["bags_per_s"]
 
