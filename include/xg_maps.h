@@ -16,8 +16,8 @@
 #define XG_FANOUTS 7
 #define XG_MAX_COPIES (1 << (XG_FANOUTS - 1))
 
-#define XG_PARKED_ITEMS 8192   /* for each requester */
-#define XG_PARKED_REQUESTS 512 /* likewise */
+#define XG_PARKED_ITEMS 8192 /* for each requester */
+#define XG_PARKED_REQUESTS XG_OPEN_REQUESTS
 
 /* One row of the counters map for each job, and a last one for frames of no job. */
 #define XG_COUNTERS(X)                                                         \
@@ -157,10 +157,11 @@ struct xg_requester {
 	__u32 lock;
 	__u32 open_entries;
 	__u64 nonce;
-	__u32 page_out;	 /* the next page to leave */
-	__u32 page_in;	 /* the page being filled */
-	__u32 page_used; /* bytes of it */
-	__u32 parked_in;
+	__u32 page_out;	    /* the next page to leave */
+	__u32 page_in;	    /* the page being filled */
+	__u32 page_used;    /* bytes of it */
+	__u32 parked_items; /* back to 0 whenever no request is parked */
+	__u32 parked_requests;
 	struct xg_parked_request requests[XG_PARKED_REQUESTS];
 	struct xg_item parked[XG_PARKED_ITEMS];
 };

@@ -27,9 +27,10 @@
 #define XG_MAX_PAYLOAD (XG_MAX_PACKET - XG_IP_UDP_BYTES)
 
 #define XG_MAX_RANKS 1024
-#define XG_SLOTS 1024	   /* sums that one requester may have open */
-#define XG_SLOT_ROWS 127   /* rows that fit in a lane without overflow */
-#define XG_VECTOR_WORDS 32 /* of 64 bits, each two lanes */
+#define XG_SLOTS 1024	      /* sums that one requester may have open */
+#define XG_SLOT_ROWS 127      /* rows that fit in a lane without overflow */
+#define XG_VECTOR_WORDS 32    /* of 64 bits, each two lanes */
+#define XG_OPEN_REQUESTS 2048 /* the span of sequence numbers that a requester may have open */
 #define XG_SEQUENCE_MASK 0xffffff
 
 enum xg_opcode {

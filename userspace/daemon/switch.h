@@ -34,6 +34,9 @@ enum switch_use {
 struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
 			       char error[FABRIC_ERROR_SIZE]);
 
+/* The step of switch_load() that works out the jobs, the members and the sizes of the maps. */
+int switch_plan(struct xdp_switch *sw);
+
 /* Attaches in native mode to every port. */
 int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
 

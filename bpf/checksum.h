@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The seal, and the IP and UDP checksums. */
+#ifndef XG_BPF_CHECKSUM_H
+#define XG_BPF_CHECKSUM_H
+
+#include "state.h"
+
+#define SUM_STRIDE 16 /* words between two tests for the end */
+
+XG_INLINE __u16 checksum_of(__u64 sum)
+{
+	__u32 folded = xg_fold32(sum);
+
+	folded = (folded & 0xffff) + (folded >> 16);
+	return ~(folded + (folded >> 16));
+}
+
+XG_INLINE __u16 ip_checksum(const struct iphdr *ip)
+{
+	const __u32 *word = (const __u32 *)ip;
+
+	return checksum_of((__u64)word[0] + word[1] + word[2] + word[3] + word[4]);
+}
+
+/* A sealed payload sums to zero, so it is left out. Hosts' GRO needs a real checksum. */
+XG_INLINE void set_lengths_and_checksums(struct frame *frame, __u32 body_bytes)
+{
+	__u32 datagram = sizeof(frame->udp) + XG_FRAME_OVERHEAD + body_bytes;
+	__u16 check;
+
+	frame->ip.tot_len = bpf_htons(sizeof(frame->ip) + datagram);
+	frame->ip.check = 0;
+	frame->ip.check = ip_checksum(&frame->ip);
+	frame->udp.len = bpf_htons(datagram);
+	check = checksum_of((__u64)frame->ip.saddr + frame->ip.daddr + bpf_htons(IPPROTO_UDP) +
+			    frame->udp.source + frame->udp.dest + 2ULL * frame->udp.len);
+	frame->udp.check = check ? check : 0xffff;
+}
+
+VERIFIED_ALONE int compute_seal(const struct work *work, struct xg_seal *seal)
+{
+	const __u32 *word;
+	struct xg_sums sums = {};
+	__u64 words, strides;
+
+	if (!work || !seal)
+		return 0;
+	word = (const __u32 *)&work->frame.xg;
+	words = (sizeof(struct xg_header) + at_most(work->body_bytes, XG_MAX_BODY)) / 4;
+	strides = words / SUM_STRIDE;
+	for (__u64 stride = 0; stride < strides; stride++) {
+#pragma unroll
+		for (int i = 0; i < SUM_STRIDE; i++) {
+			xg_sums_add(&sums, word[stride * SUM_STRIDE + i]);
+			barrier_var(sums.weighted);
+		}
+	}
+	word += at_most(words & ~(SUM_STRIDE - 1ULL), XG_MAX_PAYLOAD / 4);
+	for (__u64 i = 0; i < words % SUM_STRIDE; i++)
+		xg_sums_add(&sums, word[i]);
+	*seal = xg_seal_of(&sums);
+	return 0;
+}
+
+XG_INLINE struct xg_seal *seal_in(struct work *work)
+{
+	return (struct xg_seal *)record_at(work, work->body_bytes);
+}
+
+XG_INLINE bool seal_intact(struct work *work)
+{
+	const struct xg_seal *found = seal_in(work);
+	struct xg_seal seal = {};
+
+	compute_seal(work, &seal);
+	return seal.weighted == found->weighted && seal.balance == found->balance;
+}
+
+#endif

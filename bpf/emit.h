@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Getting results to a requester. XDP can't send a frame of its own, so records wait in pages until
+ * a frame is going that way. A devmap broadcast makes copies of it, and each leaves with a page.
+ */
+#ifndef XG_BPF_EMIT_H
+#define XG_BPF_EMIT_H
+
+#include "forward.h"
+#include "lock.h"
+
+XG_INLINE struct xg_page *page_at(const struct xg_member *member, __u32 number)
+{
+	return lookup(&pages, member->first_page + (number & (member->page_count - 1)));
+}
+
+XG_INLINE __u32 pages_ready(const struct xg_requester *requester)
+{
+	return requester->page_in - requester->page_out;
+}
+
+/* The other half is kept for records that can't be turned away. */
+XG_INLINE bool outbox_has_room(const struct work *work, const struct xg_requester *requester)
+{
+	return pages_ready(requester) < work->requester.page_count / 2;
+}
+
+/* Lets the page being filled leave. */
+XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *requester)
+{
+	struct xg_page *page = page_at(&work->requester, requester->page_in);
+
+	if (!page || !requester->page_used)
+		return;
+	page->bytes = requester->page_used;
+	requester->page_used = 0;
+	requester->page_in++;
+}
+
+VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
+			      const struct xg_vector *record)
+{
+	struct xg_page *page;
+	__u32 bytes;
+
+	if (!work || !requester || !record)
+		return 0;
+	bytes = xg_record_bytes(record->head.words);
+	if (requester->page_used + bytes > body_limit)
+		outbox_flush(work, requester);
+	page = page_at(&work->requester, requester->page_in);
+	if (!page || pages_ready(requester) >= work->requester.page_count) {
+		count(work, XG_COUNT_DROP_OUTBOX);
+		return 0;
+	}
+	xg_vector_copy((struct xg_vector *)&page->body[at_most(requester->page_used, body_limit)],
+		       record);
+	requester->page_used += bytes;
+	if (record->head.words)
+		count(work, XG_COUNT_VECTORS_EMITTED);
+	return 0;
+}
+
+/*
+ * Turns the frame, already addressed to the requester, into carriers. Carriers that are still on
+ * their way aren't counted, so a lost one strands nothing; spare ones are dropped at the port.
+ */
+XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
+{
+	__u32 fanout = 0;
+	void *copies;
+
+	if (!ready)
+		return XDP_DROP;
+	for (int i = 0; i < XG_FANOUTS - 1; i++)
+		fanout += ready > 1U << i;
+	work->frame.xg.bth.opcode = XG_OP_CARRIER;
+	work->frame.xg.bth.psn = work->requester_member;
+	work->frame.xg.flags = work->job.index;
+	copies = lookup(&fanouts, work->out_port * XG_FANOUTS + fanout);
+	if (!copies || !write_back(ctx, work, HEADER_BYTES))
+		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
+	count_for(work->job.index, XG_COUNT_CARRIERS, 1U << fanout);
+	return bpf_redirect_map(copies, 0, BPF_F_BROADCAST);
+}
+
+XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_member *member,
+			 struct xg_requester *requester)
+{
+	const struct xg_page *page = page_at(member, requester->page_out);
+	__u64 bytes;
+
+	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
+		return false;
+	bytes = at_most(page->bytes - 1, body_limit - 1) + 1;
+	/* The original, unlike its copies, may have no room to grow. */
+	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_seal)))
+		return false;
+	/* Through the frame, since no helper copies from one map to another. */
+	bpf_xdp_store_bytes(ctx, HEADER_BYTES, (void *)page->body, bytes);
+	bpf_xdp_load_bytes(ctx, HEADER_BYTES, work->frame.body, bytes);
+	work->body_bytes = bytes;
+	requester->page_out++;
+	return true;
+}
+
+/* Runs at the port, some frames after send_carriers(), so all that it knows is in the carrier. */
+XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
+{
+	struct frame *frame = &work->frame;
+	struct xg_requester *requester;
+	const struct xg_member *member;
+	bool taken;
+
+	if (bpf_xdp_load_bytes(ctx, 0, &frame->eth, HEADER_BYTES))
+		return XDP_DROP;
+	work->job.index = frame->xg.flags;
+	member = lookup(&members, frame->xg.bth.psn);
+	requester = member ? lookup(&requesters, member->requester) : NULL;
+	if (!requester || !pages_ready(requester))
+		return XDP_DROP;
+	if (!requester_lock(requester))
+		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
+	taken = take_page(ctx, work, member, requester);
+	requester_unlock(requester);
+	if (!taken)
+		return XDP_DROP;
+
+	frame->xg.bth.opcode = XG_OP_RESPONSE;
+	frame->xg.bth.psn = 0;
+	frame->xg.flags = 0;
+	if (!seal_and_write_back(ctx, work))
+		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
+	count(work, XG_COUNT_FRAMES_EMITTED);
+	count_sent(member->back_port, work->body_bytes);
+	return XDP_PASS;
+}
+
+#endif

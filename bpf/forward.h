@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Who may send what, and where it goes next. */
+#ifndef XG_BPF_FORWARD_H
+#define XG_BPF_FORWARD_H
+
+#include "parse.h"
+
+#define AF_INET 2
+#define MAC_WORDS (ETH_ALEN / 2)
+#define FRESH_TTL 64
+
+XG_INLINE __u16 *macs_of(struct frame *frame)
+{
+	return (__u16 *)&frame->eth;
+}
+
+XG_INLINE void copy_macs(__u16 *to, const __u16 *destination, const __u16 *source)
+{
+	__u16 both[2 * MAC_WORDS];
+
+	__builtin_memcpy(both, destination, ETH_ALEN);
+	__builtin_memcpy(both + MAC_WORDS, source, ETH_ALEN);
+	__builtin_memcpy(to, both, sizeof(both));
+}
+
+XG_INLINE struct xg_member *member_of(const struct work *work, __u32 rank)
+{
+	return rank < work->job.rank_count ? lookup(&members, work->job.first_member + rank) : NULL;
+}
+
+XG_INLINE __u32 destination_rank(const struct work *work)
+{
+	return bpf_ntohl(work->frame.xg.bth.dest_qp);
+}
+
+XG_INLINE bool is_request(const struct work *work)
+{
+	return work->frame.xg.bth.opcode == XG_OP_GET_REDUCE;
+}
+
+XG_INLINE void count_sent(__u32 port, __u32 body_bytes)
+{
+	struct xg_port_counters *traffic = lookup(&port_counters, port);
+
+	if (!traffic)
+		return;
+	traffic->tx_frames++;
+	traffic->tx_bytes += HEADER_BYTES + body_bytes + sizeof(struct xg_seal);
+}
+
+/* A port speaks only for its own ranks, and only to their job. */
+XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
+{
+	struct frame *frame = &work->frame;
+	const struct xg_job_config *job =
+		lookup(&jobs, xg_job_id(frame->udp.dest, frame->xg.bth.pkey));
+	const struct xg_port_config *port = lookup(&ports, ctx->ingress_ifindex);
+	const struct xg_member *source, *destination;
+	const __u16 *own_mac, *mac = macs_of(frame);
+	struct xg_port_counters *traffic;
+	__u32 index;
+
+	if (!job)
+		return XG_COUNT_DROP_JOB;
+	work->job = *job;
+	source = member_of(work, frame->xg.source);
+	if (!port || !source || source->address != frame->ip.saddr)
+		return XG_COUNT_DROP_SOURCE;
+	index = port->index % XG_MAX_PORTS;
+	if (!(source->entry_ports[index / 64] >> index % 64 & 1))
+		return XG_COUNT_DROP_SOURCE;
+	destination = member_of(work, destination_rank(work));
+	if (!destination || destination == source || destination->address != frame->ip.daddr)
+		return XG_COUNT_DROP_DESTINATION;
+
+	own_mac = (const __u16 *)port->mac;
+	work->routed = !((mac[0] ^ own_mac[0]) | (mac[1] ^ own_mac[1]) | (mac[2] ^ own_mac[2]));
+	traffic = lookup(&port_counters, index);
+	if (traffic) {
+		traffic->rx_frames++;
+		traffic->rx_bytes += ETH_HLEN + bpf_ntohs(frame->ip.tot_len);
+	}
+	return ACCEPTED;
+}
+
+/* The kernel's route home may use another port, so replies take their MACs from the requests. */
+XG_INLINE void learn_way_back(struct work *work, struct xg_member *requester)
+{
+	const __u16 *mac = macs_of(&work->frame);
+	__u16 changed = !requester->back_known;
+
+	for (int i = 0; i < MAC_WORDS; i++)
+		changed |= (requester->back_macs[i] ^ mac[MAC_WORDS + i]) |
+			   (requester->back_macs[MAC_WORDS + i] ^ mac[i]);
+	if (!changed)
+		return;
+	copy_macs(requester->back_macs, mac + MAC_WORDS, mac);
+	requester->back_known = true;
+}
+
+static __noinline bool ask_kernel_for_macs(struct xdp_md *ctx, struct work *work, __u32 ifindex)
+{
+	struct bpf_fib_lookup route = {
+		.family = AF_INET,
+		.l4_protocol = IPPROTO_UDP,
+		.ifindex = ctx->ingress_ifindex,
+		.ipv4_src = work->frame.ip.saddr,
+		.ipv4_dst = work->frame.ip.daddr,
+	};
+
+	if (bpf_fib_lookup(ctx, &route, sizeof(route), 0) != BPF_FIB_LKUP_RET_SUCCESS ||
+	    route.ifindex != ifindex)
+		return false;
+	copy_macs(work->next_macs, (const __u16 *)route.dmac, (const __u16 *)route.smac);
+	return true;
+}
+
+/* A frame whose next hop isn't known yet goes to the kernel, as if there were no switch. */
+XG_INLINE enum xg_counter route(struct xdp_md *ctx, struct work *work)
+{
+	const struct xg_member *destination = member_of(work, destination_rank(work));
+	struct xg_member *source = member_of(work, work->frame.xg.source);
+	bool retrace;
+
+	if (!source || !destination)
+		return XG_COUNT_DROP_DESTINATION;
+	retrace =
+		work->frame.xg.bth.opcode == XG_OP_RESPONSE && destination->back_port != XG_NO_PORT;
+	work->out_port = retrace ? destination->back_port : destination->out_port;
+	if (!work->routed)
+		return ACCEPTED;
+	if (work->frame.ip.ttl <= 1)
+		return XG_COUNT_PASSED;
+	if (is_request(work))
+		learn_way_back(work, source);
+	if (!retrace)
+		return ask_kernel_for_macs(ctx, work, destination->out_ifindex) ? ACCEPTED
+										: XG_COUNT_PASSED;
+	copy_macs(work->next_macs, destination->back_macs, destination->back_macs + MAC_WORDS);
+	return destination->back_known ? ACCEPTED : XG_COUNT_PASSED;
+}
+
+XG_INLINE void address_next_hop(struct work *work)
+{
+	if (!work->routed)
+		return;
+	copy_macs(macs_of(&work->frame), work->next_macs, work->next_macs + MAC_WORDS);
+	work->frame.ip.ttl--;
+}
+
+/* Makes a request's headers those of the owner's response. */
+XG_INLINE void turn_around(struct work *work)
+{
+	struct frame *frame = &work->frame;
+	__be32 requester_address = frame->ip.saddr;
+	__u16 requester = frame->xg.source;
+
+	copy_macs(macs_of(frame), macs_of(frame) + MAC_WORDS, macs_of(frame));
+	frame->ip.saddr = frame->ip.daddr;
+	frame->ip.daddr = requester_address;
+	frame->ip.ttl = FRESH_TTL;
+	frame->xg.source = destination_rank(work);
+	frame->xg.bth.dest_qp = bpf_htonl(requester);
+	work->out_port = work->requester.back_port;
+}
+
+/* Replaces the frame with the first bytes of the copy. */
+XG_INLINE bool write_back(struct xdp_md *ctx, struct work *work, __u64 bytes)
+{
+	return !bpf_xdp_adjust_tail(ctx, (int)(bytes - bpf_xdp_get_buff_len(ctx))) &&
+	       !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, bytes);
+}
+
+XG_INLINE bool seal_and_write_back(struct xdp_md *ctx, struct work *work)
+{
+	compute_seal(work, seal_in(work));
+	set_lengths_and_checksums(&work->frame, work->body_bytes);
+	return write_back(ctx, work,
+			  HEADER_BYTES + at_most(work->body_bytes, XG_MAX_BODY) +
+				  sizeof(struct xg_seal));
+}
+
+/* Every frame that is not sent on ends here. */
+XG_INLINE int refuse(__u32 job, enum xg_counter reason)
+{
+	count_for(job, reason, 1);
+	return reason == XG_COUNT_PASSED ? XDP_PASS : XDP_DROP;
+}
+
+XG_INLINE int redirect(struct work *work, bool written)
+{
+	if (!written || bpf_redirect_map(&tx_ports, work->out_port, 0) != XDP_REDIRECT)
+		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
+	count_sent(work->out_port, work->body_bytes);
+	return XDP_REDIRECT;
+}
+
+XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
+{
+	count(work, XG_COUNT_FORWARDED);
+	address_next_hop(work);
+	set_lengths_and_checksums(&work->frame, work->body_bytes);
+	return redirect(work, !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, HEADER_BYTES));
+}
+
+XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
+{
+	address_next_hop(work);
+	return redirect(work, seal_and_write_back(ctx, work));
+}
+
+#endif

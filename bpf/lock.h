@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One lock for each requester, taken once a frame. bpf_spin_lock would forbid calls under it. */
+#ifndef XG_BPF_LOCK_H
+#define XG_BPF_LOCK_H
+
+#include "state.h"
+
+/* Some milliseconds. A holder needs microseconds, unless a hypervisor has taken its CPU away. */
+#define LOCK_SPINS (1 << 22)
+
+struct lock_attempt {
+	__u32 *lock;
+	bool held;
+};
+
+static long try_lock(__u32 spin __attribute__((unused)), struct lock_attempt *attempt)
+{
+	if (READ_ONCE(*attempt->lock) || __sync_val_compare_and_swap(attempt->lock, 0, 1))
+		return 0;
+	attempt->held = true;
+	return 1;
+}
+
+/* Failure changes nothing, so the frame is simply lost. */
+VERIFIED_ALONE int requester_lock(struct xg_requester *requester)
+{
+	struct lock_attempt attempt = {};
+
+	if (!requester)
+		return false;
+	if (!__sync_val_compare_and_swap(&requester->lock, 0, 1))
+		return true;
+	attempt.lock = &requester->lock;
+	bpf_loop(LOCK_SPINS, try_lock, &attempt, 0);
+	return attempt.held;
+}
+
+/* Orders loads with loads, and stores with what went before. BPF has no instruction for it. */
+XG_INLINE void memory_fence(void)
+{
+#ifdef __TARGET_ARCH_x86
+	xg_barrier_compiler();
+#else
+	__u64 scratch = 0;
+
+	__sync_lock_test_and_set(&scratch, 1);
+#endif
+}
+
+XG_INLINE void requester_unlock(struct xg_requester *requester)
+{
+	memory_fence();
+	*(volatile __u32 *)&requester->lock = 0;
+}
+
+#endif

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The reduction table: for each requester, entries indexed by slot.
+ *
+ * At the requester's own switch an entry waits for the total that its items state. Further away it
+ * waits for the rows whose requests went by. A slot beyond the table has no entry, and its vectors
+ * travel on as they are.
+ */
+#ifndef XG_BPF_REDUCE_H
+#define XG_BPF_REDUCE_H
+
+#include "emit.h"
+
+/* Generations wrap, so only this many before an entry's own count as older. */
+#define OLDER_GENERATIONS 16
+
+XG_INLINE struct xg_entry *entry_at(const struct work *work, __u32 slot)
+{
+	if (slot >= work->requester.slot_count)
+		return NULL;
+	return lookup(&entries, work->requester.first_entry + slot);
+}
+
+XG_INLINE struct xg_entry *find_entry(const struct work *work, __u32 slot, __u8 generation)
+{
+	struct xg_entry *entry = entry_at(work, slot);
+
+	if (!entry || !entry->open || entry->nonce != work->frame.xg.nonce ||
+	    entry->sum.head.generation != generation)
+		return NULL;
+	return entry;
+}
+
+XG_INLINE void close_entry(struct xg_requester *requester, struct xg_entry *entry)
+{
+	entry->open = false;
+	if (requester->open_entries)
+		requester->open_entries--;
+}
+
+/* Finds the item's entry, or starts it. */
+XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_requester *requester,
+				      const struct xg_item *item)
+{
+	struct xg_entry *entry = entry_at(work, item->slot);
+
+	if (!entry)
+		return NULL;
+	if (entry->nonce == work->frame.xg.nonce) {
+		__u8 behind = entry->sum.head.generation - item->generation;
+
+		if (!behind && entry->open)
+			return entry;
+		/* Once a total has been met, more of its items can only be duplicates. */
+		if (behind ? behind <= OLDER_GENERATIONS : work->requester.local)
+			return NULL;
+		if (entry->open) {
+			close_entry(requester, entry);
+			count(work, XG_COUNT_ENTRIES_ABANDONED);
+		}
+	}
+	entry->nonce = work->frame.xg.nonce;
+	entry->waiting = work->requester.local ? item->total : 0;
+	entry->open = true;
+	entry->sum.head = (struct xg_record){ .slot = item->slot, .generation = item->generation };
+	requester->open_entries++;
+	return entry;
+}
+
+/* Emits the slot's sum if nothing more is awaited. */
+VERIFIED_ALONE int release_entry(const struct work *work, struct xg_requester *requester,
+				 __u32 slot, __u32 generation)
+{
+	struct xg_entry *entry = work && requester ? find_entry(work, slot, generation) : NULL;
+
+	if (!entry || entry->waiting > 0)
+		return 0;
+	close_entry(requester, entry);
+	if (entry->sum.head.count)
+		outbox_add(work, requester, &entry->sum);
+	return 0;
+}
+
+VERIFIED_ALONE int add_vector(struct xg_vector *sum, const struct xg_vector *term)
+{
+	if (sum && term)
+		xg_vector_add(sum, term);
+	return 0;
+}
+
+/* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
+VERIFIED_ALONE int absorb(const struct work *work, struct xg_requester *requester,
+			  const struct xg_vector *record)
+{
+	struct xg_entry *entry = NULL;
+	const struct xg_record *head;
+
+	if (!work || !record)
+		return 0;
+	head = &record->head;
+	if (!head->fill)
+		entry = find_entry(work, head->slot, head->generation);
+	if (entry)
+		entry->waiting -= head->count;
+	if (head->kind == XG_RECORD_NACK)
+		return outbox_add(work, requester, record);
+	if (entry && !entry->sum.head.count) {
+		xg_vector_copy(&entry->sum, record);
+		entry->sum.head.row = 0;
+		return 0;
+	}
+	if (entry && entry->sum.head.words == head->words &&
+	    entry->sum.head.count + head->count <= XG_SLOT_ROWS) {
+		count(work, XG_COUNT_VECTORS_MERGED);
+		return add_vector(&entry->sum, record);
+	}
+	count(work, XG_COUNT_VECTORS_UNMERGED);
+	return outbox_add(work, requester, record);
+}
+
+/* Forgets a requester's run. Its entries lapse with the nonce. */
+XG_INLINE void reset_requester(struct xg_requester *requester, __u64 nonce)
+{
+	requester->nonce = nonce;
+	requester->open_entries = 0;
+	requester->page_out = requester->page_in;
+	requester->page_used = 0;
+	requester->parked_items = 0;
+	requester->parked_requests = 0;
+	for (int i = 0; i < XG_PARKED_REQUESTS; i++)
+		requester->requests[i].count = 0;
+}
+
+#endif

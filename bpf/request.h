@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A request on its way to the owner: hits are taken out, and the misses move up. */
+#ifndef XG_BPF_REQUEST_H
+#define XG_BPF_REQUEST_H
+
+#include "response.h"
+
+/* Taking a row out of its owner's sum costs a vector, so it must first look popular. */
+#define SIGHTINGS_TO_FILL 3
+
+XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
+{
+	int sightings = cached ? 0 : cache_sight(work, item->row, proof);
+
+	count(work, XG_COUNT_CACHE_MISSES);
+	if (item->fill) {
+		cache_reserve(work, item->row, proof, sightings);
+		item->fill += item->fill < XG_MAX_FILL;
+	} else if (sightings >= SIGHTINGS_TO_FILL &&
+		   cache_reserve(work, item->row, proof, sightings)) {
+		item->fill = 1;
+	} else {
+		work->slot_misses++;
+		work->last_miss = work->items_kept;
+		work->last_miss_sightings = sightings;
+	}
+	*item_at(work, work->items_kept++) = *item;
+}
+
+VERIFIED_ALONE int take_item(struct work *work, struct xg_requester *requester,
+			     struct xg_item *item)
+{
+	struct xg_entry *entry = NULL;
+	__u64 proof;
+	int state;
+
+	if (!work || !requester || !item)
+		return 0;
+	if (work->requester.local)
+		item->fill = 0;
+	/* A row that an earlier switch wants on its own joins no sum here. */
+	if (!item->fill)
+		entry = open_entry(work, requester, item);
+	if (entry && !work->requester.local)
+		entry->waiting++;
+
+	proof = xg_row_proof(work->frame.get.key, item->row);
+	state = cache_read(work, item->row, proof);
+	if (state == XG_LINE_VALID && (entry || outbox_has_room(work, requester)))
+		deliver_row(work, requester, item);
+	else if (state != XG_LINE_PENDING || !park(work, requester, item))
+		keep_miss(work, item, proof, state == XG_LINE_VALID);
+	return 0;
+}
+
+/* A slot's only miss comes back on its own anyway, so it may fill a line for free. */
+XG_INLINE void fill_from_lone_miss(struct work *work)
+{
+	struct xg_item *lone = item_at(work, work->last_miss);
+	__u64 proof = xg_row_proof(work->frame.get.key, lone->row);
+
+	lone->fill = cache_reserve(work, lone->row, proof, work->last_miss_sightings);
+}
+
+VERIFIED_ALONE int take_item_at(struct work *work, struct xg_requester *requester, __u32 index)
+{
+	struct xg_item item;
+
+	if (!work)
+		return 0;
+	item = *item_at(work, index);
+	take_item(work, requester, &item);
+	if (index + 1 < item_count(work) && item_at(work, index + 1)->slot == item.slot)
+		return 0;
+	if (work->slot_misses == 1)
+		fill_from_lone_miss(work);
+	work->slot_misses = 0;
+	return release_entry(work, requester, item.slot, item.generation);
+}
+
+/* Returns whether the switch has answered it, so that the owner needn't see it. */
+VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requester)
+{
+	__u32 items;
+
+	if (!work || !requester)
+		return false;
+	count(work, XG_COUNT_REQUESTS);
+	items = item_count(work);
+	work->items_kept = 0;
+	work->slot_misses = 0;
+	if (items)
+		begin_parking(work, requester);
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
+		take_item_at(work, requester, i);
+	work->body_bytes = sizeof(struct xg_get) + work->items_kept * sizeof(struct xg_item);
+	if (work->items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
+		return false;
+	count(work, XG_COUNT_REQUESTS_SERVED);
+	work->row.vector.head = xg_receipt(&work->frame.xg);
+	take_receipt(work, requester, &work->row.vector);
+	return true;
+}
+
+VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester, __u32 index)
+{
+	const struct xg_item *item;
+	struct xg_entry *entry;
+
+	if (!work || !requester)
+		return 0;
+	item = item_at(work, index);
+	entry = open_entry(work, requester, item);
+	if (entry)
+		close_entry(requester, entry);
+	if (work->frame.xg.flags & XG_FLAG_EVICT &&
+	    cache_demote(work, item->row, xg_row_proof(work->frame.get.key, item->row),
+			 XG_LINE_VALID, XG_LINE_INVALID))
+		count(work, XG_COUNT_CACHE_EVICTIONS);
+	return 0;
+}
+
+/* A retry that bypasses the tables clears what the earlier attempts left in them. */
+VERIFIED_ALONE int take_cancellation(struct work *work, struct xg_requester *requester)
+{
+	__u32 items = work ? item_count(work) : 0;
+
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
+		cancel_item(work, requester, i);
+	return 0;
+}
+
+#endif

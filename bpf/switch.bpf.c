@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The switch's programs. docs/architecture.md describes how they fit together. */
+#include "request.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* Notes the requester of a frame that the tables should see; others are only forwarded. */
+XG_INLINE bool concerns_tables(struct work *work)
+{
+	const struct xg_header *header = &work->frame.xg;
+	__u32 rank = is_request(work) ? header->source : destination_rank(work);
+	const struct xg_member *member = member_of(work, rank);
+
+	if (header->bth.opcode >= XG_OP_JOIN || !member || !member->page_count)
+		return false;
+	if (header->flags & XG_FLAG_BYPASS && !(is_request(work) && header->flags & XG_FLAG_CANCEL))
+		return false;
+	work->requester = *member;
+	work->requester_member = work->job.first_member + rank;
+	return true;
+}
+
+enum outcome {
+	UNTOUCHED,
+	ONWARD,	  /* a request with items left for the owner */
+	ANSWERED, /* a request with none */
+	ABSORBED, /* a response */
+};
+
+XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *requester)
+{
+	bool same_run = requester->nonce == work->frame.xg.nonce;
+
+	if (!is_request(work)) {
+		if (!same_run)
+			return UNTOUCHED;
+		take_response(work, requester);
+		return ABSORBED;
+	}
+	if (!same_run)
+		reset_requester(requester, work->frame.xg.nonce);
+	if (work->frame.xg.flags & XG_FLAG_BYPASS) {
+		take_cancellation(work, requester);
+		return UNTOUCHED;
+	}
+	return take_request(work, requester) ? ANSWERED : ONWARD;
+}
+
+VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
+{
+	struct xg_requester *requester =
+		work ? lookup(&requesters, work->requester.requester) : NULL;
+	enum xg_counter verdict;
+	enum outcome outcome;
+	__u32 ready;
+
+	if (!requester)
+		return XDP_ABORTED;
+	verdict = parse_body(ctx, work);
+	if (verdict != ACCEPTED)
+		return refuse(work->job.index, verdict);
+	if (!requester_lock(requester))
+		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
+	outcome = update_tables(work, requester);
+	ready = pages_ready(requester);
+	requester_unlock(requester);
+
+	if (outcome == UNTOUCHED)
+		return forward_untouched(ctx, work);
+	if (outcome == ONWARD)
+		return forward_rewritten(ctx, work);
+	if (outcome == ANSWERED)
+		turn_around(work);
+	else
+		address_next_hop(work);
+	return send_carriers(ctx, work, ready);
+}
+
+SEC("xdp.frags")
+int xg_ingress(struct xdp_md *ctx)
+{
+	enum xg_counter verdict = classify(ctx);
+	struct work *work;
+
+	if (verdict != ACCEPTED)
+		return refuse(XG_MAX_JOBS, verdict);
+	work = lookup(&workspace, 0);
+	if (!work)
+		return XDP_ABORTED;
+	work->job.index = XG_MAX_JOBS;
+	verdict = parse_headers(ctx, work);
+	if (verdict == ACCEPTED)
+		verdict = admit(ctx, work);
+	if (verdict == ACCEPTED)
+		verdict = route(ctx, work);
+	if (verdict != ACCEPTED)
+		return refuse(work->job.index, verdict);
+	return concerns_tables(work) ? cache_and_reduce(ctx, work) : forward_untouched(ctx, work);
+}
+
+/* Every redirect runs this, since the first frame queued to a port picks the program for all. */
+SEC("xdp.frags/devmap")
+int xg_egress(struct xdp_md *ctx)
+{
+	const __u8 *opcode = (void *)(long)ctx->data + ETH_HLEN + XG_IP_UDP_BYTES;
+	struct work *work;
+
+	if ((const void *)(opcode + 1) > (void *)(long)ctx->data_end || *opcode != XG_OP_CARRIER)
+		return XDP_PASS;
+	work = lookup(&workspace, 0);
+	return work ? fill_carrier(ctx, work) : XDP_ABORTED;
+}
+
+/* The daemon runs this on a member's index: a wipe from user space couldn't take the lock. */
+SEC("xdp")
+int xg_wipe(struct xdp_md *ctx)
+{
+	struct xg_requester *requester;
+	const struct xg_member *member;
+	__u32 index;
+
+	if (bpf_xdp_load_bytes(ctx, 0, &index, sizeof(index)))
+		return XDP_ABORTED;
+	member = lookup(&members, index);
+	requester = member ? lookup(&requesters, member->requester) : NULL;
+	if (!requester || !requester_lock(requester))
+		return XDP_ABORTED;
+	reset_requester(requester, 0);
+	for (__u32 slot = 0; slot < XG_SLOTS && slot < member->slot_count; slot++) {
+		struct xg_entry *entry = lookup(&entries, member->first_entry + slot);
+
+		if (!entry)
+			break;
+		entry->nonce = 0;
+		entry->open = false;
+	}
+	requester_unlock(requester);
+	return XDP_PASS;
+}
