@@ -11,7 +11,7 @@ SANITIZERS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-p
 endif
 
 XG_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iuserspace -isystem $(O)/skel
-XG_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZERS) $(CFLAGS)
+XG_CFLAGS = -std=gnu11 -pthread -fno-strict-aliasing -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinclude \
 	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * One rank's protocol logic, with no socket, clock or thread. Its driver sets `now`, hands it
+ * frames, and calls engine_tick() after each batch of them and when the last tick asked.
+ */
+#ifndef XG_ENGINE_H
+#define XG_ENGINE_H
+
+#include <netinet/in.h>
+
+#include "error.h"
+#include "table.h"
+
+#define US 1000ULL
+#define MS (1000 * US)
+#define SECOND (1000 * MS)
+#define NEVER UINT64_MAX
+
+struct engine_config {
+	int rank;
+	int size;
+	uint16_t pkey;
+	uint32_t mtu;
+	uint64_t seed; /* random: this rank's token, and at rank 0 the nonce */
+	uint64_t timeout;
+	uint64_t wait_limit;
+	bool per_row;
+	const struct in_addr *addresses; /* by rank, for messages */
+	void (*send)(void *context, int rank, const void *payload, size_t bytes);
+	void *context;
+};
+
+struct engine {
+	struct engine_config config;
+	uint64_t now;
+	uint64_t nonce; /* 0 until the job has formed */
+	uint32_t body_limit;
+	uint64_t *heard; /* when each rank itself, not a switch in its name, last spoke */
+	struct xg_table *tables[XG_MAX_TABLES];
+	uint32_t table_count;
+	struct life *life;
+	struct requester *requester;
+	struct xg_stats stats;
+	/* Once set, the job has ended. */
+	int failure;
+	char cause[ERROR_SIZE];
+};
+
+/* A frame being written. */
+struct outgoing {
+	struct xg_header header;
+	uint8_t body[XG_MAX_BODY + sizeof(struct xg_seal)];
+};
+
+/* A frame that has passed the checks common to all opcodes. */
+struct incoming {
+	const struct xg_header *header;
+	const uint8_t *body;
+	uint32_t bytes;
+};
+
+static inline uint64_t earlier(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t later(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* Rows of a table that live on a rank. */
+static inline uint64_t shard_rows(uint64_t rows, int rank, int size)
+{
+	return rows / size + ((uint64_t)rank < rows % size);
+}
+
+/* engine.c */
+struct engine *engine_new(const struct engine_config *config, uint64_t now);
+void engine_free(struct engine *engine);
+/* The payload is aligned to 4 bytes. */
+void engine_receive(struct engine *engine, const void *payload, size_t bytes);
+/* Returns when it next wants to be called. */
+uint64_t engine_tick(struct engine *engine);
+/* Takes ownership, and serves the table from now on. */
+void engine_add_table(struct engine *engine, struct xg_table *table);
+/* Ends the job here, and tells the other ranks why. Only the first cause counts. */
+__attribute__((format(printf, 3, 4))) void engine_fail(struct engine *engine, int code,
+						       const char *format, ...);
+/* Fails the job over a peer: "rank 3 (10.0.0.4) WHAT 10 s". */
+void engine_time_out(struct engine *engine, int rank, const char *what, uint64_t duration);
+
+/* frame.c */
+void frame_begin(const struct engine *engine, struct outgoing *frame, enum xg_opcode opcode,
+		 int rank, uint8_t flags);
+void frame_send(struct engine *engine, struct outgoing *frame, uint32_t body_bytes);
+bool frame_accept(const struct engine *engine, const void *payload, size_t bytes,
+		  struct incoming *frame);
+
+/* owner.c. Returns false for a malformed request. */
+bool owner_serve(struct engine *engine, const struct incoming *request);
+
+#endif

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Joining, meeting and leaving. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "job.h"
+#include "options.h"
+#include "stats.h"
+
+static void send_frame(void *context, int rank, const void *payload, size_t bytes)
+{
+	struct xg_job *job = context;
+
+	transport_queue(job->transport, rank, payload, bytes);
+}
+
+static void free_job(struct xg_job *job)
+{
+	progress_stop(job);
+	if (job->engine)
+		stats_log(job->engine->config.rank, &job->engine->stats);
+	transport_close(job->transport);
+	engine_free(job->engine);
+	pthread_mutex_destroy(&job->lock);
+	free(job->addresses);
+	free(job);
+}
+
+static int open_socket(struct xg_job *job, const struct placement *placement)
+{
+	int rank = placement->engine.rank;
+	int err = transport_open(job->addresses, rank, placement->udp_port, &job->transport);
+	char address[INET_ADDRSTRLEN];
+
+	if (!err)
+		return 0;
+	inet_ntop(AF_INET, &job->addresses[rank], address, sizeof(address));
+	return error_set(err, "rank %d cannot use UDP port %u of %s: %s", rank, placement->udp_port,
+			 address, strerror(-err));
+}
+
+static int start_job(struct xg_job *job, const struct xg_job_opts *opts)
+{
+	struct placement placement;
+	int err = placement_find(opts, &placement);
+
+	job->addresses = placement.addresses;
+	if (!err && placement.engine.size > 1)
+		err = open_socket(job, &placement);
+	if (err)
+		return err;
+	placement.engine.send = send_frame;
+	placement.engine.context = job;
+	job->engine = engine_new(&placement.engine, clock_now());
+	err = job->engine ? progress_start(job) : -ENOMEM;
+	return err ? error_set(err, "cannot start the job: %s", strerror(-err)) : 0;
+}
+
+int job_status(const struct xg_job *job)
+{
+	const struct engine *engine = job->engine;
+
+	return engine->failure ? error_set(engine->failure, "%s", engine->cause) : 0;
+}
+
+static bool is_settled(const void *life)
+{
+	return !life_busy(life);
+}
+
+/* Also waits until the other ranks have been told of a failure, in case the caller exits. */
+int job_settle(struct xg_job *job)
+{
+	job_drive(job, is_settled, job->engine->life);
+	return job_status(job);
+}
+
+int job_collect(struct xg_job *job, enum life_call call, struct life_data *data)
+{
+	int err;
+
+	job_enter(job);
+	life_call(job->engine->life, call, data);
+	job_kick(job);
+	err = job_settle(job);
+	*data = *life_result(job->engine->life);
+	job_exit(job);
+	return err;
+}
+
+int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
+{
+	struct xg_job_opts options = {};
+	struct xg_job *job;
+	int err = opts ? OPTIONS_COPY(&options, opts, per_row) : 0;
+
+	*joined = NULL;
+	if (err)
+		return err;
+	job = malloc(sizeof(*job));
+	if (!job)
+		return error_set(-ENOMEM, "out of memory");
+	*job = (struct xg_job){ .lock = PTHREAD_MUTEX_INITIALIZER, .epoll_fd = -1, .timer_fd = -1 };
+	err = start_job(job, &options);
+	if (!err) {
+		job_enter(job);
+		err = job_settle(job);
+		job_exit(job);
+	}
+	if (err)
+		free_job(job);
+	else
+		*joined = job;
+	return err;
+}
+
+int xg_leave(struct xg_job *job)
+{
+	struct life_data nothing = {};
+	int err;
+
+	if (!job)
+		return 0;
+	err = job_collect(job, CALL_LEAVE, &nothing);
+	free_job(job);
+	return err;
+}
+
+void xg_abort(struct xg_job *job, const char *cause)
+{
+	if (!job)
+		return;
+	job_enter(job);
+	engine_fail(job->engine, -ECANCELED, "%s", cause ?: "no cause given");
+	job_settle(job);
+	job_exit(job);
+	free_job(job);
+}
+
+int xg_agree(struct xg_job *job, const char *failure)
+{
+	struct life_data data = {};
+	int err;
+
+	if (failure) {
+		failure = *failure ? failure : "no cause given";
+		data.bytes = strnlen(failure, sizeof(data.text));
+		memcpy(data.text, failure, data.bytes);
+	}
+	err = job_collect(job, CALL_AGREE, &data);
+	if (!err && data.bytes)
+		err = error_set(-ECANCELED, "%.*s", data.bytes, data.text);
+	return err;
+}
+
+int xg_barrier(struct xg_job *job)
+{
+	return xg_agree(job, NULL);
+}
+
+int xg_rank(const struct xg_job *job)
+{
+	return job->engine->config.rank;
+}
+
+int xg_world_size(const struct xg_job *job)
+{
+	return job->engine->config.size;
+}
+
+uint64_t xg_run_id(const struct xg_job *job)
+{
+	return job->engine->nonce;
+}
+
+void xg_get_stats(struct xg_job *job, struct xg_stats *stats)
+{
+	size_t size = stats->size;
+
+	job_enter(job);
+	memcpy(stats, &job->engine->stats, earlier(size, sizeof(*stats)));
+	job_exit(job);
+	stats->size = size;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A job's life cycle, led by rank 0: joining, small collective calls, leaving and aborting. */
+#ifndef XG_LIFE_H
+#define XG_LIFE_H
+
+#include "engine.h"
+
+enum life_call {
+	CALL_AGREE,
+	CALL_SHAPE,
+	CALL_COLUMN_SUMS,
+	CALL_COLUMN_MAXIMA,
+	CALL_LEAVE,
+	CALL_COUNT,
+};
+
+struct life_data {
+	uint16_t bytes;
+	union {
+		char text[XG_CONTROL_DATA];
+		struct column_stats columns[XG_CONTROL_DATA / sizeof(struct column_stats)];
+	};
+};
+
+/* Starts joining. Released with free(). */
+struct life *life_new(struct engine *engine);
+
+/* Starts a collective call. No other may be under way. */
+void life_call(struct life *life, enum life_call call, const struct life_data *data);
+
+/* Whether joining, a call, or telling the others of a failure is still under way. */
+bool life_busy(const struct life *life);
+
+/* What the last call gave. */
+const struct life_data *life_result(const struct life *life);
+
+void life_announce_failure(struct life *life, int origin, const char *cause);
+bool life_receive(struct life *life, const struct incoming *frame);
+uint64_t life_tick(struct life *life);
+
+#endif

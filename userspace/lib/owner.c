@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Answers requests for this rank's rows. An owner keeps no state, so any request may be repeated.
+ */
+#include <string.h>
+
+#include "engine.h"
+
+struct response {
+	struct engine *engine;
+	struct outgoing frame;
+	uint32_t used;
+};
+
+/* A request, with its items traced to the shard. */
+struct order {
+	struct xg_get get;
+	const struct xg_item *items;
+	uint32_t count;
+	const struct xg_table *table;
+	const float *cells[XG_MAX_ITEMS];
+	uint32_t segments[XG_MAX_ITEMS];
+};
+
+static void *make_room(struct response *response, uint32_t bytes)
+{
+	if (response->used + bytes > response->engine->body_limit) {
+		frame_send(response->engine, &response->frame, response->used);
+		response->used = 0;
+	}
+	response->used += bytes;
+	return response->frame.body + response->used - bytes;
+}
+
+static struct segment segment_at(const struct order *order, uint32_t item)
+{
+	return (struct segment){ order->table, order->segments[item], order->get.pool };
+}
+
+static bool locate_rows(const struct engine *engine, struct order *order)
+{
+	uint32_t rank = engine->config.rank, size = engine->config.size;
+	const struct xg_table *table;
+
+	if (order->get.table >= engine->table_count || order->get.pool >= POOL_COUNT)
+		return false;
+	table = order->table = engine->tables[order->get.table];
+	if (order->get.key != table->keys[order->get.pool])
+		return false;
+	for (uint32_t i = 0; i < order->count; i++) {
+		uint32_t index = order->items[i].row - table->first_address;
+		uint32_t row = index / table->segments;
+
+		if (row >= table->rows || row % size != rank)
+			return false;
+		order->segments[i] = index % table->segments;
+		order->cells[i] = segment_cells(segment_at(order, i), row / size);
+		segment_prefetch(segment_at(order, i), order->cells[i]);
+	}
+	return true;
+}
+
+/* Pools rows into one vector for the slot of item `like`. */
+static void send_rows(struct response *response, const struct order *order, uint32_t like,
+		      const float *const *rows, uint32_t count, uint64_t proof)
+{
+	const struct xg_item *item = &order->items[like];
+	struct segment segment = segment_at(order, like);
+	struct xg_vector *vector = make_room(response, xg_record_bytes(segment_words(segment)));
+	struct pooled pooled;
+
+	vector->head = (struct xg_record){
+		.proof = proof,
+		.row = item->fill ? item->row : 0,
+		.slot = item->slot,
+		.fill = item->fill,
+		.generation = item->generation,
+		.count = count,
+	};
+	pooled_clear(&pooled, segment);
+	pooled_add_rows(&pooled, segment, rows, count);
+	pooled_encode(&pooled, segment, vector);
+	response->engine->stats.vectors_out++;
+}
+
+/* Serves the items of one slot, and returns the index of the next slot's. */
+static uint32_t serve_slot(struct response *response, const struct order *order, uint32_t first,
+			   bool per_row)
+{
+	const struct xg_item *items = order->items;
+	const float *rows[XG_SLOT_ROWS];
+	uint32_t count = 0, like = 0, i;
+	uint64_t proofs = 0;
+
+	for (i = first; i < order->count && count < XG_SLOT_ROWS; i++) {
+		uint64_t proof = xg_row_proof(order->get.key, items[i].row);
+
+		if (items[i].slot != items[first].slot ||
+		    order->segments[i] != order->segments[first])
+			break;
+		if (per_row || items[i].fill) {
+			send_rows(response, order, i, &order->cells[i], 1, proof);
+		} else {
+			rows[count++] = order->cells[i];
+			proofs += proof;
+			like = i;
+		}
+	}
+	if (count)
+		send_rows(response, order, like, rows, count, proofs);
+	return i;
+}
+
+bool owner_serve(struct engine *engine, const struct incoming *request)
+{
+	const struct xg_header *header = request->header;
+	struct xg_record receipt = xg_receipt(header);
+	struct response response;
+	struct order order;
+	bool known;
+
+	if (request->bytes < sizeof(order.get) ||
+	    (request->bytes - sizeof(order.get)) % sizeof(*order.items))
+		return false;
+	memcpy(&order.get, request->body, sizeof(order.get));
+	order.items = (const struct xg_item *)(request->body + sizeof(order.get));
+	order.count = (request->bytes - sizeof(order.get)) / sizeof(*order.items);
+	known = !order.count || locate_rows(engine, &order);
+
+	response.engine = engine;
+	response.used = 0;
+	frame_begin(engine, &response.frame, XG_OP_RESPONSE, header->source,
+		    header->flags & XG_FLAG_BYPASS);
+	for (uint32_t i = 0; known && i < order.count;)
+		i = serve_slot(&response, &order, i, header->flags & XG_FLAG_PER_ROW);
+	memcpy(make_room(&response, sizeof(receipt)), &receipt, sizeof(receipt));
+	frame_send(engine, &response.frame, response.used);
+	return known;
+}

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Pooling rows, and converting between a pool and a vector on the wire. */
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "table.h"
+
+#define DOUBLE_FRACTION_BITS 52
+#define DOUBLE_BIAS 1023
+
+/* With the usual width as a constant, the compiler unrolls the loop and keeps a pool in registers.
+ */
+#define WITH_WIDTH(segment, function, ...)                                              \
+	(segment_width(segment) == SEGMENT_LANES ? function(SEGMENT_LANES, __VA_ARGS__) \
+						 : function(segment_width(segment), __VA_ARGS__))
+
+static inline double power_of_two(int exponent)
+{
+	uint64_t bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS;
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+static inline const double *scales_of(struct segment segment, const double *columns)
+{
+	return columns + (size_t)segment.index * SEGMENT_LANES;
+}
+
+/* The pools other than a sum. A NaN wins either. */
+static inline double combine_raw(enum xg_pool pool, double pooled, float cell)
+{
+	if (pool == XG_POOL_MAX)
+		return cell > pooled || isnan(cell) ? cell : pooled;
+	return fabsf(cell) <= FLT_MAX ? pooled : pooled + cell;
+}
+
+XG_INLINE void fill_lanes(uint32_t width, double *lanes, double value)
+{
+	for (uint32_t j = 0; j < width; j++)
+		lanes[j] = value;
+}
+
+VECTORISED static void clear(struct pooled *pooled, struct segment segment)
+{
+	WITH_WIDTH(segment, fill_lanes, pooled->lanes, segment.pool == XG_POOL_MAX ? -INFINITY : 0);
+	pooled->nonfinite = false;
+}
+
+XG_INLINE bool sum_rows(uint32_t width, double *restrict lanes, const double *restrict scale,
+			const float *const *rows, uint32_t count, bool fixed)
+{
+	uint32_t nonfinite = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const float *restrict cells = rows[i];
+
+		for (uint32_t j = 0; j < width; j++) {
+			bool finite = fabsf(cells[j]) <= FLT_MAX;
+			double scaled = (finite ? cells[j] : 0.0F) * scale[j];
+
+			nonfinite |= !finite;
+			lanes[j] += fixed ? rint(scaled) : scaled;
+		}
+	}
+	return nonfinite;
+}
+
+XG_INLINE void pool_raw(uint32_t width, double *restrict lanes, enum xg_pool pool,
+			const float *restrict cells)
+{
+	for (uint32_t j = 0; j < width; j++)
+		lanes[j] = combine_raw(pool, lanes[j], cells[j]);
+}
+
+VECTORISED static void add_rows(struct pooled *pooled, struct segment segment,
+				const float *const *rows, uint32_t count)
+{
+	const double *scale = scales_of(segment, segment.table->scale);
+
+	if (segment.pool != XG_POOL_SUM)
+		for (uint32_t i = 0; i < count; i++)
+			WITH_WIDTH(segment, pool_raw, pooled->lanes, segment.pool, rows[i]);
+	else if (segment.table->precision == XG_PRECISION_FIXED)
+		pooled->nonfinite |=
+			WITH_WIDTH(segment, sum_rows, pooled->lanes, scale, rows, count, true);
+	else
+		pooled->nonfinite |=
+			WITH_WIDTH(segment, sum_rows, pooled->lanes, scale, rows, count, false);
+}
+
+XG_INLINE void decode(uint32_t width, double *restrict lanes,
+		      const struct xg_vector *restrict vector)
+{
+	uint32_t bias = (uint32_t)vector->head.count << XG_MANTISSA_BITS;
+	double unit = power_of_two(vector->head.exponent);
+
+	for (uint32_t j = 0; j < width; j++)
+		lanes[j] += (int32_t)(vector->lanes[j] - bias) * unit;
+}
+
+VECTORISED static void add_vector(struct pooled *pooled, struct segment segment,
+				  const struct xg_vector *vector)
+{
+	float cells[SEGMENT_LANES];
+
+	if (segment.pool == XG_POOL_SUM) {
+		WITH_WIDTH(segment, decode, pooled->lanes, vector);
+		pooled->nonfinite |= vector->head.flags & XG_RECORD_NONFINITE;
+		return;
+	}
+	memcpy(cells, vector->lanes, segment_width(segment) * sizeof(*cells));
+	WITH_WIDTH(segment, pool_raw, pooled->lanes, segment.pool, cells);
+}
+
+XG_INLINE void add_lanes(uint32_t width, double *restrict lanes, const double *restrict other)
+{
+	for (uint32_t j = 0; j < width; j++)
+		lanes[j] += other[j];
+}
+
+VECTORISED static void add_sum(struct pooled *pooled, struct segment segment,
+			       const struct pooled *sum)
+{
+	WITH_WIDTH(segment, add_lanes, pooled->lanes, sum->lanes);
+	pooled->nonfinite |= sum->nonfinite;
+}
+
+/* The smallest exponent at which every lane fits in a mantissa. */
+XG_INLINE int exponent_for(uint32_t width, const double *lanes)
+{
+	int32_t largest = 0;
+
+	for (uint32_t j = 0; j < width; j++) {
+		uint64_t bits;
+		int32_t exponent;
+
+		memcpy(&bits, &lanes[j], sizeof(bits));
+		exponent = (int32_t)(bits << 1 >> (DOUBLE_FRACTION_BITS + 1));
+		largest = exponent > largest ? exponent : largest;
+	}
+	return largest ? largest - DOUBLE_BIAS + 1 - XG_MANTISSA_BITS : XG_ZERO_EXPONENT;
+}
+
+XG_INLINE void quantise(uint32_t width, const double *restrict lanes, bool fixed,
+			struct xg_vector *restrict vector)
+{
+	uint32_t bias = (uint32_t)vector->head.count << XG_MANTISSA_BITS;
+	int exponent = fixed ? 0 : exponent_for(width, lanes);
+	double units = power_of_two(-exponent);
+
+	for (uint32_t j = 0; j < width; j++)
+		vector->lanes[j] = (uint32_t)(int32_t)rint(lanes[j] * units) + bias;
+	if (width % 2)
+		vector->lanes[width] = bias;
+	vector->head.exponent = (int16_t)exponent;
+}
+
+VECTORISED static void encode(const struct pooled *pooled, struct segment segment,
+			      struct xg_vector *vector)
+{
+	vector->head.words = segment_words(segment);
+	vector->head.flags = pooled->nonfinite ? XG_RECORD_NONFINITE : 0;
+	if (segment.pool == XG_POOL_SUM) {
+		WITH_WIDTH(segment, quantise, pooled->lanes,
+			   segment.table->precision == XG_PRECISION_FIXED, vector);
+	} else {
+		float cells[SEGMENT_LANES] = {};
+
+		for (uint32_t j = 0; j < segment_width(segment); j++)
+			cells[j] = (float)pooled->lanes[j];
+		memcpy(vector->lanes, cells, vector->head.words * sizeof(uint64_t));
+		vector->head.exponent = 0;
+	}
+}
+
+XG_INLINE void unscale(uint32_t width, const double *restrict lanes, const double *restrict factors,
+		       double divisor, float *restrict out)
+{
+	for (uint32_t j = 0; j < width; j++)
+		out[j] = (float)(divisor == 1 ? lanes[j] * factors[j]
+					      : lanes[j] * factors[j] / divisor);
+}
+
+VECTORISED static void write_out(const struct pooled *pooled, struct segment segment,
+				 double divisor, float *out)
+{
+	if (segment.pool == XG_POOL_SUM) {
+		WITH_WIDTH(segment, unscale, pooled->lanes,
+			   scales_of(segment, segment.table->unscale), divisor, out);
+		return;
+	}
+	/* Every NaN is written alike, whichever cell it came from, so that runs match bit for bit.
+	 */
+	for (uint32_t j = 0; j < segment_width(segment); j++)
+		if (segment.pool == XG_POOL_MAX || pooled->lanes[j] != 0)
+			out[j] = isnan(pooled->lanes[j]) ? NAN : (float)pooled->lanes[j] + 0.0F;
+}
+
+/* Clones stay static, since the compiler would export them from the shared library. */
+
+void pooled_clear(struct pooled *pooled, struct segment segment)
+{
+	clear(pooled, segment);
+}
+
+void pooled_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
+		     uint32_t count)
+{
+	add_rows(pooled, segment, rows, count);
+}
+
+void pooled_add_vector(struct pooled *pooled, struct segment segment,
+		       const struct xg_vector *vector)
+{
+	add_vector(pooled, segment, vector);
+}
+
+void pooled_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum)
+{
+	add_sum(pooled, segment, sum);
+}
+
+void pooled_encode(const struct pooled *pooled, struct segment segment, struct xg_vector *vector)
+{
+	encode(pooled, segment, vector);
+}
+
+void pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out)
+{
+	write_out(pooled, segment, divisor, out);
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Finds losses. No timer declares one: a slot is lost when the receipts of all its requests are in
+ * and it isn't. Timers only send probes, so a slow or paused owner is never asked twice.
+ */
+#include "requester.h"
+
+/* Attempts through the switches. They cost one vector a slot, but any loss spoils the whole slot.
+ */
+#define ATTEMPTS_BEFORE_BYPASS 3
+#define ATTEMPTS_BEFORE_GIVING_UP 16
+
+/* A receipt may overtake a vector that left the switch on another CPU. */
+#define CALM_REORDER_TIME (2 * MS)
+#define WARY_REORDER_TIME (50 * US)
+
+#define CALM_QUIET_TIME (8 * MS)
+#define WARY_QUIET_TIME (300 * US)
+#define LONGEST_QUIET_TIME (100 * MS)
+#define WARY_TIME SECOND
+
+/* So many in a row mean that a switch is holding results back for an entry that will never close.
+ */
+#define PROBED_BURSTS_TO_BE_WARY 4
+
+static void settle(struct requester *requester, struct sent_frame *frame)
+{
+	struct burst *burst = frame->burst;
+
+	frame->burst = NULL;
+	requester->active_at = requester->engine->now;
+	requester->unanswered_probes = 0;
+	if (!--burst->unanswered)
+		burst->lost_at = requester->engine->now +
+				 (is_wary(requester) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
+}
+
+static void time_first_answer(struct requester *requester, struct burst *burst)
+{
+	uint64_t time = requester->engine->now - burst->outcome.sent_at;
+
+	if (!burst->timed)
+		requester->first_answer_time = (7 * requester->first_answer_time + time) / 8;
+	burst->timed = true;
+}
+
+void recover_take_receipt(struct requester *requester, const struct xg_record *receipt)
+{
+	const struct burst *oldest = TAILQ_FIRST(&requester->bursts);
+	bool probe = receipt->row & PROBE_BIT;
+	uint32_t first, offset;
+
+	if (receipt->slot >= requester->engine->config.size)
+		return;
+	if (probe)
+		requester->engine->heard[receipt->slot] = requester->engine->now;
+	if (!oldest)
+		return;
+	first = oldest->first_sequence;
+	offset = (receipt->row - first) % PROBE_BIT;
+	if (offset >= requester->next_sequence - first)
+		return;
+	for (uint32_t i = probe ? 0 : offset; i <= offset; i++) {
+		struct sent_frame *frame = &requester->sent[(first + i) % XG_OPEN_REQUESTS];
+
+		if (!frame->burst || frame->owner != receipt->slot)
+			continue;
+		if (!probe)
+			time_first_answer(requester, frame->burst);
+		settle(requester, frame);
+	}
+}
+
+void recover_slot(struct requester *requester, struct slot *slot, enum retry_cause cause)
+{
+	struct engine *engine = requester->engine;
+
+	slot->attempts += slot->attempts < UINT8_MAX;
+	if (slot->attempts >= ATTEMPTS_BEFORE_GIVING_UP &&
+	    engine->now - slot->progress_at >= engine->config.timeout)
+		engine_time_out(engine, (int)owner_of(requester, slot->rows[0]),
+				"answers, but its rows have not got through for",
+				engine->config.timeout);
+	if (cause == RETRY_PROOF_FAILED) {
+		engine->stats.proof_failures++;
+		slot->flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL | XG_FLAG_EVICT;
+	} else if (slot->attempts >= ATTEMPTS_BEFORE_BYPASS &&
+		   slot->task->segment.pool == XG_POOL_SUM) {
+		slot->flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL;
+	}
+	if (cause != RETRY_NACKED) {
+		engine->stats.retries++;
+		requester->wary_until = engine->now + WARY_TIME;
+	}
+	slot->burst->outcome.slots_lost += cause == RETRY_LOST;
+	slot_conclude(requester, slot);
+}
+
+void recover_lost_slots(struct requester *requester)
+{
+	struct burst *burst, *next;
+
+	for (burst = TAILQ_FIRST(&requester->bursts); burst; burst = next) {
+		next = TAILQ_NEXT(burst, link);
+		while (burst->lost_at <= requester->engine->now && !TAILQ_EMPTY(&burst->slots))
+			recover_slot(requester, TAILQ_FIRST(&burst->slots), RETRY_LOST);
+	}
+	if (requester->probed_bursts >= PROBED_BURSTS_TO_BE_WARY) {
+		requester->wary_until = requester->engine->now + WARY_TIME;
+		requester->probed_bursts = 0;
+	}
+}
+
+static uint64_t quiet_time(const struct requester *requester)
+{
+	uint64_t least = is_wary(requester) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
+	uint64_t time = later(least, 2 * requester->first_answer_time);
+
+	return earlier(time << earlier(requester->unanswered_probes, 16), LONGEST_QUIET_TIME);
+}
+
+static void probe_owners(struct requester *requester, struct burst *burst)
+{
+	struct engine *engine = requester->engine;
+
+	burst->probed = true;
+	for (uint32_t i = 0; i < burst->frames; i++) {
+		const struct sent_frame *frame =
+			&requester->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS];
+		uint64_t heard = later(engine->heard[frame->owner], burst->outcome.sent_at);
+
+		if (!frame->burst || requester->staged[frame->owner].probed_at == engine->now)
+			continue;
+		if (engine->now - heard >= engine->config.timeout)
+			engine_time_out(engine, frame->owner, "has been silent for",
+					engine->config.timeout);
+		/* Its own requests may show an owner to be alive while nothing of ours reaches it.
+		 */
+		else if (engine->now - burst->outcome.sent_at >= 2 * engine->config.timeout)
+			engine_time_out(engine, frame->owner, "has not answered for",
+					2 * engine->config.timeout);
+		requester->staged[frame->owner].probed_at = engine->now;
+		burst_send_probe(requester, frame->owner);
+	}
+}
+
+uint64_t recover_watch(struct requester *requester)
+{
+	uint64_t now = requester->engine->now, next = NEVER;
+	bool quiet = now >= requester->active_at + quiet_time(requester);
+	struct burst *burst;
+
+	if (TAILQ_EMPTY(&requester->bursts))
+		return NEVER;
+	TAILQ_FOREACH(burst, &requester->bursts, link) {
+		if (quiet && burst->unanswered)
+			probe_owners(requester, burst);
+		next = earlier(next, burst->lost_at);
+	}
+	if (quiet) {
+		requester->active_at = now;
+		requester->unanswered_probes++;
+	}
+	return earlier(next, requester->active_at + quiet_time(requester));
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The side of a rank that asks for rows.
+ *
+ * A request's bags become tasks, one for each segment of each bag. A task's remote rows go into
+ * slots, and slots that leave together form a burst. All are drawn from fixed pools.
+ */
+#ifndef XG_REQUESTER_H
+#define XG_REQUESTER_H
+
+#include <sys/queue.h>
+
+#include "engine.h"
+#include "window.h"
+
+#define PROBE_BIT (1U << 23) /* of a sequence number */
+
+struct xg_request {
+	TAILQ_ENTRY(xg_request) link;
+	struct xg_job *job;
+	size_t open_tasks;
+	/* The next task to make. */
+	size_t lookup;
+	size_t bag;
+	uint32_t segment;
+	size_t count;
+	struct xg_bags lookups[];
+};
+
+struct task {
+	TAILQ_ENTRY(task) link;
+	struct xg_request *request;
+	struct segment segment;
+	const int64_t *ids;
+	size_t id_count;
+	size_t next_id;
+	uint32_t open_slots;
+	double divisor;
+	float *out;
+	struct pooled pooled;
+};
+
+struct slot {
+	TAILQ_ENTRY(slot) link;
+	struct task *task;
+	struct burst *burst; /* NULL unless it is in flight */
+	uint64_t proof_due;
+	uint64_t progress_at;
+	uint8_t generation;
+	uint8_t flags;	  /* of its requests */
+	uint8_t attempts; /* that have failed */
+	uint8_t total;	  /* rows that this generation asked for */
+	uint8_t count;	  /* rows still wanted */
+	uint8_t nack_count;
+	bool has_partial;
+	uint32_t arrived;
+	uint32_t rows[XG_SLOT_ROWS];
+	uint32_t nacks[XG_SLOT_ROWS]; /* addresses */
+	struct pooled partial;	      /* vectors whose proofs can't be checked yet */
+};
+
+TAILQ_HEAD(slot_list, slot);
+
+struct burst {
+	TAILQ_ENTRY(burst) link;
+	struct slot_list slots;
+	uint32_t first_sequence;
+	uint32_t frames;
+	uint32_t unanswered;
+	uint64_t lost_at; /* when to give up on its slots, once every receipt is in */
+	bool probed;
+	bool timed;
+	struct burst_outcome outcome;
+};
+
+/* A request frame, by its sequence number. */
+struct sent_frame {
+	struct burst *burst; /* NULL once its receipt is in */
+	uint16_t owner;
+};
+
+/* The request frame being filled for one owner. */
+struct staged {
+	uint32_t items;
+	uint32_t slot_start; /* where the items of the slot in hand begin */
+	uint64_t slot_serial;
+	uint32_t last_sequence;
+	uint64_t probed_at;
+	struct outgoing frame;
+};
+
+struct requester {
+	struct engine *engine;
+	TAILQ_HEAD(, xg_request) requests; /* with tasks still to make */
+	TAILQ_HEAD(, task) ready_tasks;	   /* with ids still to look at */
+	TAILQ_HEAD(, task) free_tasks;
+	struct slot_list retries;
+	TAILQ_HEAD(, burst) bursts; /* oldest first */
+	TAILQ_HEAD(, burst) free_bursts;
+	uint64_t slot_busy[XG_SLOTS / 64];
+	uint32_t busy_slots;
+	uint32_t rows_in_flight;
+	uint32_t frame_items; /* the most that fit */
+	uint32_t next_sequence;
+	struct window window;
+
+	/* The burst being filled. */
+	struct burst *filling;
+	struct xg_get filling_get;
+	uint8_t filling_flags;
+	uint32_t frames_staged;
+	uint64_t slot_serial;
+
+	/* Finding losses. */
+	uint64_t active_at;
+	uint64_t wary_until;
+	uint64_t first_answer_time; /* a running mean */
+	uint32_t unanswered_probes;
+	uint32_t probed_bursts; /* in a row */
+
+	struct sent_frame sent[XG_OPEN_REQUESTS];
+	struct burst burst_pool[XG_SLOTS];
+	struct slot slots[XG_SLOTS];
+	struct task tasks[XG_SLOTS];
+	struct staged staged[]; /* by owner */
+};
+
+static inline uint32_t owner_of(const struct requester *requester, uint32_t row)
+{
+	return row % (uint32_t)requester->engine->config.size;
+}
+
+/* After a loss, speed of recovery is worth more frames. */
+static inline bool is_wary(const struct requester *requester)
+{
+	return requester->engine->now < requester->wary_until;
+}
+
+static inline bool request_done(const struct xg_request *request)
+{
+	return request->lookup == request->count && !request->open_tasks;
+}
+
+/* request.c. Checks the arguments, and returns NULL with *error and the thread's text set. */
+struct xg_request *request_new(const struct engine *engine, const struct xg_bags *lookups,
+			       size_t count, int *error);
+
+/* requester.c. It is released with free(). */
+struct requester *requester_new(struct engine *engine);
+/* The request is in use until it is done or the job has failed. */
+void requester_submit(struct requester *requester, struct xg_request *request);
+uint64_t requester_tick(struct requester *requester);
+
+/* task.c. Returns NULL when there is no more to ask for, or after spending the budget of ids. */
+struct slot *task_next_slot(struct requester *requester, int64_t *budget);
+/* Frees a slot whose rows are all in its task, or queues the rest to be asked for again. */
+void slot_conclude(struct requester *requester, struct slot *slot);
+
+/* burst.c */
+bool burst_has_room(const struct requester *requester);
+void burst_add(struct requester *requester, struct slot *slot);
+void burst_send(struct requester *requester);
+void burst_remove(struct requester *requester, struct slot *slot);
+void burst_send_probe(struct requester *requester, uint32_t owner);
+
+/* collect.c. Returns false for a malformed response. */
+bool requester_receive(struct requester *requester, const struct incoming *response);
+
+/* recover.c */
+void recover_take_receipt(struct requester *requester, const struct xg_record *receipt);
+enum retry_cause {
+	RETRY_LOST,
+	RETRY_NACKED,
+	RETRY_PROOF_FAILED,
+};
+
+void recover_slot(struct requester *requester, struct slot *slot, enum retry_cause cause);
+void recover_lost_slots(struct requester *requester);
+/* Probes quiet owners, and returns when to look again. */
+uint64_t recover_watch(struct requester *requester);
+
+#endif

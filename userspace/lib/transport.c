@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "transport.h"
+#include "xg_wire.h"
+
+#define SEND_MESSAGES 64
+#define SEND_BYTES (128 * 1024)
+#define RECEIVE_MESSAGES 32
+#define DATAGRAM_BYTES 65536 /* the most that GRO joins */
+#define GSO_SEGMENTS 64
+#define GSO_BYTES 65000
+
+/* Each frame of a full window may take a page of the socket's allowance. */
+#define RECEIVE_BUFFER (4 << 20)
+/* A full queue on our own link holds us back, but a dead link must not for long. */
+#define SEND_TIMEOUT_US 50000
+
+struct message {
+	struct sockaddr_in peer;
+	struct iovec data;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	uint16_t segment_bytes;
+};
+
+struct transport {
+	int fd;
+	const struct in_addr *addresses;
+	uint16_t port;
+	bool no_gso;
+	int error;
+	unsigned int queued;
+	size_t queued_bytes;
+	struct mmsghdr send_headers[SEND_MESSAGES];
+	struct message sends[SEND_MESSAGES];
+	struct mmsghdr receive_headers[RECEIVE_MESSAGES];
+	struct message receives[RECEIVE_MESSAGES];
+	_Alignas(8) char send_data[SEND_BYTES];
+	/* Staggered, or the starts of all the buffers would compete for a few cache sets. */
+	_Alignas(8) char receive_data[RECEIVE_MESSAGES][DATAGRAM_BYTES + 1536];
+};
+
+static struct msghdr header_for(struct message *message)
+{
+	return (struct msghdr){
+		.msg_name = &message->peer,
+		.msg_namelen = sizeof(message->peer),
+		.msg_iov = &message->data,
+		.msg_iovlen = 1,
+		.msg_control = message->control,
+		.msg_controllen = sizeof(message->control),
+	};
+}
+
+static int configure(int fd, const struct sockaddr_in *own)
+{
+	const int on = 1, buffer = RECEIVE_BUFFER, never_fragment = IP_PMTUDISC_DO;
+	const struct timeval timeout = { .tv_usec = SEND_TIMEOUT_US };
+
+	/* Without privilege the size is capped, and congestion control makes up for it. */
+	if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer, sizeof(buffer)) &&
+	    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer)))
+		return -errno;
+	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(fd, SOL_IP, IP_MTU_DISCOVER, &never_fragment, sizeof(never_fragment)) ||
+	    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof(on)) ||
+	    bind(fd, (const struct sockaddr *)own, sizeof(*own)))
+		return -errno;
+	return 0;
+}
+
+int transport_open(const struct in_addr *addresses, int rank, uint16_t port,
+		   struct transport **transport)
+{
+	struct sockaddr_in own = { .sin_family = AF_INET,
+				   .sin_port = htons(port),
+				   .sin_addr = addresses[rank] };
+	struct transport *opened = calloc(1, sizeof(*opened));
+	int err;
+
+	if (!opened)
+		return -ENOMEM;
+	opened->addresses = addresses;
+	opened->port = own.sin_port;
+	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
+		opened->receives[i].data =
+			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
+		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);
+	}
+	opened->fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	err = opened->fd < 0 ? -errno : configure(opened->fd, &own);
+	if (err)
+		transport_close(opened);
+	else
+		*transport = opened;
+	return err;
+}
+
+void transport_close(struct transport *transport)
+{
+	if (transport && transport->fd >= 0)
+		close(transport->fd);
+	free(transport);
+}
+
+int transport_fd(const struct transport *transport)
+{
+	return transport->fd;
+}
+
+/* GSO cuts a message into frames of one size, of which the last may be shorter. */
+static bool extends(const struct transport *transport, const struct message *last, int rank,
+		    size_t bytes)
+{
+	size_t length = last->data.iov_len;
+
+	return !transport->no_gso &&
+	       last->peer.sin_addr.s_addr == transport->addresses[rank].s_addr &&
+	       bytes <= last->segment_bytes && length % last->segment_bytes == 0 &&
+	       length / last->segment_bytes < GSO_SEGMENTS && length + bytes <= GSO_BYTES;
+}
+
+void transport_queue(struct transport *transport, int rank, const void *payload, size_t bytes)
+{
+	char *data;
+
+	if (transport->queued == SEND_MESSAGES || transport->queued_bytes + bytes > SEND_BYTES)
+		transport_flush(transport);
+	data = memcpy(transport->send_data + transport->queued_bytes, payload, bytes);
+	transport->queued_bytes += bytes;
+	if (transport->queued &&
+	    extends(transport, &transport->sends[transport->queued - 1], rank, bytes)) {
+		transport->sends[transport->queued - 1].data.iov_len += bytes;
+		return;
+	}
+	transport->sends[transport->queued++] = (struct message){
+		.peer = { .sin_family = AF_INET,
+			  .sin_port = transport->port,
+			  .sin_addr = transport->addresses[rank] },
+		.data = { data, bytes },
+		.segment_bytes = bytes,
+	};
+}
+
+static bool is_segmented(const struct message *message)
+{
+	return message->data.iov_len > message->segment_bytes;
+}
+
+static struct msghdr send_header_for(struct message *message)
+{
+	struct msghdr header = header_for(message);
+	struct cmsghdr *option = CMSG_FIRSTHDR(&header);
+
+	*option = (struct cmsghdr){ CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT };
+	memcpy(CMSG_DATA(option), &message->segment_bytes, sizeof(uint16_t));
+	header.msg_controllen = is_segmented(message) ? CMSG_SPACE(sizeof(uint16_t)) : 0;
+	return header;
+}
+
+int transport_flush(struct transport *transport)
+{
+	for (unsigned int i = 0; i < transport->queued; i++)
+		transport->send_headers[i].msg_hdr = send_header_for(&transport->sends[i]);
+	for (unsigned int at = 0; at < transport->queued;) {
+		int sent = sendmmsg(transport->fd, transport->send_headers + at,
+				    transport->queued - at, 0);
+
+		if (sent > 0 || errno == EINTR) {
+			at += sent > 0 ? sent : 0;
+			continue;
+		}
+		if (errno == EAGAIN)
+			break;
+		/* Older kernels refuse GSO without checksum offload, and blame it for a small MTU.
+		 */
+		if (is_segmented(&transport->sends[at]) && (errno == EIO || errno == EINVAL))
+			transport->no_gso = true;
+		if (errno == EMSGSIZE)
+			transport->error = -errno;
+		at++;
+	}
+	transport->queued = 0;
+	transport->queued_bytes = 0;
+	return transport->error;
+}
+
+/* The size of the frames that GRO joined into a message, or else its length. */
+static size_t frame_bytes(struct mmsghdr *message)
+{
+	const struct cmsghdr *option = CMSG_FIRSTHDR(&message->msg_hdr);
+	int bytes;
+
+	if (!option || option->cmsg_level != SOL_UDP || option->cmsg_type != UDP_GRO)
+		return message->msg_len;
+	memcpy(&bytes, CMSG_DATA(option), sizeof(bytes));
+	return bytes > 0 && bytes % 4 == 0 ? (size_t)bytes : message->msg_len;
+}
+
+bool transport_receive(struct transport *transport, transport_handler *handler, void *context)
+{
+	int count = recvmmsg(transport->fd, transport->receive_headers, RECEIVE_MESSAGES,
+			     MSG_DONTWAIT, NULL);
+
+	for (int i = 0; i < count; i++) {
+		struct mmsghdr *message = &transport->receive_headers[i];
+		size_t step = frame_bytes(message), length = message->msg_len;
+
+		for (size_t at = 0; at < length; at += step)
+			handler(context, transport->receives[i].peer.sin_addr,
+				transport->receive_data[i] + at,
+				length - at < step ? length - at : step);
+		message->msg_hdr = header_for(&transport->receives[i]);
+	}
+	return count == RECEIVE_MESSAGES;
+}
