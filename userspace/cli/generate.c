@@ -10,7 +10,7 @@
 #include "files/npy.h"
 #include "flags.h"
 #include "interrupt.h"
-#include "progress.h"
+#include "ticker.h"
 #include "workload.h"
 #include "xgather.h"
 
@@ -27,7 +27,7 @@ struct generator {
 	struct output outputs[FILE_KINDS];
 	struct workload workload;
 	uint64_t dim;
-	struct progress progress;
+	struct ticker ticker;
 	char error[ERROR_SIZE];
 
 	/* The file being written. */
@@ -93,7 +93,7 @@ static int flush(struct generator *g)
 		return -1;
 	g->written += g->held;
 	g->held = 0;
-	progress_show(&g->progress, g->output->path, g->written, g->size);
+	ticker_show(&g->ticker, g->output->path, g->written, g->size);
 	return interrupt_check(g->error);
 }
 
@@ -200,11 +200,11 @@ int cmd_generate(int argc, char **argv)
 	struct generator g = {};
 	int status = EXIT_USAGE;
 
-	progress_start(&g.progress, true);
+	ticker_start(&g.ticker, true);
 	interrupt_watch(g.outputs, FILE_KINDS);
 	if (!parse_arguments(&g, argc, argv))
 		status = generate(&g) ? EXIT_FAILURE : EXIT_SUCCESS;
-	progress_clear(&g.progress);
+	ticker_clear(&g.ticker);
 	if (status)
 		fprintf(stderr, "xgather generate: %s\n", g.error);
 	for (int kind = 0; kind < FILE_KINDS; kind++)

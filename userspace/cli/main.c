@@ -15,6 +15,7 @@ struct command {
 static int cmd_help(int argc, char **argv);
 
 static const struct command commands[] = {
+	{ "lookup", cmd_lookup, "Pool bags of rows from a table sharded over the ranks" },
 	{ "generate", cmd_generate, "Write a synthetic table and bags" },
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "progress.h"
+#include "ticker.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,26 +17,26 @@ double seconds_now(void)
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
-void progress_start(struct progress *progress, bool wanted)
+void ticker_start(struct ticker *ticker, bool wanted)
 {
-	*progress = (struct progress){ .enabled = wanted && isatty(STDERR_FILENO) };
+	*ticker = (struct ticker){ .enabled = wanted && isatty(STDERR_FILENO) };
 }
 
-void progress_show(struct progress *progress, const char *what, uint64_t done, uint64_t total)
+void ticker_show(struct ticker *ticker, const char *what, uint64_t done, uint64_t total)
 {
-	if (!progress->enabled || seconds_now() < progress->due)
+	if (!ticker->enabled || seconds_now() < ticker->due)
 		return;
-	progress->due = seconds_now() + INTERVAL_SECONDS;
-	progress->shown = true;
+	ticker->due = seconds_now() + INTERVAL_SECONDS;
+	ticker->shown = true;
 	if (total)
 		fprintf(stderr, ERASE_LINE "%s: %.0f%%", what, 100.0 * done / total);
 	else
 		fprintf(stderr, ERASE_LINE "%s: %" PRIu64, what, done);
 }
 
-void progress_clear(struct progress *progress)
+void ticker_clear(struct ticker *ticker)
 {
-	if (progress->shown)
+	if (ticker->shown)
 		fputs(ERASE_LINE, stderr);
-	progress->shown = false;
+	ticker->shown = false;
 }
