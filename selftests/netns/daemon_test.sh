@@ -1,0 +1,175 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# xgatherd's life cycle and control socket, and xgather show.
+# shellcheck source=../lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+# A box with ports p0 and p1, whose far ends are e0 and e1.
+make_box() {
+	make_netns box
+	for i in 0 1; do
+		ip -n "$box" link add "p$i" up type veth peer "e$i"
+		ip -n "$box" link set "e$i" up
+	done
+	export XGATHER_RUN_DIR=$PWD/run
+	cat >fabric.ini <<-EOF
+		[switch top]
+		cache_lines = 64
+		port = p0 a
+		port = p1 b
+		[host a]
+		address = 10.0.0.1
+		[host b]
+		address = 10.0.0.2
+		[job train]
+		key = 7
+		hosts = a b
+	EOF
+}
+
+in_box() {
+	ip netns exec "$box" "$@"
+}
+
+answers() {
+	xgather show stats "$@" &>/dev/null
+}
+
+start_daemon() {
+	ip netns exec "$box" xgatherd --config fabric.ini "$@" &
+	daemon=$!
+	defer stop_daemon KILL "$daemon"
+	wait_until 30 answers "$@"
+}
+
+# stop_daemon SIGNAL PID: the status is the daemon's.
+stop_daemon() {
+	jobs -p | grep -qx "$2" || return 0
+	kill "-$1" "$2"
+	wait "$2"
+}
+
+# The interfaces that have an XDP program in native mode.
+attached() {
+	ip -n "$box" -j link show | jq -r '[.[] | select(.xdp.mode == 1) | .ifname] | join(" ")'
+}
+
+detached() {
+	[ -z "$(attached)" ]
+}
+
+test_attaches_natively_and_leaves_nothing() {
+	make_box
+	start_daemon
+	assert_eq "p0 p1" "$(attached)"
+	stop_daemon TERM "$daemon"
+	assert_eq "" "$(attached)"
+	assert_eq "" "$(ls run)"
+}
+
+test_death_detaches_and_a_successor_starts() {
+	make_box
+	start_daemon
+	stop_daemon KILL "$daemon" || true
+	wait_until 5 detached
+	assert_error 'no xgatherd is running' xgather show stats
+	start_daemon
+	assert_eq "p0 p1" "$(attached)"
+}
+
+test_second_daemon_is_refused() {
+	make_box
+	start_daemon
+	assert_error 'another xgatherd is running for switch top' in_box xgatherd --config fabric.ini
+	answers
+}
+
+test_port_with_another_program_is_refused() {
+	make_box
+	sed 's/top/other/; s/p0/e0/' fabric.ini >other.ini
+	start_daemon
+	assert_error 'p1.*XDP program' in_box xgatherd --config other.ini
+	assert_eq "p0 p1" "$(attached)"
+	assert_eq "top.lock top.sock" "$(cd run && echo *)"
+}
+
+test_missing_interface_is_named() {
+	make_box
+	ip -n "$box" link delete p1
+	assert_error 'p1' in_box xgatherd --config fabric.ini
+	assert_eq "" "$(attached)"
+	assert_eq "" "$(ls run)"
+}
+
+test_bad_arguments_and_files_are_named() {
+	make_box
+	assert_match 'is valid' "$(xgatherd --config fabric.ini --check)"
+	assert_error 'no switch named spine' xgatherd --config fabric.ini --check --switch spine
+	assert_error 'absent.ini: No such file' xgatherd --config absent.ini
+	assert_error 'config FILE is required' xgatherd
+	assert_error 'limited to 107 bytes' in_box xgatherd --config fabric.ini \
+		--run-dir "$(printf 'x%.0s' {1..120})"
+	sed -i 's/= 64/= many/' fabric.ini
+	assert_error 'fabric.ini:2: cache_lines' xgatherd --config fabric.ini --check
+	assert_error 'fabric.ini:2: cache_lines' in_box xgatherd --config fabric.ini
+	assert_error 'takes one of ports' xgather show weather
+	assert_error 'takes one of ports' xgather show flush
+	assert_error 'no xgatherd is running' xgather show stats
+}
+
+test_show_describes_the_configuration() {
+	make_box
+	start_daemon
+	for topic in ports jobs routes cache reduce stats; do
+		xgather show $topic --json >$topic.json
+		assert_json $topic.json '.switch == "top"'
+	done
+	assert_json ports.json '[.ports[] | .interface + ":" + .peer] == ["p0:a", "p1:b"]'
+	assert_json jobs.json '.jobs[0] | .job == "train" and .key == 7 and .ranks == 2'
+	assert_json routes.json '.routes[1] | .rank == 1 and .address == "10.0.0.2" and .out == "p1"'
+	assert_json cache.json '.cache[0] | .lines == 64 and .valid == 0'
+	assert_json reduce.json '[.reduce[] | .slots, .open] == [1024, 0, 1024, 0]'
+	assert_json stats.json '.jobs.train.cache_hits == 0 and .total.requests == 0'
+	assert_match '^train +1 +b +10.0.0.2 +p1 +p1$' "$(xgather show routes)"
+	assert_match '^  cache_hits +0$' "$(xgather show stats)"
+}
+
+test_show_needs_a_name_among_several_switches() {
+	make_box
+	start_daemon
+	sed -i 's/top/other/; s/= p/= e/' fabric.ini
+	start_daemon --switch other
+	assert_error 'choose a switch with --switch: other top' xgather show jobs
+	assert_match '^switch +other$' "$(xgather show jobs --switch other)"
+}
+
+test_only_root_may_ask() {
+	make_box
+	umask 0
+	start_daemon
+	chmod 755 .
+	cp "$XG_BUILD/xgather" .
+	assert_error 'only root' setpriv --reuid 65534 --regid 65534 --clear-groups ./xgather flush
+}
+
+test_idle_and_junk_clients_hold_nobody_up() {
+	make_box
+	start_daemon
+	/usr/bin/python3 - <<-'EOF'
+		import json, socket, subprocess
+		def connect(text):
+		    client = socket.socket(socket.AF_UNIX)
+		    client.connect("run/top.sock")
+		    client.sendall(text)
+		    return client
+		idle = [connect(b"sta") for _ in range(200)]
+		connect(b"routes\n").close()
+		for junk in (b"\n", b"\xff\x00\"\n", b"x" * 1000):
+		    assert "error" in json.loads(connect(junk).recv(4096))
+		subprocess.run(["xgather", "show", "stats"], check=True)
+		idle[-1].sendall(b"ts\n")
+		assert "total" in json.load(idle[-1].makefile())
+	EOF
+}
+
+run_tests "$@"

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Nothing here blocks, and the oldest client gives way to a new one, so none needs a time-out. */
+#define MAX_CLIENTS 64
+
+enum {
+	WATCH_SIGNALS = MAX_CLIENTS,
+	WATCH_LISTENER,
+	WATCH_COUNT
+};
+
+struct client {
+	uint64_t arrival; /* 0 when the place is free */
+	char topic[CONTROL_TOPIC_SIZE];
+	size_t received;
+	struct json_object *answer;
+	const char *unsent; /* part of the answer's text */
+	size_t unsent_bytes;
+};
+
+struct server {
+	struct sockaddr_un address;
+	char *lock_path;
+	int lock;
+	server_answer_fn *answer;
+	void *context;
+	uint64_t arrivals;
+	struct client clients[MAX_CLIENTS];
+	struct pollfd watches[WATCH_COUNT]; /* those of the clients come first */
+};
+
+static int report_errno(char *error, const char *subject)
+{
+	snprintf(error, CONTROL_ERROR_SIZE, "%s: %s", subject, strerror(errno));
+	return -1;
+}
+
+/* A daemon removes its lock file as it leaves, so the one just locked may be nameless by now. */
+static int lock_file(const char *path)
+{
+	for (;;) {
+		int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+		struct stat status;
+
+		if (fd < 0)
+			return -1;
+		if (flock(fd, LOCK_EX | LOCK_NB) || fstat(fd, &status)) {
+			close(fd);
+			return -1;
+		}
+		if (status.st_nlink)
+			return fd;
+		close(fd);
+	}
+}
+
+static int claim_name(struct server *server, const char *dir, const char *name, char *error)
+{
+	if (control_address(dir, name, &server->address, error, CONTROL_ERROR_SIZE))
+		return -1;
+	if ((mkdir(dir, 0755) && errno != EEXIST) ||
+	    asprintf(&server->lock_path, "%s/%s.lock", dir, name) < 0)
+		return report_errno(error, dir);
+	server->lock = lock_file(server->lock_path);
+	if (server->lock < 0) {
+		if (errno == EWOULDBLOCK)
+			snprintf(error, CONTROL_ERROR_SIZE,
+				 "another xgatherd is running for switch %s (it holds %s)", name,
+				 server->lock_path);
+		else
+			report_errno(error, server->lock_path);
+		free(server->lock_path);
+		return -1;
+	}
+	/* A daemon that was killed leaves its socket. */
+	unlink(server->address.sun_path);
+	return 0;
+}
+
+struct server *server_open(const char *run_dir, const char *switch_name,
+			   char error[CONTROL_ERROR_SIZE])
+{
+	struct server *server = calloc(1, sizeof(*server));
+
+	if (!server) {
+		report_errno(error, "control socket");
+		return NULL;
+	}
+	for (int i = 0; i < WATCH_COUNT; i++)
+		server->watches[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
+	if (claim_name(server, control_run_dir(run_dir), switch_name, error)) {
+		free(server);
+		return NULL;
+	}
+	return server;
+}
+
+static void drop_client(struct server *server, int place)
+{
+	if (server->watches[place].fd >= 0)
+		close(server->watches[place].fd);
+	json_object_put(server->clients[place].answer);
+	server->clients[place] = (struct client){};
+	server->watches[place] = (struct pollfd){ .fd = -1, .events = POLLIN };
+}
+
+static void accept_client(struct server *server)
+{
+	int fd = accept4(server->watches[WATCH_LISTENER].fd, NULL, NULL,
+			 SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int oldest = 0;
+
+	if (fd < 0)
+		return;
+	for (int place = 1; place < MAX_CLIENTS; place++)
+		if (server->clients[place].arrival < server->clients[oldest].arrival)
+			oldest = place;
+	drop_client(server, oldest);
+	server->clients[oldest].arrival = ++server->arrivals;
+	server->watches[oldest].fd = fd;
+}
+
+/* These two return whether there is more to do for the client. */
+
+static bool receive_topic(struct server *server, struct client *client, struct pollfd *watch)
+{
+	ssize_t bytes = recv(watch->fd, client->topic + client->received,
+			     sizeof(client->topic) - 1 - client->received, 0);
+
+	if (bytes <= 0)
+		return bytes < 0 && errno == EAGAIN;
+	client->received += bytes;
+	if (!memchr(client->topic, '\n', client->received) &&
+	    client->received < sizeof(client->topic) - 1)
+		return true;
+	client->topic[strcspn(client->topic, "\n")] = '\0';
+	client->answer = server->answer(server->context, client->topic);
+	client->unsent = json_object_to_json_string_length(client->answer, JSON_C_TO_STRING_PLAIN,
+							   &client->unsent_bytes);
+	watch->events = POLLOUT;
+	return client->unsent;
+}
+
+static bool send_answer(struct client *client, int fd)
+{
+	ssize_t bytes = send(fd, client->unsent, client->unsent_bytes, MSG_NOSIGNAL);
+
+	if (bytes < 0)
+		return errno == EAGAIN;
+	client->unsent += bytes;
+	client->unsent_bytes -= bytes;
+	return client->unsent_bytes;
+}
+
+static void serve_client(struct server *server, int place)
+{
+	struct client *client = &server->clients[place];
+	struct pollfd *watch = &server->watches[place];
+
+	if (client->unsent ? !send_answer(client, watch->fd)
+			   : !receive_topic(server, client, watch))
+		drop_client(server, place);
+}
+
+/* The socket's mode is what keeps other users out, so it must be born with it. */
+static int start_listening(struct server *server)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	server->watches[WATCH_LISTENER].fd = fd;
+	if (fd < 0 || fchmod(fd, 0600) ||
+	    bind(fd, (const struct sockaddr *)&server->address, sizeof(server->address)))
+		return -1;
+	return listen(fd, MAX_CLIENTS);
+}
+
+int server_run(struct server *server, const sigset_t *signals, server_answer_fn *answer,
+	       void *context, char error[CONTROL_ERROR_SIZE])
+{
+	struct pollfd *watches = server->watches;
+
+	server->answer = answer;
+	server->context = context;
+	watches[WATCH_SIGNALS].fd = signalfd(-1, signals, SFD_CLOEXEC);
+	if (watches[WATCH_SIGNALS].fd < 0 || start_listening(server))
+		return report_errno(error, server->address.sun_path);
+	while (!watches[WATCH_SIGNALS].revents) {
+		if (poll(watches, WATCH_COUNT, -1) < 0 && errno != EINTR)
+			return report_errno(error, server->address.sun_path);
+		for (int place = 0; place < MAX_CLIENTS; place++)
+			if (watches[place].revents)
+				serve_client(server, place);
+		if (watches[WATCH_LISTENER].revents)
+			accept_client(server);
+	}
+	return 0;
+}
+
+void server_close(struct server *server)
+{
+	for (int place = 0; place < MAX_CLIENTS; place++)
+		drop_client(server, place);
+	for (int i = MAX_CLIENTS; i < WATCH_COUNT; i++)
+		if (server->watches[i].fd >= 0)
+			close(server->watches[i].fd);
+	unlink(server->address.sun_path);
+	unlink(server->lock_path);
+	close(server->lock);
+	free(server->lock_path);
+	free(server);
+}
