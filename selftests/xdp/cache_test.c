@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The cache of a switch that also reduces. Rank 1 owns every row. */
+#include <kselftest_harness.h>
+
+#include "check.h"
+
+#define ROW 77
+
+FRAME_FIXTURE(cache)
+
+/* Slots are never used twice, so generations don't come into it. */
+static int next_slot = 100;
+
+/* Asks for a row as a bag of its own, through to the answer. Returns whether the owner saw it. */
+static bool misses(uint32_t row)
+{
+	int slot = next_slot++;
+
+	return ask_owner(REQUEST(ROUTE(0, 1, slot), { .row = row, .slot = slot, .total = 1 }));
+}
+
+static bool makes_pending(uint32_t row)
+{
+	return yields(REQUEST(ROUTE(0, 1, 1), { .row = row, .total = 1 }), 1,
+		      REQUEST(ROUTE(0, 1, 1), { .row = row, .fill = 1, .total = 1 }));
+}
+
+/* Rank 2's item stays in the switch, and its request goes on to fetch a receipt. */
+static bool parks(uint32_t row)
+{
+	return yields(REQUEST(ROUTE(2, 1, 5), { .row = row, .slot = 3, .total = 1 }), 1,
+		      make_request(&run, ROUTE(2, 1, 5, XG_FLAG_FENCE), NO_ITEMS));
+}
+
+static bool fills(uint32_t row)
+{
+	return yields(RESPONSE(ROUTE(1, 0), LONE(0, row, 1), receipt_record(1, 1)), 0,
+		      RESPONSE(ROUTE(1, 0), SUM(0, row), receipt_record(1, 1)));
+}
+
+TEST_F(cache, invalid_then_pending_then_valid)
+{
+	ASSERT_TRUE(makes_pending(ROW));
+	EXPECT_COUNT(CACHE_MISSES, 1);
+	ASSERT_TRUE(fills(ROW));
+	EXPECT_COUNT(CACHE_FILLS, 1);
+	EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 8), { .row = ROW, .slot = 4, .total = 1 }), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(4, ROW), receipt_record(1, 8))));
+	EXPECT_COUNT(CACHE_HITS, 1);
+	EXPECT_COUNT(REQUESTS_SERVED, 1);
+}
+
+TEST_F(cache, hits_are_stripped_and_join_the_owners_sum)
+{
+	ASSERT_TRUE(misses(ROW));
+	EXPECT_TRUE(yields(
+		REQUEST(ROUTE(2, 1, 1), { .row = ROW, .total = 4 }, { .row = 1, .total = 4 },
+			{ .row = ROW, .total = 4 }, { .row = 2, .total = 4 }),
+		1, REQUEST(ROUTE(2, 1, 1), { .row = 1, .total = 4 }, { .row = 2, .total = 4 })));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), SUM(0, 1, 2), receipt_record(1, 1)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(0, ROW, ROW, 1, 2), receipt_record(1, 1))));
+	EXPECT_COUNT(CACHE_HITS, 2);
+	EXPECT_COUNT(VECTORS_MERGED, 2);
+}
+
+TEST_F(cache, owners_sum_is_broken_up_only_at_the_third_sighting)
+{
+	for (int sighting = 1; sighting <= 3; sighting++) {
+		struct xg_item items[] = { { .row = ROW, .slot = sighting, .total = 3 },
+					   { .row = sighting, .slot = sighting, .total = 3 },
+					   { .row = 10 + sighting, .slot = sighting, .total = 3 } };
+		struct packet request = make_request(&run, ROUTE(0, 1, sighting), items, 3);
+
+		items[0].fill = sighting == 3;
+		EXPECT_TRUE(
+			yields(request, 1, make_request(&run, ROUTE(0, 1, sighting), items, 3)));
+	}
+	EXPECT_COUNT(CACHE_MISSES, 9);
+}
+
+TEST_F(cache, hit_on_a_pending_line_is_served_behind_the_fill)
+{
+	ASSERT_TRUE(makes_pending(ROW));
+	ASSERT_TRUE(parks(ROW));
+	EXPECT_COUNT(PENDING_HITS, 1);
+	ASSERT_TRUE(fills(ROW));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), receipt_record(1, 5))));
+	EXPECT_COUNT(CACHE_HITS, 1);
+	EXPECT_EQ(0, requester_state(2)->parked_requests);
+}
+
+TEST_F(cache, duplicate_receipt_serves_nothing_twice)
+{
+	ASSERT_TRUE(makes_pending(ROW) && parks(ROW) && fills(ROW));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), receipt_record(1, 5))));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2));
+	EXPECT_COUNT(CACHE_HITS, 1);
+}
+
+TEST_F(cache, lost_fill_gives_a_nack_and_the_line_is_asked_for_again)
+{
+	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
+	EXPECT_TRUE(
+		yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
+		       RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), receipt_record(1, 5))));
+	EXPECT_COUNT(NACKS, 1);
+	EXPECT_EQ(0, requester_state(2)->open_entries);
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_FALSE(misses(ROW));
+	EXPECT_COUNT(PENDING_HITS, 1);
+}
+
+TEST_F(cache, nack_releases_the_rest_of_the_sum)
+{
+	ASSERT_TRUE(misses(1) && makes_pending(ROW));
+	ASSERT_TRUE(yields(
+		REQUEST(ROUTE(2, 1, 5), { .row = 1, .total = 2 }, { .row = ROW, .total = 2 }), 1,
+		make_request(&run, ROUTE(2, 1, 5, XG_FLAG_FENCE), NO_ITEMS)));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), nack_record(&run, 0, ROW, 0), SUM(0, 1),
+				    receipt_record(1, 5))));
+	EXPECT_COUNT(NACKS, 1);
+}
+
+TEST_F(cache, late_fill_of_an_overdue_line_is_taken)
+{
+	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
+	ASSERT_TRUE(
+		yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
+		       RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), receipt_record(1, 5))));
+	ASSERT_TRUE(fills(ROW));
+	EXPECT_FALSE(misses(ROW));
+	EXPECT_COUNT(CACHE_FILLS, 1);
+}
+
+TEST_F(cache, new_table_version_misses_and_takes_the_old_line)
+{
+	ASSERT_TRUE(misses(ROW));
+	run.key++;
+	EXPECT_TRUE(makes_pending(ROW) && fills(ROW));
+	EXPECT_FALSE(misses(ROW));
+	run.key--;
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_COUNT(CACHE_HITS, 1);
+}
+
+TEST_F(cache, eviction_on_request)
+{
+	const uint8_t flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL | XG_FLAG_EVICT;
+
+	ASSERT_TRUE(misses(ROW) && misses(1));
+	EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 9, flags), { .row = ROW, .total = 1 }), 1));
+	EXPECT_COUNT(CACHE_EVICTIONS, 1);
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_FALSE(misses(1));
+}
+
+TEST_F(cache, wipe_forgets_rows)
+{
+	ASSERT_TRUE(misses(ROW));
+	ASSERT_EQ(0, switch_wipe(sw));
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_COUNT(CACHE_HITS, 0);
+}
+
+/* Job 1 has four lines. */
+static void fill_small_cache_with_hot_rows(void)
+{
+	run.job = 1;
+	for (int i = 0; i < 4 * XG_CACHE_WAYS; i++)
+		misses(i % XG_CACHE_WAYS);
+}
+
+TEST_F(cache, scan_evicts_nothing_in_use)
+{
+	fill_small_cache_with_hot_rows();
+	for (uint32_t row = 1000; row < 1200; row++)
+		ASSERT_TRUE(misses(row));
+	for (uint32_t row = 0; row < XG_CACHE_WAYS; row++)
+		EXPECT_FALSE(misses(row));
+	EXPECT_COUNT(CACHE_EVICTIONS, 0);
+}
+
+TEST_F(cache, persistent_row_is_admitted_to_a_full_set)
+{
+	int tries = 0;
+
+	fill_small_cache_with_hot_rows();
+	while (misses(ROW))
+		ASSERT_LT(tries++, 16);
+	EXPECT_GT(tries, 1);
+	EXPECT_COUNT(CACHE_EVICTIONS, 1);
+}
+
+TEST_F(cache, lines_of_a_finished_run_give_way_at_once)
+{
+	fill_small_cache_with_hot_rows();
+	run.nonce++;
+	run.key++;
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_FALSE(misses(ROW));
+	EXPECT_COUNT(CACHE_FILLS, XG_CACHE_WAYS + 1);
+}
+
+TEST_F(cache, one_request_becomes_many_full_frames)
+{
+	enum {
+		FRAMES = 30,
+		SLOTS = FRAMES * 5
+	};
+	struct xg_vector records[SLOTS + 1];
+	struct xg_item items[SLOTS];
+	static struct rig_output out;
+	struct packet request;
+
+	for (int slot = 0; slot < SLOTS; slot++) {
+		items[slot] = (struct xg_item){ .row = ROW, .slot = slot, .total = 1 };
+		records[slot] = SUM(slot, ROW);
+	}
+	records[SLOTS] = receipt_record(1, 1);
+	request = make_request(&run, ROUTE(2, 1, 1), items, SLOTS);
+	ASSERT_TRUE(misses(ROW));
+	rig_run(sw, &request, &out);
+	ASSERT_EQ(FRAMES, out.count);
+	for (int i = 0; i < FRAMES; i++) {
+		struct packet expected =
+			make_response(&run, ROUTE(1, 2), &records[i * 5], 5 + (i == FRAMES - 1));
+
+		EXPECT_EQ(2, out.packets[i].port);
+		EXPECT_TRUE(same_bytes(&expected, &out.packets[i]));
+	}
+	EXPECT_COUNT(CACHE_HITS, SLOTS);
+}
+
+/* Isolation. */
+
+TEST_F(cache, unrequested_fill_is_not_cached)
+{
+	ASSERT_TRUE(misses(1));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), LONE(0, ROW, 1), receipt_record(1, 1)), 0,
+			   RESPONSE(ROUTE(1, 0), LONE(0, ROW, 0), receipt_record(1, 1))));
+	EXPECT_COUNT(FILLS_REFUSED, 1);
+	EXPECT_TRUE(misses(ROW));
+}
+
+TEST_F(cache, valid_line_is_not_overwritten)
+{
+	struct xg_vector wrong = LONE(0, ROW, 1);
+	struct packet response;
+	static struct rig_output out;
+
+	wrong.lanes[0]++;
+	response = RESPONSE(ROUTE(1, 0), wrong, receipt_record(1, 1));
+	ASSERT_TRUE(misses(ROW));
+	rig_run(sw, &response, &out);
+	EXPECT_COUNT(FILLS_REFUSED, 1);
+	EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 1), { .row = ROW, .total = 1 }), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(0, ROW), receipt_record(1, 1))));
+}
+
+TEST_F(cache, jobs_share_no_rows_even_with_one_key)
+{
+	ASSERT_TRUE(misses(ROW));
+	run.job = 1;
+	EXPECT_TRUE(misses(ROW));
+	EXPECT_COUNT(CACHE_HITS, 0);
+}
+
+TEST_F(cache, flooding_job_leaves_the_others_hits_alone)
+{
+	struct xg_item items[128];
+
+	fill_small_cache_with_hot_rows();
+	run.job = 0;
+	run.words = 1;
+	for (uint32_t round = 0; round < 200; round++) {
+		for (uint32_t i = 0; i < ARRAY_SIZE(items); i++)
+			items[i] = (struct xg_item){ .row = round / 5 * 128 + i,
+						     .slot = i,
+						     .generation = round,
+						     .total = 1 };
+		ask_owner(make_request(&run, ROUTE(0, 1, round), items, ARRAY_SIZE(items)));
+	}
+	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_EVICTIONS), 1024);
+	run.job = 1;
+	for (uint32_t row = 0; row < XG_CACHE_WAYS; row++)
+		EXPECT_FALSE(misses(row));
+	EXPECT_COUNT(CACHE_EVICTIONS, 0);
+}
+
+FRAME_TEST_MAIN(STAR(STAR_CACHE))

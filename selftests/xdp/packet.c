@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "packet.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct fabric *fabric_from_text(const char *text)
+{
+	FILE *file = fmemopen((void *)text, strlen(text), "r");
+	char error[FABRIC_ERROR_SIZE] = "out of memory";
+	struct fabric *fabric = file ? fabric_read(file, "fabric", error) : NULL;
+
+	if (!fabric)
+		errx(EXIT_FAILURE, "%s", error);
+	fclose(file);
+	return fabric;
+}
+
+/* RFC 1071, over every byte: the switch's short cut is under test. */
+static uint16_t internet_checksum(uint32_t sum, const void *data, size_t bytes)
+{
+	const uint8_t *byte = data;
+
+	for (size_t i = 0; i < bytes; i++)
+		sum += i % 2 ? byte[i] : byte[i] << 8;
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return htons(~sum);
+}
+
+void packet_fix_ip_checksum(struct packet *packet)
+{
+	struct iphdr *ip = packet_ip(packet);
+
+	ip->check = 0;
+	ip->check = internet_checksum(0, ip, ip->ihl * 4);
+}
+
+void packet_fix_lengths(struct packet *packet)
+{
+	struct udphdr *udp = packet_udp(packet);
+	struct iphdr *ip = packet_ip(packet);
+	uint32_t datagram = sizeof(*udp) + packet_payload_bytes(packet);
+
+	ip->tot_len = htons(sizeof(*ip) + datagram);
+	packet_fix_ip_checksum(packet);
+	udp->len = htons(datagram);
+	udp->check = 0;
+	/* The pseudo-header's addresses lie just before the datagram. */
+	udp->check = internet_checksum(IPPROTO_UDP + datagram,
+				       packet->data + ETH_HLEN + offsetof(struct iphdr, saddr),
+				       2 * sizeof(ip->saddr) + datagram)
+			     ?: 0xffff;
+}
+
+void packet_fix_seal(struct packet *packet)
+{
+	size_t words = (packet_payload_bytes(packet) - sizeof(struct xg_seal)) / sizeof(uint32_t);
+	uint8_t *at = packet->data + PACKET_HEADERS;
+	struct xg_sums sums = {};
+	struct xg_seal seal;
+
+	for (uint32_t word; words--; at += sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		xg_sums_add(&sums, word);
+	}
+	seal = xg_seal_of(&sums);
+	memcpy(at, &seal, sizeof(seal));
+	packet_fix_lengths(packet);
+}
+
+bool packet_intact(const struct packet *packet)
+{
+	struct packet fixed = *packet;
+
+	if (packet->bytes < PACKET_HEADERS + XG_FRAME_OVERHEAD)
+		return false;
+	packet_fix_seal(&fixed);
+	return !memcmp(fixed.data, packet->data, packet->bytes);
+}
+
+static void put_mac(uint8_t *mac, int host)
+{
+	memcpy(mac, (uint8_t[ETH_ALEN]){ 2, 0, 0, 0, host >> 8, host }, ETH_ALEN);
+}
+
+void packet_wrap(struct packet *packet, const struct fabric *fabric, int job, int from_rank,
+		 int to_rank, const void *payload, size_t bytes)
+{
+	int from = fabric->jobs[job].hosts[from_rank], to = fabric->jobs[job].hosts[to_rank];
+	struct ether_header *eth = (struct ether_header *)packet->data;
+	uint16_t udp_port = htons(fabric->jobs[job].udp_port);
+
+	packet->bytes = PACKET_HEADERS + bytes;
+	packet->port = fabric->hosts[from].port;
+	put_mac(eth->ether_dhost, to);
+	put_mac(eth->ether_shost, from);
+	eth->ether_type = htons(ETHERTYPE_IP);
+	*packet_ip(packet) = (struct iphdr){
+		.version = 4,
+		.ihl = 5,
+		.frag_off = htons(IP_DF),
+		.ttl = IPDEFTTL,
+		.protocol = IPPROTO_UDP,
+		.saddr = fabric->hosts[from].address.s_addr,
+		.daddr = fabric->hosts[to].address.s_addr,
+	};
+	*packet_udp(packet) = (struct udphdr){ .source = udp_port, .dest = udp_port };
+	memcpy(packet->data + PACKET_HEADERS, payload, bytes);
+	packet_fix_lengths(packet);
+}

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The reduction table and the outbox of a requester's own switch, with no cache. */
+#include <kselftest_harness.h>
+
+#include "check.h"
+
+#define SLOTS 512 /* as in main() */
+#define X 9
+
+FRAME_FIXTURE(reduce)
+
+static struct xg_vector holding(int32_t value, int exponent, struct xg_vector record)
+{
+	record.head.exponent = exponent;
+	for (int lane = 0; lane < 2 * record.head.words; lane++)
+		record.lanes[lane] = record.head.count * LANE_BIAS + value;
+	return record;
+}
+
+/* Rank 0 asks ranks 1 and 2 for the rows of those numbers, in requests of those numbers. */
+static bool ask_for_two(int slot, uint8_t generation)
+{
+	for (int owner = 1; owner <= 2; owner++)
+		if (!forwarded(REQUEST(ROUTE(0, owner, owner), { .row = owner,
+								 .slot = slot,
+								 .generation = generation,
+								 .total = 2 }),
+			       owner))
+			return false;
+	return true;
+}
+
+static bool sums_two(struct xg_vector first, struct xg_vector second, struct xg_vector sum)
+{
+	return absorbed(RESPONSE(ROUTE(1, 0), first, receipt_record(1, 1))) &&
+	       yields(RESPONSE(ROUTE(2, 0), second, receipt_record(2, 2)), 0,
+		      RESPONSE(ROUTE(2, 0), receipt_record(1, 1), sum, receipt_record(2, 2)));
+}
+
+static bool sums_generation(int generation)
+{
+	return sums_two(of_generation(generation, SUM(X, 1)), of_generation(generation, SUM(X, 2)),
+			of_generation(generation, SUM(X, 1, 2)));
+}
+
+/* TRACI's example: two requests for output X; data 5 is absorbed; data 2 releases 7, count 2. */
+TEST_F(reduce, traci_walk_through)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_EQ(1, requester_state(0)->open_entries);
+	EXPECT_TRUE(sums_two(holding(5, 0, SUM(X, 1)), holding(2, 0, SUM(X, 2)),
+			     holding(7, 0, SUM(X, 1, 2))));
+	EXPECT_EQ(0, requester_state(0)->open_entries);
+	EXPECT_COUNT(REQUESTS, 2);
+	EXPECT_COUNT(RESPONSES, 2);
+	EXPECT_COUNT(VECTORS_MERGED, 1);
+	EXPECT_COUNT(VECTORS_EMITTED, 1);
+	EXPECT_COUNT(FRAMES_EMITTED, 1);
+}
+
+TEST_F(reduce, smaller_operand_is_shifted_and_rounded)
+{
+	/* Value and exponent of each operand, and of their sum. */
+	static const int cases[][6] = {
+		{ 5, 3, 16, 0, 7, 3 },
+		{ 16, 0, 5, 3, 7, 3 },
+		{ 5, 3, 11, 0, 6, 3 },
+		{ 5, 3, 13, 0, 7, 3 },
+		{ -5, -7, -13, -10, -7, -7 },
+		{ 5, 40, -99999, 0, 5, 40 },
+		{ 0, XG_ZERO_EXPONENT, -3, -20, -3, -20 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const int *c = cases[i];
+
+		ASSERT_TRUE(ask_for_two(i, 0));
+		EXPECT_TRUE(sums_two(holding(c[0], c[1], SUM(i, 1)), holding(c[2], c[3], SUM(i, 2)),
+				     holding(c[4], c[5], SUM(i, 1, 2))));
+	}
+	EXPECT_COUNT(VECTORS_MERGED, ARRAY_SIZE(cases));
+}
+
+TEST_F(reduce, every_width)
+{
+	for (run.words = 1; run.words <= XG_VECTOR_WORDS; run.words++) {
+		ASSERT_TRUE(ask_for_two(X, run.words));
+		ASSERT_TRUE(sums_generation(run.words));
+	}
+	EXPECT_COUNT(VECTORS_MERGED, XG_VECTOR_WORDS);
+}
+
+TEST_F(reduce, nonfinite_mark_survives_a_merge)
+{
+	struct xg_vector second = SUM(X, 2), sum = SUM(X, 1, 2);
+
+	second.head.flags = sum.head.flags = XG_RECORD_NONFINITE;
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_TRUE(sums_two(SUM(X, 1), second, sum));
+	EXPECT_COUNT(VECTORS_MERGED, 1);
+}
+
+TEST_F(reduce, own_switch_waits_for_rows_not_yet_asked_for)
+{
+	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .row = 1, .slot = X, .total = 2 }), 1));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1))));
+	EXPECT_EQ(1, requester_state(0)->open_entries);
+	EXPECT_COUNT(VECTORS_EMITTED, 0);
+}
+
+TEST_F(reduce, requesters_have_their_own_slots)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_EQ(1, ask_owner(REQUEST(ROUTE(3, 1, 1), { .row = 5, .slot = X, .total = 1 })));
+	EXPECT_TRUE(sums_generation(0));
+	EXPECT_COUNT(VECTORS_MERGED, 1);
+}
+
+TEST_F(reduce, slot_beyond_the_table_is_passed_on)
+{
+	ASSERT_TRUE(ask_for_two(SLOTS, 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(SLOTS, 1), receipt_record(1, 1)), 0));
+	EXPECT_COUNT(VECTORS_UNMERGED, 1);
+}
+
+TEST_F(reduce, vectors_of_two_widths_are_not_added)
+{
+	struct xg_vector narrow = SUM(X, 2);
+
+	narrow.head.words = 1;
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), SUM(X, 1), narrow, receipt_record(1, 1)), 0,
+			   RESPONSE(ROUTE(1, 0), narrow, SUM(X, 1), receipt_record(1, 1))));
+	EXPECT_COUNT(VECTORS_MERGED, 0);
+}
+
+TEST_F(reduce, newer_generation_takes_the_slot)
+{
+	ASSERT_TRUE(ask_for_two(X, 255));
+	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), of_generation(255, SUM(X, 1)))));
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_TRUE(sums_generation(0));
+	EXPECT_COUNT(ENTRIES_ABANDONED, 1);
+	EXPECT_EQ(0, requester_state(0)->open_entries);
+}
+
+TEST_F(reduce, older_generation_neither_resets_nor_joins)
+{
+	struct xg_vector late = of_generation(254, SUM(X, 1)), receipt = receipt_record(1, 1);
+
+	receipt.head.flags = XG_RECORD_URGENT;
+	ASSERT_TRUE(ask_for_two(X, 1));
+	ASSERT_TRUE(ask_for_two(X, 254));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), late, receipt), 0));
+	EXPECT_TRUE(sums_generation(1));
+	EXPECT_COUNT(ENTRIES_ABANDONED, 0);
+	EXPECT_COUNT(VECTORS_UNMERGED, 1);
+}
+
+TEST_F(reduce, duplicate_request_reopens_nothing)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_TRUE(sums_generation(0));
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_EQ(0, requester_state(0)->open_entries);
+	EXPECT_COUNT(REQUESTS, 4);
+}
+
+TEST_F(reduce, new_run_starts_afresh)
+{
+	struct packet stale = RESPONSE(ROUTE(2, 0), SUM(X, 2), receipt_record(2, 2));
+
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1))));
+	run.nonce++;
+	run.key++;
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_TRUE(forwarded(stale, 0));
+	EXPECT_TRUE(sums_generation(0));
+	EXPECT_COUNT(FORWARDED, 1);
+}
+
+TEST_F(reduce, wiped_switch_forwards_what_it_awaited)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_EQ(0, switch_wipe(sw));
+	EXPECT_EQ(0, requester_state(0)->open_entries);
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1)), 0));
+	EXPECT_COUNT(FORWARDED, 1);
+}
+
+TEST_F(reduce, bypass_is_only_forwarded)
+{
+	uint64_t before;
+
+	ASSERT_TRUE(ask_for_two(X, 0));
+	before = state_digest();
+	EXPECT_TRUE(
+		forwarded(REQUEST(ROUTE(0, 1, 3, XG_FLAG_BYPASS), { .row = 1, .total = 1 }), 1));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0, 0, XG_FLAG_BYPASS), SUM(X, 1)), 0));
+	EXPECT_EQ(before, state_digest());
+	EXPECT_COUNT(FORWARDED, 2);
+}
+
+TEST_F(reduce, cancellation_closes_the_entry)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 3, XG_FLAG_BYPASS | XG_FLAG_CANCEL),
+				      { .row = 1, .slot = X, .generation = 1, .total = 2 }),
+			      1));
+	EXPECT_EQ(0, requester_state(0)->open_entries);
+	EXPECT_COUNT(ENTRIES_ABANDONED, 1);
+}
+
+TEST_F(reduce, results_are_held_while_more_must_follow)
+{
+	struct xg_vector urgent = receipt_record(3, 4);
+
+	urgent.head.flags = XG_RECORD_URGENT;
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 3, 3), { .row = 3, .total = 1 }), 3));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(3, 0), SUM(0, 3), receipt_record(3, 3))));
+	EXPECT_COUNT(FRAMES_EMITTED, 0);
+	EXPECT_TRUE(yields(make_request(&run, ROUTE(0, 3, 4, XG_FLAG_URGENT), NO_ITEMS), 0,
+			   RESPONSE(ROUTE(3, 0), SUM(0, 3), receipt_record(3, 3), urgent)));
+	EXPECT_TRUE(sums_generation(0));
+}
+
+TEST_F(reduce, fence_reaches_the_owner_with_no_items)
+{
+	EXPECT_TRUE(forwarded(make_request(&run, ROUTE(0, 1, 1, XG_FLAG_FENCE), NO_ITEMS), 1));
+	EXPECT_COUNT(REQUESTS_SERVED, 0);
+}
+
+TEST_F(reduce, full_page_leaves_without_a_receipt)
+{
+	struct xg_item items[6];
+
+	for (int slot = 0; slot < 6; slot++)
+		items[slot] = (struct xg_item){ .row = slot, .slot = slot, .total = 1 };
+	ASSERT_TRUE(forwarded(make_request(&run, ROUTE(0, 1, 1), items, 6), 1));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(0, 0), SUM(1, 1), SUM(2, 2))));
+	EXPECT_TRUE(yields(
+		RESPONSE(ROUTE(1, 0), SUM(3, 3), SUM(4, 4), SUM(5, 5)), 0,
+		RESPONSE(ROUTE(1, 0), SUM(0, 0), SUM(1, 1), SUM(2, 2), SUM(3, 3), SUM(4, 4))));
+	EXPECT_COUNT(FRAMES_EMITTED, 1);
+}
+
+TEST_F(reduce, lost_carrier_strands_nothing)
+{
+	struct packet response = RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1));
+	struct packet carrier = response, poll = make_request(&run, ROUTE(0, 1, 2), NO_ITEMS);
+	static struct rig_output out;
+	int carriers;
+
+	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .row = 1, .slot = X, .total = 1 }), 1));
+	ASSERT_EQ(XDP_REDIRECT, rig_ingress(sw, &carrier, &carriers));
+	rig_run(sw, &poll, &out);
+	ASSERT_EQ(2, out.count);
+	EXPECT_TRUE(same_bytes(&response, &out.packets[0]));
+	/* Had it only been late, it would find nothing to carry. */
+	EXPECT_FALSE(rig_egress(sw, &carrier));
+	EXPECT_COUNT(FRAMES_EMITTED, 2);
+}
+
+FRAME_TEST_MAIN(STAR("mode = reduce\nslots = 512"))

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The messages of a toy job, whose table holds small integers so that sums are exact. */
+#ifndef XG_TRAFFIC_H
+#define XG_TRAFFIC_H
+
+#include "packet.h"
+#include "xg_block.h"
+
+#define LANE_BIAS (1U << XG_MANTISSA_BITS)
+
+/* One run of one job, on one version of a table. */
+struct run {
+	const struct fabric *fabric;
+	int job;
+	uint64_t nonce;
+	uint64_t key;
+	uint8_t words; /* in a row */
+};
+
+/* An array and its length, as two arguments. */
+#define LIST(type, ...) \
+	(const type[]){ __VA_ARGS__ }, sizeof((const type[]){ __VA_ARGS__ }) / sizeof(type)
+#define ITEMS(...) LIST(struct xg_item, __VA_ARGS__)
+#define RECORDS(...) LIST(struct xg_vector, __VA_ARGS__)
+#define ROWS(...) LIST(uint32_t, __VA_ARGS__)
+#define NO_ITEMS NULL, 0
+
+struct route {
+	int from;
+	int to;
+	uint32_t sequence;
+	uint8_t flags;
+};
+
+struct packet make_message(const struct run *run, enum xg_opcode opcode, struct route route,
+			   const void *body, size_t bytes);
+struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
+			   size_t count);
+struct packet make_response(const struct run *run, struct route route,
+			    const struct xg_vector *records, size_t count);
+
+/* The sum of some rows, for generation 0 of a slot. */
+struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *rows, size_t count);
+/* One row that travels alone. With fill 0 it is what the switch that asked for it passes on. */
+struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int fill);
+struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int fill);
+struct xg_vector receipt_record(int owner, uint32_t sequence);
+
+/* The toy rows are multiples of their proofs modulo 2^16, and so is any true sum of them. */
+bool lanes_match_proof(const struct xg_vector *record);
+
+/* Adds a vector to a sum, without the switch's adder. */
+void add_record(struct xg_vector *sum, const struct xg_vector *term);
+
+/* Reads the record at *offset of a response's body, and moves past it. False at the end. */
+bool next_record(const struct packet *response, size_t *offset, struct xg_vector *record);
+
+/* Passes an owner's responses to a request, receipt last, to send(). */
+void answer_request(const struct run *run, const struct packet *request,
+		    void (*send)(void *context, const struct packet *response), void *context);
+
+#endif
