@@ -18,7 +18,7 @@ if [ $# -gt 1 ]; then
 else
 	corpus=$(mktemp -d)
 	trap 'rm -rf "$corpus"' EXIT
-	options+=(-seed=1 -runs="$QUICK_RUNS" -verbosity=0)
+	options+=(-seed=1 -runs="$QUICK_RUNS" -verbosity=0 -print_funcs=0)
 fi
 options+=("$corpus")
 if [ -d "$here/corpus/$name" ]; then
@@ -27,4 +27,4 @@ fi
 if [ -f "$here/$name.dict" ]; then
 	options+=(-dict="$here/$name.dict")
 fi
-"$fuzzer" "${options[@]}"
+"$fuzzer" "${options[@]}" 2>&1 | sed -u '/^#* Recommended dictionary/,/End of recommended/d'

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+$(O)/selftests/fuzz/switch_fuzz: $(O)/selftests/xdp/support.a
+$(O)/selftests/fuzz/native_switch.o: XG_CFLAGS += -fno-strict-aliasing

@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * An input is a script of frames for an empty switch. Frames are built and sealed from it, so most
+ * get past the checks; a step may then damage its frame, before or after sealing.
+ */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/switch.h"
+#include "native_switch.h"
+#include "xdp/traffic.h"
+
+#define JOBS 2
+#define RANKS 3
+#define MAX_VALUES 2048 /* in a map */
+#define MAX_RECORDS 11	/* that fit in a frame */
+
+/* Each job has two ranks on the switch under test, and one beyond it. */
+static const char fabric_text[] =
+	"[fabric]\nmtu = 3400\n"
+	"[switch tested]\ncache_lines = 12\nslots = 4\ntransit_slots = 2\n"
+	"port = p0 a\nport = p1 b\nport = p2 c\nport = p3 other\n"
+	"[switch other]\nport = p0 d\nport = p1 tested\n"
+	"[host a]\naddress = 10.0.0.1\n[host b]\naddress = 10.0.0.2\n"
+	"[host c]\naddress = 10.0.0.3\n[host d]\naddress = 10.0.0.4\n"
+	"[job one]\nkey = 1\nshare = 2\nhosts = a b d\n"
+	"[job two]\nkey = 2\nudp_port = 4793\nhosts = c b d\n";
+
+static struct xdp_switch sw;
+static void *values[MAP_COUNT][MAX_VALUES];
+static void **made[MAP_COUNT * MAX_VALUES];
+static size_t made_count;
+
+static struct {
+	const uint8_t *next;
+	size_t left;
+	int job;	       /* that the frame in hand named; -1 before it has */
+	bool forged;	       /* some vector may not be a sum of real rows */
+	struct run asked_in;   /* of the request below */
+	struct packet request; /* the latest to leave for an owner */
+} script;
+
+static uint8_t take(void)
+{
+	if (!script.left)
+		return 0;
+	script.left--;
+	return *script.next++;
+}
+
+static bool within(uint32_t key, uint32_t first, uint32_t count)
+{
+	return key >= first && key - first < count;
+}
+
+static bool job_owns(const struct xg_job_config *job, enum native_map map, uint32_t key)
+{
+	const struct xg_member *member = &sw.members[job->first_member];
+
+	if (map == MAP_members)
+		return within(key, job->first_member, job->rank_count);
+	if (map == MAP_sets || map == MAP_sketches || map == MAP_lines)
+		return within(map == MAP_lines ? key / XG_CACHE_WAYS : key, job->first_set,
+			      job->set_count);
+	for (uint32_t rank = 0; rank < job->rank_count; rank++, member++)
+		if ((map == MAP_requesters && key == member->requester) ||
+		    (map == MAP_entries && within(key, member->first_entry, member->slot_count)) ||
+		    (map == MAP_pages && within(key, member->first_page, member->page_count)))
+			return true;
+	return false;
+}
+
+static size_t value_bytes(enum native_map map)
+{
+	const size_t bytes[MAP_COUNT] = {
+		[MAP_workspace] = native_workspace_bytes,
+		[MAP_counters] = sizeof(struct xg_counters),
+		[MAP_port_counters] = sizeof(struct xg_port_counters),
+		[MAP_ports] = sizeof(struct xg_port_config),
+		[MAP_members] = sizeof(struct xg_member),
+		[MAP_sets] = sizeof(struct xg_set),
+		[MAP_sketches] = sizeof(struct xg_sketch),
+		[MAP_lines] = sizeof(struct xg_line),
+		[MAP_entries] = sizeof(struct xg_entry),
+		[MAP_requesters] = sizeof(struct xg_requester),
+		[MAP_pages] = xg_page_size(XG_MAX_BODY),
+		[MAP_fanouts] = sizeof(uint32_t),
+	};
+
+	return bytes[map];
+}
+
+static struct xg_job_config *find_job(uint32_t id)
+{
+	for (int i = 0; i < JOBS; i++) {
+		const struct fabric_job *job = &sw.fabric->jobs[i];
+
+		if (id == xg_job_id(htons(job->udp_port), htons(job->key))) {
+			script.job = i;
+			return &sw.jobs[i];
+		}
+	}
+	return NULL;
+}
+
+/* Values are made as they are first used. A frame may not even look at another job's. */
+void *native_lookup(enum native_map map, uint32_t key)
+{
+	void **value;
+
+	if (map == MAP_jobs)
+		return find_job(key);
+	if (map >= MAP_members && map <= MAP_pages)
+		assert(script.job >= 0 && job_owns(&sw.jobs[script.job], map, key));
+	assert(key < MAX_VALUES);
+	value = &values[map][key];
+	if (*value)
+		return *value;
+	*value = calloc(1, value_bytes(map));
+	assert(*value);
+	made[made_count++] = value;
+	if (map == MAP_members)
+		memcpy(*value, &sw.members[key], sizeof(*sw.members));
+	else if (map == MAP_fanouts)
+		memcpy(*value, &key, sizeof(key));
+	else if (map == MAP_ports)
+		*(struct xg_port_config *)*value =
+			(struct xg_port_config){ key, { 2, 0, 0, 0, 0, 9 } };
+	return *value;
+}
+
+static void check_records(const struct packet *response)
+{
+	struct xg_vector record;
+	size_t offset = 0;
+
+	while (next_record(response, &offset, &record))
+		assert(script.forged || lanes_match_proof(&record));
+	assert(offset == packet_body_bytes(response));
+}
+
+/* Only what the switch wrote is its responsibility; a host checks the rest. */
+static void check_output(const struct packet *in, const struct packet *out, bool carried)
+{
+	const struct xg_header *header = packet_header(out);
+	const struct xg_job_config *job = &sw.jobs[script.job];
+	uint32_t rank = ntohl(header->bth.dest_qp);
+
+	assert(rank < job->rank_count && header->bth.opcode != XG_OP_CARRIER);
+	assert(ntohs(header->bth.pkey) == sw.fabric->jobs[script.job].key);
+	assert(packet_ip(out)->daddr == sw.members[job->first_member + rank].address);
+	assert(out->port == sw.members[job->first_member + rank].out_port);
+	assert(out->bytes <= ETH_HLEN + sw.fabric->mtu);
+	if (carried || out->bytes != in->bytes ||
+	    memcmp(header, packet_header(in), packet_payload_bytes(in)))
+		assert(packet_intact(out));
+	if (carried)
+		check_records(out);
+}
+
+static struct native_run run_of(struct packet *packet)
+{
+	return (struct native_run){ packet->data, packet->bytes, PACKET_CAPACITY, packet->port };
+}
+
+static uint64_t frames_accounted_for(void)
+{
+	uint64_t frames = 0;
+
+	for (size_t i = 0; i <= JOBS; i++) {
+		const struct xg_counters *row =
+			native_lookup(MAP_counters, i < JOBS ? i : XG_MAX_JOBS);
+
+		frames += row->value[XG_COUNT_PASSED] + row->value[XG_COUNT_FORWARDED] +
+			  row->value[XG_COUNT_REQUESTS] + row->value[XG_COUNT_RESPONSES];
+		for (int reason = XG_COUNT_DROP_MALFORMED; reason < XG_COUNTER_COUNT; reason++)
+			frames += reason == XG_COUNT_DROP_OUTBOX ? 0 : row->value[reason];
+	}
+	return frames;
+}
+
+static void run_frame(const struct run *run, const struct packet *in, bool lose_output)
+{
+	uint64_t accounted = frames_accounted_for();
+	struct packet packet = *in;
+	struct native_run ingress = run_of(&packet);
+	int verdict;
+
+	script.job = -1;
+	verdict = native_ingress(&ingress);
+	assert(verdict != XDP_ABORTED && frames_accounted_for() == accounted + 1);
+	if (verdict == XDP_PASS)
+		assert(ingress.bytes == in->bytes && !memcmp(packet.data, in->data, in->bytes));
+	packet.bytes = ingress.bytes;
+	packet.port = ingress.port;
+	for (uint32_t i = 0; verdict == XDP_REDIRECT && !lose_output && i < ingress.copies; i++) {
+		struct packet copy = packet;
+		struct native_run egress = run_of(&copy);
+
+		if (native_egress(&egress) != XDP_PASS)
+			continue;
+		copy.bytes = egress.bytes;
+		check_output(in, &copy, packet_header(&packet)->bth.opcode == XG_OP_CARRIER);
+		if (packet_header(&copy)->bth.opcode == XG_OP_GET_REDUCE && !script.forged) {
+			script.request = copy;
+			script.asked_in = *run;
+		}
+	}
+}
+
+static uint16_t arrival_port(int job, const struct packet *packet)
+{
+	return sw.members[sw.jobs[job].first_member + packet_header(packet)->source].out_port;
+}
+
+static void send_answer(void *context, const struct packet *response)
+{
+	const struct run *run = context;
+	struct packet packet = *response;
+
+	packet.port = arrival_port(run->job, &packet);
+	run_frame(run, &packet, false);
+}
+
+static struct xg_item take_item(void)
+{
+	uint8_t row = take(), bits = take(), more = take();
+
+	return (struct xg_item){ .row = row,
+				 .slot = bits % 8,
+				 .fill = bits / 8 % 4 * 5,
+				 .generation = bits / 32 * 12,
+				 .total = more % 4 ?: more / 2 };
+}
+
+/* Repeats of the last item make large frames from small inputs. */
+static struct packet take_request(const struct run *run, struct route route)
+{
+	size_t distinct = take() % 8, count = distinct ? distinct + take() : 0;
+	struct xg_item items[XG_MAX_ITEMS];
+
+	for (size_t i = 0; i < count; i++)
+		items[i] = i < distinct ? take_item() : items[i - 1];
+	return make_request(run, route, items, count);
+}
+
+static struct packet take_response(const struct run *run, struct route route)
+{
+	struct xg_vector records[MAX_RECORDS];
+	size_t count = take() % MAX_RECORDS;
+
+	for (size_t i = 0; i < count; i++) {
+		struct xg_item item = take_item();
+
+		if (item.total == 1)
+			records[i] = receipt_record(route.from, item.row);
+		else if (item.total == 2)
+			records[i] = nack_record(run, item.slot, item.row, item.fill);
+		else
+			records[i] = lone_record(run, item.slot, item.row, item.fill);
+		records[i].head.generation = item.generation;
+	}
+	return make_response(run, route, records, count);
+}
+
+static void damage(struct packet *packet)
+{
+	uint8_t how = take();
+
+	script.forged = true;
+	for (int pokes = how % 4; pokes; pokes--) {
+		size_t offset = take() % packet->bytes;
+
+		packet->data[offset] = take();
+	}
+	if (how & 4)
+		packet->port = take() % sw.config->port_count;
+	if (how & 8)
+		packet->bytes = ETH_HLEN + take() % (packet->bytes - ETH_HLEN);
+	if (how & 16 && packet->bytes >= PACKET_HEADERS + XG_FRAME_OVERHEAD)
+		packet_fix_seal(packet);
+}
+
+enum step_bits {
+	STEP_RESPONSE = 1 << 0,
+	STEP_ANSWER = 1 << 1, /* the owner answers the latest request; the rest is ignored */
+	STEP_DAMAGE = 1 << 2,
+	STEP_LOSE = 1 << 3,
+	STEP_JOB = 1 << 4,
+	STEP_NONCE = 1 << 5,
+	STEP_KEY = 1 << 6,
+	STEP_NARROW = 1 << 7,
+};
+
+static void take_step(void)
+{
+	uint8_t step = take(), ranks = take(), sequence = take(), flags = take();
+	struct route route = { ranks % RANKS, ranks / RANKS % RANKS, sequence, flags };
+	struct run run = { sw.fabric, !!(step & STEP_JOB), 1 + !!(step & STEP_NONCE),
+			   xg_mix(step & STEP_KEY), step & STEP_NARROW ? 1 : XG_VECTOR_WORDS };
+	struct packet packet;
+
+	if (step & STEP_ANSWER) {
+		run = script.asked_in;
+		packet = script.request;
+		if (packet.bytes)
+			answer_request(&run, &packet, send_answer, &run);
+		return;
+	}
+	packet = step & STEP_RESPONSE ? take_response(&run, route) : take_request(&run, route);
+	packet.port = arrival_port(run.job, &packet);
+	if (step & STEP_DAMAGE)
+		damage(&packet);
+	run_frame(&run, &packet, step & STEP_LOSE);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	sw.fabric = fabric_from_text(fabric_text);
+	sw.config = &sw.fabric->switches[0];
+	sw.routes = routes_compute(sw.fabric);
+	if (!sw.routes || switch_plan(&sw))
+		abort();
+	/* Small outboxes, so that short inputs can fill them. */
+	for (uint32_t i = 0; i < sw.member_count; i++)
+		sw.members[i].page_count = 4;
+	for (int job = 0; job < JOBS; job++)
+		native_use_udp_port(sw.fabric->jobs[job].udp_port);
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	memset(&script, 0, sizeof(script));
+	script.next = data;
+	script.left = size;
+	native_reset();
+	while (script.left)
+		take_step();
+	while (made_count) {
+		void **value = made[--made_count];
+
+		free(*value);
+		*value = NULL;
+	}
+	return 0;
+}
