@@ -77,7 +77,7 @@ FUZZERS = $(addprefix $(O)/fuzz/selftests/,$(filter fuzz/%_fuzz,$(CHOSEN)))
 
 test-vm: TESTS := vm/
 test test-vm: $(KSELFTEST)/run_kselftest.sh
-	+$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest)
+	+$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest guest-programs)
 	+$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
 	+$(MAKE_FUZZERS) $< $(FUZZERS)
 	@selftests/suite.sh $(SUITE) $(O) $(DEPS) $(CHOSEN)
