@@ -28,7 +28,7 @@ class Mismatch(Exception):
     """The sums are wrong."""
 
 
-def read_bags(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_bags(path: Path | str) -> tuple[np.ndarray, np.ndarray]:
     """Return the ids of a text file, and one offset more than it has bags."""
     lines = Path(path).read_text("utf-8-sig").replace(",", " ").splitlines()
     bags = [line.split() for line in lines]

@@ -21,13 +21,13 @@ from oracle import Mismatch, Oracle, read_bags
 from programs import BUILD, XGATHER, Failed, lab_command, lookup_command, measure, run
 
 # Title, hosts and the lab's options.
-REGIMES = {
+REGIMES: dict[str, tuple[str, int, list[str]]] = {
     "link": ("Link-bound, 100 Mbit/s", 16, ["--rate", "100mbit"]),
     "wire": ("Wire frames", 8, ["--offload", "off"]),
     "veth": ("Open veth", 8, []),
 }
 # The lab's options and the lookup's.
-LOOKUPS = {
+LOOKUPS: dict[str, tuple[list[str], list[str]]] = {
     "xgather": ([], []),
     "barrier": ([], ["--barrier"]),
     "small-cache": (["--cache-lines", "8192"], []),
@@ -130,7 +130,7 @@ def medians(samples: dict[str, dict[str, list[float]]]) -> dict[str, list[float]
     rates = {contender: [statistics.median(runs) for runs in files.values()]
              for contender, files in samples.items()}
     if "partial" in rates:
-        rates["mpi"] = list(map(max, rates["partial"], rates["distinct"]))
+        rates["mpi"] = [max(pair) for pair in zip(rates["partial"], rates["distinct"])]
     return rates
 
 

@@ -12,7 +12,7 @@ from oracle import Mismatch, Oracle, read_bags
 from programs import XGATHER, Failed, link_bytes, lookup_command, measure, run
 
 HOSTS = 8
-WAYS = [
+WAYS: list[tuple[str, str, list[str]]] = [
     ("Per-row get, plain bridge", "bridge", ["--per-row"]),
     ("xgather, plain bridge", "bridge", []),
     ("xgather, XDP switch", "full", []),

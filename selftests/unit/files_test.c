@@ -16,11 +16,11 @@ static struct memory_file file;
 static const char *npy_file(const char *dictionary, const void *data, size_t size)
 {
 	size_t length = strlen(dictionary);
-	char *bytes = calloc(1, 10 + length + size);
+	char *bytes = calloc(1, 10 + length + 1 + size);
 
 	memcpy(bytes, "\x93NUMPY\1", 8);
 	bytes[8] = length;
-	memcpy(bytes + 10, dictionary, length);
+	memcpy(bytes + 10, dictionary, length + 1);
 	if (data)
 		memcpy(bytes + 10 + length, data, size);
 	memory_file(&file, bytes, 10 + length + size);
