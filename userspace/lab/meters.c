@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <linux/if_ether.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +50,33 @@ static struct meter to_meter(struct json_object *counts, const char *drops_key)
 	};
 }
 
+/* Sums one of veth's own statistics over a device's queues. */
+static uint64_t veth_statistic(const char *node, const char *interface, const char *suffix)
+{
+	FILE *output = tool_read(node, (const char *[]){ "ethtool", "-S", interface, NULL });
+	uint64_t sum = 0;
+	char line[256];
+
+	while (fgets(line, sizeof(line), output))
+		if (strstr(line, suffix))
+			sum += strtoull(strstr(line, suffix) + strlen(suffix), NULL, 10);
+	fclose(output);
+	return sum;
+}
+
+/* veth leaves out the Ethernet header of frames that go from a kernel to the peer's XDP or GRO. */
+static uint64_t uncounted_bytes(const struct lab *lab, int end)
+{
+	const struct lab_end *from = &lab->ends[end], *to = &lab->ends[end ^ 1];
+	uint64_t redirected = veth_statistic(from->node, from->interface, "_xdp_xmit:");
+	uint64_t polled =
+		link_has_cable(lab, end)
+			? veth_statistic(LAB_HUB, link_cable_end(end).interface, "_xdp_packets:")
+			: veth_statistic(to->node, to->interface, "_xdp_packets:");
+
+	return polled > redirected ? (polled - redirected) * ETH_HLEN : 0;
+}
+
 struct meter *meters_read(const struct lab *lab)
 {
 	struct meter *meters = lab_need(calloc(lab->end_count, sizeof(*meters)));
@@ -62,7 +90,6 @@ struct meter *meters_read(const struct lab *lab)
 			json_object_object_get(json_object_object_get(device, "stats64"), "tx"),
 			"dropped");
 
-		meters[end] = sent;
 		/* A shaper counts only what it lets through, with a header for each segment. */
 		if (lab->options.rate) {
 			struct link_device shaper = link_shaper(lab, end);
@@ -70,6 +97,9 @@ struct meter *meters_read(const struct lab *lab)
 			meters[end] = to_meter(
 				find(&shapers, qdiscs, shaper.node, shaper.interface), "drops");
 			meters[end].drops += sent.drops;
+		} else {
+			meters[end] = sent;
+			meters[end].bytes += sent.frames ? uncounted_bytes(lab, end) : 0;
 		}
 	}
 	json_object_put(devices);

@@ -159,14 +159,19 @@ static FILE *run(const char *node, const char *const *argv, FILE *input)
 	return output;
 }
 
+FILE *tool_read(const char *node, const char *const *argv)
+{
+	return run(node, argv, NULL);
+}
+
 void tool_run(const char *node, const char *const *argv)
 {
-	fclose(run(node, argv, NULL));
+	fclose(tool_read(node, argv));
 }
 
 struct json_object *tool_query(const char *node, const char *const *argv)
 {
-	FILE *output = run(node, argv, NULL);
+	FILE *output = tool_read(node, argv);
 	struct json_object *answer = json_object_from_fd(fileno(output));
 
 	fclose(output);

@@ -33,6 +33,7 @@ void process_exec(char *const *argv) __attribute__((noreturn));
 
 /* Runs a tool in a node's namespace, and dies if it fails. */
 void tool_run(const char *node, const char *const *argv);
+FILE *tool_read(const char *node, const char *const *argv);
 struct json_object *tool_query(const char *node, const char *const *argv);
 
 /* A list of commands for `TOOL -batch`. Running it closes it. */

@@ -137,15 +137,51 @@ static struct json_object *describe_link(const struct lab *lab, const struct met
 	return link;
 }
 
+static uint64_t bytes_sent(const struct lab *lab, const struct meter *meters, int switch_index)
+{
+	uint64_t bytes = 0;
+
+	for (int port = 0; port < lab->fabric->switches[switch_index].port_count; port++)
+		bytes += meters[lab->switches[switch_index].ends[port]].bytes;
+	return bytes;
+}
+
+/*
+ * The links that vectors crossed, for each row that a rank asked of another. A switch that only
+ * forwards counts no vectors, so its bytes are converted at the rate seen on the hosts' links.
+ */
+static double mean_hops(const struct lab *lab, const struct meter *meters,
+			struct json_object *report)
+{
+	struct json_object *hosts = child(report, "host_total");
+	double rows = count_of(hosts, "remote_rows"), crossings = count_of(hosts, "vectors_out");
+	double host_vectors = crossings + count_of(hosts, "vectors_in"), host_bytes = 0;
+
+	for (int end = 0; end < 2 * lab->fabric->host_count; end++)
+		host_bytes += meters[end].bytes;
+	if (!host_bytes)
+		return 0;
+	/* Other traffic goes from host to host, so over two host links. */
+	if (!rows)
+		return 2 * count_of(report, "link_bytes") / host_bytes;
+	for (int i = 0; i < lab->fabric->switch_count; i++) {
+		struct json_object *sw =
+			child(child(report, "switches"), lab->fabric->switches[i].name);
+
+		crossings += count_of(sw, "responses")
+				     ? count_of(sw, "vectors_emitted")
+				     : bytes_sent(lab, meters, i) * host_vectors / host_bytes;
+	}
+	return crossings / rows;
+}
+
 static void add_traffic(const struct lab *lab, const struct meter *meters,
 			struct json_object *report)
 {
-	uint64_t all = 0, at_hosts = 0, across = 0;
+	uint64_t all = 0, across = 0;
 
 	for (int end = 0; end < lab->end_count; end++) {
 		all += meters[end].bytes;
-		if (end / 2 < lab->fabric->host_count)
-			at_hosts += meters[end].bytes;
 		if (topology_in_upper_half(lab, end) != topology_in_upper_half(lab, end ^ 1))
 			across += meters[end].bytes;
 		add(report, "queue_drops", meters[end].drops);
@@ -153,8 +189,7 @@ static void add_traffic(const struct lab *lab, const struct meter *meters,
 	}
 	add(report, "link_bytes", all);
 	add(report, "bisection_bytes", across);
-	/* A path from host to host has two host links, however long it is. */
-	put(report, "mean_hops", json_object_new_double(at_hosts ? 2.0 * all / at_hosts : 0));
+	put(report, "mean_hops", json_object_new_double(mean_hops(lab, meters, report)));
 }
 
 static struct json_object *compose(const struct lab *lab)
@@ -169,9 +204,9 @@ static struct json_object *compose(const struct lab *lab)
 	struct meter *meters = meters_read(lab);
 
 	put(report, "topology", json_object_new_string(lab->options.topology_text));
-	add_traffic(lab, meters, report);
 	add_hosts(lab, report);
 	add_switches(lab, report);
+	add_traffic(lab, meters, report);
 	for (size_t i = 0; i < sizeof(headlines) / sizeof(*headlines); i++)
 		add(report, headlines[i][1],
 		    count_of(child(report, headlines[i][0]), headlines[i][1]));
