@@ -107,9 +107,11 @@ static int place_on(const struct path *path, int sw)
 	return -1;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define FOR_EACH_PAIR(from, to)                               \
 	for (int from = 0; from < fabric->host_count; from++) \
 		for (int to = 0; to < fabric->host_count; to++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Floyd and Warshall's method, which shares nothing with the product's search. */
 static void all_distances(int distance[MAX_SWITCHES][MAX_SWITCHES])
