@@ -16,7 +16,7 @@ static void send_request(struct requester *requester, uint32_t owner, uint8_t fl
 
 	frame_begin(requester->engine, frame, XG_OP_GET_REDUCE, (int)owner, flags);
 	frame->header.bth.psn = htonl(sequence);
-	memcpy(frame->body, &requester->filling_get, sizeof(struct xg_get));
+	*(struct xg_get *)frame->body = items ? requester->filling_get : (struct xg_get){};
 	frame_send(requester->engine, frame,
 		   sizeof(struct xg_get) + items * sizeof(struct xg_item));
 }

@@ -77,17 +77,24 @@ int job_settle(struct xg_job *job)
 	return job_status(job);
 }
 
+/* Exits the job. */
+static int finish_call(struct xg_job *job, struct life_data *data)
+{
+	int err = job_settle(job);
+	const struct life_data *result = life_result(job->engine->life);
+
+	if (result)
+		*data = *result;
+	job_exit(job);
+	return result ? 0 : err;
+}
+
 int job_collect(struct xg_job *job, enum life_call call, struct life_data *data)
 {
-	int err;
-
 	job_enter(job);
 	life_call(job->engine->life, call, data);
 	job_kick(job);
-	err = job_settle(job);
-	*data = *life_result(job->engine->life);
-	job_exit(job);
-	return err;
+	return finish_call(job, data);
 }
 
 int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
@@ -106,8 +113,7 @@ int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 	err = start_job(job, &options);
 	if (!err) {
 		job_enter(job);
-		err = job_settle(job);
-		job_exit(job);
+		err = finish_call(job, &(struct life_data){});
 	}
 	if (err)
 		free_job(job);

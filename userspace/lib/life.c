@@ -30,6 +30,7 @@ struct follower {
 struct life {
 	struct engine *engine;
 	enum phase phase;
+	bool succeeded;
 	uint32_t round;
 	uint64_t started;
 	uint64_t next_repeat;
@@ -87,6 +88,12 @@ static void enter(struct life *life, enum phase phase, uint64_t first_repeat)
 	life->repeat_interval = FIRST_REPEAT;
 }
 
+static void succeed(struct life *life)
+{
+	life->phase = IDLE;
+	life->succeeded = true;
+}
+
 static int first_absent(const struct life *life)
 {
 	for (int rank = 1; rank < life->engine->config.size; rank++)
@@ -136,7 +143,7 @@ static void advance(struct life *life)
 	if (ended == JOINING)
 		engine->nonce = xg_mix(engine->config.seed) ?: 1;
 	life->round += ended == CALLING;
-	life->phase = IDLE;
+	succeed(life);
 	for (int rank = 1; rank < engine->config.size; rank++) {
 		life->followers[rank].present = false;
 		if (ended == JOINING)
@@ -164,6 +171,7 @@ struct life *life_new(struct engine *engine)
 
 void life_call(struct life *life, enum life_call call, const struct life_data *data)
 {
+	life->succeeded = false;
 	if (life->engine->failure)
 		return;
 	life->own.call = call;
@@ -179,7 +187,7 @@ bool life_busy(const struct life *life)
 
 const struct life_data *life_result(const struct life *life)
 {
-	return &life->result;
+	return life->succeeded ? &life->result : NULL;
 }
 
 void life_announce_failure(struct life *life, int origin, const char *cause)
@@ -262,12 +270,12 @@ static void follow(struct life *life, const struct xg_header *header,
 		send_message(life, 0, XG_OP_PONG, 0, NULL);
 	} else if (opcode == XG_OP_WELCOME && life->phase == JOINING && header->nonce) {
 		life->engine->nonce = header->nonce;
-		life->phase = IDLE;
+		succeed(life);
 	} else if (opcode == XG_OP_RELEASE && life->phase == CALLING &&
 		   control->round == life->round) {
 		life->result = *data;
 		life->round++;
-		life->phase = IDLE;
+		succeed(life);
 		/* Nobody is left to repeat these, and rank 0 lingers if all are lost. */
 		for (int copy = 0; life->own.call == CALL_LEAVE && copy < 3; copy++)
 			send_message(life, 0, XG_OP_BYE, 0, NULL);

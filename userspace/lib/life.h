@@ -31,7 +31,7 @@ void life_call(struct life *life, enum life_call call, const struct life_data *d
 /* Whether joining, a call, or telling the others of a failure is still under way. */
 bool life_busy(const struct life *life);
 
-/* What the last call gave. */
+/* What joining or the last call gave, even if the job has ended since; NULL if it failed. */
 const struct life_data *life_result(const struct life *life);
 
 void life_announce_failure(struct life *life, int origin, const char *cause);
