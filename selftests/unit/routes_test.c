@@ -132,6 +132,7 @@ static void all_distances(int distance[MAX_SWITCHES][MAX_SWITCHES])
 					MIN(distance[a][b], distance[a][via] + distance[via][b]);
 }
 
+/* NOLINTBEGIN(bugprone-suspicious-semicolon): it misreads the harness in nested loops */
 TEST(paths_are_shortest_and_admitted)
 {
 	int distance[MAX_SWITCHES][MAX_SWITCHES];
@@ -269,5 +270,7 @@ TEST(a_mesh_goes_xyz_out_and_zyx_back)
 		}
 	}
 }
+
+/* NOLINTEND(bugprone-suspicious-semicolon) */
 
 TEST_HARNESS_MAIN

@@ -124,8 +124,10 @@ static int resolve_references(struct draft *draft)
 {
 	const struct reference *end = draft->references + draft->reference_count, *at;
 	uint64_t *jobs_on = calloc(draft->fabric->host_count, sizeof(*jobs_on));
-	int status = jobs_on ? 0 : fabric_fail(&draft->source, 0, "out of memory");
+	int status = 0;
 
+	if (!jobs_on)
+		return fabric_fail(&draft->source, 0, "out of memory");
 	for (at = draft->references; at < end && !status; at++)
 		status =
 			at->kind == SECTION_JOB ? resolve_rank(draft, at) : resolve_port(draft, at);

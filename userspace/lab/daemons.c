@@ -51,6 +51,7 @@ void daemon_launch(struct lab *lab, int switch_index)
 	const char *name = name_of(lab, switch_index), *self = lab_program();
 	struct lab_switch *sw = &lab->switches[switch_index];
 	char program[PATH_MAX + sizeof("/xgatherd")];
+	char config[] = LAB_FABRIC_FILE;
 	int log;
 
 	if (sw->daemon || lab->fabric->switches[switch_index].mode == FABRIC_MODE_PLAIN)
@@ -65,8 +66,8 @@ void daemon_launch(struct lab *lab, int switch_index)
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);
 	namespace_enter(name);
-	process_exec((char *[]){ program, "--config", LAB_FABRIC_FILE, "--switch", (char *)name,
-				 "--run-dir", LAB_RUN_DIR, NULL });
+	process_exec((char *[]){ program, "--config", config, "--switch", (char *)name, "--run-dir",
+				 LAB_RUN_DIR, NULL });
 }
 
 void daemon_await(struct lab *lab, int switch_index)

@@ -125,11 +125,17 @@ FILE *script_open(void)
 	return file;
 }
 
+static void start_over(FILE *file)
+{
+	if (fseek(file, 0, SEEK_SET))
+		lab_die("cannot rewind a file in memory: %m");
+}
+
 static void die_of_tool(const char *node, const char *tool, FILE *errors)
 {
 	char line[ERROR_SIZE / 2] = "";
 
-	rewind(errors);
+	start_over(errors);
 	if (fgets(line, sizeof(line), errors))
 		line[strcspn(line, "\n")] = '\0';
 	lab_die("%s failed in %s: %s", tool, node, line);
@@ -155,7 +161,7 @@ static FILE *run(const char *node, const char *const *argv, FILE *input)
 	if (waitpid(pid, &status, 0) < 0 || status)
 		die_of_tool(node, argv[0], errors);
 	fclose(errors);
-	rewind(output);
+	start_over(output);
 	return output;
 }
 
@@ -185,7 +191,7 @@ void script_run(FILE *script, const char *node, const char *tool)
 	if (fflush(script) || ferror(script))
 		lab_die("cannot write commands for %s: %m", tool);
 	if (ftell(script)) {
-		rewind(script);
+		start_over(script);
 		fclose(run(node, (const char *[]){ tool, "-batch", "-", NULL }, script));
 	}
 	fclose(script);

@@ -13,7 +13,7 @@
 #define EXIT_NOT_FOUND 127
 #define EXIT_BY_SIGNAL 128
 
-#define LAB_PRINTF(at) __attribute__((format(printf, at, at + 1)))
+#define LAB_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* The first complaint is the lab's one line of error, and gives its exit status. */
 void lab_complain(int status, const char *format, ...) LAB_PRINTF(2);
