@@ -6,7 +6,8 @@ TIDY_FLAGS = $(XG_CPPFLAGS) -std=gnu11
 
 .PHONY: lint lint-format lint-shell lint-python
 lint:
-	+@$(SUBMAKE) -k lint-format lint-shell lint-python $(addprefix tidy/,$(call sources,*.c))
+	+@$(SUBMAKE) -k lint-format lint-shell lint-python \
+		$(patsubst %,$(O)/tidy/%.ok,$(call sources,*.c))
 
 lint-format:
 	clang-format-19 --dry-run --Werror $(call sources,*.[ch])
@@ -19,7 +20,9 @@ lint-python:
 	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --no-error-summary \
 		--cache-dir $(O)/mypy $(filter-out %_test.py,$(call sources,*.py))
 
-tidy/%.bpf.c: TIDY_FLAGS = $(BPF_CFLAGS)
-tidy/selftests/%: TIDY_FLAGS += $(TEST_CPPFLAGS) $(TEST_CFLAGS)
-tidy/%: | $(SKELETONS) $(KSELFTEST)/run_kselftest.sh
-	$(TIDY) $* -- $(TIDY_FLAGS)
+$(O)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_CFLAGS)
+$(O)/tidy/selftests/%: TIDY_FLAGS += $(TEST_CPPFLAGS) $(TEST_CFLAGS) \
+	$(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
+$(O)/tidy/%.ok: % .clang-tidy $(call sources,*.h) | $(SKELETONS) $(KSELFTEST)/run_kselftest.sh
+	$(TIDY) $< -- $(TIDY_FLAGS)
+	@mkdir -p $(@D) && touch $@

@@ -77,13 +77,13 @@ FUZZERS = $(addprefix $(O)/fuzz/selftests/,$(filter fuzz/%_fuzz,$(CHOSEN)))
 
 test-vm: TESTS := vm/
 test test-vm: $(KSELFTEST)/run_kselftest.sh
-	+$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest guest-programs)
-	+$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
-	+$(MAKE_FUZZERS) $< $(FUZZERS)
+	+@$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest guest-programs)
+	+@$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
+	+@$(MAKE_FUZZERS) $< $(FUZZERS)
 	@selftests/suite.sh $(SUITE) $(O) $(DEPS) $(CHOSEN)
 
 fuzz: $(KSELFTEST)/run_kselftest.sh
-	+$(MAKE_FUZZERS) $< $(FUZZERS)
+	+@$(MAKE_FUZZERS) $< $(FUZZERS)
 	@for fuzzer in $(FUZZERS); do \
 		selftests/fuzz/run.sh $$fuzzer $(FUZZ_SECONDS) || exit; \
 	done

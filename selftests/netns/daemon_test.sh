@@ -4,6 +4,8 @@
 # shellcheck source=../lib.sh
 source "$(dirname "$0")/../lib.sh"
 
+box=
+
 # A box with ports p0 and p1, whose far ends are e0 and e1.
 make_box() {
 	make_netns box
@@ -31,15 +33,11 @@ in_box() {
 	ip netns exec "$box" "$@"
 }
 
-answers() {
-	xgather show stats "$@" &>/dev/null
-}
-
 start_daemon() {
 	ip netns exec "$box" xgatherd --config fabric.ini "$@" &
 	daemon=$!
 	defer stop_daemon KILL "$daemon"
-	wait_until 30 answers "$@"
+	wait_until 30 xgather show jobs "$@"
 }
 
 # stop_daemon SIGNAL PID: the status is the daemon's.
@@ -81,7 +79,7 @@ test_second_daemon_is_refused() {
 	make_box
 	start_daemon
 	assert_error 'another xgatherd is running for switch top' in_box xgatherd --config fabric.ini
-	answers
+	xgather show stats
 }
 
 test_port_with_another_program_is_refused() {

@@ -118,9 +118,9 @@ static void read_column(const struct bpf_map *map, size_t offset, uint32_t rows,
 	size_t words = bpf_map__value_size(map) / sizeof(uint64_t);
 	int cpus = cpu_count();
 	uint64_t values[rows][cpus][words];
-	uint32_t keys[rows], next;
+	uint32_t keys[rows], count = rows, next;
 
-	require(!bpf_map_lookup_batch(bpf_map__fd(map), NULL, &next, keys, values, &rows, NULL));
+	require(!bpf_map_lookup_batch(bpf_map__fd(map), NULL, &next, keys, values, &count, NULL));
 	for (uint32_t row = 0; row < rows; row++) {
 		column[row] = 0;
 		for (int cpu = 0; cpu < cpus; cpu++)

@@ -6,6 +6,6 @@
 #include <json-c/json.h>
 
 /* A server_answer_fn, whose context is a struct xdp_switch. */
-struct json_object *topics_answer(void *context, const char *topic);
+struct json_object *topics_answer(void *context, const char *name);
 
 #endif
