@@ -75,7 +75,7 @@ clean:
 APT := DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300
 deps:
 	$(APT) update
-	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' scripts/debian-packages.txt)
+	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' selftests/tools/debian-packages.txt)
 
-include $(wildcard selftests/*.mk selftests/*/*.mk scripts/*.mk)
+include $(wildcard selftests/*.mk selftests/*/*.mk)
 -include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)

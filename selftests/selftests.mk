@@ -10,10 +10,10 @@ SUITE := $(O)/kselftest
 .PHONY: test test-vm fuzz
 
 $(KSELFTEST)/run_kselftest.sh:
-	scripts/fetch.sh kselftest $(@D)
+	selftests/tools/fetch.sh kselftest $(@D)
 
 $(GUEST_KERNEL)/vmlinuz:
-	scripts/fetch.sh kernel $(@D)
+	selftests/tools/fetch.sh kernel $(@D)
 
 # Building
 

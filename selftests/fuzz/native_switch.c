@@ -93,7 +93,7 @@ const size_t native_workspace_bytes = sizeof(struct work);
 
 static void *bpf_map_lookup_elem(const void *map, const __u32 *key)
 {
-#define ADDRESS(name) &(name),
+#define ADDRESS(name) &(name)
 	static const void *const addresses[] = { NATIVE_MAPS(ADDRESS) };
 
 	for (int id = 0; id < MAP_COUNT; id++)

@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NATIVE_MAPS(X)                                                                        \
-	X(workspace)                                                                          \
-	X(counters) X(port_counters) X(ports) X(jobs) X(members) X(sets) X(sketches) X(lines) \
-		X(entries) X(requesters) X(pages) X(fanouts)
+#define NATIVE_MAPS(X)                                                                       \
+	X(workspace), X(counters), X(port_counters), X(ports), X(jobs), X(members), X(sets), \
+		X(sketches), X(lines), X(entries), X(requesters), X(pages), X(fanouts)
 
-#define NATIVE_MAP_ID(name) MAP_##name,
+#define NATIVE_MAP_ID(name) MAP_##name
 enum native_map {
-	NATIVE_MAPS(NATIVE_MAP_ID) MAP_COUNT
+	NATIVE_MAPS(NATIVE_MAP_ID),
+	MAP_COUNT
 };
 
 /* The caller supplies this. A value of fanouts holds its own key. */

@@ -22,8 +22,10 @@ static uint16_t internet_checksum(uint32_t sum, const void *data, size_t bytes)
 {
 	const uint8_t *byte = data;
 
-	for (size_t i = 0; i < bytes; i++)
-		sum += i % 2 ? byte[i] : byte[i] << 8;
+	for (; bytes > 1; bytes -= 2, byte += 2)
+		sum += byte[0] << 8 | byte[1];
+	if (bytes)
+		sum += byte[0] << 8;
 	while (sum >> 16)
 		sum = (sum & 0xffff) + (sum >> 16);
 	return htons(~sum);
