@@ -8,32 +8,32 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from oracle import Oracle, read_bags
+from oracle import Array, Oracle, read_bags
 from programs import lookup_command
 
 LOOKUP = lookup_command("table.npy", "bags", "sums.npy")
 MODES = ["sum", "mean", "max"]
 
 
-def random_table(rows: int, dim: int) -> np.ndarray:
+def random_table(rows: int, dim: int) -> Array:
     return np.random.default_rng(rows + dim).standard_normal((rows, dim), np.float32)
 
 
-def random_bags(count: int, rows: int) -> list[np.ndarray]:
+def random_bags(count: int, rows: int) -> list[Array]:
     """Bags of up to 20 ids, some empty, with popular rows."""
     random = np.random.default_rng(count)
     return [(random.random(length) ** 3 * rows).astype(int)
             for length in random.integers(0, 21, count)]
 
 
-def write_inputs(table: np.ndarray, bags: Sequence[Any]) -> None:
+def write_inputs(table: Array, bags: Sequence[Any]) -> None:
     np.save("table.npy", table)
     Path("bags").write_text("".join(" ".join(map(str, bag)) + "\n" for bag in bags))
 
 
-def checked_sums(mode: str = "sum", precision: str = "auto") -> np.ndarray:
+def checked_sums(mode: str = "sum", precision: str = "auto") -> Array:
     """Check the output against the oracle, and remove it so that no later check can see it."""
-    sums = np.load("sums.npy")
+    sums: Array = np.load("sums.npy")
     os.unlink("sums.npy")
     Oracle(np.load("table.npy"), *read_bags("bags"), mode, precision).check(sums)
     return sums

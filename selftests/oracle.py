@@ -17,8 +17,12 @@ infinities must be just where IEEE arithmetic puts them.
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 CHUNK_CELLS = 1 << 18
 HALF_SMALLEST_FLOAT32 = 2.0 ** -150
@@ -28,7 +32,7 @@ class Mismatch(Exception):
     """The sums are wrong."""
 
 
-def read_bags(path: Path | str) -> tuple[np.ndarray, np.ndarray]:
+def read_bags(path: Path | str) -> tuple[Array, Array]:
     """Return the ids of a text file, and one offset more than it has bags."""
     lines = Path(path).read_text("utf-8-sig").replace(",", " ").splitlines()
     bags = [line.split() for line in lines]
@@ -36,8 +40,8 @@ def read_bags(path: Path | str) -> tuple[np.ndarray, np.ndarray]:
     return ids, np.cumsum([0] + [len(bag) for bag in bags])
 
 
-def pool(operation: np.ufunc, table: np.ndarray, ids: np.ndarray,
-         offsets: np.ndarray) -> np.ndarray:
+def pool(operation: Any, table: Array, ids: Array,
+         offsets: Array) -> Array:
     """Reduce each bag's rows in float64. An empty bag gives zeros."""
     pooled = np.zeros((len(offsets) - 1, table.shape[1]))
     filled = np.flatnonzero(np.diff(offsets))
@@ -50,26 +54,26 @@ def pool(operation: np.ufunc, table: np.ndarray, ids: np.ndarray,
     return pooled
 
 
-def finite_magnitudes(table: np.ndarray) -> np.ndarray:
+def finite_magnitudes(table: Array) -> Array:
     return np.where(np.isfinite(table), np.abs(table), 0).astype(np.float64)
 
 
-def auto_bound(table: np.ndarray, ids: np.ndarray,
-               offsets: np.ndarray) -> np.ndarray:
+def auto_bound(table: Array, ids: Array,
+               offsets: Array) -> Array:
     sizes = finite_magnitudes(table)
     counts = np.count_nonzero(sizes, axis=0)
     logs = np.log(np.where(sizes > 0, sizes, 1)).sum(axis=0)
     typical = np.exp(logs / np.maximum(counts, 1))
     row_scales = (sizes / typical).max(axis=1, keepdims=True)
     scales = pool(np.add, row_scales, ids, offsets)
-    return 2e-5 * np.where(counts > 0, typical, 0) * scales
+    return np.where(counts > 0, 2e-5 * typical * scales, 0)
 
 
 class Oracle:
     """The right answers to one lookup, and how far each may be missed."""
 
     @np.errstate(invalid="ignore", over="ignore")
-    def __init__(self, table: np.ndarray, ids: np.ndarray, offsets: np.ndarray,
+    def __init__(self, table: Array, ids: Array, offsets: Array,
                  mode: str = "sum", precision: str = "auto") -> None:
         table = np.ascontiguousarray(table, np.float32)
         lengths = np.diff(offsets)[:, None]
@@ -89,7 +93,7 @@ class Oracle:
             self.bound += HALF_SMALLEST_FLOAT32
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
-    def check(self, sums: np.ndarray) -> float:
+    def check(self, sums: Array) -> float:
         """Raise Mismatch, or return the largest error over its bound."""
         if sums.dtype != np.float32 or sums.shape != self.exact.shape:
             raise Mismatch(f"{sums.dtype} {sums.shape}, expected "
@@ -101,7 +105,7 @@ class Oracle:
         return float(np.max(errors / self.bound, initial=0,
                             where=close & (errors > 0)))
 
-    def check_non_finite(self, sums: np.ndarray, suspects: np.ndarray) -> None:
+    def check_non_finite(self, sums: Array, suspects: Array) -> None:
         """Excuse a NaN or an infinity that is due, overflow included."""
         got, exact = sums[suspects], self.exact[suspects]
         reach = exact + np.copysign(self.bound[suspects], got)

@@ -43,7 +43,7 @@ def measure(hosts: int, options: Sequence[object], lookup: Sequence[object]) -> 
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "report.json")
         output = run(*lab_command(hosts, [*options, "--report", report], [*lookup, "--json"]))
-        return json.loads(report.read_text()) | json.loads(output)
+        return {**json.loads(report.read_text()), **json.loads(output)}
 
 
 def link_bytes(report: dict[str, Any]) -> int:

@@ -7,6 +7,8 @@ PEER_SOURCES := $(wildcard selftests/bench/*.c)
 $(O)/mpi_lookup: $(PEER_SOURCES) selftests/bench/peer.h $(call objects,files)
 	$(MPICC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -march=native -o $@ $(filter %.c %.o,$^)
 
+tidy/selftests/bench/%: XG_CPPFLAGS += $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
+
 test-programs: $(O)/mpi_lookup
 
 .PHONY: bench

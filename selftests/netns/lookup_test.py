@@ -17,8 +17,7 @@ def look_up(hosts=4, switch="full", mode="sum", precision="auto", lab=(), option
                      [*LOOKUP, "--mode", mode, "--precision", precision, *options])
     report["sums"] = checked_sums(mode, precision)
     assert report["proof_failures"] == 0, report
-    # A busy machine can hold a rank up for a time-out, which repeats about one batch.
-    assert report["retries"] <= 128 + report["bags"] // 100, report
+    assert report["retries"] <= report["bags"] // 100, report
     return report
 
 

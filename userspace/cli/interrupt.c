@@ -23,7 +23,8 @@ void interrupt_finish(void)
 static void on_grace_over(int number __attribute__((unused)))
 {
 	for (size_t i = 0; i < watched_count; i++)
-		output_discard(&watched[i]);
+		if (*watched[i].temporary)
+			unlink(watched[i].temporary);
 	interrupt_finish();
 }
 

@@ -214,31 +214,46 @@ void npy_close(struct npy *npy)
 	npy->path = NULL;
 }
 
-#define SWAP_ALL(bits, data, count)                                                      \
-	for (uint##bits##_t *item = data; item < (uint##bits##_t *)data + count; item++) \
-	*item = bswap_##bits(*item)
+static void swap_bytes(void *data, size_t count, unsigned int item_size)
+{
+	uint16_t *shorts = data;
+	uint32_t *words = data;
+	uint64_t *longs = data;
+
+	for (size_t i = 0; i < count; i++) {
+		if (item_size == 2)
+			shorts[i] = bswap_16(shorts[i]);
+		else if (item_size == 4)
+			words[i] = bswap_32(words[i]);
+		else if (item_size == 8)
+			longs[i] = bswap_64(longs[i]);
+	}
+}
 
 int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out, char *error)
 {
 	if (read_at(npy->fd, npy->path, out, count * npy->item_size,
 		    npy->data_offset + first * npy->item_size, error))
 		return -1;
-	if (npy->swapped && npy->item_size == 2)
-		SWAP_ALL(16, out, count);
-	if (npy->swapped && npy->item_size == 4)
-		SWAP_ALL(32, out, count);
-	if (npy->swapped && npy->item_size == 8)
-		SWAP_ALL(64, out, count);
+	if (npy->swapped)
+		swap_bytes(out, count, npy->item_size);
 	return 0;
 }
 
 /* In place, so from the back. */
-#define WIDEN_ALL(bits, is_signed, data, count)                               \
-	for (size_t i = count; i--;) {                                        \
-		uint##bits##_t item;                                          \
-		memcpy(&item, (char *)data + i * sizeof(item), sizeof(item)); \
-		data[i] = is_signed ? (int##bits##_t)item : (int64_t)item;    \
+static inline void widen(int64_t *data, size_t count, size_t item_size, bool is_signed)
+{
+	unsigned int spare_bits = 64 - 8 * item_size;
+
+	for (size_t i = count; i--;) {
+		uint64_t item = 0;
+
+		/* Into the high bytes, from where a shift extends the sign. */
+		memcpy((char *)&item + (NATIVE_ORDER == '<' ? 8 - item_size : 0),
+		       (char *)data + i * item_size, item_size);
+		data[i] = is_signed ? (int64_t)item >> spare_bits : (int64_t)(item >> spare_bits);
 	}
+}
 
 int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out,
 		      char *error)
@@ -247,12 +262,11 @@ int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64
 
 	if (npy_read(npy, first, count, out, error))
 		return -1;
-	if (npy->item_size == 1)
-		WIDEN_ALL(8, is_signed, out, count);
-	if (npy->item_size == 2)
-		WIDEN_ALL(16, is_signed, out, count);
+	/* int32 is the common case, and a constant size makes its loop fast. */
 	if (npy->item_size == 4)
-		WIDEN_ALL(32, is_signed, out, count);
+		widen(out, count, 4, is_signed);
+	else if (npy->item_size < 4)
+		widen(out, count, npy->item_size, is_signed);
 	for (size_t i = 0; !is_signed && i < count; i++)
 		if (out[i] < 0)
 			return fail_with(error,

@@ -30,7 +30,7 @@ int output_write(struct output *output, const void *data, size_t size, uint64_t 
 int output_close(struct output *output, char *error);
 int output_commit(struct output *output, char *error);
 
-/* Removes what was not committed. Safe on a zeroed struct, and in a signal handler. */
+/* Removes what was not committed. Safe on a zeroed struct. */
 void output_discard(struct output *output);
 
 #endif
