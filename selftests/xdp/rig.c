@@ -13,7 +13,23 @@
 			err(EXIT_FAILURE, "%s: %s", __func__, #condition); \
 	} while (0)
 
+#define REMEMBERED_SWITCHES 64
+
+/* A test run doesn't say where a redirect leads, but the changes in these counters do. */
+struct readings {
+	const struct xdp_switch *sw;
+	uint64_t carriers;
+	uint64_t sent[XG_MAX_PORTS];
+};
+
+static __thread struct readings readings[REMEMBERED_SWITCHES];
 static __thread int pinned_cpu = -1;
+
+static void forget_readings(void)
+{
+	for (int i = 0; i < REMEMBERED_SWITCHES; i++)
+		readings[i].sw = NULL;
+}
 
 static bool named_earlier(const struct fabric *fabric, int index, const char *interface)
 {
@@ -69,6 +85,7 @@ void rig_close(struct rig *rig)
 	fabric_free(rig->fabric);
 	free(rig->switches);
 	free(rig);
+	forget_readings();
 }
 
 static int cpu_count(void)
@@ -91,6 +108,7 @@ static void zero_per_cpu_map(const struct bpf_map *map)
 
 void rig_reset(struct rig *rig)
 {
+	forget_readings();
 	for (int i = 0; i < rig->fabric->switch_count; i++) {
 		struct xdp_switch *sw = rig->switches[i];
 
@@ -110,6 +128,7 @@ void rig_pin(int cpu)
 	CPU_SET(cpu, &set);
 	require(!sched_setaffinity(0, sizeof(set), &set));
 	pinned_cpu = cpu;
+	forget_readings();
 }
 
 /* Reads one 64-bit field of a per-CPU map's first values, as far as this thread adds to it. */
@@ -141,57 +160,71 @@ static int run_program(const struct bpf_program *program, int ifindex, struct pa
 	return run.retval;
 }
 
-/* A test run doesn't say where a redirect leads, but the ports' counters do. */
-static int run_and_find_port(const struct xdp_switch *sw, const struct bpf_program *program,
-			     int ifindex, struct packet *packet)
+/* Returns the port whose count of sent frames has risen, or XG_NO_PORT. */
+static int note_frames_sent(struct readings *last)
 {
-	const size_t field = offsetof(struct xg_port_counters, tx_frames);
-	uint64_t before[XG_MAX_PORTS], after[XG_MAX_PORTS];
-	int ports = sw->config->port_count, verdict;
+	int ports = last->sw->config->port_count, risen = XG_NO_PORT;
+	uint64_t sent[XG_MAX_PORTS];
 
-	read_column(sw->bpf->maps.port_counters, field, ports, before);
-	verdict = run_program(program, ifindex, packet);
-	packet->port = XG_NO_PORT;
-	if (verdict == XDP_DROP)
-		return verdict;
-	read_column(sw->bpf->maps.port_counters, field, ports, after);
-	for (int port = 0; port < ports; port++)
-		if (after[port] != before[port])
-			packet->port = port;
-	return verdict;
+	read_column(last->sw->bpf->maps.port_counters, offsetof(struct xg_port_counters, tx_frames),
+		    ports, sent);
+	for (int port = 0; port < ports; port++) {
+		if (sent[port] != last->sent[port])
+			risen = port;
+		last->sent[port] = sent[port];
+	}
+	return risen;
 }
 
-static uint64_t carriers_made(const struct xdp_switch *sw)
+/* Returns how many have been made since the last reading. */
+static int note_carriers(struct readings *last)
 {
-	uint64_t by_job[XG_MAX_JOBS], sum = 0;
+	uint64_t by_job[XG_MAX_JOBS], before = last->carriers;
+	int jobs = last->sw->fabric->job_count;
 
-	read_column(sw->bpf->maps.counters, offsetof(struct xg_counters, value[XG_COUNT_CARRIERS]),
-		    sw->fabric->job_count, by_job);
-	for (int job = 0; job < sw->fabric->job_count; job++)
-		sum += by_job[job];
-	return sum;
+	read_column(last->sw->bpf->maps.counters,
+		    offsetof(struct xg_counters, value[XG_COUNT_CARRIERS]), jobs, by_job);
+	last->carriers = 0;
+	for (int job = 0; job < jobs; job++)
+		last->carriers += by_job[job];
+	return last->carriers - before;
+}
+
+static struct readings *readings_of(const struct xdp_switch *sw)
+{
+	struct readings *last = &readings[sw->index % REMEMBERED_SWITCHES];
+
+	if (last->sw != sw) {
+		last->sw = sw;
+		note_frames_sent(last);
+		note_carriers(last);
+	}
+	return last;
 }
 
 int rig_ingress(const struct xdp_switch *sw, struct packet *packet, int *carriers)
 {
-	uint64_t before = carriers_made(sw);
-	int verdict =
-		run_and_find_port(sw, sw->bpf->progs.xg_ingress, sw->ifindex[packet->port], packet);
+	struct readings *last = readings_of(sw);
+	int verdict = run_program(sw->bpf->progs.xg_ingress, sw->ifindex[packet->port], packet);
 
 	*carriers = 0;
-	if (verdict == XDP_REDIRECT)
-		*carriers = packet->port == XG_NO_PORT ? carriers_made(sw) - before : 0;
+	packet->port = XG_NO_PORT;
+	if (verdict == XDP_REDIRECT && packet_header(packet)->bth.opcode == XG_OP_CARRIER)
+		*carriers = note_carriers(last);
+	else if (verdict == XDP_REDIRECT)
+		packet->port = note_frames_sent(last);
 	return verdict;
 }
 
 bool rig_egress(const struct xdp_switch *sw, struct packet *packet)
 {
-	int port = packet->port;
-	bool leaves = run_and_find_port(sw, sw->bpf->progs.xg_egress, 0, packet) == XDP_PASS;
+	struct readings *last = readings_of(sw);
 
+	if (run_program(sw->bpf->progs.xg_egress, 0, packet) != XDP_PASS)
+		return false;
 	if (packet->port == XG_NO_PORT)
-		packet->port = port;
-	return leaves;
+		packet->port = note_frames_sent(last);
+	return true;
 }
 
 int rig_run(const struct xdp_switch *sw, const struct packet *in, struct rig_output *out)
