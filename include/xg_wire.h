@@ -46,15 +46,19 @@ enum xg_opcode {
 	XG_OP_PONG = 0xd5,
 	XG_OP_BYE = 0xd6,
 	XG_OP_ABORT = 0xd7,
+	XG_OP_FETCH = 0xe0, /* struct xg_fetch */
+	XG_OP_CHUNK = 0xe1, /* struct xg_chunk, then data */
 };
 
 enum xg_flag {
-	XG_FLAG_BYPASS = 1 << 0,  /* no switch serves or sums these rows */
-	XG_FLAG_CANCEL = 1 << 1,  /* with BYPASS: drop the slots' older entries */
-	XG_FLAG_EVICT = 1 << 2,	  /* with CANCEL: drop the rows' cache lines too */
-	XG_FLAG_FENCE = 1 << 3,	  /* must reach the owner, even with no items left */
-	XG_FLAG_URGENT = 1 << 4,  /* no switch holds back the receipt */
-	XG_FLAG_PER_ROW = 1 << 5, /* the owner sends each row on its own */
+	XG_FLAG_BYPASS = 1 << 0,   /* no switch serves or sums these rows */
+	XG_FLAG_CANCEL = 1 << 1,   /* with BYPASS: drop the slots' older entries */
+	XG_FLAG_EVICT = 1 << 2,	   /* with CANCEL: drop the rows' cache lines too */
+	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
+	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the receipt */
+	XG_FLAG_PER_ROW = 1 << 5,  /* the owner sends each row on its own */
+	XG_FLAG_UNCACHED = 1 << 6, /* nobody else will ask for these rows */
+	XG_FLAG_STREAM = 1 << 7,   /* others will ask for them soon, and then never again */
 };
 
 struct xg_bth {
@@ -144,7 +148,18 @@ struct xg_control {
 	__u16 bytes; /* of data, before padding */
 } XG_WIRE_STRUCT;
 
-#define XG_CONTROL_DATA 496 /* fits the smallest MTU */
+#define XG_CONTROL_DATA 1408 /* where the MTU allows */
+
+/* The all-to-all. A frame's PSN numbers the exchange. */
+struct xg_fetch {
+	__u64 wanted; /* bit i asks for chunk first + i */
+	__u32 first;
+} XG_WIRE_STRUCT;
+
+struct xg_chunk {
+	__u64 total; /* bytes that the sender has for this rank */
+	__u32 index;
+} XG_WIRE_STRUCT;
 
 _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 12, "wire layout");

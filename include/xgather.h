@@ -16,6 +16,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -85,9 +86,9 @@ struct xg_table_opts {
 	uint64_t rows; /* of the whole table; rows x ceil(dim / 64) is at most 2^32 */
 	uint32_t dim;
 	enum xg_precision precision;
-	/* xg_shard_rows() x dim, row-major. Not copied: keep it unchanged until the job is freed.
-	 */
-	const float *shard;
+	/* xg_shard_rows() x dim, row-major. Not copied: only xg_update() and xg_replace()
+	 * write to it, and nothing else may until the job is freed. */
+	float *shard;
 };
 
 /* Collective. If any rank's options are bad or differ, all get -EINVAL. The job owns the table. */
@@ -110,7 +111,13 @@ struct xg_bags {
 	const int64_t *ids;
 	size_t id_count;
 	float *out;	   /* a row of dim floats for each bag */
-	size_t out_stride; /* floats from one row of out to the next; default dim */
+	size_t out_stride; /* floats from one row of out, or of gradient, to the next; default dim
+			    */
+	const int32_t *offsets32; /* instead of offsets */
+	const int32_t *ids32;	  /* instead of ids */
+	const float *weights;	  /* one for each id; for sums only */
+	const int64_t *padding;	  /* an id that counts for nothing, not even in a mean's divisor */
+	const float *gradient;	  /* of out, which xg_update() reads instead */
 };
 
 /* Pools the bags of an array of lookups. Arguments are checked before any output is written. */
@@ -125,6 +132,58 @@ XG_API bool xg_done(struct xg_request *request);
 
 /* Frees the request, also on error. Wait for each request before the job is freed. */
 XG_API int xg_wait(struct xg_request *request);
+
+enum xg_rule {
+	XG_RULE_SGD,		 /* row -= rate * g */
+	XG_RULE_ROWWISE_ADAGRAD, /* state += mean(g^2); row -= rate * g / (sqrt(state) + epsilon) */
+};
+
+struct xg_optimiser {
+	size_t size;
+	enum xg_rule rule;
+	float rate;
+	float epsilon;
+	float *state; /* for Adagrad, one for each row of this rank's shard */
+};
+
+/*
+ * Collective: the backward pass of some lookups on one table, and a step by the sum of all ranks'
+ * gradients. A rank may have no lookups. It first waits for this rank's background requests. Once
+ * it returns, no lookup on any rank sees an older row. If any rank's arguments are bad, or the
+ * ranks' tables or optimisers differ, all get -EINVAL and nothing changes.
+ */
+XG_API int xg_update(struct xg_job *job, struct xg_table *table, const struct xg_bags *lookups,
+		     size_t count, const struct xg_optimiser *optimiser);
+
+/*
+ * Collective, with the same guarantees: any rank may replace any rows. values has dim floats for
+ * each id. Of several values for a row, the last from the highest rank is kept.
+ */
+XG_API int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids,
+		      const float *values, size_t count);
+
+/*
+ * The calls below are collective. If any rank's arguments are bad, or don't match the others', all
+ * get -EINVAL and the job carries on.
+ */
+
+/* One buffer of each kind for every rank, this one included. Lengths must match the peers'. */
+XG_API int xg_alltoallv(struct xg_job *job, const struct iovec *send, const struct iovec *receive);
+
+enum xg_type {
+	XG_FLOAT32, /* as accurate as a lookup in a table of 64 columns */
+	XG_INT32,   /* exact, and wrapping */
+	XG_INT64,
+};
+
+/* Every rank gets the same sums. out may be the same as in. */
+XG_API int xg_allreduce(struct xg_job *job, const void *in, void *out, size_t count,
+			enum xg_type type);
+
+/* out gets each rank's bytes, in rank order. in may be this rank's part of it. */
+XG_API int xg_allgather(struct xg_job *job, const void *in, size_t bytes, void *out);
+
+XG_API int xg_broadcast(struct xg_job *job, void *data, size_t bytes, int root);
 
 struct xg_stats {
 	size_t size;

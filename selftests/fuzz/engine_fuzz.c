@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Frames that reach a rank with a lookup in flight. The input is a series of frames, each a head
- * that the target completes and seals, and a body.
+ * Frames that reach a rank with a lookup and an all-to-all in flight. The input is a series of
+ * frames, each a head that the target completes and seals, and a body.
  */
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/exchange.h"
 #include "lib/life.h"
 #include "lib/requester.h"
 
@@ -79,9 +80,8 @@ static void send_step(struct engine *engine, const struct step *step, const uint
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const int64_t offsets[] = { 0, 1, 3, 8 }, ids[] = { 2, 0, 5, 1, 2, 2, 3, 11 };
-	static const struct column_stats columns[DIM];
 	static const struct in_addr addresses[RANKS];
-	static const float shard[ROWS / RANKS * DIM];
+	static float shard[ROWS / RANKS * DIM];
 	struct engine_config config = {
 		.rank = size % 2,
 		.size = RANKS,
@@ -93,18 +93,31 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	struct xg_table_opts opts = { .rows = ROWS, .dim = DIM, .shard = shard };
 	struct engine *engine = engine_new(&config, SECOND);
+	static char sent[1200], received[RANKS][sizeof(sent)];
+	struct iovec send[RANKS] = { { sent, 700 }, { sent, 700 }, { sent, sizeof(sent) } };
+	struct iovec receive[RANKS] = { { received[0], 700 },
+					{ received[1], 700 },
+					{ received[2], 5 } };
 	float out[3 * DIM];
 	struct xg_bags bags = {
-		sizeof(bags), table_new(&opts, 0, NONCE), size / 2 % 3, 3, offsets, ids, 8, out,
+		sizeof(bags),
+		table_new(&opts, ROWS / RANKS, 0, NONCE),
+		size / 2 % 3,
+		3,
+		offsets,
+		ids,
+		8,
+		out,
 	};
 	struct xg_request *request;
-	int err;
 
 	engine->nonce = NONCE;
-	table_set_scales(bags.table, columns);
 	engine_add_table(engine, bags.table);
-	request = request_new(engine, &bags, 1, &err);
+	if (request_prepare(engine, &bags, 1, &request))
+		abort();
 	requester_submit(engine->requester, request);
+	exchange_offer(engine->exchange, 0, send);
+	exchange_start(engine->exchange, receive, true);
 	engine_tick(engine);
 	deliver(engine, 0, data, size);
 	while (size >= sizeof(struct step)) {
@@ -115,7 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		data += sizeof(*step) + bytes;
 		size -= sizeof(*step) + bytes;
 	}
-	free(request);
+	request_close(request);
 	engine_free(engine);
 	return 0;
 }

@@ -192,7 +192,7 @@ TEST(bad_bags_are_named_and_write_nothing)
 
 static void create_bad_tables(struct rank *rank)
 {
-	static const float shard[8];
+	static float shard[8];
 	struct xg_table_opts opts = { .size = sizeof(opts), .rows = 3, .dim = 2, .shard = shard };
 	struct xg_table *table;
 

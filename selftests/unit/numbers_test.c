@@ -21,9 +21,8 @@ static struct xg_table *random_table(enum xg_precision precision, int spread)
 	struct xg_table_opts opts = {
 		.rows = ROWS, .dim = DIM, .precision = precision, .shard = *cells
 	};
-	struct xg_table *table = table_new(&opts, 0, 1);
+	struct xg_table *table = table_new(&opts, ROWS, 0, 1);
 	int offset = (int)seeded_below(&state, 240 - 2 * spread) - 130;
-	struct column_stats columns[DIM];
 	int exponents[DIM];
 
 	for (int j = 0; j < DIM; j++)
@@ -37,8 +36,8 @@ static struct xg_table *random_table(enum xg_precision precision, int spread)
 							       exponent + exponents[j])
 						: 0;
 	}
-	table_measure(table, ROWS, columns);
-	table_set_scales(table, columns);
+	table_measure(table);
+	table_set_scales(table, 0, DIM, table->columns);
 	return table;
 }
 

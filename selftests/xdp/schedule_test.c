@@ -75,7 +75,7 @@ static void make_table(void)
 {
 	static const uint32_t dims[] = { 1, 7, 64, 64, 64, MOST_DIM };
 	struct xg_table_opts opts = { .rows = ROWS, .dim = dims[below(6)], .precision = below(2) };
-	struct column_stats columns[MOST_DIM] = {}, own[MOST_DIM];
+	struct column_stats columns[MOST_DIM] = {};
 
 	for (int row = 0; row < ROWS; row++) {
 		int exponent = (int)below(5);
@@ -92,13 +92,15 @@ static void make_table(void)
 		struct engine *engine = net.hosts[rank].engine;
 
 		opts.shard = shards[rank];
-		engine_add_table(engine, table_new(&opts, 0, engine->nonce));
-		table_measure(engine->tables[0], shard_rows(ROWS, rank, net.size), own);
+		engine_add_table(engine, table_new(&opts, shard_rows(ROWS, rank, net.size), 0,
+						   engine->nonce));
+		table_measure(engine->tables[0]);
 		for (uint32_t j = 0; j < opts.dim; j++)
-			column_stats_merge(&columns[j], &own[j], opts.precision);
+			column_stats_merge(&columns[j], &engine->tables[0]->columns[j],
+					   opts.precision);
 	}
 	for (int rank = 0; rank < net.size; rank++)
-		table_set_scales(net.hosts[rank].engine->tables[0], columns);
+		table_set_scales(net.hosts[rank].engine->tables[0], 0, opts.dim, columns);
 }
 
 static void start_batch(int rank)
@@ -124,7 +126,7 @@ static void start_batch(int rank)
 		.out = batch->out,
 	};
 	memset(batch->out, 0x55, sizeof(batch->out));
-	batch->request = request_new(engine, &batch->bags, 1, &err);
+	err = request_prepare(engine, &batch->bags, 1, &batch->request);
 	require(!err, "%s", xg_error());
 	requester_submit(engine->requester, batch->request);
 	simnet_kick(&net, rank);
@@ -167,7 +169,7 @@ static bool tend(int rank, bool pauses)
 	while (!batch->request || request_done(batch->request)) {
 		if (batch->request)
 			check_batch(&batch->bags);
-		free(batch->request);
+		request_close(batch->request);
 		batch->request = NULL;
 		if (!batch->left)
 			return false;

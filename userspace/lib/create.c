@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job.h"
+#include "collective.h"
 #include "options.h"
 
 struct shape {
@@ -70,56 +70,30 @@ static int agree_on_shape(struct xg_job *job, const struct xg_table_opts *opts, 
 	return err == -ECANCELED ? -EINVAL : err;
 }
 
-static int agree_on_scales(struct xg_job *job, struct xg_table *table, struct column_stats *columns)
-{
-	enum life_call call =
-		table->precision == XG_PRECISION_FIXED ? CALL_COLUMN_MAXIMA : CALL_COLUMN_SUMS;
-	struct life_data data;
-	const size_t step = sizeof(data.columns) / sizeof(*columns);
-
-	table_measure(table, xg_shard_rows(job, table->rows), columns);
-	for (size_t first = 0; first < table->dim; first += step) {
-		size_t bytes = earlier(step, table->dim - first) * sizeof(*columns);
-		int err;
-
-		data.bytes = bytes;
-		memcpy(data.columns, columns + first, bytes);
-		err = job_collect(job, call, &data);
-		if (err)
-			return err;
-		memcpy(columns + first, data.columns, bytes);
-	}
-	table_set_scales(table, columns);
-	return 0;
-}
-
 int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts, struct xg_table **created)
 {
-	struct column_stats *columns = NULL;
+	const struct terms terms = { .subject = "creating a table" };
 	struct xg_table *table = NULL;
 	struct xg_table_opts options;
 	int err = OPTIONS_COPY(&options, opts, shard) ?: check_options(job, &options);
 
 	*created = NULL;
 	if (!err) {
-		table = table_new(&options, job->engine->table_count, job->engine->nonce);
-		columns = calloc(options.dim, sizeof(*columns));
-		if (!table || !columns)
-			err = error_set(-ENOMEM, "rank %d is out of memory", xg_rank(job));
+		table = table_new(&options, xg_shard_rows(job, options.rows),
+				  job->engine->table_count, job->engine->nonce);
+		err = table ? 0 : error_set(-ENOMEM, "rank %d is out of memory", xg_rank(job));
 	}
 	err = agree_on_shape(job, &options, err) ?: err;
-	if (!err && table && columns)
-		err = agree_on_scales(job, table, columns);
-	free(columns);
-	if (err) {
+	if (err || !table) {
 		table_free(table);
 		return err;
 	}
+	table_measure(table);
+	table->held = true;
 	job_enter(job);
 	engine_add_table(job->engine, table);
 	job_exit(job);
-	/* Nobody asks for a row before its owner is ready. */
-	err = xg_barrier(job);
+	err = collective_publish(job, &terms, table);
 	if (!err)
 		*created = table;
 	return err;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Hands frames and time to the three parts of a rank: its life cycle, owner and requester. */
+/* Hands frames and time to the parts of a rank: its life cycle, owner, requester and exchange. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "exchange.h"
 #include "life.h"
 #include "requester.h"
 
@@ -21,7 +22,9 @@ struct engine *engine_new(const struct engine_config *config, uint64_t now)
 	engine->heard = calloc(config->size, sizeof(*engine->heard));
 	engine->life = life_new(engine);
 	engine->requester = requester_new(engine);
-	if (!engine->heard || !engine->life || !engine->requester) {
+	engine->exchange = exchange_new(engine);
+	STAILQ_INIT(&engine->held);
+	if (!engine->heard || !engine->life || !engine->requester || !engine->exchange) {
 		engine_free(engine);
 		return NULL;
 	}
@@ -34,24 +37,40 @@ void engine_free(struct engine *engine)
 		return;
 	for (uint32_t i = 0; i < engine->table_count; i++)
 		table_free(engine->tables[i]);
+	hold_release(engine, false);
+	free(engine->exchange);
 	free(engine->requester);
 	free(engine->life);
 	free(engine->heard);
 	free(engine);
 }
 
+void engine_serve(struct engine *engine, const struct incoming *frame)
+{
+	bool fetch = frame->header->bth.opcode == XG_OP_FETCH;
+
+	if (!(fetch ? exchange_serve(engine->exchange, frame) : owner_serve(engine, frame)))
+		engine->stats.frames_rejected++;
+}
+
 static bool dispatch(struct engine *engine, const struct incoming *frame)
 {
 	uint8_t opcode = frame->header->bth.opcode;
 
-	if (opcode >= XG_OP_JOIN)
+	if (opcode >= XG_OP_JOIN && opcode <= XG_OP_ABORT)
 		return life_receive(engine->life, frame);
 	if (!engine->nonce || frame->header->nonce != engine->nonce)
 		return false;
 	if (opcode == XG_OP_RESPONSE)
 		return requester_receive(engine->requester, frame);
 	engine->heard[frame->header->source] = engine->now;
-	return opcode == XG_OP_GET_REDUCE && owner_serve(engine, frame);
+	if (opcode == XG_OP_CHUNK)
+		return exchange_receive(engine->exchange, frame);
+	if (opcode != XG_OP_GET_REDUCE && opcode != XG_OP_FETCH)
+		return false;
+	if (!hold_if_early(engine, frame))
+		engine_serve(engine, frame);
+	return true;
 }
 
 void engine_receive(struct engine *engine, const void *payload, size_t bytes)
@@ -68,15 +87,26 @@ void engine_receive(struct engine *engine, const void *payload, size_t bytes)
 
 uint64_t engine_tick(struct engine *engine)
 {
-	uint64_t next = engine->failure ? NEVER : requester_tick(engine->requester);
+	uint64_t next = NEVER;
 
+	if (!engine->failure)
+		next = earlier(requester_tick(engine->requester), exchange_tick(engine->exchange));
 	return earlier(next, life_tick(engine->life));
 }
 
 void engine_add_table(struct engine *engine, struct xg_table *table)
 {
 	table->engine = engine;
-	engine->tables[engine->table_count++] = table;
+	engine->tables[table->index] = table;
+	engine->table_count += table->index < XG_MAX_TABLES;
+}
+
+const struct xg_table *engine_find_table(const struct engine *engine, const struct xg_get *get)
+{
+	const struct xg_table *table =
+		get->table < XG_MAX_TABLES + SCRATCH_TABLES ? engine->tables[get->table] : NULL;
+
+	return table && get->pool < POOL_COUNT && get->key == table->keys[get->pool] ? table : NULL;
 }
 
 void engine_fail(struct engine *engine, int code, const char *format, ...)

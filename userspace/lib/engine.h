@@ -7,6 +7,7 @@
 #define XG_ENGINE_H
 
 #include <netinet/in.h>
+#include <sys/queue.h>
 
 #include "error.h"
 #include "table.h"
@@ -15,6 +16,8 @@
 #define MS (1000 * US)
 #define SECOND (1000 * MS)
 #define NEVER UINT64_MAX
+
+#define SCRATCH_TABLES 2 /* which collective calls use, numbered after the others */
 
 struct engine_config {
 	int rank;
@@ -36,8 +39,11 @@ struct engine {
 	uint64_t nonce; /* 0 until the job has formed */
 	uint32_t body_limit;
 	uint64_t *heard; /* when each rank itself, not a switch in its name, last spoke */
-	struct xg_table *tables[XG_MAX_TABLES];
-	uint32_t table_count;
+	struct xg_table *tables[XG_MAX_TABLES + SCRATCH_TABLES];
+	uint32_t table_count; /* without the scratch ones */
+	STAILQ_HEAD(, held_frame) held;
+	size_t held_bytes;
+	struct exchange *exchange;
 	struct life *life;
 	struct requester *requester;
 	struct xg_stats stats;
@@ -82,6 +88,10 @@ void engine_free(struct engine *engine);
 void engine_receive(struct engine *engine, const void *payload, size_t bytes);
 /* Returns when it next wants to be called. */
 uint64_t engine_tick(struct engine *engine);
+/* Answers a GET_REDUCE or a FETCH. */
+void engine_serve(struct engine *engine, const struct incoming *frame);
+/* The table that a request names, if its key is that of the current version. */
+const struct xg_table *engine_find_table(const struct engine *engine, const struct xg_get *get);
 /* Takes ownership, and serves the table from now on. */
 void engine_add_table(struct engine *engine, struct xg_table *table);
 /* Ends the job here, and tells the other ranks why. Only the first cause counts. */
@@ -96,6 +106,10 @@ void frame_begin(const struct engine *engine, struct outgoing *frame, enum xg_op
 void frame_send(struct engine *engine, struct outgoing *frame, uint32_t body_bytes);
 bool frame_accept(const struct engine *engine, const void *payload, size_t bytes,
 		  struct incoming *frame);
+
+/* hold.c */
+bool hold_if_early(struct engine *engine, const struct incoming *frame);
+void hold_release(struct engine *engine, bool serve);
 
 /* owner.c. Returns false for a malformed request. */
 bool owner_serve(struct engine *engine, const struct incoming *request);

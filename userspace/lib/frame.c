@@ -4,16 +4,31 @@
 
 #include "engine.h"
 
+#define SEAL_LANES 16
+
 typedef uint32_t frame_word __attribute__((may_alias));
 
-static struct xg_seal seal_of(const void *payload, size_t bytes)
+/* Lane k sums every word whose place is k modulo SEAL_LANES; its weights are put right at the end.
+ */
+VECTORISED static struct xg_seal seal_of(const void *payload, size_t bytes)
 {
-	const frame_word *words = payload;
+	const frame_word *word = payload, *end = word + bytes / sizeof(*word);
+	uint64_t plain[SEAL_LANES] = {}, weighted[SEAL_LANES] = {};
 	struct xg_sums sums = {};
 
-#pragma GCC unroll 8
-	for (size_t i = 0; i < bytes / sizeof(*words); i++)
-		xg_sums_add(&sums, words[i]);
+	for (; end - word >= SEAL_LANES; word += SEAL_LANES) {
+#pragma GCC unroll 1
+		for (int k = 0; k < SEAL_LANES; k++) {
+			plain[k] += word[k];
+			weighted[k] += plain[k];
+		}
+	}
+	for (int k = 0; k < SEAL_LANES; k++) {
+		sums.plain += plain[k];
+		sums.weighted += SEAL_LANES * weighted[k] - k * plain[k];
+	}
+	while (word < end)
+		xg_sums_add(&sums, *word++);
 	return xg_seal_of(&sums);
 }
 

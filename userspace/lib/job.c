@@ -23,7 +23,6 @@ static void free_job(struct xg_job *job)
 		stats_log(job->engine->config.rank, &job->engine->stats);
 	transport_close(job->transport);
 	engine_free(job->engine);
-	pthread_mutex_destroy(&job->lock);
 	free(job->addresses);
 	free(job);
 }
@@ -77,6 +76,15 @@ int job_settle(struct xg_job *job)
 	return job_status(job);
 }
 
+int job_fail(struct xg_job *job, int code)
+{
+	job_enter(job);
+	engine_fail(job->engine, code, "%s", xg_error());
+	code = job_settle(job);
+	job_exit(job);
+	return code;
+}
+
 /* Exits the job. */
 static int finish_call(struct xg_job *job, struct life_data *data)
 {
@@ -109,7 +117,10 @@ int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 	job = malloc(sizeof(*job));
 	if (!job)
 		return error_set(-ENOMEM, "out of memory");
-	*job = (struct xg_job){ .lock = PTHREAD_MUTEX_INITIALIZER, .epoll_fd = -1, .timer_fd = -1 };
+	*job = (struct xg_job){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				.tables_steady = PTHREAD_MUTEX_INITIALIZER,
+				.epoll_fd = -1,
+				.timer_fd = -1 };
 	err = start_job(job, &options);
 	if (!err) {
 		job_enter(job);
@@ -138,10 +149,10 @@ void xg_abort(struct xg_job *job, const char *cause)
 {
 	if (!job)
 		return;
-	job_enter(job);
-	engine_fail(job->engine, -ECANCELED, "%s", cause ?: "no cause given");
-	job_settle(job);
-	job_exit(job);
+	/* The cause may be this thread's own error text. */
+	if (cause != xg_error())
+		error_set(0, "%s", cause ?: "no cause given");
+	job_fail(job, -ECANCELED);
 	free_job(job);
 }
 
@@ -152,7 +163,7 @@ int xg_agree(struct xg_job *job, const char *failure)
 
 	if (failure) {
 		failure = *failure ? failure : "no cause given";
-		data.bytes = strnlen(failure, sizeof(data.text));
+		data.bytes = strnlen(failure, life_capacity(job->engine->life));
 		memcpy(data.text, failure, data.bytes);
 	}
 	err = job_collect(job, CALL_AGREE, &data);

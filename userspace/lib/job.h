@@ -6,10 +6,12 @@
 #include <pthread.h>
 
 #include "life.h"
+#include "request.h"
 #include "transport.h"
 
 struct xg_job {
-	pthread_mutex_t lock; /* its holder drives the engine */
+	pthread_mutex_t lock;	       /* its holder drives the engine */
+	pthread_mutex_t tables_steady; /* keeps lookups from starting while rows change */
 	struct engine *engine;
 	struct transport *transport; /* NULL for a single rank */
 	struct in_addr *addresses;
@@ -48,7 +50,13 @@ void job_drive(struct xg_job *job, bool (*done)(const void *subject), const void
 int job_status(const struct xg_job *job);
 /* Waits for the life cycle to be idle, and returns job_status(). */
 int job_settle(struct xg_job *job);
+/* Ends the job for the cause in the thread's text, and returns job_status(). */
+int job_fail(struct xg_job *job, int code);
 /* A collective call; data becomes its result. */
 int job_collect(struct xg_job *job, enum life_call call, struct life_data *data);
+
+/* lookup.c. The first needs the job entered. */
+void job_submit(struct xg_job *job, struct xg_request *request);
+int job_look_up(struct xg_job *job, const struct bags *bags, enum gathering gathering);
 
 #endif

@@ -45,8 +45,7 @@ struct life {
 static const char *const call_names[CALL_COUNT] = {
 	[CALL_AGREE] = "a barrier",
 	[CALL_SHAPE] = "xg_table_create()",
-	[CALL_COLUMN_SUMS] = "xg_table_create()",
-	[CALL_COLUMN_MAXIMA] = "xg_table_create()",
+	[CALL_COLUMNS] = "a collective on data",
 	[CALL_LEAVE] = "xg_leave()",
 };
 
@@ -104,14 +103,15 @@ static int first_absent(const struct life *life)
 
 static void combine(struct life_data *into, const struct life_data *other, enum life_call call)
 {
-	enum xg_precision precision =
-		call == CALL_COLUMN_SUMS ? XG_PRECISION_AUTO : XG_PRECISION_FIXED;
-
 	if (call == CALL_AGREE && !into->bytes)
 		*into = *other;
-	if (call == CALL_COLUMN_SUMS || call == CALL_COLUMN_MAXIMA)
-		for (size_t i = 0; i < into->bytes / sizeof(*into->columns); i++)
-			column_stats_merge(&into->columns[i], &other->columns[i], precision);
+	if (call != CALL_COLUMNS)
+		return;
+	into->columns[0].count += other->columns[0].count;
+	for (size_t i = 1; i < into->bytes / sizeof(*into->columns); i++)
+		column_stats_merge(&into->columns[i], &other->columns[i],
+				   into->columns[0].measure ? XG_PRECISION_FIXED
+							    : XG_PRECISION_AUTO);
 }
 
 static bool combine_all(struct life *life)
@@ -180,6 +180,16 @@ void life_call(struct life *life, enum life_call call, const struct life_data *d
 	advance(life);
 }
 
+uint32_t life_capacity(const struct life *life)
+{
+	return earlier(life->engine->body_limit - sizeof(struct xg_control), XG_CONTROL_DATA);
+}
+
+uint32_t life_round(const struct life *life)
+{
+	return life->round;
+}
+
 bool life_busy(const struct life *life)
 {
 	return life->phase != IDLE;
@@ -194,7 +204,7 @@ void life_announce_failure(struct life *life, int origin, const char *cause)
 {
 	struct life_data *data = &life->own.data;
 
-	data->bytes = strnlen(cause, sizeof(data->text));
+	data->bytes = strnlen(cause, earlier(life_capacity(life), ERROR_SIZE));
 	memcpy(data->text, cause, data->bytes);
 	life->abort_origin = origin;
 	life->abort_copies = ABORT_COPIES;
@@ -205,7 +215,7 @@ void life_announce_failure(struct life *life, int origin, const char *cause)
 static void take_abort(struct life *life, uint32_t origin, const struct life_data *data)
 {
 	struct engine *engine = life->engine;
-	char cause[XG_CONTROL_DATA + 1];
+	char cause[ERROR_SIZE];
 
 	if (life->phase == LINGERING || origin >= (uint32_t)engine->config.size)
 		return;

@@ -8,8 +8,7 @@
 enum life_call {
 	CALL_AGREE,
 	CALL_SHAPE,
-	CALL_COLUMN_SUMS,
-	CALL_COLUMN_MAXIMA,
+	CALL_COLUMNS, /* sums them, or takes the maxima if the first's measure says so */
 	CALL_LEAVE,
 	CALL_COUNT,
 };
@@ -27,6 +26,12 @@ struct life *life_new(struct engine *engine);
 
 /* Starts a collective call. No other may be under way. */
 void life_call(struct life *life, enum life_call call, const struct life_data *data);
+
+/* The bytes of data that a call may have. */
+uint32_t life_capacity(const struct life *life);
+
+/* The number of calls made so far, which is the same on every rank between calls. */
+uint32_t life_round(const struct life *life);
 
 /* Whether joining, a call, or telling the others of a failure is still under way. */
 bool life_busy(const struct life *life);

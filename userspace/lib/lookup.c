@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The calls that look up bags. */
-#include <stdlib.h>
+#include <errno.h>
 
 #include "job.h"
 #include "requester.h"
@@ -12,20 +12,11 @@ static bool is_over(const void *subject)
 	return request_done(request) || request->job->engine->failure;
 }
 
-/* Returns with the job entered, unless it fails. */
-static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t count,
-		  struct xg_request **request)
+void job_submit(struct xg_job *job, struct xg_request *request)
 {
-	int err;
-
-	*request = request_new(job->engine, lookups, count, &err);
-	if (!*request)
-		return err;
-	(*request)->job = job;
-	job_enter(job);
+	request->job = job;
 	if (!job->engine->failure)
-		requester_submit(job->engine->requester, *request);
-	return 0;
+		requester_submit(job->engine->requester, request);
 }
 
 /* Exits the job, and frees the request. */
@@ -37,8 +28,38 @@ static int finish(struct xg_request *request)
 	job_drive(job, is_over, request);
 	err = request_done(request) ? 0 : job_settle(job);
 	job_exit(job);
-	free(request);
+	request_close(request);
 	return err;
+}
+
+int job_look_up(struct xg_job *job, const struct bags *bags, enum gathering gathering)
+{
+	struct xg_request *request = request_new(1);
+	struct bags borrowed = *bags;
+
+	borrowed.storage = NULL;
+	if (!request || request_add(request, &borrowed, gathering)) {
+		request_close(request);
+		return -ENOMEM;
+	}
+	job_enter(job);
+	job_submit(job, request);
+	return finish(request);
+}
+
+/* Returns with the job entered, if it sets the request. */
+static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t count,
+		  struct xg_request **request)
+{
+	int err = request_prepare(job->engine, lookups, count, request);
+
+	if (!*request)
+		return err;
+	pthread_mutex_lock(&job->tables_steady);
+	job_enter(job);
+	pthread_mutex_unlock(&job->tables_steady);
+	job_submit(job, *request);
+	return 0;
 }
 
 int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count)

@@ -39,18 +39,15 @@ static struct segment segment_at(const struct order *order, uint32_t item)
 static bool locate_rows(const struct engine *engine, struct order *order)
 {
 	uint32_t rank = engine->config.rank, size = engine->config.size;
-	const struct xg_table *table;
+	const struct xg_table *table = order->table = engine_find_table(engine, &order->get);
 
-	if (order->get.table >= engine->table_count || order->get.pool >= POOL_COUNT)
-		return false;
-	table = order->table = engine->tables[order->get.table];
-	if (order->get.key != table->keys[order->get.pool])
+	if (!table)
 		return false;
 	for (uint32_t i = 0; i < order->count; i++) {
 		uint32_t index = order->items[i].row - table->first_address;
 		uint32_t row = index / table->segments;
 
-		if (row >= table->rows || row % size != rank)
+		if (row / size >= table->shard_rows || row % size != rank)
 			return false;
 		order->segments[i] = index % table->segments;
 		order->cells[i] = segment_cells(segment_at(order, i), row / size);

@@ -6,23 +6,11 @@
 
 #include "table.h"
 
-#define DOUBLE_FRACTION_BITS 52
-#define DOUBLE_BIAS 1023
-
 /* With the usual width as a constant, the compiler unrolls the loop and keeps a pool in registers.
  */
 #define WITH_WIDTH(segment, function, ...)                                              \
 	(segment_width(segment) == SEGMENT_LANES ? function(SEGMENT_LANES, __VA_ARGS__) \
 						 : function(segment_width(segment), __VA_ARGS__))
-
-static inline double power_of_two(int exponent)
-{
-	uint64_t bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS;
-	double value;
-
-	memcpy(&value, &bits, sizeof(value));
-	return value;
-}
 
 static inline const double *scales_of(struct segment segment, const double *columns)
 {
@@ -199,6 +187,30 @@ VECTORISED static void write_out(const struct pooled *pooled, struct segment seg
 			out[j] = isnan(pooled->lanes[j]) ? NAN : (float)pooled->lanes[j] + 0.0F;
 }
 
+static bool is_words(struct segment segment)
+{
+	return segment.table->precision == PRECISION_WORDS;
+}
+
+VECTORISED static void add_words(struct pooled *restrict pooled, const char *restrict row)
+{
+	for (size_t i = 0; i < XG_VECTOR_WORDS; i++) {
+		uint64_t word;
+
+		memcpy(&word, row + i * sizeof(word), sizeof(word));
+		pooled->words[i] += word;
+	}
+}
+
+/* With equal exponents, a switch adds whole words. */
+static void encode_words(const struct pooled *pooled, struct xg_vector *vector)
+{
+	vector->head.words = XG_VECTOR_WORDS;
+	vector->head.flags = 0;
+	vector->head.exponent = 0;
+	memcpy(vector->lanes, pooled->words, sizeof(pooled->words));
+}
+
 /* Clones stay static, since the compiler would export them from the shared library. */
 
 void pooled_clear(struct pooled *pooled, struct segment segment)
@@ -209,26 +221,42 @@ void pooled_clear(struct pooled *pooled, struct segment segment)
 void pooled_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
 		     uint32_t count)
 {
-	add_rows(pooled, segment, rows, count);
+	if (!is_words(segment))
+		add_rows(pooled, segment, rows, count);
+	else
+		for (uint32_t i = 0; i < count; i++)
+			add_words(pooled, (const char *)rows[i]);
 }
 
 void pooled_add_vector(struct pooled *pooled, struct segment segment,
 		       const struct xg_vector *vector)
 {
-	add_vector(pooled, segment, vector);
+	if (is_words(segment))
+		add_words(pooled, (const char *)vector->lanes);
+	else
+		add_vector(pooled, segment, vector);
 }
 
 void pooled_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum)
 {
-	add_sum(pooled, segment, sum);
+	if (is_words(segment))
+		add_words(pooled, (const char *)sum->words);
+	else
+		add_sum(pooled, segment, sum);
 }
 
 void pooled_encode(const struct pooled *pooled, struct segment segment, struct xg_vector *vector)
 {
-	encode(pooled, segment, vector);
+	if (is_words(segment))
+		encode_words(pooled, vector);
+	else
+		encode(pooled, segment, vector);
 }
 
 void pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out)
 {
-	write_out(pooled, segment, divisor, out);
+	if (is_words(segment))
+		memcpy((void *)out, pooled->words, sizeof(pooled->words));
+	else
+		write_out(pooled, segment, divisor, out);
 }

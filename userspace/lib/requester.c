@@ -7,6 +7,9 @@
 /* Ids between two looks at the network, so that work on local rows doesn't starve the peers. */
 #define IDS_PER_TICK 65536
 
+#define FIRST_WINDOW_ROWS 4096
+#define MOST_WINDOW_ROWS 16384
+
 struct requester *requester_new(struct engine *engine)
 {
 	struct requester *requester =
@@ -17,7 +20,7 @@ struct requester *requester_new(struct engine *engine)
 	requester->engine = engine;
 	requester->frame_items =
 		(engine->body_limit - sizeof(struct xg_get)) / sizeof(struct xg_item);
-	window_init(&requester->window);
+	window_init(&requester->window, FIRST_WINDOW_ROWS, MOST_WINDOW_ROWS);
 	TAILQ_INIT(&requester->requests);
 	TAILQ_INIT(&requester->ready_tasks);
 	TAILQ_INIT(&requester->free_tasks);
@@ -35,6 +38,12 @@ void requester_submit(struct requester *requester, struct xg_request *request)
 {
 	if (!request_done(request))
 		TAILQ_INSERT_TAIL(&requester->requests, request, link);
+}
+
+bool requester_idle(const struct requester *requester)
+{
+	return TAILQ_EMPTY(&requester->requests) && TAILQ_EMPTY(&requester->ready_tasks) &&
+	       !requester->busy_slots;
 }
 
 static bool may_send(const struct requester *requester)

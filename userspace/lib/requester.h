@@ -8,24 +8,10 @@
 #ifndef XG_REQUESTER_H
 #define XG_REQUESTER_H
 
-#include <sys/queue.h>
-
-#include "engine.h"
+#include "request.h"
 #include "window.h"
 
 #define PROBE_BIT (1U << 23) /* of a sequence number */
-
-struct xg_request {
-	TAILQ_ENTRY(xg_request) link;
-	struct xg_job *job;
-	size_t open_tasks;
-	/* The next task to make. */
-	size_t lookup;
-	size_t bag;
-	uint32_t segment;
-	size_t count;
-	struct xg_bags lookups[];
-};
 
 struct task {
 	TAILQ_ENTRY(task) link;
@@ -136,19 +122,11 @@ static inline bool is_wary(const struct requester *requester)
 	return requester->engine->now < requester->wary_until;
 }
 
-static inline bool request_done(const struct xg_request *request)
-{
-	return request->lookup == request->count && !request->open_tasks;
-}
-
-/* request.c. Checks the arguments, and returns NULL with *error and the thread's text set. */
-struct xg_request *request_new(const struct engine *engine, const struct xg_bags *lookups,
-			       size_t count, int *error);
-
 /* requester.c. It is released with free(). */
 struct requester *requester_new(struct engine *engine);
 /* The request is in use until it is done or the job has failed. */
 void requester_submit(struct requester *requester, struct xg_request *request);
+bool requester_idle(const struct requester *requester);
 uint64_t requester_tick(struct requester *requester);
 
 /* task.c. Returns NULL when there is no more to ask for, or after spending the budget of ids. */

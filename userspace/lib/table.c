@@ -10,28 +10,42 @@
 /* The top bits of a double are a fixed-point logarithm, linear between powers of two. */
 #define MEASURE_SHIFT 42
 #define MEASURE_UNIT 1024
-#define MEASURE_BIAS 1023
 #define MEASURE_SHORTFALL 0.043 /* half of the most by which that is below the real one */
 
-struct xg_table *table_new(const struct xg_table_opts *opts, uint16_t index, uint64_t nonce)
+struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
+			   uint64_t nonce)
 {
-	struct xg_table *table = calloc(1, sizeof(*table) + 2 * sizeof(double) * opts->dim);
+	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_stats);
+	struct xg_table *table = calloc(1, sizeof(*table) + opts->dim * column_bytes);
 
 	if (!table)
 		return NULL;
 	table->shard = opts->shard;
+	table->shard_rows = shard_rows;
 	table->rows = opts->rows;
 	table->dim = opts->dim;
 	table->precision = opts->precision;
 	table->segments = (opts->dim + SEGMENT_LANES - 1) / SEGMENT_LANES;
 	table->index = index;
 	table->first_address = xg_mix(index);
-	for (uint64_t pool = 0; pool < POOL_COUNT; pool++)
-		table->keys[pool] =
-			xg_mix(nonce + xg_mix((uint64_t)index << 16 | opts->precision << 8 | pool));
+	table->nonce = nonce;
+	table_set_version(table, 0);
 	table->scale = (double *)(table + 1);
 	table->unscale = table->scale + opts->dim;
+	table->columns = (struct column_stats *)(table->unscale + opts->dim);
+	for (uint32_t j = 0; j < opts->dim; j++)
+		table->scale[j] = table->unscale[j] = 1;
 	return table;
+}
+
+void table_set_version(struct xg_table *table, uint32_t version)
+{
+	uint64_t identity =
+		(uint64_t)version << 32 | (uint64_t)table->index << 16 | table->precision << 8;
+
+	table->version = version;
+	for (uint64_t pool = 0; pool < POOL_COUNT; pool++)
+		table->keys[pool] = xg_mix(table->nonce + xg_mix(identity | pool));
 }
 
 void table_free(struct xg_table *table)
@@ -39,44 +53,75 @@ void table_free(struct xg_table *table)
 	free(table);
 }
 
-static inline uint64_t merge_measures(uint64_t a, uint64_t b, enum xg_precision precision)
+/* 0 for a cell that the statistics leave out. */
+static inline uint64_t measure_of(float cell)
 {
-	if (precision == XG_PRECISION_FIXED)
-		return a > b ? a : b;
-	return a + b;
+	double size = fabsf(cell) <= FLT_MAX ? fabsf(cell) : 0;
+	uint64_t bits;
+
+	memcpy(&bits, &size, sizeof(bits));
+	return bits >> MEASURE_SHIFT;
 }
 
-VECTORISED static void measure_rows(const struct xg_table *table, uint64_t rows,
-				    struct column_stats *restrict columns)
+/* With a sign of -1, takes the row out again. */
+VECTORISED static void count_row(const struct xg_table *table, const float *restrict cells,
+				 int64_t sign)
 {
-	enum xg_precision precision = table->precision;
+	struct column_stats *restrict columns = table->columns;
 	uint32_t dim = table->dim;
 
-	for (uint64_t row = 0; row < rows; row++) {
-		const float *cells = table->shard + row * dim;
-
+	if (table->precision == XG_PRECISION_AUTO) {
 		for (uint32_t j = 0; j < dim; j++) {
-			double size = fabsf(cells[j]) <= FLT_MAX ? fabsf(cells[j]) : 0;
-			uint64_t bits;
+			uint64_t measure = measure_of(cells[j]);
 
-			memcpy(&bits, &size, sizeof(bits));
-			columns[j].measure = merge_measures(columns[j].measure,
-							    bits >> MEASURE_SHIFT, precision);
-			columns[j].count += bits != 0;
+			columns[j].measure += sign > 0 ? measure : -measure;
+			columns[j].count += measure ? sign : 0;
 		}
+		return;
+	}
+	for (uint32_t j = 0; j < dim; j++) {
+		uint64_t measure = measure_of(cells[j]) / MEASURE_UNIT * MEASURE_UNIT;
+		uint64_t count =
+			columns[j].count + (measure && measure == columns[j].measure ? sign : 0);
+
+		columns[j].count = measure > columns[j].measure ? 1 : count;
+		columns[j].measure = measure > columns[j].measure ? measure : columns[j].measure;
 	}
 }
 
-void table_measure(const struct xg_table *table, uint64_t shard_rows, struct column_stats *columns)
+void table_measure(struct xg_table *table)
 {
-	memset(columns, 0, table->dim * sizeof(*columns));
-	measure_rows(table, shard_rows, columns);
+	memset(table->columns, 0, table->dim * sizeof(*table->columns));
+	for (uint64_t row = 0; table_is_scaled(table) && row < table->shard_rows; row++)
+		count_row(table, segment_cells((struct segment){ .table = table }, row), 1);
+}
+
+void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells)
+{
+	float *row = table->shard + shard_row * table->dim;
+
+	if (table_is_scaled(table)) {
+		count_row(table, cells, 1);
+		count_row(table, row, -1);
+	}
+	memcpy(row, cells, table->dim * sizeof(*row));
+}
+
+/* Only a new pass can find a column's largest exponent once no cell has the old one. */
+void table_settle(struct xg_table *table)
+{
+	for (uint32_t j = 0; j < table->dim; j++)
+		if (table->columns[j].measure && !table->columns[j].count)
+			table_measure(table);
 }
 
 void column_stats_merge(struct column_stats *into, const struct column_stats *other,
 			enum xg_precision precision)
 {
-	into->measure = merge_measures(into->measure, other->measure, precision);
+	if (precision != XG_PRECISION_FIXED)
+		into->measure += other->measure;
+	else if (other->measure > into->measure)
+		into->measure = other->measure;
 	into->count += other->count;
 }
 
@@ -88,17 +133,18 @@ static int column_exponent(const struct column_stats *column, enum xg_precision 
 	if (!column->count)
 		return 0;
 	if (precision == XG_PRECISION_FIXED)
-		return (int)(column->measure / MEASURE_UNIT) - MEASURE_BIAS + 1 - XG_MANTISSA_BITS;
+		return (int)(column->measure / MEASURE_UNIT) - DOUBLE_BIAS + 1 - XG_MANTISSA_BITS;
 	mean = (double)column->measure / (double)column->count / MEASURE_UNIT;
-	return (int)lround(mean - MEASURE_BIAS + MEASURE_SHORTFALL);
+	return (int)lround(mean - DOUBLE_BIAS + MEASURE_SHORTFALL);
 }
 
-void table_set_scales(struct xg_table *table, const struct column_stats *columns)
+void table_set_scales(struct xg_table *table, uint32_t first, uint32_t count,
+		      const struct column_stats *columns)
 {
-	for (uint32_t j = 0; j < table->dim; j++) {
+	for (uint32_t j = 0; j < count; j++) {
 		int exponent = column_exponent(&columns[j], table->precision);
 
-		table->scale[j] = ldexp(1, -exponent);
-		table->unscale[j] = ldexp(1, exponent);
+		table->scale[first + j] = power_of_two(-exponent);
+		table->unscale[first + j] = power_of_two(exponent);
 	}
 }

@@ -3,36 +3,51 @@
 #ifndef XG_TABLE_H
 #define XG_TABLE_H
 
+#include <string.h>
+
 #include "xg_block.h"
 #include "xgather.h"
 
 #define SEGMENT_LANES (2 * XG_VECTOR_WORDS)
+/* For collectives: rows of 64-bit integers, which travel bit for bit and wrap when added. */
+#define PRECISION_WORDS ((enum xg_precision)15)
 #define POOL_COUNT (XG_POOL_NONFINITE + 1)
 
 struct xg_table {
-	const void *engine;
-	const float *shard;
+	const struct engine *engine;
+	float *shard;
+	uint64_t shard_rows;
+	/* Where a buffer isn't a whole number of rows, a padded copy of the last; else NULL. */
+	const float *last_row;
 	uint64_t rows;
+	uint64_t nonce;
+	uint32_t version;
 	uint64_t keys[POOL_COUNT];
 	uint32_t dim;
 	uint32_t segments;
 	uint32_t first_address;
 	uint16_t index;
+	uint8_t request_flags;
+	bool held; /* its scales aren't agreed yet, so requests for it wait */
 	enum xg_precision precision;
 	/* Powers of two, by column. Sums are kept multiplied by the first. */
 	double *scale;
 	double *unscale;
+	struct column_stats *columns; /* of this rank's shard */
 };
 
 /* What ranks pool about a column to agree its scale. */
 struct column_stats {
 	uint64_t measure; /* a sum for auto precision, the largest for fixed */
-	uint64_t count;
+	uint64_t count;	  /* of the cells in the sum, or of those with the largest's exponent */
 };
 
 /* One segment of some rows, pooled. Doubles hold a sum of fixed-precision rows exactly. */
 struct pooled {
-	double lanes[SEGMENT_LANES];
+	union {
+		double lanes[SEGMENT_LANES];
+		uint64_t words[XG_VECTOR_WORDS];
+	};
 	bool nonfinite; /* a sum has left out some NaN or Inf */
 };
 
@@ -42,6 +57,23 @@ struct segment {
 	uint32_t index;
 	enum xg_pool pool;
 };
+
+#define DOUBLE_FRACTION_BITS 52
+#define DOUBLE_BIAS 1023
+
+static inline double power_of_two(int exponent)
+{
+	uint64_t bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS;
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+static inline bool table_is_scaled(const struct xg_table *table)
+{
+	return table->precision == XG_PRECISION_AUTO || table->precision == XG_PRECISION_FIXED;
+}
 
 static inline uint32_t segment_width(struct segment segment)
 {
@@ -67,6 +99,8 @@ static inline uint64_t segment_proof(struct segment segment, uint32_t row)
 
 static inline const float *segment_cells(struct segment segment, uint64_t shard_row)
 {
+	if (segment.table->last_row && shard_row + 1 == segment.table->shard_rows)
+		return segment.table->last_row;
 	return segment.table->shard + shard_row * segment.table->dim +
 	       (size_t)segment.index * SEGMENT_LANES;
 }
@@ -78,12 +112,18 @@ static inline void segment_prefetch(struct segment segment, const float *cells)
 }
 
 /* table.c */
-struct xg_table *table_new(const struct xg_table_opts *opts, uint16_t index, uint64_t nonce);
+struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
+			   uint64_t nonce);
+void table_set_version(struct xg_table *table, uint32_t version);
 void table_free(struct xg_table *table);
-void table_measure(const struct xg_table *table, uint64_t shard_rows, struct column_stats *columns);
+void table_measure(struct xg_table *table);
+/* Changes a row, and the columns' statistics with it. After the last, call table_settle(). */
+void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells);
+void table_settle(struct xg_table *table);
 void column_stats_merge(struct column_stats *into, const struct column_stats *other,
 			enum xg_precision precision);
-void table_set_scales(struct xg_table *table, const struct column_stats *columns);
+void table_set_scales(struct xg_table *table, uint32_t first, uint32_t count,
+		      const struct column_stats *columns);
 
 /* pool.c */
 void pooled_clear(struct pooled *pooled, struct segment segment);

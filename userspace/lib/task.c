@@ -30,7 +30,7 @@ static void finish_if_complete(struct requester *requester, struct task *task)
 
 static void step_request(struct requester *requester, struct xg_request *request)
 {
-	const struct xg_bags *bags = &request->lookups[request->lookup];
+	const struct bags *bags = &request->lookups[request->lookup].bags;
 
 	if (++request->segment < bags->table->segments)
 		return;
@@ -46,15 +46,15 @@ static void step_request(struct requester *requester, struct xg_request *request
 
 static void make_task(struct requester *requester, struct xg_request *request, struct task *task)
 {
-	const struct xg_bags *bags = &request->lookups[request->lookup];
+	const struct bags *bags = &request->lookups[request->lookup].bags;
 	const int64_t *offsets = &bags->offsets[request->bag];
 
 	task->request = request;
 	task->segment = (struct segment){ .table = bags->table, .index = request->segment };
 	task->id_count = offsets[1] - offsets[0];
 	task->divisor = bags->mode == XG_MODE_MEAN ? (double)task->id_count : 1;
-	task->out = bags->out + request->bag * bags->out_stride +
-		    (size_t)request->segment * SEGMENT_LANES;
+	task->out =
+		bags->out + request->bag * bags->stride + (size_t)request->segment * SEGMENT_LANES;
 	if (task->id_count) {
 		task->ids = bags->ids + offsets[0];
 		request->open_tasks++;
@@ -122,8 +122,9 @@ static void take_slot(struct requester *requester, struct task *task, struct slo
 	if (task->segment.pool != XG_POOL_SUM)
 		slot->flags = XG_FLAG_BYPASS;
 	else
-		slot->flags =
-			requester->engine->config.per_row ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW : 0;
+		slot->flags = requester->engine->config.per_row
+				      ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
+				      : task->segment.table->request_flags;
 }
 
 /* Returns whether any of the rows that it went through are remote. */

@@ -3,17 +3,15 @@
 
 #include "window.h"
 
-#define FIRST_ROWS 4096
-#define MOST_ROWS 16384
 #define FEWEST_ROWS 5 /* a frame of full vectors */
 
 /* Less loss than this is taken for a noisy link, which sending less wouldn't mend. */
 #define CONGESTED_LOSS 0.1
 #define PIECES_FOR_A_FULL_SAMPLE 64.0
 
-void window_init(struct window *window)
+void window_init(struct window *window, uint32_t rows, uint32_t most_rows)
 {
-	*window = (struct window){ .rows = FIRST_ROWS };
+	*window = (struct window){ .rows = rows, .most_rows = most_rows };
 }
 
 /* A slot is lost with any one of its pieces. This undoes that, exactly at both extremes. */
@@ -43,5 +41,5 @@ void window_update(struct window *window, const struct burst_outcome *outcome, u
 		/* Each round trip, an eighth more and one row. */
 		window->rows += outcome->rows / 8.0 + outcome->rows / window->rows;
 	}
-	window->rows = fmin(fmax(window->rows, FEWEST_ROWS), MOST_ROWS);
+	window->rows = fmin(fmax(window->rows, FEWEST_ROWS), window->most_rows);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Congestion control: how many rows a requester may have asked for and not yet received. */
+/* Congestion control: how many rows, or chunks, a rank may have asked for and not yet received. */
 #ifndef XG_WINDOW_H
 #define XG_WINDOW_H
 
@@ -8,6 +8,7 @@
 
 struct window {
 	double rows;
+	double most_rows;
 	double loss;	 /* a running estimate of the share of owners' answers that are lost */
 	uint64_t cut_at; /* when it last shrank; 0 if it never has */
 };
@@ -22,7 +23,7 @@ struct burst_outcome {
 	uint32_t slots_lost;
 };
 
-void window_init(struct window *window);
+void window_init(struct window *window, uint32_t rows, uint32_t most_rows);
 void window_update(struct window *window, const struct burst_outcome *outcome, uint64_t now);
 
 #endif

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "collective.h"
+
+static int explain_mismatch(struct xg_job *job, const struct terms *terms)
+{
+	int err = xg_agree(job, terms->refusal ? xg_error() : NULL);
+
+	if (!err)
+		return error_set(-EINVAL, "ranks disagree on %s", terms->subject);
+	return err == -ECANCELED ? -EINVAL : err;
+}
+
+int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table)
+{
+	uint32_t step = life_capacity(job->engine->life) / sizeof(struct column_stats) - 1;
+	uint32_t dim = table && table_is_scaled(table) ? table->dim : 0, first = 0;
+	uint64_t fingerprint = terms->fingerprint;
+	struct life_data data;
+
+	for (const char *letter = terms->subject; *letter; letter++)
+		fingerprint = xg_mix(fingerprint + *letter);
+	do {
+		uint32_t count = earlier(step, dim - first);
+		int err;
+
+		data.bytes = (1 + count) * sizeof(*data.columns);
+		data.columns[0].measure = dim && table->precision == XG_PRECISION_FIXED;
+		data.columns[0].count = fingerprint + terms->balance + (terms->refusal != 0);
+		if (count)
+			memcpy(&data.columns[1], &table->columns[first],
+			       count * sizeof(*data.columns));
+		err = job_collect(job, CALL_COLUMNS, &data);
+		if (err)
+			return err;
+		if (data.columns[0].count != fingerprint * xg_world_size(job))
+			return explain_mismatch(job, terms);
+		if (count)
+			table_set_scales(table, first, count, &data.columns[1]);
+		first += count;
+	} while (first < dim);
+	return 0;
+}
+
+void collective_resume(struct xg_job *job, struct xg_table *table)
+{
+	job_enter(job);
+	if (table)
+		table->held = false;
+	hold_release(job->engine, !job->engine->failure);
+	job_kick(job);
+	job_exit(job);
+}
+
+int collective_publish(struct xg_job *job, const struct terms *terms, struct xg_table *table)
+{
+	int err = collective_meet(job, terms, table);
+
+	collective_resume(job, table);
+	return err;
+}
+
+struct xg_table *scratch_table_open(struct xg_job *job, const struct xg_table_opts *opts,
+				    uint64_t shard_rows, int which)
+{
+	struct xg_table *table =
+		table_new(opts, shard_rows, XG_MAX_TABLES + which, job->engine->nonce);
+
+	if (!table) {
+		error_set(-ENOMEM, "out of memory");
+		return NULL;
+	}
+	table->held = true;
+	job_enter(job);
+	table_set_version(table, life_round(job->engine->life));
+	engine_add_table(job->engine, table);
+	job_exit(job);
+	return table;
+}
+
+void scratch_table_close(struct xg_job *job, struct xg_table *table)
+{
+	if (!table)
+		return;
+	job_enter(job);
+	job->engine->tables[table->index] = NULL;
+	job_exit(job);
+	table_free(table);
+}

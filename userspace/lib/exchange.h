@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The all-to-all. Receivers pull: rank r takes all that r - 1 has for it, then r - 2, and so on, so
+ * each link carries one transfer at a time. A sender keeps nothing but its buffers.
+ */
+#ifndef XG_EXCHANGE_H
+#define XG_EXCHANGE_H
+
+#include "engine.h"
+
+/* It is released with free(). */
+struct exchange *exchange_new(struct engine *engine);
+
+/* Offers a buffer to each rank, under a number that all agree on. Fetches wait for the start. */
+void exchange_offer(struct exchange *exchange, uint32_t number, const struct iovec *send);
+
+/*
+ * Starts fetching, and copies this rank's own buffer. Unless the lengths are known, the entries of
+ * receive start empty and are allocated as the lengths arrive, for the caller to free.
+ */
+void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengths_known);
+
+/* Whether this rank has all that it needs. Others may still be fetching. */
+bool exchange_done(const struct exchange *exchange);
+void exchange_withdraw(struct exchange *exchange);
+
+bool exchange_holds(const struct exchange *exchange, const struct incoming *fetch);
+/* These return false for a malformed frame. */
+bool exchange_serve(struct exchange *exchange, const struct incoming *fetch);
+bool exchange_receive(struct exchange *exchange, const struct incoming *chunk);
+uint64_t exchange_tick(struct exchange *exchange);
+
+#endif

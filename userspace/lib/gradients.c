@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gradients.h"
+
+/* The ids of a plain sum or mean share their bag's gradient. Others each have their own. */
+static bool shares_rows(const struct bags *bags)
+{
+	return !bags->weights && bags->mode != XG_MODE_MAX;
+}
+
+static float *add_row(struct gradients *gradients, const struct bags *bags, size_t bag,
+		      float factor)
+{
+	const float *restrict gradient = bags->gradient + bag * bags->stride;
+	uint32_t dim = bags->table->dim;
+	float *restrict row = gradients->matrix + gradients->rows++ * dim;
+
+	for (uint32_t j = 0; j < dim; j++)
+		row[j] = gradient[j] * factor;
+	return row;
+}
+
+static void add_id(struct gradients *gradients, int64_t id)
+{
+	gradients->ids[gradients->id_count] = id;
+	gradients->row_of[gradients->id_count++] = gradients->rows - 1;
+}
+
+static void add_sums(struct gradients *gradients, const struct bags *bags)
+{
+	for (size_t bag = 0; bag < bags->count; bag++) {
+		int64_t first = bags->offsets[bag], end = bags->offsets[bag + 1];
+
+		if (first < end && !bags->weights)
+			add_row(gradients, bags, bag,
+				bags->mode == XG_MODE_MEAN ? 1 / (float)(end - first) : 1);
+		for (int64_t at = first; at < end; at++) {
+			if (bags->weights)
+				add_row(gradients, bags, bag, bags->weights[at]);
+			add_id(gradients, bags->ids[at]);
+		}
+	}
+}
+
+/* Each column's gradient goes to the first row that holds its maximum. */
+static void add_maxima_of_bag(struct gradients *gradients, const struct gather *gather, size_t bag)
+{
+	const struct bags *bags = &gather->bags;
+	int64_t first = bags->offsets[bag], end = bags->offsets[bag + 1];
+	size_t dim = bags->table->dim;
+	float *rows = gradients->matrix + gradients->rows * dim;
+
+	memset(rows, 0, (end - first) * dim * sizeof(*rows));
+	for (size_t j = 0; first < end && j < dim; j++) {
+		int64_t best = first;
+
+		for (int64_t at = first + 1; at < end && !isnan(gather_row(gather, best)[j]); at++)
+			if (!(gather_row(gather, at)[j] <= gather_row(gather, best)[j]))
+				best = at;
+		rows[(best - first) * dim + j] = bags->gradient[bag * bags->stride + j];
+	}
+	for (int64_t at = first; at < end; at++) {
+		gradients->rows++;
+		add_id(gradients, bags->ids[at]);
+	}
+}
+
+static int add_maxima(struct gradients *gradients, struct xg_job *job, const struct bags *bags)
+{
+	struct bags fetch = {};
+	struct gather gather;
+	int err = gather_init(&gather, bags) ?: gather_plan(&gather, &fetch) ?: job_look_up(job, &fetch, GATHER_IF_WEIGHTED);
+
+	for (size_t bag = 0; !err && bag < bags->count; bag++)
+		add_maxima_of_bag(gradients, &gather, bag);
+	free(fetch.storage);
+	gather_free(&gather);
+	return err;
+}
+
+static int make_room(struct gradients *gradients, const struct xg_table *table,
+		     const struct bags *all, size_t count, int ranks)
+{
+	size_t rows = 0, ids = 0, most_rows = (1ULL << 32) / table->segments / ranks;
+
+	for (size_t i = 0; i < count; i++) {
+		if (all[i].table != table)
+			return error_set(-EINVAL, "lookup %zu is not of the table to update", i);
+		rows += shares_rows(&all[i]) ? all[i].count : all[i].id_count;
+		ids += all[i].id_count;
+	}
+	if (rows > most_rows)
+		return error_set(-EINVAL, "a step may have %zu gradients on a rank, not %zu",
+				 most_rows, rows);
+	gradients->matrix = reallocarray(NULL, rows + 1, table->dim * sizeof(*gradients->matrix));
+	gradients->ids = reallocarray(NULL, ids + 1, sizeof(*gradients->ids));
+	gradients->row_of = reallocarray(NULL, ids + 1, sizeof(*gradients->row_of));
+	if (!gradients->matrix || !gradients->ids || !gradients->row_of)
+		return error_set(-ENOMEM, "out of memory for %zu gradients", rows);
+	return 0;
+}
+
+int gradients_collect(struct gradients *gradients, struct xg_job *job, const struct xg_table *table,
+		      const struct xg_bags *lookups, size_t count)
+{
+	struct bags *all = calloc(count ?: 1, sizeof(*all));
+	int err = 0;
+
+	*gradients = (struct gradients){};
+	if (!all)
+		return error_set(-ENOMEM, "out of memory for %zu lookups", count);
+	for (size_t i = 0; i < count && !err; i++)
+		err = bags_prepare(&all[i], job->engine, lookups, i, count, BAGS_BACKWARD);
+	err = err ?: make_room(gradients, table, all, count, xg_world_size(job));
+	for (size_t i = 0; i < count; i++) {
+		if (!err && all[i].mode == XG_MODE_MAX)
+			err = add_maxima(gradients, job, &all[i]);
+		else if (!err)
+			add_sums(gradients, &all[i]);
+		free(all[i].storage);
+	}
+	free(all);
+	return err;
+}
+
+void gradients_free(struct gradients *gradients)
+{
+	free(gradients->matrix);
+	free(gradients->ids);
+	free(gradients->row_of);
+}
