@@ -99,6 +99,33 @@ TEST_F(cache, duplicate_receipt_serves_nothing_twice)
 	EXPECT_COUNT(CACHE_HITS, 1);
 }
 
+TEST_F(cache, another_requests_receipt_releases_nothing)
+{
+	ASSERT_TRUE(makes_pending(ROW) && parks(ROW) && fills(ROW));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 2), receipt_record(1, 5 + XG_PARKED_REQUESTS))));
+	EXPECT_COUNT(CACHE_HITS, 0);
+}
+
+TEST_F(cache, items_with_no_room_to_wait_go_on_to_the_owner)
+{
+	struct xg_item items[64];
+	int carriers;
+
+	ASSERT_TRUE(makes_pending(ROW));
+	for (int slot = 0; slot <= XG_PARKED_ITEMS / ARRAY_SIZE(items); slot++) {
+		struct packet request;
+
+		for (size_t i = 0; i < ARRAY_SIZE(items); i++)
+			items[i] = (struct xg_item){ .row = ROW,
+						     .slot = slot,
+						     .total = ARRAY_SIZE(items) };
+		request = make_request(&run, ROUTE(2, 1, slot), items, ARRAY_SIZE(items));
+		ASSERT_EQ(XDP_REDIRECT, rig_ingress(sw, &request, &carriers));
+	}
+	EXPECT_COUNT(PENDING_HITS, XG_PARKED_ITEMS);
+	EXPECT_COUNT(CACHE_MISSES, 1 + ARRAY_SIZE(items));
+}
+
 TEST_F(cache, lost_fill_gives_a_nack_and_the_line_is_asked_for_again)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));

@@ -276,6 +276,25 @@ TEST_F(guard, outbox_whose_carriers_are_all_lost)
 	EXPECT_EQ(0, requester_state(1)->page_in - requester_state(1)->page_out);
 }
 
+TEST_F(guard, hits_with_no_entry_become_misses_before_the_outbox_fills)
+{
+	struct xg_item items[30 * PAGE_VECTORS];
+	int carriers;
+
+	ASSERT_EQ(1, ask_owner(request()));
+	for (size_t i = 0; i < ARRAY_SIZE(items); i++)
+		items[i] = (struct xg_item){ .row = 1, .slot = XG_SLOTS - 1 - i, .total = 1 };
+	for (uint32_t pages = 0; pages < 2 * sw->members[0].page_count; pages += 30) {
+		struct packet hits =
+			make_request(&run, ROUTE(0, 1, pages), items, ARRAY_SIZE(items));
+
+		rig_ingress(sw, &hits, &carriers);
+	}
+	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_HITS), 0);
+	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_MISSES), ARRAY_SIZE(items));
+	EXPECT_COUNT(DROP_OUTBOX, 0);
+}
+
 TEST_F(guard, port_that_has_gone)
 {
 	const struct bpf_devmap_val target = { .ifindex = sw->ifindex[1] };

@@ -134,6 +134,16 @@ TEST_F(reduce, vectors_of_two_widths_are_not_added)
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 }
 
+TEST_F(reduce, duplicate_that_would_overflow_a_lane_is_not_added)
+{
+	struct xg_vector part = SUM(X, 1);
+
+	part.head.count = XG_SLOT_ROWS - 1;
+	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .slot = X, .total = XG_SLOT_ROWS }), 1));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), part, part, receipt_record(1, 1)), 0));
+	EXPECT_COUNT(VECTORS_MERGED, 0);
+}
+
 TEST_F(reduce, newer_generation_takes_the_slot)
 {
 	ASSERT_TRUE(ask_for_two(X, 255));
