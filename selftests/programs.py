@@ -38,11 +38,13 @@ def lab_command(hosts: int, options: Sequence[object], command: Sequence[object]
     return [XGATHER, "lab", "run", "--topology", f"star:{hosts}", *options, "--", *command]
 
 
-def measure(hosts: int, options: Sequence[object], lookup: Sequence[object]) -> dict[str, Any]:
+def measure(hosts: int, options: Sequence[object], lookup: Sequence[object],
+            json_options: Sequence[str] = ("--json",)) -> dict[str, Any]:
     """Run a lookup on a star. Return the lab's report with the lookup's result added."""
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "report.json")
-        output = run(*lab_command(hosts, [*options, "--report", report], [*lookup, "--json"]))
+        output = run(*lab_command(hosts, [*options, "--report", report],
+                                  [*lookup, *json_options]))
         return {**json.loads(report.read_text()), **json.loads(output)}
 
 

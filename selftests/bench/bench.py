@@ -13,7 +13,7 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -63,6 +63,11 @@ Samples = dict[str, dict[str, dict[str, list[float]]]]
 class Workload:
     """A file of bags, with a generated table of dim 64 to fit it."""
 
+    peers = ["per-row", *MPI_SCHEMES, "barrier", "small-cache"]
+    regimes = list(REGIMES)
+    mpi_program = "mpi_lookup"
+    checked = "Every sum of every run was checked."
+
     def __init__(self, bags: Path, scratch: Path) -> None:
         self.bags, self.scratch, self.table = bags, scratch, scratch / "table.npy"
         try:
@@ -77,26 +82,32 @@ class Workload:
     def out(self, contender: str) -> Path:
         return self.scratch / f"{contender}.npy"
 
-    def check(self, contender: str) -> None:
+    def check(self, contender: str, hosts: int) -> None:
         try:
             self.oracle.check(np.load(self.out(contender)))
         except Mismatch as error:
             raise Failed(f"{contender} on {self.bags.name}: {error}") from error
         self.out(contender).unlink()
 
+    def rate(self, contender: str, report: dict[str, Any]) -> float:
+        if report["proof_failures"]:
+            raise Failed(f"{contender} on {self.bags.name}: proofs failed on a clean fabric")
+        return float(report["bags_per_s"])
+
     def run_once(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
         _, hosts, links = REGIMES[regime]
         for name, (fabric, options) in LOOKUPS.items():
             if name in peers or name == "xgather":
                 command = lookup_command(self.table, self.bags, self.out(name), *options)
-                report = measure(hosts, links + fabric, command)
-                if report["proof_failures"]:
-                    raise Failed(f"{name} on {self.bags.name}: proofs failed on a clean fabric")
-                yield name, report["bags_per_s"]
+                yield name, self.rate(name, measure(hosts, links + fabric, command))
+        yield from self.run_mpi(regime, peers)
+
+    def run_mpi(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
+        _, hosts, links = REGIMES[regime]
         outputs = [word for peer in peers for scheme in MPI_SCHEMES.get(peer, [])
                    for word in (scheme, self.out(scheme))]
         if outputs:
-            command = ["env", *MPI_TUNING.get(regime, []), BUILD / "mpi_lookup", self.table,
+            command = ["env", *MPI_TUNING.get(regime, []), BUILD / self.mpi_program, self.table,
                        self.bags, *outputs]
             lines = run(*lab_command(hosts, links + ["--switch", "bridge", "--mpi"], command))
             for result in map(json.loads, lines.splitlines()):
@@ -109,19 +120,19 @@ def generate_traces(directory: Path) -> Path:
     return directory
 
 
-def collect(args: argparse.Namespace, scratch: Path) -> Samples:
+def collect(kind: type[Workload], args: argparse.Namespace, scratch: Path) -> Samples:
     samples: Samples = {regime: collections.defaultdict(dict) for regime in args.regimes}
     traces = args.traces or generate_traces(scratch)
     files = [traces] if traces.is_file() else sorted(traces.glob("*.bags"))
     if not files:
         raise Failed(f"{traces}: no .bags files there")
     for bags in files:
-        workload = Workload(bags, scratch)
+        workload = kind(bags, scratch)
         for regime in args.regimes:
             print(f"{bags.stem}: {REGIMES[regime][0]}", file=sys.stderr)
             for _ in range(args.runs):
                 for contender, rate in workload.run_once(regime, args.peers):
-                    workload.check(contender)
+                    workload.check(contender, REGIMES[regime][1])
                     samples[regime][contender].setdefault(bags.stem, []).append(rate)
     return samples
 
@@ -159,13 +170,12 @@ def print_table(samples: Samples) -> None:
         print(line if label.startswith(" ") else f"\n{line}")
 
 
-def parse_arguments() -> argparse.Namespace:
-    peers = ["per-row", *MPI_SCHEMES, "barrier", "small-cache"]
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(kind: type[Workload], description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--traces", type=Path,
                         help="a .bags file or a directory of them (default: generated ones)")
-    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=list(REGIMES))
-    parser.add_argument("--peers", nargs="*", choices=peers, default=peers,
+    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=kind.regimes)
+    parser.add_argument("--peers", nargs="*", choices=kind.peers, default=kind.peers,
                         help="what to run beside xgather (default: all)")
     parser.add_argument("--runs", type=int, default=5, help="of each (default: 5)")
     parser.add_argument("--samples", type=Path, help="save every run's bags/s here, as JSON")
@@ -175,20 +185,20 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def main() -> None:
-    args = parse_arguments()
+def main(kind: type[Workload], description: str) -> None:
+    args = parse_arguments(kind, description)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            samples = collect(args, Path(scratch))
+            samples = collect(kind, args, Path(scratch))
     except Failed as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
     print_table(samples)
-    print(f"\nEach figure is the median of {args.runs}. Every sum of every run was checked.")
+    print(f"\nEach figure is the median of {args.runs}. {kind.checked}")
     if args.samples:
         args.samples.write_text(json.dumps(samples, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(Workload, __doc__)

@@ -8,7 +8,7 @@
 #define NO_ROW UINT32_MAX
 
 static struct row {
-	const float *values; /* good for the batch that last used the row */
+	float *values; /* good for the batch that last used the row */
 	uint32_t batch;
 	uint32_t line; /* 0 if it is not cached */
 } *rows;
@@ -107,4 +107,25 @@ void look_up_distinct(struct peer *peer, const struct batch *batch, float *sums)
 	for (unsigned int owner = 0; cache && owner < peer->ranks; owner++)
 		for (int i = 0; i < peer->request_counts[owner]; i++)
 			cache_row(requested_id(peer, owner, i), dim);
+}
+
+void update_distinct(struct peer *peer, const struct batch *batch, const float *gradient)
+{
+	size_t dim = peer->shard.dim;
+
+	for (unsigned int owner = 0; owner < peer->ranks; owner++)
+		memset(peer->answers[owner], 0, peer->answer_counts[owner] * dim * sizeof(float));
+	for (size_t bag = 0; bag < batch->count; bag++, gradient += dim) {
+		for (int64_t i = batch->offsets[bag]; i < batch->offsets[bag + 1]; i++) {
+			uint32_t id = batch->ids[i];
+			float *restrict sum = rows[id].values;
+
+			if (id % peer->ranks == peer->rank)
+				step_row(&peer->shard, id / peer->ranks, gradient);
+			else
+				for (size_t j = 0; j < dim; j++)
+					sum[j] += gradient[j];
+		}
+	}
+	exchange_gradients(peer);
 }

@@ -6,6 +6,7 @@
 
 #include "peer.h"
 
+#define WARM_UP_BYTES 1024
 #define BLOCK 64 /* floats that are summed in registers */
 
 struct buffer {
@@ -13,15 +14,38 @@ struct buffer {
 	size_t size;
 };
 
-void *allocate(size_t count, size_t size)
-{
-	void *data = reallocarray(NULL, MAX(count, 1), size);
+/* The last exchange, which the gradients retrace. */
+static int asked_counts[MAX_RANKS], asked_starts[MAX_RANKS];
+static int served_counts[MAX_RANKS], served_starts[MAX_RANKS], answer_starts[MAX_RANKS];
+static float *served, *answers;
+static uint32_t *asked;
 
-	if (!data)
-		err(EXIT_FAILURE, "allocating %zu items", count);
-	/* Zeroed by hand, so that the pages are there before the clock starts. */
-	explicit_bzero(data, count * size);
-	return data;
+void start_peer(struct peer *peer, const char *table_path)
+{
+	int rank, ranks;
+
+	MPI_Init(NULL, NULL);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	peer->rank = rank;
+	peer->ranks = ranks;
+	load_shard(&peer->shard, table_path, rank, ranks);
+	if (ranks > MAX_RANKS || peer->shard.rows > LAST_ROW)
+		errx(EXIT_FAILURE, "at most %d ranks, of 2^31 rows each", MAX_RANKS);
+	MPI_Type_contiguous(peer->shard.dim, MPI_FLOAT, &peer->vector);
+	MPI_Type_commit(&peer->vector);
+}
+
+void open_connections(const struct peer *peer)
+{
+	static char out[MAX_RANKS][WARM_UP_BYTES], in[MAX_RANKS][WARM_UP_BYTES];
+	int counts[MAX_RANKS], starts[MAX_RANKS];
+
+	for (unsigned int rank = 0; rank < peer->ranks; rank++) {
+		counts[rank] = WARM_UP_BYTES;
+		starts[rank] = rank * WARM_UP_BYTES;
+	}
+	MPI_Alltoallv(out, counts, starts, MPI_CHAR, in, counts, starts, MPI_CHAR, MPI_COMM_WORLD);
 }
 
 static void *reserve(struct buffer *buffer, size_t size)
@@ -101,11 +125,8 @@ static int serve(const struct shard *shard, const uint32_t *request, int count, 
 void exchange(struct peer *peer)
 {
 	static struct buffer asked_buffer, served_buffer, answer_buffer;
-	int request_starts[MAX_RANKS], asked_counts[MAX_RANKS], asked_starts[MAX_RANKS];
-	int served_counts[MAX_RANKS], served_starts[MAX_RANKS], answer_starts[MAX_RANKS];
+	int request_starts[MAX_RANKS];
 	size_t dim = peer->shard.dim, row_size = dim * sizeof(float), total;
-	float *served, *answers;
-	uint32_t *asked;
 
 	MPI_Alltoall(peer->request_counts, 1, MPI_INT, asked_counts, 1, MPI_INT, MPI_COMM_WORLD);
 	total = lay_out(asked_counts, asked_starts, peer->ranks);
@@ -126,6 +147,25 @@ void exchange(struct peer *peer)
 	answers = reserve(&answer_buffer, total * row_size);
 	MPI_Alltoallv(served, served_counts, served_starts, peer->vector, answers,
 		      peer->answer_counts, answer_starts, peer->vector, MPI_COMM_WORLD);
+	rewind_answers(peer);
+}
+
+void rewind_answers(struct peer *peer)
+{
 	for (unsigned int rank = 0; rank < peer->ranks; rank++)
-		peer->answers[rank] = answers + answer_starts[rank] * dim;
+		peer->answers[rank] = answers + (size_t)answer_starts[rank] * peer->shard.dim;
+}
+
+void exchange_gradients(struct peer *peer)
+{
+	unsigned int last = peer->ranks - 1;
+	const float *gradient = served;
+
+	MPI_Alltoallv(answers, peer->answer_counts, answer_starts, peer->vector, served,
+		      served_counts, served_starts, peer->vector, MPI_COMM_WORLD);
+	for (int i = 0; i < asked_starts[last] + asked_counts[last]; i++) {
+		step_row(&peer->shard, asked[i] & ~LAST_ROW, gradient);
+		if (asked[i] & LAST_ROW)
+			gradient += peer->shard.dim;
+	}
 }

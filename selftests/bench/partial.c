@@ -52,3 +52,25 @@ void look_up_partial(struct peer *peer, const struct batch *batch, float *sums)
 		add_vectors(sums + bag * dim, peer->operands, count, dim);
 	}
 }
+
+void update_partial(struct peer *peer, const struct batch *batch, const float *gradient)
+{
+	size_t last_bag[MAX_RANKS], dim = peer->shard.dim;
+
+	rewind_answers(peer);
+	memset(last_bag, 0xff, peer->ranks * sizeof(*last_bag));
+	for (size_t bag = 0; bag < batch->count; bag++, gradient += dim) {
+		for (int64_t i = batch->offsets[bag]; i < batch->offsets[bag + 1]; i++) {
+			uint32_t id = batch->ids[i], owner = id % peer->ranks;
+
+			if (owner == peer->rank) {
+				step_row(&peer->shard, id / peer->ranks, gradient);
+			} else if (last_bag[owner] != bag) {
+				last_bag[owner] = bag;
+				memcpy(peer->answers[owner], gradient, dim * sizeof(*gradient));
+				peer->answers[owner] += dim;
+			}
+		}
+	}
+	exchange_gradients(peer);
+}

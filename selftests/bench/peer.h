@@ -5,8 +5,7 @@
 
 #include <mpi.h>
 
-#include "files/shard.h"
-#include "files/spool.h"
+#include "driver.h"
 
 #define MAX_RANKS 256
 /* In a request, marks the last of the rows that make one vector of the answer. */
@@ -24,12 +23,15 @@ struct peer {
 	int request_counts[MAX_RANKS];
 	int answer_counts[MAX_RANKS];
 	/* Set by exchange(): the next vector from each owner. */
-	const float *answers[MAX_RANKS];
+	float *answers[MAX_RANKS];
 
 	const float **operands; /* room for a batch's ids */
 };
 
-void *allocate(size_t count, size_t size);
+/* Starts MPI, and loads this rank's shard. */
+void start_peer(struct peer *peer, const char *table_path);
+/* Open MPI connects on first use. */
+void open_connections(const struct peer *peer);
 
 /* Makes room for a batch and empties the requests. */
 void start_batch(struct peer *peer, const struct batch *batch);
@@ -42,13 +44,30 @@ static inline uint32_t *next_request(struct peer *peer, unsigned int owner)
 /* Collective: sends the requests, serves those of the others, and collects the answers. */
 void exchange(struct peer *peer);
 
+/* Sets the answers back to each owner's first, so that their gradients can take their places. */
+void rewind_answers(struct peer *peer);
+/* Collective: sends those back, and steps the rows that the last exchange() served. */
+void exchange_gradients(struct peer *peer);
+
+static inline void step_row(struct shard *shard, size_t row, const float *restrict gradient)
+{
+	float *restrict cells = shard->values + row * shard->dim;
+
+	for (size_t j = 0, dim = shard->dim; j < dim; j++)
+		cells[j] -= LEARNING_RATE * gradient[j];
+}
+
 void add_vectors(float *sum, const float *const *vectors, size_t count, size_t dim);
 
 /* Owners send one partial sum for each bag that they touch. */
 void look_up_partial(struct peer *peer, const struct batch *batch, float *sums);
+/* After the lookup: those owners get the bag's gradient. */
+void update_partial(struct peer *peer, const struct batch *batch, const float *gradient);
 
 /* Each rank fetches its batch's distinct rows, but for those in an LRU cache, if it has lines. */
 void start_distinct(const struct peer *peer, uint32_t cache_lines);
 void look_up_distinct(struct peer *peer, const struct batch *batch, float *sums);
+/* After a lookup with no cache: owners get one summed gradient for each distinct row. */
+void update_distinct(struct peer *peer, const struct batch *batch, const float *gradient);
 
 #endif

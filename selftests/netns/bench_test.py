@@ -42,4 +42,12 @@ def test_peers_with_an_odd_dim_and_a_cache_that_overflows():
         checked_sums()
 
 
+def test_every_contender_trains_the_table_that_the_oracle_does():
+    write_inputs(random_table(1, 1), random_bags(3200, 500))
+    run(sys.executable, SELFTESTS / "bench/train.py", "--traces", "bags", "--runs", 1,
+        "--regimes", "wire", "--samples", "samples.json")
+    assert set(json.loads(Path("samples.json").read_text())["wire"]) == {
+        "xgather", "per-row", "partial", "distinct"}
+
+
 ktap.run_tests(globals())

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the benchmark's programs share, so that all contenders do the same work. */
+#ifndef XG_DRIVER_H
+#define XG_DRIVER_H
+
+#include "files/shard.h"
+#include "files/spool.h"
+
+#define BATCH_SIZE 128
+/* SGD is stable with it while a row occurs under 8,192 times in a step. train.py has it too. */
+#define LEARNING_RATE 0x1p-12f
+
+extern char error[ERROR_SIZE];
+
+/* Exits with the text in error if result is negative. The launcher ends the other ranks. */
+int check(int result);
+void *allocate(size_t count, size_t size);
+
+void load_shard(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks);
+/* Returns how many bags all the ranks have. */
+uint64_t load_bags(const struct shard *shard, const char *path, struct spool *spool);
+void print_rate(const char *scheme, uint64_t bags, double seconds);
+
+/* One way to train a shard. All three calls are collective. */
+struct trainer {
+	const char *name;
+	struct shard *shard;
+	void *context;
+	void (*barrier)(void *context);
+	void (*forward)(void *context, const struct batch *batch, float *sums);
+	void (*backward)(void *context, const struct batch *batch, const float *gradient);
+};
+
+/* Times one pass over a file of bags, and leaves the shard's floats in the file OUT.RANK. */
+void train(const struct trainer *trainer, const char *bags_path, const char *out);
+
+#endif
