@@ -162,6 +162,31 @@ XG_API int xg_update(struct xg_job *job, struct xg_table *table, const struct xg
 XG_API int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids,
 		      const float *values, size_t count);
 
+/* A table's files, in directories that all ranks share. They don't depend on the number of ranks.
+ */
+struct xg_files {
+	size_t size;
+	const char *path;	/* .npy, rows x dim */
+	const char *state_path; /* .npy, a float for each row; NULL for no optimiser state */
+	float *state;		/* with state_path: one for each row of this rank's shard */
+};
+
+/*
+ * Collective. Replaces both files or neither, also in a crash, and returns once they are on disk.
+ * If any rank fails, all get -EINVAL (its arguments) or -EIO (the files), and the job carries on.
+ */
+XG_API int xg_table_save(struct xg_job *job, struct xg_table *table, const struct xg_files *files);
+
+/*
+ * Collective: overwrites every shard and state, with the guarantees of xg_update(). All get -EINVAL
+ * or -EIO, and nothing changes, if a file is missing, truncated or of another shape, or if the two
+ * are from different saves. A failure in the middle of the data ends the job.
+ */
+XG_API int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *files);
+
+/* The shape of the table in a .npy file, or -EIO. */
+XG_API int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim);
+
 /*
  * The calls below are collective. If any rank's arguments are bad, or don't match the others', all
  * get -EINVAL and the job carries on.
