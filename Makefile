@@ -24,11 +24,12 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 
 LIB_OBJECTS := $(call objects,lib fabric)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
-CLI_OBJECTS := $(call objects,cli control files lab)
-BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/lab/*.bpf.c)
+CLI_OBJECTS := $(call objects,cli bench control files lab) \
+	$(filter-out %/main.o %/server.o,$(call objects,daemon))
+BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 
-vpath %.bpf.c bpf userspace/lab
+vpath %.bpf.c bpf userspace/bench userspace/lab
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -77,5 +78,5 @@ deps:
 	$(APT) update
 	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' selftests/tools/debian-packages.txt)
 
-include $(wildcard selftests/*.mk selftests/*/*.mk)
+include kmod/kmod.mk $(wildcard selftests/*.mk selftests/*/*.mk)
 -include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)

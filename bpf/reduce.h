@@ -9,6 +9,7 @@
 #ifndef XG_BPF_REDUCE_H
 #define XG_BPF_REDUCE_H
 
+#include "adder.h"
 #include "emit.h"
 
 /* Generations wrap, so only this many before an entry's own count as older. */
@@ -81,13 +82,6 @@ VERIFIED_ALONE int release_entry(const struct work *work, struct xg_requester *r
 	return 0;
 }
 
-VERIFIED_ALONE int add_vector(struct xg_vector *sum, const struct xg_vector *term)
-{
-	if (sum && term)
-		xg_vector_add(sum, term);
-	return 0;
-}
-
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
 VERIFIED_ALONE int absorb(const struct work *work, struct xg_requester *requester,
 			  const struct xg_vector *record)
@@ -109,10 +103,9 @@ VERIFIED_ALONE int absorb(const struct work *work, struct xg_requester *requeste
 		entry->sum.head.row = 0;
 		return 0;
 	}
-	if (entry && entry->sum.head.words == head->words &&
-	    entry->sum.head.count + head->count <= XG_SLOT_ROWS) {
+	if (entry && can_add(&entry->sum.head, head)) {
 		count(work, XG_COUNT_VECTORS_MERGED);
-		return add_vector(&entry->sum, record);
+		return add_vector(work, &entry->sum, record);
 	}
 	count(work, XG_COUNT_VECTORS_UNMERGED);
 	return outbox_add(work, requester, record);

@@ -43,16 +43,13 @@ VERIFIED_ALONE int take_record(struct work *work, struct xg_requester *requester
 	return offset + xg_record_bytes(head->words);
 }
 
-VERIFIED_ALONE int take_response(struct work *work, struct xg_requester *requester)
+XG_INLINE void take_response(struct work *work, struct xg_requester *requester)
 {
 	__u32 offset = 0;
 
-	if (!work)
-		return 0;
 	count(work, XG_COUNT_RESPONSES);
 	for (__u32 i = 0; i < MAX_RECORDS && offset < work->body_bytes; i++)
 		offset = take_record(work, requester, offset);
-	return 0;
 }
 
 #endif

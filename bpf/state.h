@@ -14,7 +14,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "xg_block.h"
+#include "xg_float.h"
 #include "xg_maps.h"
 
 /*
@@ -27,6 +27,9 @@
 
 /* The largest body on this fabric's links. */
 const volatile __u32 body_limit = XG_MAX_BODY;
+
+/* Whether xgather.ko is loaded. If not, the verifier removes the calls to it. */
+const volatile bool use_module;
 
 /* A bit for each UDP port that some job uses. */
 __u8 udp_ports[65536 / 8];

@@ -50,6 +50,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 {
 	struct xg_requester *requester =
 		work ? lookup(&requesters, work->requester.requester) : NULL;
+	struct xg_section *section;
 	enum xg_counter verdict;
 	enum outcome outcome;
 	__u32 ready;
@@ -61,7 +62,9 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 		return refuse(work->job.index, verdict);
 	if (!requester_lock(requester))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
+	section = begin_adding();
 	outcome = update_tables(work, requester);
+	end_adding(work, section);
 	ready = pages_ready(requester);
 	requester_unlock(requester);
 

@@ -39,6 +39,9 @@
 	X(CARRIERS, carriers, "frames made to carry results")                  \
 	X(FRAMES_EMITTED, frames_emitted, "carriers that left filled")         \
 	X(VECTORS_EMITTED, vectors_emitted, "vectors queued for carriers")     \
+	X(MODULE_ADDS, module_adds, "vectors added by the kernel module")      \
+	X(SIMD_ADDS, simd_adds, "those of them for which it had the FPU")      \
+	X(FPU_SECTIONS, fpu_sections, "times that it claimed the FPU")         \
 	X(DROP_MALFORMED, drop_malformed, "bad lengths, opcode or body")       \
 	X(DROP_VERSION, drop_version, "another wire version")                  \
 	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")             \

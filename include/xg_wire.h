@@ -87,7 +87,7 @@ struct xg_seal {
 
 /* What the owner makes of the rows of a slot. Switches see only sums; the rest needs BYPASS. */
 enum xg_pool {
-	XG_POOL_SUM,	   /* block floating point */
+	XG_POOL_SUM,	   /* block floating point, or FP32 in a table of IEEE precision */
 	XG_POOL_MAX,	   /* FP32 */
 	XG_POOL_NONFINITE, /* FP32 sum of the NaN and Inf cells alone */
 };
@@ -120,6 +120,7 @@ enum xg_record_kind {
 enum xg_record_flag {
 	XG_RECORD_NONFINITE = 1 << 0, /* a vector counts some NaN or Inf cell as zero */
 	XG_RECORD_URGENT = 1 << 1,    /* the receipt of an URGENT request */
+	XG_RECORD_IEEE = 1 << 2,      /* a vector whose lanes are FP32 sums */
 };
 
 struct xg_record {

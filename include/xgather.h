@@ -76,6 +76,7 @@ XG_API int xg_agree(struct xg_job *job, const char *failure);
 enum xg_precision {
 	XG_PRECISION_AUTO,  /* an exponent per row */
 	XG_PRECISION_FIXED, /* exact integer sums, bit-identical on every run and fabric */
+	XG_PRECISION_IEEE,  /* FP32 additions; slow in a switch without the kernel module */
 };
 
 /* Row r lives on rank r % world_size, as row r / world_size of that rank's shard. */

@@ -9,6 +9,8 @@ off by:
   auto    2e-5 x c[j] x the sum of m[r] over the bag
   fixed   2^-24 x the column's largest finite magnitude for each row of the
           bag, plus the rounding of the result to float32
+  ieee    2^-24 x the sum of the column's magnitudes over the bag, for each
+          row of the bag; where that sum overflows, a partial one may too
 
 A mean may be off by that over the bag's length. A maximum is exact. NaN and
 infinities must be just where IEEE arithmetic puts them.
@@ -79,12 +81,17 @@ class Oracle:
         lengths = np.diff(offsets)[:, None]
         operation = np.maximum if mode == "max" else np.add
         self.exact = pool(operation, table, ids, offsets)
+        self.may_overflow = np.zeros(self.exact.shape, bool)
         if mode == "max":
             self.bound = np.zeros_like(self.exact)
         elif precision == "fixed":
             largest = finite_magnitudes(table).max(axis=0, initial=0)
             self.bound = 2.0 ** -24 * (largest * lengths +
                                        finite_magnitudes(self.exact))
+        elif precision == "ieee":
+            sizes = pool(np.add, finite_magnitudes(table), ids, offsets)
+            self.bound = 2.0 ** -24 * sizes * lengths
+            self.may_overflow = sizes + self.bound > np.finfo(np.float32).max
         else:
             self.bound = auto_bound(table, ids, offsets)
         if mode == "mean":
@@ -111,6 +118,7 @@ class Oracle:
         reach = exact + np.copysign(self.bound[suspects], got)
         due = np.where(np.isnan(exact), np.isnan(got),
                        np.isinf(got) & (got == reach.astype(np.float32)))
+        due |= self.may_overflow[suspects] & ~np.isfinite(got)
         if not due.all():
             wrong = np.argwhere(suspects)[~due]
             cell = tuple(wrong[0])
@@ -129,7 +137,7 @@ def main() -> None:
     parser.add_argument("--sums", type=Path, required=True, nargs="+")
     parser.add_argument("--mode", choices=["sum", "mean", "max"],
                         default="sum")
-    parser.add_argument("--precision", choices=["auto", "fixed"],
+    parser.add_argument("--precision", choices=["auto", "fixed", "ieee"],
                         default="auto")
     args = parser.parse_args()
     oracle = Oracle(np.load(args.table), *read_bags(args.bags), args.mode,

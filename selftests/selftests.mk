@@ -4,7 +4,7 @@
 DEPS ?= .deps
 FUZZ_SECONDS ?= 60
 KSELFTEST := $(DEPS)/kselftest
-GUEST_KERNEL := $(DEPS)/linux-6.1
+GUEST_KERNELS := 6.1 6.12
 SUITE := $(O)/kselftest
 
 .PHONY: test test-vm fuzz
@@ -12,8 +12,8 @@ SUITE := $(O)/kselftest
 $(KSELFTEST)/run_kselftest.sh:
 	selftests/tools/fetch.sh kselftest $(@D)
 
-$(GUEST_KERNEL)/vmlinuz:
-	selftests/tools/fetch.sh kernel $(@D)
+$(DEPS)/linux-%/release:
+	selftests/tools/fetch.sh kernel $(@D) $*
 
 # Building
 
@@ -33,7 +33,7 @@ ARCHIVE = mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
 LINK_TEST = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) \
 	-Wl,--end-group -Wl,--as-needed $(LDLIBS)
 
-$(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,*))
+$(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,*)) $(ADDER_OBJECTS)
 	$(ARCHIVE)
 
 .SECONDEXPANSION:

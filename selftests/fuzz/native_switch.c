@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "xg_block.h"
+#include "xg_float.h"
 #include "xg_maps.h"
 
 /* In place of libbpf's bpf_helpers.h. */
@@ -79,6 +79,9 @@ static __u32 bpf_get_prandom_u32(void)
 {
 	return xg_mix(++random_state);
 }
+
+/* These stand for a module that isn't loaded, and are never called. */
+#define XG_KFUNC __attribute__((weak))
 
 /* The only assembly in state.h is that of at_most(), and this is what it does. */
 #define volatile(...) \

@@ -9,6 +9,8 @@ from lookups import LOOKUP, MODES, checked_sums, random_bags, random_table, writ
 from programs import XGATHER, link_bytes, measure, run
 
 SWITCHES = ["full", "cache", "reduce", "forward", "bridge"]
+POOLINGS = [(mode, "auto") for mode in MODES]
+POOLINGS += [("sum", "fixed"), ("sum", "ieee"), ("mean", "ieee")]
 
 
 def look_up(hosts=4, switch="full", mode="sum", precision="auto", lab=(), options=()):
@@ -104,7 +106,7 @@ def test_long_bags_and_repeated_ids():
     table = random_table(5000, 64)
     table[7] = 2 * np.abs(table).max()
     write_inputs(table, long_bags * 4)
-    for mode, precision in ("sum", "auto"), ("mean", "auto"), ("max", "auto"), ("sum", "fixed"):
+    for mode, precision in POOLINGS:
         look_up(mode=mode, precision=precision, options=["--batch", 3])
 
 
@@ -127,7 +129,7 @@ def test_nan_and_infinities():
     table[0, 0], table[1, 1], table[2, 1], table[3, 65] = np.nan, np.inf, -np.inf, np.inf
     table[5:7, 9] = 3e38
     write_inputs(table, random_bags(1000, 200) + [[1, 2], [1, 1], [2, 9], [0], [5, 6]])
-    for mode, precision in ("sum", "auto"), ("mean", "auto"), ("max", "auto"), ("sum", "fixed"):
+    for mode, precision in POOLINGS:
         look_up(mode=mode, precision=precision)
     look_up(switch="bridge")
 

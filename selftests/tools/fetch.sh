@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# Unpacks what the tests need from two Debian packages, without installing either.
-#   fetch.sh kselftest DIR    kselftest's harness and runner
-#   fetch.sh kernel DIR       Linux 6.1 and its modules, for the guest
+# Unpacks what the tests need from Debian's packages, without installing any.
+#   fetch.sh kselftest DIR       kselftest's harness and runner, and checkpatch
+#   fetch.sh kernel DIR VERSION  Linux 6.1 or 6.12, with its modules and headers, for the guest
 set -euo pipefail
 
 # Writes a package's files to standard output as a tar archive.
@@ -12,25 +12,46 @@ package_files() {
 }
 
 fetch_kselftest() {
-	local wanted=(kselftest kselftest.h kselftest_harness.h run_kselftest.sh)
+	local tests=(kselftest kselftest.h kselftest_harness.h run_kselftest.sh)
+	local scripts=(checkpatch.pl const_structs.checkpatch spelling.txt)
 
 	package_files linux-source-6.12 | tar -xO ./usr/src/linux-source-6.12.tar.xz | xz -dT0 |
-		tar -x -C "$1" --no-same-owner --touch --strip-components=4 \
-			"${wanted[@]/#/linux-source-6.12/tools/testing/selftests/}"
+		tar -x -C "$1" --no-same-owner --touch --strip-components=1 \
+			--transform 's|/tools/testing/selftests||' \
+			"${tests[@]/#/linux-source-6.12/tools/testing/selftests/}" \
+			"${scripts[@]/#/linux-source-6.12/scripts/}"
+}
+
+# dependencies PACKAGE REGEX
+dependencies() {
+	apt-cache depends "$1" | sed -En "s/.*Depends: ($2)$/\1/p"
 }
 
 fetch_kernel() {
-	local package
+	local series=linux-image-$2-amd64 release headers package
 
-	package=$(apt-cache depends linux-image-amd64 | grep -o 'linux-image-6\.1\.[^ ]*-amd64') || {
-		echo "$0: apt offers no Linux 6.1; the guest needs Debian 12 on x86-64" >&2
+	[ "$2" != 6.1 ] || series=linux-image-amd64
+	release=$(dependencies "$series" "linux-image-$2\..*") || true
+	if [ -z "$release" ]; then
+		echo "$0: apt offers no Linux $2; the guest needs Debian 12 on x86-64" >&2
 		exit 1
-	}
-	package_files "$package" | tar -x -C "$1" --no-same-owner --touch \
+	fi
+	release=${release#linux-image-} headers=linux-headers-$release
+	package_files "linux-image-$release" | tar -x -C "$1" --no-same-owner --touch \
 		--exclude=gpu --exclude=ethernet --exclude=media --exclude=scsi --exclude=sound \
 		--exclude=wireless ./boot ./lib/modules
-	/sbin/depmod -b "$1" "${package#linux-image-}"
-	mv "$1"/boot/vmlinuz-* "$1/vmlinuz"
+	for package in "$headers" $(dependencies "$headers" 'linux-(headers|kbuild)-.*'); do
+		package_files "$package" | tar -x -C "$1" --no-same-owner ./usr
+	done
+	# The package names its other half by an absolute path.
+	# shellcheck disable=SC2016
+	sed -i 's|include /usr/src|include $(dir $(realpath $(lastword $(MAKEFILE_LIST))))..|' \
+		"$1/usr/src/$headers/Makefile"
+	ln -s "../../../usr/src/$headers" "$1/lib/modules/$release/build"
+	ln -s "usr/src/$headers" "$1/build"
+	ln -s "boot/vmlinuz-$release" "$1/vmlinuz"
+	/sbin/depmod -b "$1" "$release"
+	echo "$release" >"$1/release"
 }
 
 mkdir -p "$(dirname "$2")"
@@ -39,7 +60,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/files"
 case $1 in
 kselftest) fetch_kselftest "$work/files" ;;
-kernel) fetch_kernel "$work/files" ;;
+kernel) fetch_kernel "$work/files" "$3" ;;
 esac
 rm -rf "$2"
 mv "$work/files" "$2"

@@ -1,16 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-sources = $(sort $(shell find $(wildcard bpf include selftests userspace) -name '$(1)'))
+sources = $(sort $(shell find $(wildcard bpf include kmod selftests userspace) -name '$(1)'))
 TIDY := clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 TIDY_FLAGS = $(XG_CPPFLAGS) -std=gnu11
 
-.PHONY: lint lint-format lint-shell lint-python
+.PHONY: lint lint-kmod lint-format lint-shell lint-python
 lint:
-	+@$(SUBMAKE) -k lint-format lint-shell lint-python \
-		$(patsubst %,$(O)/tidy/%.ok,$(call sources,*.c))
+	+@$(SUBMAKE) -k lint-kmod lint-format lint-shell lint-python \
+		$(patsubst %,$(O)/tidy/%.ok,$(filter-out kmod/module.c,$(call sources,*.c)))
 
 lint-format:
 	clang-format-19 --dry-run --Werror $(call sources,*.[ch])
+
+lint-kmod: $(KSELFTEST)/run_kselftest.sh $(DEPS)/linux-6.12/release
+	$(KSELFTEST)/scripts/checkpatch.pl --no-tree --terse --quiet --no-summary -f kmod/*.[ch]
+	+kmod/build.sh $(DEPS)/linux-6.12/build $(O)/module-lint W=1 C=2 CF=-Wsparse-error
 
 lint-shell:
 	shellcheck .ci/run $(call sources,*.sh)

@@ -154,7 +154,7 @@ def test_bad_options():
     for options, cause in [
         (["--mode", "min"], "--mode takes sum|mean|max"), (["--batch", "0"], "--batch takes"),
         (["--batch", "-1"], "--batch takes"), (["--batch"], "--batch needs a value"),
-        (["--precision", "ieee"], "ieee is not supported"), (["--fast"], "unknown option '--fast'"),
+        (["--precision", "half"], "takes auto"), (["--fast"], "unknown option '--fast'"),
         (["extra"], "unexpected argument"), (["--indices", "i.npy"], "either --bags"),
         (["--bags", "missing"], "missing: No such file"), (["--bags", "pipe"], "not a regular"),
         (["--out", "./bags"], "would replace the input"), (["--out", "link"], "would replace"),

@@ -22,8 +22,6 @@ static int check(const struct lookup_options *options, char *error)
 		return fail_with(error, "give either --bags, or both --indices and --offsets");
 	if (options->no_last_offset && !options->offsets)
 		return fail_with(error, "--no-last-offset needs --offsets");
-	if (options->precision > XG_PRECISION_FIXED)
-		return fail_with(error, "--precision ieee is not supported yet; use auto or fixed");
 	for (size_t i = 0; i < sizeof(inputs) / sizeof(*inputs); i++)
 		if (same_file(options->out, inputs[i]))
 			return fail_with(error, "%s: the output would replace the input %s",

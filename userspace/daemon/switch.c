@@ -31,10 +31,23 @@ static int find_interfaces(struct xdp_switch *sw, char *error)
 	return 0;
 }
 
+static bool module_adder(char name[SWITCH_ADDER_SIZE])
+{
+	FILE *file = fopen("/sys/module/xgather/parameters/adder", "re");
+	bool found = file && fgets(name, SWITCH_ADDER_SIZE, file);
+
+	if (found)
+		name[strcspn(name, "\n")] = '\0';
+	if (file)
+		fclose(file);
+	return found;
+}
+
 static int load_object(struct xdp_switch *sw, enum switch_use use)
 {
 	uint32_t body_limit = xg_body_limit(sw->fabric->mtu);
 	struct switch_bpf *bpf = switch_bpf__open();
+	char adder[SWITCH_ADDER_SIZE];
 
 	if (!bpf)
 		return -errno;
@@ -56,6 +69,7 @@ static int load_object(struct xdp_switch *sw, enum switch_use use)
 		bpf_map__set_max_entries(sizes[i].map, sizes[i].entries ? sizes[i].entries : 1);
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
+	bpf->rodata->use_module = module_adder(adder);
 	if (use == SWITCH_TEST_RUN)
 		bpf_program__set_expected_attach_type(bpf->progs.xg_egress, BPF_XDP);
 	return switch_bpf__load(bpf);
@@ -266,6 +280,11 @@ void switch_close(struct xdp_switch *sw)
 	routes_free(sw->routes);
 	free(sw->members);
 	free(sw);
+}
+
+const char *switch_adder(const struct xdp_switch *sw, char name[SWITCH_ADDER_SIZE])
+{
+	return sw->bpf->rodata->use_module && module_adder(name) ? name : "bpf";
 }
 
 int switch_read_counters(const struct xdp_switch *sw, uint32_t job, struct xg_counters *counters)

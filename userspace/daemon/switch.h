@@ -7,6 +7,8 @@
 #include "switch.skel.h"
 #include "xg_maps.h"
 
+#define SWITCH_ADDER_SIZE 16
+
 struct xdp_switch {
 	const struct fabric *fabric;
 	const struct fabric_switch *config;
@@ -45,6 +47,9 @@ int switch_wipe(struct xdp_switch *sw);
 
 /* Detaches and frees. */
 void switch_close(struct xdp_switch *sw);
+
+/* "bpf", or the adder of xgather.ko if that was loaded before the switch. */
+const char *switch_adder(const struct xdp_switch *sw, char name[SWITCH_ADDER_SIZE]);
 
 /* Sums a job's counters over the CPUs. Job XG_MAX_JOBS has the frames of no job. */
 int switch_read_counters(const struct xdp_switch *sw, uint32_t job, struct xg_counters *counters);

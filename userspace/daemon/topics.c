@@ -10,7 +10,7 @@
 #include "switch.h"
 
 #define COUNTER_NAME(id, name, help) #name,
-static const char *const counter_names[] = { XG_COUNTERS(COUNTER_NAME) };
+const char *const counter_names[] = { XG_COUNTERS(COUNTER_NAME) };
 
 static void put_text(struct json_object *object, const char *key, const char *text)
 {
@@ -207,6 +207,7 @@ static int answer_stats(struct xdp_switch *sw, struct json_object *answer)
 {
 	struct json_object *jobs = json_object_new_object();
 	struct xg_counters total, counters;
+	char adder[SWITCH_ADDER_SIZE];
 	int err = switch_read_counters(sw, XG_MAX_JOBS, &total);
 
 	for (int job = 0; job < sw->fabric->job_count && !err; job++) {
@@ -217,6 +218,7 @@ static int answer_stats(struct xdp_switch *sw, struct json_object *answer)
 			total.value[i] += counters.value[i];
 		put_counters(jobs, sw->fabric->jobs[job].name, &counters);
 	}
+	put_text(answer, "adder", switch_adder(sw, adder));
 	put_counters(answer, "total", &total);
 	put(answer, "jobs", jobs);
 	return err;

@@ -5,6 +5,9 @@
 
 #include <json-c/json.h>
 
+/* By enum xg_counter. */
+extern const char *const counter_names[];
+
 /* A server_answer_fn, whose context is a struct xdp_switch. */
 struct json_object *topics_answer(void *context, const char *name);
 

@@ -31,7 +31,7 @@ static int check_options(const struct xg_job *job, const struct xg_table_opts *o
 		return error_set(-EINVAL,
 				 "a table of dim %u may have %" PRIu64 " rows, not %" PRIu64,
 				 opts->dim, (UINT64_C(1) << 32) / segments, opts->rows);
-	if ((unsigned int)opts->precision > XG_PRECISION_FIXED)
+	if ((unsigned int)opts->precision > XG_PRECISION_IEEE)
 		return error_set(-EINVAL, "there is no precision %d", opts->precision);
 	if (!opts->shard && xg_shard_rows(job, opts->rows))
 		return error_set(-EINVAL, "rank %d has rows of the table, but its shard is NULL",

@@ -17,12 +17,18 @@ static inline const double *scales_of(struct segment segment, const double *colu
 	return columns + (size_t)segment.index * SEGMENT_LANES;
 }
 
-/* The pools other than a sum. A NaN wins either. */
+/* Other vectors have FP32 lanes. */
+static inline bool in_blocks(struct segment segment)
+{
+	return segment.pool == XG_POOL_SUM && segment.table->precision != XG_PRECISION_IEEE;
+}
+
+/* For FP32 lanes. A NaN wins in every pool. */
 static inline double combine_raw(enum xg_pool pool, double pooled, float cell)
 {
 	if (pool == XG_POOL_MAX)
 		return cell > pooled || isnan(cell) ? cell : pooled;
-	return fabsf(cell) <= FLT_MAX ? pooled : pooled + cell;
+	return pool == XG_POOL_NONFINITE && fabsf(cell) <= FLT_MAX ? pooled : pooled + cell;
 }
 
 XG_INLINE void fill_lanes(uint32_t width, double *lanes, double value)
@@ -68,7 +74,7 @@ VECTORISED static void add_rows(struct pooled *pooled, struct segment segment,
 {
 	const double *scale = scales_of(segment, segment.table->scale);
 
-	if (segment.pool != XG_POOL_SUM)
+	if (!in_blocks(segment))
 		for (uint32_t i = 0; i < count; i++)
 			WITH_WIDTH(segment, pool_raw, pooled->lanes, segment.pool, rows[i]);
 	else if (segment.table->precision == XG_PRECISION_FIXED)
@@ -94,7 +100,7 @@ VECTORISED static void add_vector(struct pooled *pooled, struct segment segment,
 {
 	float cells[SEGMENT_LANES];
 
-	if (segment.pool == XG_POOL_SUM) {
+	if (in_blocks(segment)) {
 		WITH_WIDTH(segment, decode, pooled->lanes, vector);
 		pooled->nonfinite |= vector->head.flags & XG_RECORD_NONFINITE;
 		return;
@@ -151,7 +157,7 @@ VECTORISED static void encode(const struct pooled *pooled, struct segment segmen
 {
 	vector->head.words = segment_words(segment);
 	vector->head.flags = pooled->nonfinite ? XG_RECORD_NONFINITE : 0;
-	if (segment.pool == XG_POOL_SUM) {
+	if (in_blocks(segment)) {
 		WITH_WIDTH(segment, quantise, pooled->lanes,
 			   segment.table->precision == XG_PRECISION_FIXED, vector);
 	} else {
@@ -161,6 +167,8 @@ VECTORISED static void encode(const struct pooled *pooled, struct segment segmen
 			cells[j] = (float)pooled->lanes[j];
 		memcpy(vector->lanes, cells, vector->head.words * sizeof(uint64_t));
 		vector->head.exponent = 0;
+		if (segment.pool == XG_POOL_SUM)
+			vector->head.flags = XG_RECORD_IEEE;
 	}
 }
 

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# docs/module.md describes these targets.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+DKMS_SOURCE = $(DESTDIR)/usr/src/xgather-$(shell sed -n 's/^PACKAGE_VERSION=//p' kmod/dkms.conf)
+
+.PHONY: kmod install-dkms
+
+kmod:
+	+kmod/build.sh $(KDIR) $(O)/module
+
+install-dkms:
+	install -D -m 644 -t $(DKMS_SOURCE) Kbuild kmod/dkms.conf
+	install -D -m 644 -t $(DKMS_SOURCE)/include $(wildcard include/xg_*.h)
+	install -D -m 644 -t $(DKMS_SOURCE)/kmod $(wildcard kmod/*.[ch])
+	install -t $(DKMS_SOURCE)/kmod kmod/build.sh
+
+# The adders in user space, for tests and benchmarks.
+ADDER_OBJECTS := $(patsubst %,$(O)/kmod/%.o,integer $(if $(filter x86_64,$(shell uname -m)),avx2 avx512))
