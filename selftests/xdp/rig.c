@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/ports.h"
+
 #define require(condition)                                                 \
 	do {                                                               \
 		if (!(condition))                                          \
@@ -31,32 +33,6 @@ static void forget_readings(void)
 		readings[i].sw = NULL;
 }
 
-static bool named_earlier(const struct fabric *fabric, int index, const char *interface)
-{
-	for (int i = 0; i < index; i++)
-		for (int port = 0; port < fabric->switches[i].port_count; port++)
-			if (!strcmp(fabric->switches[i].ports[port].interface, interface))
-				return true;
-	return false;
-}
-
-/* A port's device only lends it an index, so switches can share one. */
-static void make_devices(const struct fabric *fabric)
-{
-	FILE *ip = popen("PATH=$PATH:/usr/sbin ip -batch -", "w");
-
-	require(ip);
-	for (int i = 0; i < fabric->switch_count; i++) {
-		for (int port = 0; port < fabric->switches[i].port_count; port++) {
-			const char *name = fabric->switches[i].ports[port].interface;
-
-			if (!named_earlier(fabric, i, name))
-				fprintf(ip, "link add name %s type veth peer name peer%%d\n", name);
-		}
-	}
-	require(!pclose(ip));
-}
-
 struct rig *rig_open(const char *fabric_text)
 {
 	struct rig *rig = calloc(1, sizeof(*rig));
@@ -66,8 +42,7 @@ struct rig *rig_open(const char *fabric_text)
 	rig->fabric = fabric_from_text(fabric_text);
 	rig->switches = calloc(rig->fabric->switch_count, sizeof(struct xdp_switch *));
 	require(rig->switches);
-	require(!unshare(CLONE_NEWNET));
-	make_devices(rig->fabric);
+	private_ports(rig->fabric, false);
 	for (int i = 0; i < rig->fabric->switch_count; i++) {
 		if (rig->fabric->switches[i].mode == FABRIC_MODE_PLAIN)
 			continue;

@@ -3,58 +3,6 @@
 
 #include <string.h>
 
-struct packet make_message(const struct run *run, enum xg_opcode opcode, struct route route,
-			   const void *body, size_t bytes)
-{
-	struct {
-		struct xg_header header;
-		uint8_t body[PACKET_CAPACITY];
-	} payload = { .header = {
-			      .bth = { .opcode = opcode,
-				       .pkey = htons(run->fabric->jobs[run->job].key),
-				       .dest_qp = htonl(route.to),
-				       .psn = htonl(route.sequence) },
-			      .version = XG_WIRE_VERSION,
-			      .flags = route.flags,
-			      .source = route.from,
-			      .nonce = run->nonce,
-		      } };
-	struct packet packet = {};
-
-	memcpy(payload.body, body, bytes);
-	packet_wrap(&packet, run->fabric, run->job, route.from, route.to, &payload,
-		    bytes + XG_FRAME_OVERHEAD);
-	packet_fix_seal(&packet);
-	return packet;
-}
-
-struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
-			   size_t count)
-{
-	struct {
-		struct xg_get get;
-		struct xg_item items[XG_MAX_ITEMS];
-	} body = { .get.key = run->key };
-
-	for (size_t i = 0; i < count; i++)
-		body.items[i] = items[i];
-	return make_message(run, XG_OP_GET_REDUCE, route, &body,
-			    sizeof(body.get) + count * sizeof(*items));
-}
-
-struct packet make_response(const struct run *run, struct route route,
-			    const struct xg_vector *records, size_t count)
-{
-	uint8_t body[XG_MAX_BODY];
-	size_t bytes = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		memcpy(body + bytes, &records[i], xg_record_bytes(records[i].head.words));
-		bytes += xg_record_bytes(records[i].head.words);
-	}
-	return make_message(run, XG_OP_RESPONSE, route, body, bytes);
-}
-
 void add_record(struct xg_vector *sum, const struct xg_vector *term)
 {
 	sum->head.proof += term->head.proof;

@@ -3,19 +3,10 @@
 #ifndef XG_TRAFFIC_H
 #define XG_TRAFFIC_H
 
-#include "packet.h"
+#include "bench/packet.h"
 #include "xg_block.h"
 
 #define LANE_BIAS (1U << XG_MANTISSA_BITS)
-
-/* One run of one job, on one version of a table. */
-struct run {
-	const struct fabric *fabric;
-	int job;
-	uint64_t nonce;
-	uint64_t key;
-	uint8_t words; /* in a row */
-};
 
 /* An array and its length, as two arguments. */
 #define LIST(type, ...) \
@@ -24,20 +15,6 @@ struct run {
 #define RECORDS(...) LIST(struct xg_vector, __VA_ARGS__)
 #define ROWS(...) LIST(uint32_t, __VA_ARGS__)
 #define NO_ITEMS NULL, 0
-
-struct route {
-	int from;
-	int to;
-	uint32_t sequence;
-	uint8_t flags;
-};
-
-struct packet make_message(const struct run *run, enum xg_opcode opcode, struct route route,
-			   const void *body, size_t bytes);
-struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
-			   size_t count);
-struct packet make_response(const struct run *run, struct route route,
-			    const struct xg_vector *records, size_t count);
 
 /* The sum of some rows, for generation 0 of a slot. */
 struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *rows, size_t count);

@@ -20,6 +20,7 @@ static const struct command commands[] = {
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },
+	{ "bench", cmd_bench, "Measure a switch with test runs or with pktgen" },
 	{ "help", cmd_help, "List the commands, or describe one" },
 	{ NULL, NULL, NULL },
 };

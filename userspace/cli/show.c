@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xgather show and xgather flush. The text form is the daemon's JSON, laid out by its shape. */
+/* xgather show and xgather flush. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdbool.h>
@@ -10,8 +10,8 @@
 #include "commands.h"
 #include "control/control.h"
 #include "flags.h"
+#include "print.h"
 
-#define MAX_COLUMNS 16
 #define TOPICS "ports|jobs|routes|cache|reduce|stats"
 
 struct query {
@@ -20,69 +20,6 @@ struct query {
 	const char *run_dir;
 	bool json;
 };
-
-static const char *text_of(struct json_object *value)
-{
-	return value ? json_object_get_string(value) : "-";
-}
-
-/* Prints a row's values, or its keys. Numbers line up on the right. */
-static void print_row(struct json_object *row, const int *widths, bool keys)
-{
-	int column = 0, gap = 0;
-
-	json_object_object_foreach(row, key, value) {
-		const char *text = keys ? key : text_of(value);
-		int slack = widths[column % MAX_COLUMNS] - (int)strlen(text);
-		bool number = json_object_is_type(value, json_type_int);
-
-		printf("%*s%s", gap + (number ? slack : 0), "", text);
-		gap = 2 + (number ? 0 : slack);
-		column++;
-	}
-	putchar('\n');
-}
-
-static void print_table(struct json_object *rows)
-{
-	size_t count = json_object_array_length(rows);
-	int widths[MAX_COLUMNS] = {};
-
-	for (size_t i = 0; i < count; i++) {
-		int column = 0;
-
-		json_object_object_foreach(json_object_array_get_idx(rows, i), key, value) {
-			int *width = &widths[column++ % MAX_COLUMNS];
-
-			*width = MAX(*width, (int)MAX(strlen(key), strlen(text_of(value))));
-		}
-	}
-	if (count)
-		print_row(json_object_array_get_idx(rows, 0), widths, true);
-	for (size_t i = 0; i < count; i++)
-		print_row(json_object_array_get_idx(rows, i), widths, false);
-}
-
-static void print_fields(struct json_object *object, int indent)
-{
-	int width = 0;
-
-	json_object_object_foreach(object, name, field) {
-		if (!json_object_is_type(field, json_type_array))
-			width = MAX(width, (int)strlen(name));
-	}
-	json_object_object_foreach(object, key, value) {
-		if (json_object_is_type(value, json_type_array)) {
-			putchar('\n');
-			print_table(value);
-		} else if (json_object_is_type(value, json_type_object)) {
-			printf("%*s%s\n", indent, "", key);
-			print_fields(value, indent + 2);
-		} else {
-			printf("%*s%-*s  %s\n", indent, "", width, key, text_of(value));
-		}
-	}
-}
 
 static int is_socket_name(const struct dirent *entry)
 {
@@ -139,16 +76,7 @@ static int run_query(const struct query *query)
 		fprintf(stderr, "xgather: %s\n", error);
 		return EXIT_FAILURE;
 	}
-	if (query->json)
-		puts(json_object_to_json_string_ext(answer, JSON_C_TO_STRING_NOSLASHESCAPE));
-	else
-		print_fields(answer, 0);
-	json_object_put(answer);
-	if (fflush(stdout) || ferror(stdout)) {
-		perror("xgather: standard output");
-		return EXIT_FAILURE;
-	}
-	return EXIT_SUCCESS;
+	return print_answer(answer, query->json) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static bool is_topic(const char *word)

@@ -26,6 +26,7 @@ struct packet {
 #define packet_body(packet) ((uint8_t *)(packet_header(packet) + 1))
 #define packet_payload_bytes(packet) ((packet)->bytes - PACKET_HEADERS)
 #define packet_body_bytes(packet) (packet_payload_bytes(packet) - XG_FRAME_OVERHEAD)
+#define packet_is_request(packet) (packet_header(packet)->bth.opcode == XG_OP_GET_REDUCE)
 
 /* Exits if the text is not a valid fabric file. */
 struct fabric *fabric_from_text(const char *text);
@@ -41,5 +42,28 @@ void packet_fix_seal(struct packet *packet);	/* in its last eight bytes */
 
 /* Whether the lengths, both checksums and the seal are right. */
 bool packet_intact(const struct packet *packet);
+
+/* One run of one job, on one version of a table. */
+struct run {
+	const struct fabric *fabric;
+	int job;
+	uint64_t nonce;
+	uint64_t key;
+	uint8_t words; /* in a row */
+};
+
+struct route {
+	int from;
+	int to;
+	uint32_t sequence;
+	uint8_t flags;
+};
+
+struct packet make_message(const struct run *run, enum xg_opcode opcode, struct route route,
+			   const void *body, size_t bytes);
+struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
+			   size_t count);
+struct packet make_response(const struct run *run, struct route route,
+			    const struct xg_vector *records, size_t count);
 
 #endif

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The least that an XDP program could do with a frame: what the switch is measured against. */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "stamp.h"
+#include "xg_block.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+struct row {
+	__u64 words[XG_VECTOR_WORDS];
+};
+
+const volatile __u32 row_count = 1;
+const volatile __u32 row_words = XG_VECTOR_WORDS;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct row);
+} rows SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct row);
+} sums SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_DEVMAP);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} exit_port SEC(".maps");
+
+SEC("xdp")
+int bare_pass(void)
+{
+	return XDP_PASS;
+}
+
+SEC("xdp")
+int bare_drop(void)
+{
+	return XDP_DROP;
+}
+
+SEC("xdp")
+int bare_redirect(void)
+{
+	return bpf_redirect_map(&exit_port, 0, 0);
+}
+
+XG_INLINE void add_row(struct row *sum, __u32 address)
+{
+	__u32 index = address % row_count;
+	const struct row *row = bpf_map_lookup_elem(&rows, &index);
+
+	if (!row)
+		return;
+	xg_for_each_word(i, row_words) {
+		sum->words[i] += row->words[i];
+		xg_barrier_compiler();
+	}
+}
+
+/* Adds up the rows that a request names, from a plain array. */
+SEC("xdp")
+int bare_add(const struct xdp_md *ctx)
+{
+	const struct xg_item *item = (void *)(long)ctx->data + BODY_OFFSET + sizeof(struct xg_get);
+	const void *end = (void *)(long)ctx->data_end;
+	struct row *sum = bpf_map_lookup_elem(&sums, &(__u32){ 0 });
+
+	for (__u32 i = 0; sum && i < XG_MAX_ITEMS; i++, item++) {
+		if ((const void *)(item + 1) + sizeof(struct xg_seal) > end)
+			break;
+		add_row(sum, item->row);
+	}
+	return XDP_DROP;
+}

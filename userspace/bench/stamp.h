@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the benchmarks share with their BPF programs. */
+#ifndef XG_STAMP_H
+#define XG_STAMP_H
+
+#include <linux/if_ether.h>
+
+#include "xg_wire.h"
+
+#define BODY_OFFSET (ETH_HLEN + XG_IP_UDP_BYTES + sizeof(struct xg_header))
+
+/* A frame that replaces one of pktgen's. */
+struct stamp {
+	__u32 bytes;
+	__u32 ifindex; /* where it leaves */
+	__u32 rekeyed; /* see rekeyed_seal() */
+	__u8 data[ETH_HLEN + XG_MAX_PACKET];
+};
+
+/*
+ * A request whose rows must be new to the switch is made with zeros in the first word of its key,
+ * and gets another number there each time that it is sent. The seal is linear, so it follows in a
+ * few steps, and the UDP checksum stays as it was.
+ */
+XG_INLINE struct xg_seal rekeyed_seal(struct xg_seal seal, __u32 frame_bytes, __u32 number)
+{
+	__u64 change = (__u64)number * ((frame_bytes - BODY_OFFSET - sizeof(seal)) / 4);
+
+	return (struct xg_seal){ xg_fold32(seal.weighted + change),
+				 ~xg_fold32(change + number + ~seal.balance) };
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One object serves both forms of output: the text is the JSON, laid out by its shape. */
+#ifndef XG_PRINT_H
+#define XG_PRINT_H
+
+#include <json-c/json.h>
+#include <stdbool.h>
+
+/* Puts the object. Returns -1, having said why, if the output failed. */
+int print_answer(struct json_object *answer, bool json);
+
+#endif
