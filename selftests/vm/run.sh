@@ -1,15 +1,15 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # run.sh COMMAND [ARGUMENT...]
-# Runs a command as root on Linux 6.1, in an emulated guest with two CPUs and no network. The guest
-# sees this machine's files, but what it writes is discarded. The status is the command's, or 125
-# if the guest panicked, warned, or outlasted $XG_VM_SECONDS.
+# Runs a command as root in an emulated guest with two CPUs and no network, on Linux $XG_VM_KERNEL:
+# 6.1, the default, or 6.12. The guest sees this machine's files, but what it writes is discarded.
+# The status is the command's, or 125 if the guest panicked, warned, or outlasted $XG_VM_SECONDS.
 set -euo pipefail
 
 GUEST_FAILED=125
 
 here=$(dirname "$(realpath "$0")")
-kernel=$(realpath -m "${XG_DEPS:-$here/../../.deps}/linux-6.1")
+kernel=$(realpath -m "${XG_DEPS:-$here/../../.deps}/linux-${XG_VM_KERNEL:-6.1}")
 
 make_initramfs() {
 	local root=$work/root module
@@ -21,8 +21,8 @@ make_initramfs() {
 	/sbin/modprobe -d "$kernel" -S "$(ls "$kernel/lib/modules")" --show-depends -a \
 		virtio_pci 9pnet_virtio 9p overlay | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 		while read -r module; do
-			cp "$module" "$root/modules"
-			basename "$module"
+			xz -dcf "$module" >"$root/modules/${module##*/}.raw"
+			echo "${module##*/}.raw"
 		done >"$root/modules/order"
 	{
 		declare -p PATH "${!XG_@}" "${!PYTHON@}"

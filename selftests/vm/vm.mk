@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-# What the guest boots.
-.PHONY: guest
-guest: $(GUEST_KERNEL)/vmlinuz
+.PHONY: guest guest-programs
 
-# The frame tests that linux61_test.sh runs in it.
-guest-programs: $(patsubst %,$(O)/selftests/xdp/%_test,cache guard reduce router stress transit)
-.PHONY: guest-programs
+# What the guests boot.
+guest: $(GUEST_KERNELS:%=$(DEPS)/linux-%/release)
+
+# What guest.sh runs in them.
+guest-programs: $(patsubst %,$(O)/selftests/xdp/%_test,adder cache guard reduce router stress transit) \
+	$(GUEST_KERNELS:%=$(O)/module-%/xgather.ko)
+
+$(O)/module-%/xgather.ko: Kbuild $(wildcard kmod/* include/xg_*.h) $(DEPS)/linux-%/release
+	+VMLINUZ=$(DEPS)/linux-$*/vmlinuz kmod/build.sh $(DEPS)/linux-$*/build $(@D)

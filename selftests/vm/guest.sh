@@ -1,0 +1,154 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# What kernels_test.sh runs in each guest. It checks the sums that this leaves in $XG_INPUTS.
+# shellcheck source=../lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+PARAMETERS=/sys/module/xgather/parameters
+MODULE=$XG_BUILD/module-$XG_VM_KERNEL/xgather.ko
+
+# A program that has just been closed holds the module for a moment longer.
+unload_module() {
+	wait_until 20 rmmod xgather 2>/dev/null
+}
+
+load_module() {
+	insmod "$MODULE" "$@"
+	defer unload_module
+}
+
+run_programs() {
+	local name
+
+	for name; do
+		"$XG_BUILD/selftests/${name}_test" | tee output
+		assert_match '^# Totals: .* fail:0 .* skip:0 ' "$(cat output)"
+	done
+}
+
+run_frame_tests() {
+	run_programs xdp/{cache,guard,reduce,router,stress,transit,adder}
+}
+
+# look_up NAME JQ_CONDITION LAB_OPTION...: at each precision, with a condition on the counters.
+look_up() {
+	local name=$1 condition=$2
+
+	shift 2
+	# shellcheck disable=SC2016
+	xgather lab run --report report.json "$@" -- sh -ec '
+		for precision in auto fixed ieee; do
+			xgather lookup --table "$XG_INPUTS/table.npy" --bags "$XG_INPUTS/bags" \
+				--precision $precision --out "$XG_INPUTS/$precision-$0.npy"
+		done' "$name"
+	assert_json report.json '.cache_hits > 1000 and .vectors_merged > 1000 and .proof_failures == 0
+		and (.switch_total | .frames_emitted > 0 and ('"$condition"') and
+		([to_entries[] | select(.key | startswith("drop_")).value] | add == 0))'
+}
+
+test_kernel_is_the_one_asked_for() {
+	assert_match "^$XG_VM_KERNEL\\..* 2\$" "$(uname -r) $(nproc)"
+}
+
+test_frames_without_the_module() {
+	run_frame_tests
+	assert_match 'adder bpf' "$(cat output)"
+}
+
+test_frames_with_the_module() {
+	load_module
+	run_frame_tests
+	assert_match 'adder avx2: ([0-9]+) adds, \1 in SIMD' "$(cat output)"
+}
+
+test_frames_when_the_fpu_is_unusable() {
+	load_module busy_fpu=1
+	run_programs xdp/adder
+	assert_match 'adder avx2: [0-9]+ adds, 0 in SIMD' "$(cat output)"
+}
+
+test_lookups_without_the_module() {
+	look_up bpf '.module_adds == 0 and .requests > 0' --topology fattree:2x2
+	assert_json report.json '.switches.spine0.requests > 0'
+}
+
+test_lookups_with_the_module() {
+	load_module
+	look_up avx2 '.module_adds == .vectors_merged and .simd_adds > 4 * .fpu_sections and
+		.fpu_sections > 0' --topology star:4
+}
+
+test_lookups_when_the_fpu_is_unusable() {
+	load_module busy_fpu=1
+	look_up busy '.module_adds == .vectors_merged and .simd_adds == 0' --topology star:3
+}
+
+test_module_in_use_is_shown_and_stays() {
+	load_module adder=integer
+	# shellcheck disable=SC2016
+	xgather lab run --topology star:2 -- sh -ec '[ "$RANK" = 0 ] || exit 0
+		xgather show stats --json >integer.json
+		echo avx2 >"$0/adder"
+		xgather show stats >text
+		! rmmod xgather 2>refusal' $PARAMETERS
+	assert_json integer.json '.adder == "integer"'
+	assert_match '^adder +avx2$' "$(cat text)"
+	assert_match 'in use' "$(cat refusal)"
+}
+
+bench_pktgen() {
+	xgather bench pktgen --json --frames 1000 --rate 2000 --rows 500 --bag 4 "$@" >bench.json
+	assert_json bench.json '.drops == [] and (.results | length > 0 and
+		all(.frames >= 1000 and .handled_mpps > 0 and .handled_mpps == .offered_mpps))'
+}
+
+test_pktgen_on_its_own_veths() {
+	assert_error 'modprobe pktgen' xgather bench pktgen
+	modprobe pktgen
+	bench_pktgen --ids zipf
+	assert_json bench.json '.adder == "bpf" and (.results | length) == 5'
+	load_module
+	bench_pktgen --threads 2 --scenario reduce --precision ieee --frame-bytes 3000
+	assert_json bench.json '.adder == "avx2"'
+}
+
+# As on two servers: the daemon is in another namespace, and only its socket is shared.
+test_pktgen_on_named_interfaces() {
+	local generator switch port
+
+	make_netns generator
+	make_netns switch
+	for port in 0 1; do
+		ip -n "$generator" link add g$port up type veth peer name s$port netns "$switch"
+		ip -n "$switch" link set s$port up
+		ip netns exec "$generator" ethtool -K g$port gro on
+	done
+	printf '%s\n' '[switch top]' 'cache_lines = 1024' 'port = s0 a' 'port = s1 b' '[host a]' \
+		'address = 10.0.0.1' '[host b]' 'address = 10.0.0.2' '[job j]' 'key = 1' \
+		'hosts = a b' >fabric.ini
+	nsenter --net="/run/netns/$switch" xgatherd --config fabric.ini --run-dir . &
+	defer kill $!
+	wait_until 60 test -S top.sock
+	xgather() {
+		nsenter --net="/run/netns/$generator" xgather "$@" --fabric fabric.ini --run-dir .
+	}
+	bench_pktgen --interfaces g0,g1 --scenario reduce
+	assert_error 'cache_(hits|misses), but was sent' \
+		xgather bench pktgen --interfaces g0,g1 --scenario hit --rows 2000 --frames 1
+	assert_error 'drop_source, but was sent' \
+		xgather bench pktgen --interfaces g1,g0 --scenario forward --frames 100
+	assert_eq '' "$(tc -n "$generator" qdisc show | grep clsact)" 'qdiscs left behind'
+}
+
+test_module_loads_and_unloads_repeatedly() {
+	for _ in 1 2 3 4 5; do
+		insmod "$MODULE"
+		test -s /sys/kernel/btf/xgather
+		rmmod xgather
+	done
+	assert_error 'Invalid parameters' insmod "$MODULE" adder=abacus
+	# QEMU has no AVX-512.
+	assert_error 'not supported' insmod "$MODULE" adder=avx512
+}
+
+run_tests "$@"
