@@ -22,7 +22,7 @@ LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed 
 # The objects of some directories of userspace/.
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
 
-LIB_OBJECTS := $(call objects,lib fabric)
+LIB_OBJECTS := $(call objects,lib fabric sort)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
 CLI_OBJECTS := $(call objects,cli bench control files lab) \
 	$(filter-out %/main.o %/server.o,$(call objects,daemon))
@@ -58,6 +58,7 @@ $(O)/libxgather.so: $(LIB_OBJECTS)
 
 # The loops over lanes are written for the vectoriser.
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
+$(O)/userspace/sort/%.o: XG_CFLAGS += -O3
 
 $(O)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)

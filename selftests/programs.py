@@ -34,6 +34,12 @@ def lookup_command(table: object, bags: object, out: object, *options: object) -
     return [XGATHER, "lookup", "--table", table, "--bags", bags, "--out", out, *options]
 
 
+def sort_command(*files: object) -> list[object]:
+    """The files are the keys and their output, and then perhaps the values and theirs."""
+    flags = zip(["--in", "--out", "--values", "--values-out"], files)
+    return [XGATHER, "sort", *(word for flag in flags for word in flag)]
+
+
 def lab_command(hosts: int, options: Sequence[object], command: Sequence[object]) -> list[object]:
     return [XGATHER, "lab", "run", "--topology", f"star:{hosts}", *options, "--", *command]
 

@@ -145,6 +145,11 @@ def medians(samples: dict[str, dict[str, list[float]]]) -> dict[str, list[float]
     return rates
 
 
+def format_ratio(ratio: float) -> str:
+    """Round down, so that a near miss never shows as a target met."""
+    return f"{math.floor(ratio * 100) / 100:.2f}x"
+
+
 def table_rows(samples: Samples) -> Iterator[list[str]]:
     for regime, by_contender in samples.items():
         title, hosts, _ = REGIMES[regime]
@@ -154,16 +159,13 @@ def table_rows(samples: Samples) -> Iterator[list[str]]:
             if ours in rates and theirs in rates:
                 ratios = [a / b for a, b in zip(rates[ours], rates[theirs])]
                 summary = [statistics.geometric_mean(ratios), min(ratios)]
-                # Rounded down, so that a near miss never shows as a target met.
-                yield [f"  {label}", *(f"{math.floor(ratio * 100) / 100:.2f}x"
-                                       for ratio in ratios + summary)]
+                yield [f"  {label}", *map(format_ratio, ratios + summary)]
         for label, contender in RATES:
             if contender in rates:
                 yield [f"  bags/s: {label}", *(f"{rate:,.0f}" for rate in rates[contender]), "", ""]
 
 
-def print_table(samples: Samples) -> None:
-    rows = list(table_rows(samples))
+def print_table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows)]
     for label, *cells in rows:
         line = "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
@@ -194,7 +196,7 @@ def main(kind: type[Workload], description: str) -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
-    print_table(samples)
+    print_table(list(table_rows(samples)))
     print(f"\nEach figure is the median of {args.runs}. {kind.checked}")
     if args.samples:
         args.samples.write_text(json.dumps(samples, indent=1) + "\n")

@@ -20,7 +20,7 @@ static int served_counts[MAX_RANKS], served_starts[MAX_RANKS], answer_starts[MAX
 static float *served, *answers;
 static uint32_t *asked;
 
-void start_peer(struct peer *peer, const char *table_path)
+void start_mpi(struct peer *peer)
 {
 	int rank, ranks;
 
@@ -29,9 +29,16 @@ void start_peer(struct peer *peer, const char *table_path)
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	peer->rank = rank;
 	peer->ranks = ranks;
-	load_shard(&peer->shard, table_path, rank, ranks);
-	if (ranks > MAX_RANKS || peer->shard.rows > LAST_ROW)
-		errx(EXIT_FAILURE, "at most %d ranks, of 2^31 rows each", MAX_RANKS);
+	if (ranks > MAX_RANKS)
+		errx(EXIT_FAILURE, "at most %d ranks", MAX_RANKS);
+}
+
+void start_peer(struct peer *peer, const char *table_path)
+{
+	start_mpi(peer);
+	load_shard(&peer->shard, table_path, peer->rank, peer->ranks);
+	if (peer->shard.rows > LAST_ROW)
+		errx(EXIT_FAILURE, "at most 2^31 rows a rank");
 	MPI_Type_contiguous(peer->shard.dim, MPI_FLOAT, &peer->vector);
 	MPI_Type_commit(&peer->vector);
 }

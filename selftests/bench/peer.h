@@ -28,6 +28,8 @@ struct peer {
 	const float **operands; /* room for a batch's ids */
 };
 
+/* Sets only the rank and the number of ranks. */
+void start_mpi(struct peer *peer);
 /* Starts MPI, and loads this rank's shard. */
 void start_peer(struct peer *peer, const char *table_path);
 /* Open MPI connects on first use. */

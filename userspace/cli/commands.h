@@ -11,5 +11,6 @@ int cmd_generate(int argc, char **argv);
 int cmd_lab(int argc, char **argv);
 int cmd_lookup(int argc, char **argv);
 int cmd_show(int argc, char **argv);
+int cmd_sort(int argc, char **argv);
 
 #endif

@@ -19,7 +19,7 @@ static void print_help(const struct flag *flags, const char *usage)
 		int width = printf("  --%s %s", flag->name, flag->value ?: "");
 
 		printf("%*s%s", MAX(31 - width, 1), "", flag->help);
-		if (flag->number)
+		if (flag->number && *flag->number >= flag->min)
 			printf(" (default %" PRIu64 ")", *flag->number);
 		putchar('\n');
 	}

@@ -16,6 +16,7 @@ static int cmd_help(int argc, char **argv);
 
 static const struct command commands[] = {
 	{ "lookup", cmd_lookup, "Pool bags of rows from a table sharded over the ranks" },
+	{ "sort", cmd_sort, "Sort keys, and values with them, over the ranks" },
 	{ "generate", cmd_generate, "Write a synthetic table and bags" },
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "member.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "interrupt.h"
+
+enum outcome member_join(struct member *self, const struct xg_job_opts *opts)
+{
+	int err = xg_join(opts, &self->job);
+
+	if (err) {
+		if (err != -ECONNABORTED)
+			fprintf(stderr, "xgather %s: %s\n", self->command,
+				self->bad_usage ? self->error : xg_error());
+		return FAILED;
+	}
+	self->rank = xg_rank(self->job);
+	self->ranks = xg_world_size(self->job);
+	ticker_start(&self->ticker, !self->rank);
+	return DONE;
+}
+
+enum outcome member_outcome(struct member *self, int err, int refusal)
+{
+	if (!err)
+		return DONE;
+	set_error(self->error, "%s", xg_error());
+	return err == refusal ? REFUSED : FAILED;
+}
+
+enum outcome member_agree(struct member *self, bool failed)
+{
+	if (interrupt_check(self->error))
+		return FAILED;
+	return member_outcome(self, xg_agree(self->job, failed ? self->error : NULL), -ECANCELED);
+}
+
+enum outcome member_barrier(struct member *self)
+{
+	return member_outcome(self, xg_barrier(self->job), 0);
+}
+
+enum outcome member_compare_plans(struct member *self, const char *plan)
+{
+	/* What rank 0 reports reaches every rank. */
+	int err = xg_agree(self->job, self->rank ? NULL : plan);
+
+	if (err != -ECANCELED)
+		return member_outcome(self, err, 0);
+	set_error(self->error, "ranks disagree: rank 0 has %s; rank %u has %s", xg_error(),
+		  self->rank, plan);
+	return member_agree(self, strcmp(xg_error(), plan));
+}
+
+void member_leave(struct member *self, enum outcome outcome)
+{
+	if (outcome == FAILED) {
+		fprintf(stderr, "xgather %s: rank %u: %s\n", self->command, self->rank,
+			self->error);
+		xg_abort(self->job, self->error);
+		return;
+	}
+	if (outcome == REFUSED && !self->rank)
+		fprintf(stderr, "xgather %s: %s\n", self->command, self->error);
+	fflush(stdout);
+	/* The outcome is settled: losing a peer now takes nothing from the output. */
+	if (xg_leave(self->job) && outcome == DONE)
+		fprintf(stderr, "xgather %s: rank %u: warning: %s\n", self->command, self->rank,
+			xg_error());
+}
+
+int member_status(const struct member *self, enum outcome outcome)
+{
+	interrupt_finish();
+	if (self->bad_usage)
+		return EXIT_USAGE;
+	return outcome == DONE ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+void print_json(struct json_object *result)
+{
+	puts(json_object_to_json_string_ext(result, JSON_C_TO_STRING_NOSLASHESCAPE));
+	json_object_put(result);
+}

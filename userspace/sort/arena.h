@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Scratch memory in one mapping. A page costs nothing until it is touched. */
+#ifndef XG_SORT_ARENA_H
+#define XG_SORT_ARENA_H
+
+#include <stddef.h>
+
+/* Take everything once from an empty arena to measure it, then map it, and take it all again. */
+struct arena {
+	char *memory;
+	size_t size;
+	size_t used;
+};
+
+/* Zeroed, and aligned to a cache line. */
+void *arena_take(struct arena *arena, size_t count, size_t size);
+
+int arena_map(struct arena *arena);
+void arena_free(struct arena *arena);
+
+#endif

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "block.h"
+
+#include <endian.h>
+#include <pthread.h>
+#include <sys/param.h>
+
+typedef uint32_t eight_cells __attribute__((vector_size(32), aligned(4)));
+
+/* For each byte of a unary code: how many zeros come before each of its ones, and in all. */
+static eight_cells zeros_before[256] __attribute__((aligned(64)));
+static uint8_t zeros_in[256];
+
+static void build_tables(void)
+{
+	for (unsigned int byte = 0; byte < 256; byte++)
+		for (unsigned int bit = 0; bit < 8; bit++)
+			if (byte >> bit & 1)
+				zeros_before[byte][bit - zeros_in[byte]] = zeros_in[byte];
+			else
+				zeros_in[byte]++;
+}
+
+size_t block_capacity(const struct sorter *sorter)
+{
+	return MIN(sorter->capacity, 1 << WIDEST_CACHED_DIGIT);
+}
+
+static struct digit cell_digit(const struct block *block)
+{
+	return (struct digit){ block->base, block->cell_bits ? block->low_bits : 0,
+			       block->cell_bits };
+}
+
+static size_t unary_bytes(const struct block *block)
+{
+	return block->cell_bits ? plane_bytes(block->count + digit_values(cell_digit(block)), 1)
+				: 0;
+}
+
+/* Steps from a zeroed digit through the planes that make up the low bits, the widest first. */
+static bool next_plane(const struct block *block, struct digit *plane)
+{
+	unsigned int shift = plane->shift + plane->bits, left = block->low_bits - shift;
+
+	*plane = (struct digit){ block->base, shift, MIN(8, (1U << bit_width(left)) / 2) };
+	return left;
+}
+
+size_t block_bytes(const struct sorter *sorter, const struct block *block)
+{
+	size_t bytes = unary_bytes(block);
+
+	if (block->plain)
+		return block->count * sorter->passes->key_bytes;
+	for (struct digit plane = {}; next_plane(block, &plane);)
+		bytes += plane_bytes(block->count, plane.bits);
+	return bytes;
+}
+
+/* A one for each key and a zero after each cell. Bits start as bytes, which need no shifts. */
+static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends, size_t cells,
+			uint8_t *restrict bits)
+{
+	memset(bits, 1, 8 * bytes);
+#pragma GCC unroll 4
+	for (size_t cell = 0; cell < cells; cell++)
+		bits[ends[cell] + cell] = 0;
+	for (size_t i = 0; i < bytes; i++)
+		code[i] = le64toh(((uint64_t *)bits)[i]) * 0x0102040810204080 >> 56;
+}
+
+/* Gives the cell of each key, and overruns by up to 16. */
+static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint32_t cell = 0;
+
+	pthread_once(&once, build_tables);
+	for (size_t i = 0; i < bytes; i++) {
+		*(eight_cells *)cells = zeros_before[code[i]] + cell;
+		cell += zeros_in[code[i]];
+		cells += 8 - zeros_in[code[i]];
+	}
+}
+
+static void choose_code(const struct sorter *sorter, struct block *block, const void *keys)
+{
+	struct span span = local_span(sorter, keys, block->count, block->base);
+	/* The power of two that is nearest to the count. */
+	unsigned int cell_bits = bit_width(block->count * 2 / 3);
+
+	block->base = span.base;
+	block->cell_bits = MIN(cell_bits, span.bits);
+	block->low_bits = span.bits - block->cell_bits;
+	block->plain = sorter->passes->ties ||
+		       block_bytes(sorter, block) >= block->count * sorter->passes->key_bytes;
+}
+
+void block_encode(struct sorter *sorter, struct block *block, struct records from,
+		  struct records to)
+{
+	uint8_t *body = (uint8_t *)to.keys;
+
+	if (!block->plain)
+		choose_code(sorter, block, from.keys);
+	if (block->plain) {
+		records_copy(sorter, to, from, block->count);
+		return;
+	}
+	if (block->cell_bits) {
+		local_pass(sorter, from, sorter->cached, block->count, cell_digit(block));
+		write_unary(body, unary_bytes(block), sorter->counts,
+			    digit_values(cell_digit(block)), (uint8_t *)sorter->lines);
+		body += unary_bytes(block);
+		from = sorter->cached;
+	}
+	for (struct digit plane = {}; next_plane(block, &plane);) {
+		sorter->passes->pack(from.keys, block->count, plane, body);
+		body += plane_bytes(block->count, plane.bits);
+	}
+	if (sorter->value_bytes)
+		memcpy(to.values, from.values, block->count * sorter->value_bytes);
+}
+
+void block_decode(struct sorter *sorter, const struct block *block, struct records from,
+		  struct records to)
+{
+	const uint8_t *body = (uint8_t *)from.keys;
+
+	if (block->plain) {
+		records_copy(sorter, to, from, block->count);
+		return;
+	}
+	if (block->cell_bits) {
+		read_unary(body, unary_bytes(block), sorter->counts);
+		sorter->passes->expand(to.keys, block->count, cell_digit(block), sorter->counts);
+		body += unary_bytes(block);
+	} else {
+		sorter->passes->fill(to.keys, block->count, block->base);
+	}
+	for (struct digit plane = {}; next_plane(block, &plane);) {
+		sorter->passes->unpack(to.keys, block->count, plane, body);
+		body += plane_bytes(block->count, plane.bits);
+	}
+	if (sorter->value_bytes)
+		memcpy(to.values, from.values, block->count * sorter->value_bytes);
+}

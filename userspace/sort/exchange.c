@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The all-to-all. Records are coded from spare into the caller's arrays, travel from there into
+ * other ranks' spare, and are decoded and sorted into the caller's arrays again.
+ */
+#include <sys/param.h>
+
+#include "sort.h"
+
+void exchange_reserve(struct sort *sort)
+{
+	size_t count = sort->opts.count, buckets = digit_values(sort->digit);
+	size_t full_blocks = count / block_capacity(&sort->sorter);
+	struct arena *arena = &sort->arena;
+
+	sort->parcels_out = arena_take(arena, sort->ranks, sizeof(struct parcel));
+	sort->parcels_in = arena_take(arena, sort->ranks, sizeof(struct parcel));
+	sort->send = arena_take(arena, sort->ranks, sizeof(struct iovec));
+	sort->receive = arena_take(arena, sort->ranks, sizeof(struct iovec));
+	sort->inboxes = arena_take(arena, sort->ranks, sizeof(struct inbox));
+	sort->blocks_out =
+		arena_take(arena, full_blocks + buckets + sort->ranks, sizeof(struct block));
+	sort->blocks_in = arena_take(arena, MIN(full_blocks + buckets * sort->ranks, count),
+				     sizeof(struct block));
+}
+
+/* Moves past a block's body and its values. */
+static void skip_block(const struct sorter *sorter, struct records *coded,
+		       const struct block *block)
+{
+	coded->keys += block_bytes(sorter, block);
+	coded->values += block->count * sorter->value_bytes;
+}
+
+static void encode_parcels(struct sort *sort)
+{
+	struct sorter *sorter = &sort->sorter;
+	struct block *block = sort->blocks_out;
+	struct records coded = sort->records;
+	size_t at = 0, bucket = 0;
+
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		struct parcel *parcel = &sort->parcels_out[rank];
+		size_t end = sort->cuts[rank + 1].first;
+
+		parcel->records = end - at;
+		for (; at < end; at += block++->count) {
+			while (sort->starts[bucket + 1] <= at)
+				bucket++;
+			*block = (struct block){ .base = sort->span.base,
+						 .bucket = bucket,
+						 .plain = rank == sort->rank };
+			block->count = MIN(MIN(end, sort->starts[bucket + 1]) - at,
+					   block_capacity(sorter));
+			block_encode(sorter, block, records_at(sorter, sort->spare, at), coded);
+			skip_block(sorter, &coded, block);
+			parcel->blocks++;
+			parcel->body_bytes += block_bytes(sorter, block);
+		}
+	}
+}
+
+enum part {
+	SIZES,
+	HEADERS,
+	BODIES,
+	VALUES,
+};
+
+/* The ranks' parts lie end to end. */
+static void lay_out(const struct sort *sort, enum part part, const struct parcel *parcels,
+		    char *memory, struct iovec *pieces)
+{
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		const size_t bytes[] = {
+			[SIZES] = sizeof(struct parcel),
+			[HEADERS] = parcels[rank].blocks * sizeof(struct block),
+			[BODIES] = parcels[rank].body_bytes,
+			[VALUES] = parcels[rank].records * sort->opts.value_bytes,
+		};
+
+		pieces[rank] = (struct iovec){ memory, bytes[part] };
+		memory += bytes[part];
+	}
+}
+
+static int swap(struct sort *sort, enum part part, void *out, void *in)
+{
+	lay_out(sort, part, sort->parcels_out, out, sort->send);
+	lay_out(sort, part, sort->parcels_in, in, sort->receive);
+	return xg_alltoallv(sort->job, sort->send, sort->receive);
+}
+
+static void open_inboxes(struct sort *sort)
+{
+	struct inbox inbox = { .end = sort->blocks_in, .records = sort->spare };
+
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		const struct parcel *parcel = &sort->parcels_in[rank];
+
+		inbox.next = inbox.end;
+		inbox.end += parcel->blocks;
+		sort->inboxes[rank] = inbox;
+		inbox.records.keys += parcel->body_bytes;
+		inbox.records.values += parcel->records * sort->opts.value_bytes;
+	}
+}
+
+/* In order of rank, which keeps the sort stable. Returns how many records there were. */
+static size_t decode_bucket(struct sort *sort, size_t bucket, struct records to)
+{
+	struct sorter *sorter = &sort->sorter;
+	size_t count = 0;
+
+	for (struct inbox *inbox = sort->inboxes; inbox < sort->inboxes + sort->ranks; inbox++) {
+		for (; inbox->next < inbox->end && inbox->next->bucket == bucket; inbox->next++) {
+			block_decode(sorter, inbox->next, inbox->records,
+				     records_at(sorter, to, count));
+			skip_block(sorter, &inbox->records, inbox->next);
+			count += inbox->next->count;
+		}
+	}
+	return count;
+}
+
+/* A small bucket is sorted while it is in the cache. A large one must wait until spare is free. */
+static void sort_buckets(struct sort *sort)
+{
+	struct sorter *sorter = &sort->sorter;
+	uint32_t *starts = sort->starts;
+
+	for (size_t bucket = 0; bucket < digit_values(sort->digit); bucket++) {
+		struct records records = records_at(sorter, sort->records, starts[bucket]);
+		size_t count = decode_bucket(sort, bucket, records);
+
+		starts[bucket + 1] = starts[bucket] + count;
+		if (count <= sorter->capacity)
+			local_sort(sorter, records, sort->spare, count, sort->span.base);
+	}
+	for (size_t bucket = 0; bucket < digit_values(sort->digit); bucket++)
+		if (starts[bucket + 1] - starts[bucket] > sorter->capacity)
+			local_sort(sorter, records_at(sorter, sort->records, starts[bucket]),
+				   sort->spare, starts[bucket + 1] - starts[bucket],
+				   sort->span.base);
+}
+
+int exchange_records(struct sort *sort)
+{
+	int err;
+
+	encode_parcels(sort);
+	err = swap(sort, SIZES, sort->parcels_out, sort->parcels_in);
+	err = err ?: swap(sort, HEADERS, sort->blocks_out, sort->blocks_in);
+	err = err ?: swap(sort, BODIES, sort->records.keys, sort->spare.keys);
+	if (!err && sort->opts.value_bytes)
+		err = swap(sort, VALUES, sort->records.values, sort->spare.values);
+	if (err)
+		return err;
+	open_inboxes(sort);
+	sort_buckets(sort);
+	return 0;
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The loops that touch every key, in one table for each kind of key. All else is written for any.
+ *
+ * Keys are unsigned words. They are ordered by their offset from a base, modulo the word's size,
+ * so signed keys need no conversion. Floats are converted once, by from_floats().
+ */
+#ifndef XG_SORT_PASSES_H
+#define XG_SORT_PASSES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WIDEST_PARTITION 11 /* bits */
+#define MAX_BUCKETS (1 << WIDEST_PARTITION)
+/* The most that combine() gathers for a bucket, of keys and of values. */
+#define LINE_BYTES 128
+#define LINES_BYTES (2 * MAX_BUCKETS * LINE_BYTES)
+/* Entries that some passes may write past the end of a scratch array. */
+#define OVERRUN 64
+
+/* Parallel arrays. Where there are no values, they are 0 bytes wide. */
+struct records {
+	char *keys;
+	char *values;
+};
+
+/* The keys from base up to base + 2^bits. */
+struct span {
+	uint64_t base;
+	unsigned int bits;
+};
+
+/* The field of a key's offset from base that a counting pass sorts by. */
+struct digit {
+	uint64_t base;
+	unsigned int shift;
+	unsigned int bits;
+};
+
+struct extremes {
+	uint64_t least;
+	uint64_t most;
+};
+
+struct passes {
+	unsigned int key_bytes;
+	/* Whether keys with different bits can be equal, so that no key can be rebuilt. */
+	bool ties;
+
+	/* Returns whether any is -0 or a NaN, which calls for the passes with ties. */
+	bool (*from_floats)(void *keys, size_t count);
+	void (*to_floats)(void *keys, size_t count);
+
+	/* The least key that equals this one. */
+	uint64_t (*settle)(uint64_t key);
+	uint64_t (*offset)(const void *key, uint64_t base);
+	struct extremes (*extremes)(const void *keys, size_t count, uint64_t base);
+	/* The first i at which keys i and i + 1 agree from the digit's shift up, or count. */
+	size_t (*find_pair)(const void *keys, size_t count, struct digit digit);
+
+	/* Adds to the counts. */
+	void (*count)(const void *keys, size_t count, struct digit digit, uint32_t *counts);
+	/* Moves each record to next[its digit]++. */
+	void (*scatter)(struct records from, struct records to, size_t count, struct digit digit,
+			uint32_t *next, size_t value_bytes);
+	/* The same for arrays beyond the cache. starts is what next holds at first. */
+	void (*combine)(struct records from, struct records to, size_t count, struct digit digit,
+			uint32_t *next, size_t value_bytes, const uint32_t *starts, char *lines);
+	/* Insertion sort, between arrays that do not overlap. */
+	void (*insert)(struct records from, struct records to, size_t count, uint64_t base,
+		       size_t value_bytes);
+	void (*fill)(void *keys, size_t count, uint64_t key);
+
+	/* A plane is a digit of 1, 2, 4 or 8 bits from each key, in plane_bytes(). */
+	void (*pack)(const void *keys, size_t count, struct digit digit, uint8_t *plane);
+	/* Sets keys to the base plus their digits. */
+	void (*expand)(void *keys, size_t count, struct digit digit, const uint32_t *digits);
+	/* Adds a plane to keys. */
+	void (*unpack)(void *keys, size_t count, struct digit digit, const uint8_t *plane);
+};
+
+extern const struct passes passes_32, passes_32_ties, passes_64, passes_64_ties;
+
+static inline size_t plane_bytes(size_t count, unsigned int bits)
+{
+	return (count * bits + 7) / 8;
+}
+
+static inline unsigned int bit_width(uint64_t number)
+{
+	return number ? 64 - __builtin_clzll(number) : 0;
+}
+
+static inline size_t digit_values(struct digit digit)
+{
+	return (size_t)1 << digit.bits;
+}
+
+/* The top bits of a span, or all of a narrower one. Takes at least one bit. */
+static inline struct digit top_digit(struct span span, unsigned int bits)
+{
+	bits = bits < span.bits ? bits : span.bits;
+	return (struct digit){ span.base, span.bits - bits, bits };
+}
+
+#endif
