@@ -3,6 +3,7 @@
 O ?= build
 CLANG ?= clang-19
 BPFTOOL ?= /usr/sbin/bpftool
+OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Werror
 
@@ -22,9 +23,9 @@ LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed 
 # The objects of some directories of userspace/.
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
 
-LIB_OBJECTS := $(call objects,lib fabric sort)
+LIB_OBJECTS := $(call objects,lib fabric sort) $(patsubst %,$(O)/userspace/files/%.o,io npy output pair shard)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
-CLI_OBJECTS := $(call objects,cli bench control files lab) \
+CLI_OBJECTS := $(call objects,cli bench control fabric files lab) \
 	$(filter-out %/main.o %/server.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
@@ -48,7 +49,12 @@ $(O)/xgather: $(CLI_OBJECTS) $(O)/libxgather.a
 $(O)/xgatherd: $(DAEMON_OBJECTS)
 	$(LINK)
 
-$(O)/libxgather.a: $(LIB_OBJECTS)
+# As one object, the library can keep its inner names from clashing with a program's.
+$(O)/libxgather.o: $(LIB_OBJECTS)
+	$(LD) -r --force-group-allocation -o $@ $^
+	$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='xg_*' $@
+
+$(O)/libxgather.a: $(O)/libxgather.o
 	$(RM) $@
 	$(AR) rcs $@ $^
 

@@ -10,6 +10,54 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_LINKS 40
+
+/* Of a path's start, with the last slash. */
+static int directory_length(const char *path)
+{
+	return (int)(basename(path) - path);
+}
+
+static void directory_of(const char *path, char directory[PATH_MAX])
+{
+	snprintf(directory, PATH_MAX, "%.*s.", directory_length(path), path);
+}
+
+int follow_links(const char *path, char target[PATH_MAX])
+{
+	int length = snprintf(target, PATH_MAX, "%s", path);
+
+	for (int links = 0; links < MAX_LINKS && length < PATH_MAX; links++) {
+		char next[PATH_MAX];
+		int size = (int)readlink(target, next, sizeof(next)), kept;
+
+		if (size <= 0)
+			return 0;
+		kept = *next == '/' ? 0 : directory_length(target);
+		length = kept + snprintf(target + kept, PATH_MAX - kept, "%.*s", size, next);
+	}
+	errno = length < PATH_MAX ? ELOOP : ENAMETOOLONG;
+	return -1;
+}
+
+int rename_durably(const char *from, const char *to, char *error)
+{
+	char directory[PATH_MAX];
+	int fd, cause;
+
+	if (rename(from, to))
+		return fail_with(error, "%s: cannot write: %s", to, strerror(errno));
+	directory_of(to, directory);
+	fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* A directory may be writable but not readable, and some file systems can't sync one. */
+	if (fd < 0 && errno == EACCES)
+		return 0;
+	cause = fd < 0 || (fsync(fd) && errno != EINVAL) ? errno : 0;
+	if (fd >= 0)
+		close(fd);
+	return cause ? fail_with(error, "%s: cannot write: %s", to, strerror(cause)) : 0;
+}
+
 static int cannot_write(const struct output *output, int cause, char *error)
 {
 	return fail_with(error, "%s: cannot write: %s", output->path, strerror(cause));
@@ -18,24 +66,22 @@ static int cannot_write(const struct output *output, int cause, char *error)
 int output_name(struct output *output, const char *path, uint64_t id, char *error)
 {
 	struct stat status;
-	const char *slash;
 
 	*output = (struct output){ .path = path };
 	if (!stat(path, &status)) {
 		/* Renaming over a device would replace it. */
 		if (!S_ISREG(status.st_mode))
 			return fail_with(error, "%s: the output must be a regular file", path);
-		if (access(path, W_OK) || !realpath(path, output->target))
+		if (access(path, W_OK))
 			return cannot_write(output, errno, error);
 		output->mode = status.st_mode;
 	} else if (errno != ENOENT || !*path) {
 		return cannot_write(output, errno, error);
-	} else {
-		snprintf(output->target, PATH_MAX, "%s", path);
 	}
-	slash = strrchr(output->target, '/');
+	if (follow_links(path, output->target))
+		return cannot_write(output, errno, error);
 	if (snprintf(output->temporary, PATH_MAX, "%.*s.xgather-%016" PRIx64 ".tmp",
-		     slash ? (int)(slash + 1 - output->target) : 0, output->target, id) < PATH_MAX)
+		     directory_length(output->target), output->target, id) < PATH_MAX)
 		return 0;
 	*output->temporary = '\0';
 	return cannot_write(output, ENAMETOOLONG, error);
@@ -81,10 +127,19 @@ int output_close(struct output *output, char *error)
 
 int output_commit(struct output *output, char *error)
 {
-	if (rename(output->temporary, output->target))
-		return cannot_write(output, errno, error);
+	if (rename_durably(output->temporary, output->target, error))
+		return -1;
 	*output->temporary = '\0';
 	return 0;
+}
+
+bool output_same_target(const struct output *a, const struct output *b)
+{
+	char first[PATH_MAX], second[PATH_MAX];
+
+	directory_of(a->target, first);
+	directory_of(b->target, second);
+	return !strcmp(basename(a->target), basename(b->target)) && same_file(first, second);
 }
 
 void output_discard(struct output *output)

@@ -30,7 +30,16 @@ int output_write(struct output *output, const void *data, size_t size, uint64_t 
 int output_close(struct output *output, char *error);
 int output_commit(struct output *output, char *error);
 
+/* Whether two outputs that have been created would replace the same file. */
+bool output_same_target(const struct output *a, const struct output *b);
+
 /* Removes what was not committed. Safe on a zeroed struct. */
 void output_discard(struct output *output);
+
+/* Where symbolic links lead, whether or not a file is there. Sets errno on failure. */
+int follow_links(const char *path, char target[PATH_MAX]);
+
+/* Within one directory. Returns once the new name is on disk. */
+int rename_durably(const char *from, const char *to, char *error);
 
 #endif

@@ -16,7 +16,7 @@
 #define TILE_ROWS 2048
 #define HUGE_PAGE (2 << 20)
 
-static int check_shape(const struct npy *file, char *error)
+int shard_check_shape(const struct npy *file, char *error)
 {
 	if (file->dims != 2)
 		return fail_with(error,
@@ -48,20 +48,25 @@ static float *allocate_values(size_t size)
 	return values;
 }
 
+static void lay_out(struct shard *shard)
+{
+	shard->table_rows = shard->file.shape[0];
+	shard->dim = shard->file.shape[1];
+	shard->rows = (shard->table_rows + shard->ranks - 1 - shard->rank) / shard->ranks;
+	shard->window = malloc(WINDOW_SIZE);
+}
+
 int shard_open(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks,
 	       char *error)
 {
 	size_t size;
 
 	*shard = (struct shard){ .rank = rank, .ranks = ranks };
-	if (npy_open(&shard->file, path, error) || check_shape(&shard->file, error))
+	if (npy_open(&shard->file, path, error) || shard_check_shape(&shard->file, error))
 		return -1;
-	shard->table_rows = shard->file.shape[0];
-	shard->dim = shard->file.shape[1];
-	shard->rows = (shard->table_rows + ranks - 1 - rank) / ranks;
+	lay_out(shard);
 	size = shard->rows * shard->dim * sizeof(float);
 	shard->values = allocate_values(size);
-	shard->window = malloc(WINDOW_SIZE);
 	if (!shard->values || !shard->window)
 		return fail_with(error, "%s: out of memory for a shard of %zu MB; use more ranks",
 				 path, size >> 20);
@@ -169,6 +174,21 @@ int shard_load_more(struct shard *shard, char *error)
 	if ((shard->file.column_major ? load_tile : load_rows)(shard, first_row, error))
 		return -1;
 	return shard->loaded < shard->rows;
+}
+
+int shard_read(const struct npy *file, unsigned int rank, unsigned int ranks, float *values,
+	       char *error)
+{
+	struct shard shard = { .values = values, .file = *file, .rank = rank, .ranks = ranks };
+	int more;
+
+	lay_out(&shard);
+	if (!shard.window)
+		return fail_with(error, "%s: out of memory", file->path);
+	while ((more = shard_load_more(&shard, error)) > 0)
+		;
+	free(shard.window);
+	return more;
 }
 
 void shard_free(struct shard *shard)

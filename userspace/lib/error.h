@@ -3,7 +3,7 @@
 #ifndef XG_ERROR_H
 #define XG_ERROR_H
 
-#define ERROR_SIZE 640
+#include "files/io.h" /* ERROR_SIZE */
 
 /* Sets this thread's text, and returns code. */
 __attribute__((format(printf, 2, 3))) int error_set(int code, const char *format, ...);
