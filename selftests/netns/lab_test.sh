@@ -149,9 +149,9 @@ start_busy_lab() {
 	pid=$!
 	defer kill -KILL $pid
 	wait_until 60 test -e ready.0 -a -e ready.1
-	nsenter -m -t $pid sh -c 'for name in hub h0 h1 s0; do ip netns pids $name; done' >residents
+	nsenter -m -r -w -t $pid sh -c 'for name in hub h0 h1 s0; do ip netns pids $name; done' >residents
 	(($(wc -l <residents) >= 8)) || fail "too few processes: $(cat residents)"
-	nsenter -m -t $pid xgather lab exec s0 ip -j link show p0 | jq -e '.[0].xdp.prog.id' >program
+	nsenter -m -r -w -t $pid xgather lab exec s0 ip -j link show p0 | jq -e '.[0].xdp.prog.id' >program
 }
 
 # The program lasts as long as the daemon, or the switch's namespace.

@@ -116,7 +116,7 @@ void disturb_serve(struct lab *lab, int listener)
 static void need_lab(const char *verb)
 {
 	if (access(LAB_FABRIC_FILE, F_OK))
-		lab_die("'%s' works inside a lab: run it from a rank, or under 'nsenter -m -w -t LAB_PID'",
+		lab_die("'%s' works inside a lab: run it from a rank, or under 'nsenter -m -r -w -t LAB_PID'",
 			verb);
 }
 

@@ -35,6 +35,8 @@ static void mount_scratch(const char *path)
 
 void namespaces_start(void)
 {
+	/* In a chroot, the program's path can be read only from its first mount namespace. */
+	lab_program();
 	if (unshare(CLONE_NEWNS | CLONE_NEWNET))
 		lab_die("needs root (CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_BPF) to make network namespaces; try sudo: %m");
 	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
