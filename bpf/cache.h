@@ -12,6 +12,8 @@
 #define PENDING_CREDIT 2 /* extra, so that a line usually outlives the wait for its fill */
 #define SKETCH_BUCKET 4	 /* cells in which a row may be counted */
 #define SIGHTING_BITS 4
+#define STREAM_CREDIT 0xff /* marks a line that earns none */
+#define STREAM_SIGHTINGS (MAX_CREDIT + PENDING_CREDIT + 1)
 
 /* A row, as the cache knows it. With the address, the proof determines the whole identity. */
 struct identity {
@@ -27,6 +29,8 @@ XG_INLINE __u32 set_index(const struct work *work, __u32 row)
 
 XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)
 {
+	if (work->frame.xg.flags & XG_FLAG_UNCACHED)
+		return NULL;
 	return work->job.set_count ? lookup(&sets, set_index(work, row)) : NULL;
 }
 
@@ -98,7 +102,11 @@ VERIFIED_ALONE int cache_sight(const struct work *work, __u32 row, __u64 proof)
 	struct xg_sketch *sketch;
 	__u16 *bucket, *weakest;
 
-	sketch = work && work->job.set_count ? lookup(&sketches, set_index(work, row)) : NULL;
+	if (!work || !work->job.set_count || work->frame.xg.flags & XG_FLAG_UNCACHED)
+		return 0;
+	if (work->frame.xg.flags & XG_FLAG_STREAM)
+		return STREAM_SIGHTINGS;
+	sketch = lookup(&sketches, set_index(work, row));
 	if (!sketch)
 		return 0;
 	bucket = &sketch->cells[proof >> 32 & (XG_SKETCH_CELLS - SKETCH_BUCKET)];
@@ -126,7 +134,8 @@ XG_INLINE int resistance(const struct xg_way *way, __u32 row, __u16 run)
 	/* The same row, overdue or of an older version. Using its way avoids a double. */
 	if (way->row == row)
 		return -2;
-	return way->credit + (way->state == XG_LINE_PENDING ? PENDING_CREDIT : 0);
+	return (way->credit == STREAM_CREDIT ? 0 : way->credit) +
+	       (way->state == XG_LINE_PENDING ? PENDING_CREDIT : 0);
 }
 
 /* Makes a line pending for the row, if it deserves one. A scan, seen once, evicts nothing in use.
@@ -135,6 +144,7 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 {
 	struct xg_set *set = work ? set_of(work, row) : NULL;
 	int lowest = MAX_CREDIT + PENDING_CREDIT + 1;
+	bool stream = sightings == STREAM_SIGHTINGS;
 	struct xg_way *victim;
 	__u16 run;
 
@@ -150,9 +160,12 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 			victim = &set->ways[i];
 		}
 	}
+	/* A stream takes the weakest way of a set, and its later rows then take that one again. */
+	if (stream && lowest >= 0 && victim->state == XG_LINE_PENDING)
+		return false;
 	if (sightings <= lowest) {
 		victim = way_at(set, bpf_get_prandom_u32() % work->job.ways);
-		if (sightings > 1 && victim->credit)
+		if (sightings > 1 && victim->credit && victim->credit != STREAM_CREDIT)
 			victim->credit--;
 		return false;
 	}
@@ -160,6 +173,8 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 		count(work, XG_COUNT_CACHE_EVICTIONS);
 	*victim = (struct xg_way){ proof, row, run, XG_LINE_PENDING,
 				   sightings < MAX_CREDIT ? sightings : MAX_CREDIT };
+	if (stream)
+		victim->credit = STREAM_CREDIT;
 	return true;
 }
 

@@ -47,12 +47,18 @@ def lab_command(hosts: int, options: Sequence[object], command: Sequence[object]
 def measure(hosts: int, options: Sequence[object], lookup: Sequence[object],
             json_options: Sequence[str] = ("--json",)) -> dict[str, Any]:
     """Run a lookup on a star. Return the lab's report with the lookup's result added."""
-    with tempfile.TemporaryDirectory() as directory:
-        report = Path(directory, "report.json")
-        output = run(*lab_command(hosts, [*options, "--report", report],
-                                  [*lookup, *json_options]))
-        return {**json.loads(report.read_text()), **json.loads(output)}
+    report = run_lab(f"star:{hosts}", options, [*lookup, *json_options])
+    return {**report, **json.loads(report["output"])}
 
 
 def link_bytes(report: dict[str, Any]) -> int:
     return sum(link["tx_bytes"] + link["rx_bytes"] for link in report["links"])
+
+
+def run_lab(topology: str, options: Sequence[object], command: Sequence[object]) -> dict[str, Any]:
+    """Run a command on every host. Return the lab's report, with the command's text as "output"."""
+    with tempfile.TemporaryDirectory() as directory:
+        report = Path(directory, "report.json")
+        output = run(XGATHER, "lab", "run", "--topology", topology, *options, "--report", report,
+                     "--", *command)
+        return {**json.loads(report.read_text()), "output": output}

@@ -20,7 +20,7 @@ $(DEPS)/linux-%/release:
 TEST_SOURCES := $(wildcard selftests/*/*_test.c)
 FUZZ_SOURCES := $(wildcard selftests/fuzz/*_fuzz.c)
 support_objects = $(patsubst %.c,$(O)/%.o,\
-	$(filter-out %_test.c %_fuzz.c %.bpf.c,$(wildcard selftests/$(1)/*.c)))
+	$(filter-out %_test.c %_fuzz.c %_rank.c %.bpf.c,$(wildcard selftests/$(1)/*.c)))
 
 # The harness's macros trip these warnings.
 TEST_CPPFLAGS := -Iselftests -isystem $(KSELFTEST)

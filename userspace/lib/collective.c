@@ -70,7 +70,7 @@ struct xg_table *scratch_table_open(struct xg_job *job, const struct xg_table_op
 		table_new(opts, shard_rows, XG_MAX_TABLES + which, job->engine->nonce);
 
 	if (!table) {
-		error_set(-ENOMEM, "out of memory");
+		error_describe("out of memory");
 		return NULL;
 	}
 	table->held = true;

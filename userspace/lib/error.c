@@ -12,12 +12,11 @@ const char *xg_error(void)
 	return text;
 }
 
-int error_set(int code, const char *format, ...)
+void error_describe(const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	return code;
 }

@@ -5,7 +5,9 @@
 
 #include "files/io.h" /* ERROR_SIZE */
 
-/* Sets this thread's text, and returns code. */
-__attribute__((format(printf, 2, 3))) int error_set(int code, const char *format, ...);
+__attribute__((format(printf, 1, 2))) void error_describe(const char *format, ...);
+
+/* Sets this thread's text, and gives code. As a macro, it lets static analysis follow the code. */
+#define error_set(code, ...) (error_describe(__VA_ARGS__), code)
 
 #endif

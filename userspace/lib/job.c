@@ -151,7 +151,7 @@ void xg_abort(struct xg_job *job, const char *cause)
 		return;
 	/* The cause may be this thread's own error text. */
 	if (cause != xg_error())
-		error_set(0, "%s", cause ?: "no cause given");
+		error_describe("%s", cause ?: "no cause given");
 	job_fail(job, -ECANCELED);
 	free_job(job);
 }

@@ -12,7 +12,7 @@ int options_copy(void *to, size_t size, const void *from, size_t least_size)
 	size_t given = from ? *(const size_t *)from : 0;
 
 	memset(to, 0, size);
-	if (given < least_size || given > LARGEST_SIZE)
+	if (!from || given < least_size || given > LARGEST_SIZE)
 		return error_set(-EINVAL,
 				 "the size field of an option struct is %zu: set it to its sizeof",
 				 given);

@@ -12,7 +12,7 @@ struct xg_request *request_new(size_t capacity)
 
 	_Static_assert(sizeof(*request) <= sizeof(struct lookup), "room for the head");
 	if (!request)
-		error_set(-ENOMEM, "out of memory for %zu lookups", capacity);
+		error_describe("out of memory for %zu lookups", capacity);
 	return request;
 }
 

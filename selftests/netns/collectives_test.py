@@ -1,0 +1,76 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Collectives and training over real switches. The ranks check their own results."""
+
+import ktap
+from programs import BUILD, run, run_lab
+
+COLLECTIVE = BUILD / "selftests/netns/collective_rank"
+TRAINING = BUILD / "selftests/netns/training_rank"
+CALLS = ["alltoall", "allgather", "broadcast", "integers", "floats"]
+FAULTS = ["--loss", 0.03, "--duplicate", 0.02, "--reorder", 0.02, "--corrupt", 0.02]
+AUTO, FIXED, IEEE = range(3)
+
+
+def every_call(*sizes):
+    return [COLLECTIVE, *(word for size in sizes for call in CALLS for word in (call, size))]
+
+
+def busiest(report, direction):
+    return max(link[direction] for link in report["links"])
+
+
+def test_one_rank():
+    run(*every_call(0, 1, 1000))
+    run(TRAINING, AUTO, 6)
+
+
+def test_awkward_sizes():
+    for topology, options in ("star:3", []), ("mesh:2x2x1", ["--mtu", 576]):
+        report = run_lab(topology, options, every_call(0, 1, 63, 256, 257, 1428, 70001))
+        assert report["proof_failures"] == 0 and report["vectors_merged"] > 0, report
+
+
+def test_switches_sum_an_allreduce():
+    report = run_lab("star:8", [], [COLLECTIVE, "floats", 1 << 18])
+    # Each of the 4,096 sums has seven terms from other ranks.
+    assert report["vectors_merged"] >= 0.99 * 4096 * 6, report
+    assert busiest(report, "tx_bytes") < 1.35 * (1 << 20), report
+    assert busiest(report, "rx_bytes") < 1.35 * (1 << 20), report
+
+
+def test_caches_multiply_a_broadcast():
+    report = run_lab("star:8", ["--cache-lines", 16384], [COLLECTIVE, *["broadcast", 1 << 20] * 3])
+    assert report["cache_hits"] >= 0.95 * 3 * 4096 * 6, report
+    assert busiest(report, "tx_bytes") < 1.35 * 3 * (1 << 20), report
+
+
+def test_more_than_one_slab():
+    report = run_lab("star:2", [], [COLLECTIVE, "integers", (4 << 20) + 3, "broadcast", 34 << 20])
+    assert report["proof_failures"] == 0, report
+
+
+def test_bad_arguments_are_refused_by_all():
+    run_lab("star:3", [], [COLLECTIVE, "refusals", 100])
+
+
+def test_collectives_under_faults():
+    for topology in "star:4", "fattree:2x2":
+        report = run_lab(topology, FAULTS, every_call(5, 30000))
+        assert report["retries"] > 0 and report["cache_hits"] > 0, report
+
+
+def test_training_never_sees_an_old_row():
+    for topology, precision in ("star:5", AUTO), ("fattree:2x2", FIXED), ("star:3", IEEE):
+        report = run_lab(topology, [], [TRAINING, precision, 18])
+        assert report["proof_failures"] == 0, report
+        assert report["cache_hits"] > 1000 and report["vectors_merged"] > 1000, report
+
+
+def test_gradients_count_once_under_faults():
+    for topology, options in ("star:4", []), ("mesh:2x2x1", ["--cache-lines", 16, "--slots", 4]):
+        report = run_lab(topology, FAULTS + options, [TRAINING, FIXED, 7])
+        assert report["retries"] > 0 and report["vectors_merged"] > 0, report
+
+
+ktap.run_tests(globals())

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+RANK_PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard selftests/netns/*_rank.c))
+
+$(RANK_PROGRAMS): %: %.o $(O)/libxgather.a
+	$(LINK)
+
+test-programs: $(RANK_PROGRAMS)
+SANITIZED_SCRIPTS += netns/collectives_test.py
