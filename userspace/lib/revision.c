@@ -68,6 +68,8 @@ int revision_deliver(struct revision *revision, struct xg_table *scratch, size_t
 	int err = alltoall_run(revision->job, &revision->terms, scratch, revision->send,
 			       revision->receive, false);
 
+	/* A refusal always fails the meeting. */
+	err = err ?: revision->terms.refusal;
 	for (int rank = 0; rank < xg_world_size(revision->job) && !err; rank++) {
 		const struct iovec *inbox = &revision->receive[rank];
 		bool valid = inbox->iov_len % message_bytes == 0;
@@ -140,14 +142,14 @@ int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids, c
 	int err;
 
 	revision_begin(&revision, job, table, "the table whose rows to replace");
-	revision.terms.refusal =
-		revision.terms.refusal ?: check_new_rows(revision.table, ids, values, count);
+	if (revision.table)
+		revision.terms.refusal = check_new_rows(revision.table, ids, values, count);
 	if (!revision.terms.refusal && revision_address(&revision, ids, count, bytes))
 		for (size_t i = 0; i < count; i++)
 			memcpy(((struct new_row *)revision_message(&revision, i, bytes))->cells,
 			       (const char *)values + i * row_bytes, row_bytes);
 	err = revision_deliver(&revision, NULL, bytes);
-	if (err)
+	if (err || !revision.table)
 		return revision_end(&revision, err);
 	revision_open_table(&revision);
 	for (int rank = 0; rank < xg_world_size(job); rank++) {
