@@ -174,9 +174,9 @@ static int commit(struct sort_run *run, unsigned int array)
 static enum outcome publish(struct sort_run *run)
 {
 	struct member *self = &run->self;
+	enum outcome outcome = member_agree(self, each_array(run, store));
 
-	return member_agree(self, each_array(run, store)) ?: find_peak_memory(run) ?:
-	       member_agree(self, !self->rank && each_array(run, commit));
+	return outcome ?: member_agree(self, !self->rank && each_array(run, commit));
 }
 
 static void print_as_json(const struct sort_run *run)
@@ -219,7 +219,7 @@ static enum outcome take_part(struct sort_run *run)
 
 	run->arrays = run->options.in[VALUES] ? 2 : 1;
 	interrupt_watch(run->outputs, run->arrays);
-	outcome = prepare(run) ?: sort(run) ?: publish(run);
+	outcome = prepare(run) ?: sort(run) ?: find_peak_memory(run) ?: publish(run);
 	ticker_clear(&run->self.ticker);
 	each_array(run, close_files);
 	if (outcome == DONE && !run->self.rank)

@@ -5,10 +5,8 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-typedef uint32_t eight_cells __attribute__((vector_size(32), aligned(4)));
-
 /* For each byte of a unary code: how many zeros come before each of its ones, and in all. */
-static eight_cells zeros_before[256] __attribute__((aligned(64)));
+static eight_counts zeros_before[256] __attribute__((aligned(64)));
 static uint8_t zeros_in[256];
 
 static void build_tables(void)
@@ -59,26 +57,28 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block)
 }
 
 /* A one for each key and a zero after each cell. Bits start as bytes, which need no shifts. */
-static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends, size_t cells,
-			uint8_t *restrict bits)
+CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends, size_t cells,
+			       uint8_t *restrict bits)
 {
 	memset(bits, 1, 8 * bytes);
-#pragma GCC unroll 4
+	UNROLLED
 	for (size_t cell = 0; cell < cells; cell++)
 		bits[ends[cell] + cell] = 0;
+	UNROLLED
 	for (size_t i = 0; i < bytes; i++)
 		code[i] = le64toh(((uint64_t *)bits)[i]) * 0x0102040810204080 >> 56;
 }
 
 /* Gives the cell of each key, and overruns by up to 16. */
-static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
+CLONED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t cell = 0;
 
 	pthread_once(&once, build_tables);
+	UNROLLED
 	for (size_t i = 0; i < bytes; i++) {
-		*(eight_cells *)cells = zeros_before[code[i]] + cell;
+		*(eight_counts *)cells = zeros_before[code[i]] + cell;
 		cell += zeros_in[code[i]];
 		cells += 8 - zeros_in[code[i]];
 	}

@@ -14,12 +14,15 @@ int histogram_sum(struct sort *sort, size_t cells)
 	const uint32_t *narrow = (uint32_t *)sort->totals;
 	int err;
 
-	if (sort->total > INT32_MAX) {
+	if (sort->total > UINT32_MAX) {
 		for (size_t i = 0; i < cells; i++)
 			sort->totals[i] = sort->counts[i];
 		return xg_allreduce(sort->job, sort->totals, sort->totals, cells, XG_INT64);
 	}
-	err = xg_allreduce(sort->job, sort->counts, sort->totals, cells, XG_INT32);
+	/* No sum can carry, so two counts share each of the switches' words. */
+	if (cells % 2)
+		sort->counts[cells] = 0;
+	err = xg_allreduce(sort->job, sort->counts, sort->totals, (cells + 1) / 2, XG_INT64);
 	for (size_t i = cells; i--;)
 		sort->totals[i] = narrow[i];
 	return err;
@@ -33,7 +36,7 @@ bool histogram_suffices(const struct sort *sort)
 
 void histogram_reserve(struct sort *sort)
 {
-	sort->counts = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->counts));
+	sort->counts = arena_take(&sort->arena, sort->extent + 2, sizeof(*sort->counts));
 	sort->totals = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->totals));
 }
 

@@ -12,7 +12,6 @@
 #define FAST_DIGIT 12
 /* Sorting by this many bits more than it takes to number the keys leaves few of them unordered. */
 #define EXTRA_BITS 6
-#define LARGEST_CELL (3 * NETWORK_LANES)
 
 void sorter_init(struct sorter *sorter, const struct passes *passes, size_t value_bytes,
 		 struct arena *arena)
@@ -49,21 +48,28 @@ static void count_digits(struct sorter *sorter, const void *keys, size_t count, 
 	sorter->passes->count(keys, count, digit, sorter->counts);
 }
 
-/* Leaves where each digit's records will start in sorter->counts. Returns the largest count. */
-static uint32_t find_starts(struct sorter *sorter, const void *keys, size_t count,
-			    struct digit digit)
+/* Turns counts into the sums of those before them, eight at a time. */
+CLONED static void accumulate(uint32_t *counts, size_t cells)
 {
-	uint32_t *counts = sorter->counts, start = 0, largest = 0;
+	const eight_counts zeros = {};
+	eight_counts before = {};
 
-	count_digits(sorter, keys, count, digit);
-	for (size_t i = 0; i < digit_values(digit); i++) {
-		uint32_t size = counts[i];
+	for (eight_counts *at = (eight_counts *)counts; (uint32_t *)at < counts + cells; at++) {
+		eight_counts sums = *at;
 
-		counts[i] = start;
-		start += size;
-		largest = MAX(largest, size);
+		sums += __builtin_shufflevector(sums, zeros, 8, 0, 1, 2, 8, 4, 5, 6);
+		sums += __builtin_shufflevector(sums, zeros, 8, 8, 0, 1, 8, 8, 4, 5);
+		sums += __builtin_shufflevector(sums, zeros, 8, 8, 8, 8, 3, 3, 3, 3);
+		*at = before + sums - *at;
+		before += sums[7];
 	}
-	return largest;
+}
+
+/* Leaves where each digit's records will start in sorter->counts. */
+static void find_starts(struct sorter *sorter, const void *keys, size_t count, struct digit digit)
+{
+	count_digits(sorter, keys, count, digit);
+	accumulate(sorter->counts, digit_values(digit));
 }
 
 void local_pass(struct sorter *sorter, struct records from, struct records to, size_t count,
@@ -103,18 +109,14 @@ static bool sort_repeats(struct sorter *sorter, struct records from, struct reco
 	return true;
 }
 
-/* One pass leaves cells that each fit a register, unless the keys are too uneven. */
 static bool sort_by_networks(struct sorter *sorter, struct records from, struct records to,
 			     size_t count, struct span span)
 {
-	struct digit digit = top_digit(span, bit_width(count / (NETWORK_LANES * 2 / 3)));
+	struct cells cells = { (void *)sorter->cached.keys, sorter->counts };
 
-	if (!sorter->network || find_starts(sorter, from.keys, count, digit) > LARGEST_CELL)
-		return false;
-	sorter->passes->scatter(from, sorter->cached, count, digit, sorter->counts, 0);
-	sorter->network((uint32_t *)sorter->cached.keys, (uint32_t *)to.keys, sorter->counts,
-			digit_values(digit), span.base);
-	return true;
+	return sorter->network &&
+	       digit_values(network_digit(span, count)) * sizeof(*cells.lanes) <= CACHED_BYTES &&
+	       sorter->network((uint32_t *)from.keys, (uint32_t *)to.keys, count, span, cells);
 }
 
 static void sort_cached(struct sorter *sorter, struct records from, struct records to, size_t count,

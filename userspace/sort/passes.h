@@ -12,11 +12,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __x86_64__
+/* Compiled for AVX-512, AVX2 and SSE2. The dynamic loader picks the best that the CPU has. */
+#define CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define CLONED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 4")
+
+typedef uint32_t eight_counts __attribute__((vector_size(32), aligned(4)));
+
 #define WIDEST_PARTITION 11 /* bits */
 #define MAX_BUCKETS (1 << WIDEST_PARTITION)
-/* The most that combine() gathers for a bucket, of keys and of values. */
-#define LINE_BYTES 128
-#define LINES_BYTES (2 * MAX_BUCKETS * LINE_BYTES)
+/* The most that combine() gathers for a bucket, of keys and values. */
+#define LINE_BYTES 256
+#define LINES_BYTES (MAX_BUCKETS * LINE_BYTES)
 /* Entries that some passes may write past the end of a scratch array. */
 #define OVERRUN 64
 

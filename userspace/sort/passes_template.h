@@ -7,14 +7,7 @@
 
 #ifdef __x86_64__
 #include <emmintrin.h>
-/* Compiled for AVX-512, AVX2 and SSE2. The dynamic loader picks the best that the CPU has. */
-#define CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define CLONED
 #endif
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 4")
 
 /* Gives the usual sizes of a value loops of their own, in which it moves in one instruction. */
 #define FOR_VALUE_BYTES(bytes, loop, ...)      \
@@ -146,7 +139,7 @@ CLONED static void scatter(struct records from, struct records to, size_t count,
 }
 
 /* Writes whole cache lines past the cache, which saves reading them first. */
-INLINE void stream(char *to, const char *from, size_t bytes)
+static __attribute__((noinline)) void stream(char *to, const char *from, size_t bytes)
 {
 #ifdef __x86_64__
 	if (!(((uintptr_t)to | bytes) % 64)) {
@@ -173,11 +166,12 @@ INLINE void combine_loop(struct records from, struct records to, size_t count, s
 			 uint32_t *restrict next, const uint32_t *starts, char *memory,
 			 size_t value_bytes)
 {
-	const size_t line = LINE_BYTES / (value_bytes <= 4   ? sizeof(word)
-					  : value_bytes <= 8 ? 8
-							     : 32);
+	/* A power of two of records. Values, if there are any, get half of the memory. */
+	const size_t widest = value_bytes <= 4 ? sizeof(word) : value_bytes <= 8 ? 8 : 32;
+	const size_t line = LINE_BYTES / (value_bytes ? 2 : 1) / widest;
 	struct records lines = { memory, memory + LINES_BYTES / 2 };
 
+	UNROLLED
 	for (size_t i = 0; i < count; i++) {
 		size_t bucket = digit_of(((word *)from.keys)[i], digit), place = next[bucket]++;
 
