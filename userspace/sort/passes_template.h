@@ -69,7 +69,7 @@ static uint64_t offset(const void *key, uint64_t base)
 	return offset_of(*(const word *)key, base);
 }
 
-CLONED static struct extremes extremes(const void *array, size_t count, uint64_t base)
+CLONED static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
 {
 	const word *keys = array;
 	word least = -1, most = 0;
@@ -279,7 +279,7 @@ const struct passes PASSES = {
 	.to_floats = to_floats,
 	.settle = settle,
 	.offset = offset,
-	.extremes = extremes,
+	.extremes = find_extremes,
 	.find_pair = find_pair,
 	.count = count_digits,
 	.scatter = scatter,
