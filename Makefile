@@ -64,7 +64,8 @@ $(O)/libxgather.so: $(LIB_OBJECTS)
 
 # The loops over lanes are written for the vectoriser.
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
-$(O)/userspace/sort/%.o: XG_CFLAGS += -O3
+# clang warns of each hint to unroll that a sanitizer defeats.
+$(O)/userspace/sort/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-Wno-pass-failed)
 
 $(O)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
