@@ -38,7 +38,7 @@ struct xg_job_opts {
 	size_t size;
 	const char *fabric; /* path of the fabric file; default $XGATHER_FABRIC */
 	const char *name;   /* a job in that file; default $XGATHER_JOB, or the only job */
-	const int *rank;    /* default $RANK */
+	const int *rank;    /* default from torchrun, Open MPI or Slurm */
 	uint32_t
 		timeout_ms; /* silence that fails a peer; default $XGATHER_TIMEOUT seconds, or 10 */
 	uint32_t wait_ms;   /* longest wait in a collective call for live peers; default an hour */
@@ -47,7 +47,8 @@ struct xg_job_opts {
 
 /*
  * Collective. Starts a thread that serves this rank's shards until xg_leave() or xg_abort().
- * opts may be NULL. With no fabric file, no $RANK and no $WORLD_SIZE the job has a single rank.
+ * opts may be NULL. With no fabric file the ranks meet at $MASTER_ADDR, and run unaccelerated.
+ * With no launcher either, the job has a single rank.
  */
 XG_API int xg_join(const struct xg_job_opts *opts, struct xg_job **job);
 

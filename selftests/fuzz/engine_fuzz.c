@@ -80,7 +80,7 @@ static void send_step(struct engine *engine, const struct step *step, const uint
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const int64_t offsets[] = { 0, 1, 3, 8 }, ids[] = { 2, 0, 5, 1, 2, 2, 3, 11 };
-	static const struct in_addr addresses[RANKS];
+	static const union endpoint addresses[RANKS];
 	static float shard[ROWS / RANKS * DIM];
 	struct engine_config config = {
 		.rank = size % 2,

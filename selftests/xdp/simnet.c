@@ -193,7 +193,7 @@ void simnet_start(struct simnet *net)
 			.context = host,
 		};
 
-		net->addresses[rank] = fabric->hosts[rank].address;
+		net->addresses[rank].v4.sin_addr = fabric->hosts[rank].address;
 		engine_free(host->engine);
 		*host = (struct simnet_host){ net, engine_new(&config, net->now), net->now, 0 };
 		if (!host->engine)

@@ -31,7 +31,7 @@ struct simnet {
 	uint64_t now;
 	int size;
 	struct simnet_host hosts[SIMNET_RANKS];
-	struct in_addr addresses[SIMNET_RANKS];
+	union endpoint addresses[SIMNET_RANKS];
 	/* Frames in flight: a binary heap by time of arrival. */
 	struct flight **flights;
 	size_t flight_count;

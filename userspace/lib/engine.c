@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Hands frames and time to the parts of a rank: its life cycle, owner, requester and exchange. */
-#include <arpa/inet.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -124,9 +123,7 @@ void engine_fail(struct engine *engine, int code, const char *format, ...)
 
 void engine_time_out(struct engine *engine, int rank, const char *what, uint64_t duration)
 {
-	char address[INET_ADDRSTRLEN];
-
-	inet_ntop(AF_INET, &engine->config.addresses[rank], address, sizeof(address));
-	engine_fail(engine, -ETIMEDOUT, "rank %d (%s) %s %g s", rank, address, what,
+	engine_fail(engine, -ETIMEDOUT, "rank %d (%s) %s %g s", rank,
+		    endpoint_address(&engine->config.addresses[rank]).text, what,
 		    (double)duration / SECOND);
 }

@@ -6,9 +6,9 @@
 #ifndef XG_ENGINE_H
 #define XG_ENGINE_H
 
-#include <netinet/in.h>
 #include <sys/queue.h>
 
+#include "endpoint.h"
 #include "error.h"
 #include "table.h"
 
@@ -28,7 +28,7 @@ struct engine_config {
 	uint64_t timeout;
 	uint64_t wait_limit;
 	bool per_row;
-	const struct in_addr *addresses; /* by rank, for messages */
+	const union endpoint *addresses; /* by rank, for messages */
 	void (*send)(void *context, int rank, const void *payload, size_t bytes);
 	void *context;
 };

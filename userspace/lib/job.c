@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Joining, meeting and leaving. */
-#include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "job.h"
 #include "options.h"
@@ -27,29 +27,20 @@ static void free_job(struct xg_job *job)
 	free(job);
 }
 
-static int open_socket(struct xg_job *job, const struct placement *placement)
-{
-	int rank = placement->engine.rank;
-	int err = transport_open(job->addresses, rank, placement->udp_port, &job->transport);
-	char address[INET_ADDRSTRLEN];
-
-	if (!err)
-		return 0;
-	inet_ntop(AF_INET, &job->addresses[rank], address, sizeof(address));
-	return error_set(err, "rank %d cannot use UDP port %u of %s: %s", rank, placement->udp_port,
-			 address, strerror(-err));
-}
-
 static int start_job(struct xg_job *job, const struct xg_job_opts *opts)
 {
 	struct placement placement;
 	int err = placement_find(opts, &placement);
 
 	job->addresses = placement.addresses;
-	if (!err && placement.engine.size > 1)
-		err = open_socket(job, &placement);
-	if (err)
+	if (!err && placement.fd >= 0)
+		err = transport_open(placement.fd, job->addresses, placement.may_fragment,
+				     &job->transport);
+	if (err) {
+		if (placement.fd >= 0)
+			close(placement.fd);
 		return err;
+	}
 	placement.engine.send = send_frame;
 	placement.engine.context = job;
 	job->engine = engine_new(&placement.engine, clock_now());

@@ -14,7 +14,7 @@ struct xg_job {
 	pthread_mutex_t tables_steady; /* keeps lookups from starting while rows change */
 	struct engine *engine;
 	struct transport *transport; /* NULL for a single rank */
-	struct in_addr *addresses;
+	union endpoint *addresses;
 	uint64_t tick_at;
 	pthread_t thread;
 	bool thread_started;
@@ -27,8 +27,10 @@ struct xg_job {
 /* What the options, the environment and the fabric file say about this rank. */
 struct placement {
 	struct engine_config engine;
-	struct in_addr *addresses; /* for the caller to free */
-	uint16_t udp_port;
+	/* For the caller to free and to close, also after a failure. */
+	union endpoint *addresses;
+	int fd;		   /* a bound socket, or -1 */
+	bool may_fragment; /* no switch would drop the pieces */
 };
 
 /* placement.c */

@@ -5,34 +5,11 @@
 #include <sys/random.h>
 
 #include "fabric/fabric.h"
-#include "job.h"
+#include "rendezvous.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define DEFAULT_WAIT_LIMIT (3600 * SECOND)
 #define LONGEST_TIMEOUT_SECONDS 86400
-
-static const char *setting(const char *option, const char *variable)
-{
-	const char *value = option ?: getenv(variable);
-
-	return value && *value ? value : NULL;
-}
-
-/* Leaves *value alone when the variable isn't set. */
-static int read_count(const char *variable, int *value)
-{
-	const char *text = setting(NULL, variable);
-	char *end;
-	long number;
-
-	if (!text)
-		return 0;
-	number = strtol(text, &end, 10);
-	if (*end || number < 0 || number > INT32_MAX)
-		return error_set(-EINVAL, "%s is \"%s\", not a whole number", variable, text);
-	*value = (int)number;
-	return 0;
-}
 
 static int read_deadlines(const struct xg_job_opts *opts, struct engine_config *config)
 {
@@ -54,10 +31,20 @@ static int read_deadlines(const struct xg_job_opts *opts, struct engine_config *
 	return 0;
 }
 
-static int place_in_job(const struct fabric *fabric, const char *path, const char *name,
-			struct placement *placement)
+static int take_rank(struct placement *placement, const struct launch *launch, int size)
 {
-	struct engine_config *config = &placement->engine;
+	placement->addresses = calloc(size, sizeof(*placement->addresses));
+	if (!placement->addresses)
+		return error_set(-ENOMEM, "out of memory");
+	placement->engine.addresses = placement->addresses;
+	placement->engine.rank = launch->rank;
+	placement->engine.size = size;
+	return 0;
+}
+
+static int place_in_job(const struct fabric *fabric, const char *path, const char *name,
+			const struct launch *launch, struct placement *placement)
+{
 	int index = name ? fabric_find_job(fabric, name) : 0;
 	const struct fabric_job *job;
 
@@ -67,61 +54,74 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 		return error_set(-EINVAL, "%s has %d jobs: name one in XGATHER_JOB", path,
 				 fabric->job_count);
 	job = &fabric->jobs[index];
-	if (config->size >= 0 && config->size != job->rank_count)
-		return error_set(-EINVAL, "WORLD_SIZE is %d, but job %s of %s has %d ranks",
-				 config->size, job->name, path, job->rank_count);
-	if (config->rank < 0 || config->rank >= job->rank_count)
-		return error_set(-EINVAL, "RANK must be from 0 to %d for job %s of %s",
-				 job->rank_count - 1, job->name, path);
-	placement->addresses = calloc(job->rank_count, sizeof(*placement->addresses));
-	if (!placement->addresses)
-		return error_set(-ENOMEM, "out of memory");
+	if (launch->size >= 0 && launch->size != job->rank_count)
+		return error_set(-EINVAL, "%s is %d, but job %s of %s has %d ranks",
+				 launch->size_variable, launch->size, job->name, path,
+				 job->rank_count);
+	if (launch->rank < 0 || launch->rank >= job->rank_count)
+		return error_set(-EINVAL, "%s must be from 0 to %d for job %s of %s",
+				 launch->rank_variable, job->rank_count - 1, job->name, path);
+	if (take_rank(placement, launch, job->rank_count))
+		return -ENOMEM;
 	for (int rank = 0; rank < job->rank_count; rank++)
-		placement->addresses[rank] = fabric->hosts[job->hosts[rank]].address;
-	placement->udp_port = job->udp_port;
-	config->addresses = placement->addresses;
-	config->size = job->rank_count;
-	config->pkey = job->key;
-	config->mtu = fabric->mtu;
-	return 0;
+		placement->addresses[rank].v4 = (struct sockaddr_in){
+			.sin_family = AF_INET,
+			.sin_port = htons(job->udp_port),
+			.sin_addr = fabric->hosts[job->hosts[rank]].address,
+		};
+	placement->engine.pkey = job->key;
+	placement->engine.mtu = fabric->mtu;
+	if (job->rank_count == 1)
+		return 0;
+	placement->fd = endpoint_bind(&placement->addresses[launch->rank], launch->rank);
+	return MIN(placement->fd, 0);
 }
 
-static int place_alone(struct engine_config *config)
+static int place_without_fabric(const struct launch *launch, struct placement *placement)
 {
-	if (config->rank > 0 || config->size > 1)
-		return error_set(-EINVAL,
-				 "a job of several ranks needs a fabric file: set XGATHER_FABRIC");
-	config->rank = 0;
-	config->size = 1;
-	config->mtu = XG_MAX_PACKET;
-	return 0;
+	if (launch->rank <= 0 && launch->size <= 1) {
+		placement->engine.size = 1;
+		placement->engine.mtu = XG_MAX_PACKET;
+		return 0;
+	}
+	if (launch->size < 1 || launch->size > XG_MAX_RANKS)
+		return error_set(-EINVAL, "%s must be set, from 1 to %d", launch->size_variable,
+				 XG_MAX_RANKS);
+	if (launch->rank < 0 || launch->rank >= launch->size)
+		return error_set(-EINVAL, "%s is %d, so %s must be set, from 0 to %d",
+				 launch->size_variable, launch->size, launch->rank_variable,
+				 launch->size - 1);
+	placement->may_fragment = true;
+	return take_rank(placement, launch, launch->size) ?: rendezvous_run(placement, launch);
 }
 
 int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 {
 	const char *path = setting(opts->fabric, "XGATHER_FABRIC");
+	const char *name = setting(opts->name, "XGATHER_JOB");
 	struct engine_config *config = &placement->engine;
 	char error[FABRIC_ERROR_SIZE];
 	struct fabric *fabric;
+	struct launch launch;
 	int err;
 
-	*placement = (struct placement){
-		.engine = { .rank = -1, .size = -1, .per_row = opts->per_row }
-	};
-	if (opts->rank)
-		config->rank = *opts->rank;
-	else if (read_count("RANK", &config->rank) || read_count("WORLD_SIZE", &config->size))
+	*placement = (struct placement){ .engine.per_row = opts->per_row, .fd = -1 };
+	if (launch_read(&launch, name) || read_deadlines(opts, config))
 		return -EINVAL;
-	if (read_deadlines(opts, config))
-		return -EINVAL;
+	if (opts->rank) {
+		launch.rank = *opts->rank;
+		launch.rank_variable = "the rank";
+		/* The fabric's job need not be the one that the launcher started. */
+		launch.size = path ? -1 : launch.size;
+	}
 	if (getrandom(&config->seed, sizeof(config->seed), 0) != sizeof(config->seed))
 		return error_set(-EIO, "cannot get random numbers: %m");
 	if (!path)
-		return place_alone(config);
+		return place_without_fabric(&launch, placement);
 	fabric = fabric_load(path, error);
 	if (!fabric)
 		return error_set(-EINVAL, "%s", error);
-	err = place_in_job(fabric, path, setting(opts->name, "XGATHER_JOB"), placement);
+	err = place_in_job(fabric, path, name, &launch, placement);
 	fabric_free(fabric);
 	return err;
 }

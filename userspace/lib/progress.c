@@ -30,14 +30,14 @@ static struct timespec timespec_of(uint64_t time)
 	return (struct timespec){ (time_t)(time / SECOND), (long)(time % SECOND) };
 }
 
-static void take_frame(void *context, struct in_addr from, const void *payload, size_t bytes)
+static void take_frame(void *context, const union endpoint *from, const void *payload, size_t bytes)
 {
 	const struct xg_header *header = payload;
 	struct xg_job *job = context;
 	struct engine *engine = job->engine;
 
 	if (bytes >= sizeof(*header) && header->source < engine->config.size &&
-	    job->addresses[header->source].s_addr == from.s_addr)
+	    endpoint_same_host(from, &job->addresses[header->source]))
 		engine_receive(engine, payload, bytes);
 	else
 		engine->stats.frames_rejected++;

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "error.h"
 #include "transport.h"
 #include "xg_wire.h"
 
@@ -22,7 +23,8 @@
 #define SEND_TIMEOUT_US 50000
 
 struct message {
-	struct sockaddr_in peer;
+	union endpoint peer;
+	int rank;
 	struct iovec data;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 	uint16_t segment_bytes;
@@ -30,8 +32,7 @@ struct message {
 
 struct transport {
 	int fd;
-	const struct in_addr *addresses;
-	uint16_t port;
+	const union endpoint *addresses;
 	bool no_gso;
 	int error;
 	unsigned int queued;
@@ -57,9 +58,10 @@ static struct msghdr header_for(struct message *message)
 	};
 }
 
-static int configure(int fd, const struct sockaddr_in *own)
+static int configure(int fd, bool v6, bool may_fragment)
 {
-	const int on = 1, buffer = RECEIVE_BUFFER, never_fragment = IP_PMTUDISC_DO;
+	const int on = 1, buffer = RECEIVE_BUFFER;
+	const int discovery = may_fragment ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO;
 	const struct timeval timeout = { .tv_usec = SEND_TIMEOUT_US };
 
 	/* Without privilege the size is capped, and congestion control makes up for it. */
@@ -67,43 +69,35 @@ static int configure(int fd, const struct sockaddr_in *own)
 	    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer)))
 		return -errno;
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
-	    setsockopt(fd, SOL_IP, IP_MTU_DISCOVER, &never_fragment, sizeof(never_fragment)) ||
-	    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof(on)) ||
-	    bind(fd, (const struct sockaddr *)own, sizeof(*own)))
+	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
+		       &discovery, sizeof(discovery)) ||
+	    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof(on)))
 		return -errno;
 	return 0;
 }
 
-int transport_open(const struct in_addr *addresses, int rank, uint16_t port,
+int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 		   struct transport **transport)
 {
-	struct sockaddr_in own = { .sin_family = AF_INET,
-				   .sin_port = htons(port),
-				   .sin_addr = addresses[rank] };
-	struct transport *opened = calloc(1, sizeof(*opened));
-	int err;
+	int err = configure(fd, endpoint_is_v6(addresses), may_fragment);
+	struct transport *opened = err ? NULL : calloc(1, sizeof(*opened));
 
 	if (!opened)
-		return -ENOMEM;
+		return error_set(err ?: -ENOMEM, "cannot set up a UDP socket: %m");
+	opened->fd = fd;
 	opened->addresses = addresses;
-	opened->port = own.sin_port;
 	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
 		opened->receives[i].data =
 			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
 		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);
 	}
-	opened->fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	err = opened->fd < 0 ? -errno : configure(opened->fd, &own);
-	if (err)
-		transport_close(opened);
-	else
-		*transport = opened;
-	return err;
+	*transport = opened;
+	return 0;
 }
 
 void transport_close(struct transport *transport)
 {
-	if (transport && transport->fd >= 0)
+	if (transport)
 		close(transport->fd);
 	free(transport);
 }
@@ -119,10 +113,9 @@ static bool extends(const struct transport *transport, const struct message *las
 {
 	size_t length = last->data.iov_len;
 
-	return !transport->no_gso &&
-	       last->peer.sin_addr.s_addr == transport->addresses[rank].s_addr &&
-	       bytes <= last->segment_bytes && length % last->segment_bytes == 0 &&
-	       length / last->segment_bytes < GSO_SEGMENTS && length + bytes <= GSO_BYTES;
+	return !transport->no_gso && last->rank == rank && bytes <= last->segment_bytes &&
+	       length % last->segment_bytes == 0 && length / last->segment_bytes < GSO_SEGMENTS &&
+	       length + bytes <= GSO_BYTES;
 }
 
 void transport_queue(struct transport *transport, int rank, const void *payload, size_t bytes)
@@ -139,9 +132,8 @@ void transport_queue(struct transport *transport, int rank, const void *payload,
 		return;
 	}
 	transport->sends[transport->queued++] = (struct message){
-		.peer = { .sin_family = AF_INET,
-			  .sin_port = transport->port,
-			  .sin_addr = transport->addresses[rank] },
+		.peer = transport->addresses[rank],
+		.rank = rank,
 		.data = { data, bytes },
 		.segment_bytes = bytes,
 	};
@@ -177,11 +169,10 @@ int transport_flush(struct transport *transport)
 		}
 		if (errno == EAGAIN)
 			break;
-		/* Older kernels refuse GSO without checksum offload, and blame it for a small MTU.
-		 */
-		if (is_segmented(&transport->sends[at]) && (errno == EIO || errno == EINVAL))
-			transport->no_gso = true;
-		if (errno == EMSGSIZE)
+		/* GSO can't fragment, and older kernels refuse it without checksum offload. */
+		if (is_segmented(&transport->sends[at]))
+			transport->no_gso |= errno == EIO || errno == EINVAL || errno == EMSGSIZE;
+		else if (errno == EMSGSIZE)
 			transport->error = -errno;
 		at++;
 	}
@@ -212,7 +203,7 @@ bool transport_receive(struct transport *transport, transport_handler *handler, 
 		size_t step = frame_bytes(message), length = message->msg_len;
 
 		for (size_t at = 0; at < length; at += step)
-			handler(context, transport->receives[i].peer.sin_addr,
+			handler(context, &transport->receives[i].peer,
 				transport->receive_data[i] + at,
 				length - at < step ? length - at : step);
 		message->msg_hdr = header_for(&transport->receives[i]);

@@ -3,14 +3,14 @@
 #ifndef XG_TRANSPORT_H
 #define XG_TRANSPORT_H
 
-#include <netinet/in.h>
-#include <stdbool.h>
 #include <stddef.h>
+
+#include "endpoint.h"
 
 struct transport;
 
-/* The addresses, by rank, must outlive it. Returns a negative errno. */
-int transport_open(const struct in_addr *addresses, int rank, uint16_t port,
+/* On success it owns the bound socket. The addresses, by rank, must outlive it. */
+int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 		   struct transport **transport);
 void transport_close(struct transport *transport);
 int transport_fd(const struct transport *transport);
@@ -21,7 +21,7 @@ void transport_queue(struct transport *transport, int rank, const void *payload,
 /* Frames that the network refuses count as lost. An error is one that no retry would mend. */
 int transport_flush(struct transport *transport);
 
-typedef void transport_handler(void *context, struct in_addr from, const void *payload,
+typedef void transport_handler(void *context, const union endpoint *from, const void *payload,
 			       size_t bytes);
 
 /* Handles one batch of frames without waiting, and returns whether more may be there. */
