@@ -297,7 +297,7 @@ bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
 static void fill_window(struct exchange *exchange)
 {
 	const struct engine_config *config = &exchange->engine->config;
-	uint32_t window = (uint32_t)exchange->window.rows;
+	uint32_t window = window_limit(&exchange->window);
 	uint32_t most = later(earlier(window / 3, GRANT_CHUNKS), BLIND_CHUNKS);
 
 	while (exchange->step < config->size) {

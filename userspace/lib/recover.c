@@ -35,13 +35,11 @@ static void settle(struct requester *requester, struct sent_frame *frame)
 				 (is_wary(requester) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
 }
 
-static void time_first_answer(struct requester *requester, struct burst *burst)
+static void time_answer(struct requester *requester, uint64_t asked_at)
 {
-	uint64_t time = requester->engine->now - burst->outcome.sent_at;
+	uint64_t time = earlier(requester->engine->now - asked_at, LONGEST_QUIET_TIME);
 
-	if (!burst->timed)
-		requester->first_answer_time = (7 * requester->first_answer_time + time) / 8;
-	burst->timed = true;
+	requester->round_trip = requester->round_trip ? (7 * requester->round_trip + time) / 8 : time;
 }
 
 void recover_take_receipt(struct requester *requester, const struct xg_record *receipt)
@@ -65,8 +63,11 @@ void recover_take_receipt(struct requester *requester, const struct xg_record *r
 
 		if (!frame->burst || frame->owner != receipt->slot)
 			continue;
-		if (!probe)
-			time_first_answer(requester, frame->burst);
+		if (!probe && !frame->burst->timed)
+			time_answer(requester, frame->burst->outcome.sent_at);
+		else if (probe && requester->unanswered_probes)
+			time_answer(requester, requester->first_probe_at);
+		frame->burst->timed = true;
 		settle(requester, frame);
 	}
 }
@@ -114,7 +115,7 @@ void recover_lost_slots(struct requester *requester)
 static uint64_t quiet_time(const struct requester *requester)
 {
 	uint64_t least = is_wary(requester) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
-	uint64_t time = later(least, 2 * requester->first_answer_time);
+	uint64_t time = later(least, 2 * requester->round_trip);
 
 	return earlier(time << earlier(requester->unanswered_probes, 16), LONGEST_QUIET_TIME);
 }
@@ -159,7 +160,8 @@ uint64_t recover_watch(struct requester *requester)
 	}
 	if (quiet) {
 		requester->active_at = now;
-		requester->unanswered_probes++;
+		if (!requester->unanswered_probes++)
+			requester->first_probe_at = now;
 	}
 	return earlier(next, requester->active_at + quiet_time(requester));
 }

@@ -48,7 +48,7 @@ bool requester_idle(const struct requester *requester)
 
 static bool may_send(const struct requester *requester)
 {
-	return requester->rows_in_flight < requester->window.rows && burst_has_room(requester);
+	return requester->rows_in_flight < window_limit(&requester->window) && burst_has_room(requester);
 }
 
 /* Like ones together, since slots that differ in table or flags can't share a frame. */
@@ -86,8 +86,10 @@ uint64_t requester_tick(struct requester *requester)
 	bool half_empty, more = false;
 
 	recover_lost_slots(requester);
+	if (requester->engine->now < requester->paused_until)
+		return earlier(recover_watch(requester), requester->paused_until);
 	/* Topping up slot by slot would send nearly empty frames. */
-	half_empty = requester->rows_in_flight <= requester->window.rows / 2;
+	half_empty = requester->rows_in_flight <= window_limit(&requester->window) / 2;
 	if (half_empty)
 		send_retries(requester);
 	if (half_empty && requester->busy_slots <= XG_SLOTS / 2)

@@ -89,6 +89,7 @@ struct requester {
 	uint32_t frame_items; /* the most that fit */
 	uint32_t next_sequence;
 	struct window window;
+	uint64_t paused_until;
 
 	/* The burst being filled. */
 	struct burst *filling;
@@ -100,7 +101,8 @@ struct requester {
 	/* Finding losses. */
 	uint64_t active_at;
 	uint64_t wary_until;
-	uint64_t first_answer_time; /* a running mean */
+	uint64_t round_trip; /* a running mean of the time to a first answer */
+	uint64_t first_probe_at; /* of those that are unanswered */
 	uint32_t unanswered_probes;
 	uint32_t probed_bursts; /* in a row */
 

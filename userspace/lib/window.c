@@ -3,15 +3,28 @@
 
 #include "window.h"
 
-#define FEWEST_ROWS 5 /* a frame of full vectors */
+#define FRAME_ROWS 5.0 /* full vectors; a smaller window is kept by pausing between frames */
+#define FEWEST_ROWS 0.25
 
 /* Less loss than this is taken for a noisy link, which sending less wouldn't mend. */
 #define CONGESTED_LOSS 0.1
-#define PIECES_FOR_A_FULL_SAMPLE 64.0
+/* One burst that is wholly lost isn't enough, since it may have been a single frame. */
+#define SAMPLE_WEIGHT (1.0 / 16)
+#define DEEPEST_CUT 0.25
 
 void window_init(struct window *window, uint32_t rows, uint32_t most_rows)
 {
-	*window = (struct window){ .rows = rows, .most_rows = most_rows };
+	*window = (struct window){ .rows = rows, .first_rows = rows, .most_rows = most_rows };
+}
+
+uint32_t window_limit(const struct window *window)
+{
+	return (uint32_t)fmax(window->rows, FRAME_ROWS);
+}
+
+uint64_t window_pause(const struct window *window, uint64_t round_trip)
+{
+	return (uint64_t)((double)round_trip * fmax(FRAME_ROWS / window->rows - 1, 0));
 }
 
 /* A slot is lost with any one of its pieces. This undoes that, exactly at both extremes. */
@@ -25,21 +38,20 @@ static double piece_loss(const struct burst_outcome *outcome)
 
 void window_update(struct window *window, const struct burst_outcome *outcome, uint64_t now)
 {
-	double weight = fmin(outcome->pieces / PIECES_FOR_A_FULL_SAMPLE, 1) / 2;
-	double loss = piece_loss(outcome);
 	bool was_limit = outcome->rows_in_flight >= window->rows / 2;
+	double loss = piece_loss(outcome), share = fmin(outcome->rows / window->rows, 1);
 
-	window->loss += weight * (loss - window->loss);
+	window->loss += SAMPLE_WEIGHT * (loss - window->loss);
 	if (outcome->sent_at < window->cut_at)
 		return;
 	if (window->loss > CONGESTED_LOSS && loss > CONGESTED_LOSS) {
-		window->rows = fmin(window->rows, outcome->rows_in_flight) * fmax(1 - loss, 0.25);
+		window->rows *= fmax(1 - loss, window->rows > FRAME_ROWS ? DEEPEST_CUT : 0.5);
 		window->cut_at = now;
 	} else if (was_limit && !window->cut_at) {
 		window->rows += outcome->rows;
-	} else if (was_limit) {
-		/* Each round trip, an eighth more and one row. */
-		window->rows += outcome->rows / 8.0 + outcome->rows / window->rows;
+	} else if (was_limit || window->rows < window->first_rows) {
+		/* Each round trip adds an eighth, and a little for fairness. */
+		window->rows += share * (window->rows / 8 + 0.1);
 	}
 	window->rows = fmin(fmax(window->rows, FEWEST_ROWS), window->most_rows);
 }

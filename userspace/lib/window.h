@@ -8,6 +8,7 @@
 
 struct window {
 	double rows;
+	double first_rows;
 	double most_rows;
 	double loss;	 /* a running estimate of the share of owners' answers that are lost */
 	uint64_t cut_at; /* when it last shrank; 0 if it never has */
@@ -24,6 +25,9 @@ struct burst_outcome {
 };
 
 void window_init(struct window *window, uint32_t rows, uint32_t most_rows);
+uint32_t window_limit(const struct window *window);
+/* How long to wait after a burst, when even one frame in flight is too much. */
+uint64_t window_pause(const struct window *window, uint64_t round_trip);
 void window_update(struct window *window, const struct burst_outcome *outcome, uint64_t now);
 
 #endif
