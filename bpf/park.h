@@ -42,7 +42,8 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 	struct xg_parked_request *request = parked_request(requester, sequence_of(work));
 	__u32 index = requester->parked_items;
 
-	if (index >= XG_PARKED_ITEMS)
+	/* What a retry finds pending is most likely the fill that it has lost. */
+	if (index >= XG_PARKED_ITEMS || work->frame.xg.flags & XG_FLAG_CANCEL)
 		return false;
 	requester->parked[at_most(index, XG_PARKED_ITEMS - 1)] = *item;
 	requester->parked_items++;

@@ -52,7 +52,7 @@ enum xg_opcode {
 
 enum xg_flag {
 	XG_FLAG_BYPASS = 1 << 0,   /* no switch serves or sums these rows */
-	XG_FLAG_CANCEL = 1 << 1,   /* with BYPASS: drop the slots' older entries */
+	XG_FLAG_CANCEL = 1 << 1,   /* a retry: drop older entries, and wait for no pending line */
 	XG_FLAG_EVICT = 1 << 2,	   /* with CANCEL: drop the rows' cache lines too */
 	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
 	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the receipt */

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# make bench|bench-train [TRACES=DIR] [BENCH='--regimes link --runs 3']
+# make bench|bench-train|bench-fabric [TRACES=DIR] [BENCH='--regimes link --runs 3']
 
 MPICC ?= mpicc
 DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,files)
@@ -23,4 +23,9 @@ bench: all $(O)/mpi_lookup
 .PHONY: bench-train
 bench-train: all $(O)/mpi_train $(O)/xg_train
 	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/train.py \
+		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+
+.PHONY: bench-fabric
+bench-fabric: all $(O)/selftests/netns/training_rank
+	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/fabric.py \
 		$(if $(TRACES),--traces "$$TRACES") $(BENCH)

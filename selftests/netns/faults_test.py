@@ -31,7 +31,7 @@ def same_sums(expected, topology, options, prefix=()):
 
 def disturbed(action, topology="fattree:2x2", switch="leaf0"):
     """Slow links make the run last long enough to be interrupted."""
-    return same_sums(reference(4096), topology, ["--rate", "10mbit"], [DISTURB, switch, action])
+    return same_sums(reference(12288), topology, ["--rate", "10mbit"], [DISTURB, switch, action])
 
 
 def test_each_fault():

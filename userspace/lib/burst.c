@@ -159,7 +159,8 @@ void burst_remove(struct requester *requester, struct slot *slot)
 	for (uint32_t i = 0; i < burst->frames; i++)
 		requester->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS].burst = NULL;
 	window_update(&requester->window, &burst->outcome, requester->engine->now);
-	requester->paused_until = requester->engine->now + window_pause(&requester->window, requester->round_trip);
+	requester->paused_until =
+		requester->engine->now + window_pause(&requester->window, requester->round_trip);
 	requester->probed_bursts = burst->probed ? requester->probed_bursts + 1 : 0;
 	TAILQ_REMOVE(&requester->bursts, burst, link);
 	TAILQ_INSERT_HEAD(&requester->free_bursts, burst, link);

@@ -39,7 +39,8 @@ static void time_answer(struct requester *requester, uint64_t asked_at)
 {
 	uint64_t time = earlier(requester->engine->now - asked_at, LONGEST_QUIET_TIME);
 
-	requester->round_trip = requester->round_trip ? (7 * requester->round_trip + time) / 8 : time;
+	requester->round_trip =
+		requester->round_trip ? (7 * requester->round_trip + time) / 8 : time;
 }
 
 void recover_take_receipt(struct requester *requester, const struct xg_record *receipt)
@@ -88,6 +89,8 @@ void recover_slot(struct requester *requester, struct slot *slot, enum retry_cau
 	} else if (slot->attempts >= ATTEMPTS_BEFORE_BYPASS &&
 		   slot->task->segment.pool == XG_POOL_SUM) {
 		slot->flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL;
+	} else if (!(slot->flags & XG_FLAG_BYPASS)) {
+		slot->flags |= XG_FLAG_CANCEL;
 	}
 	if (cause != RETRY_NACKED) {
 		engine->stats.retries++;

@@ -48,7 +48,8 @@ bool requester_idle(const struct requester *requester)
 
 static bool may_send(const struct requester *requester)
 {
-	return requester->rows_in_flight < window_limit(&requester->window) && burst_has_room(requester);
+	return requester->rows_in_flight < window_limit(&requester->window) &&
+	       burst_has_room(requester);
 }
 
 /* Like ones together, since slots that differ in table or flags can't share a frame. */

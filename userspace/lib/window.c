@@ -39,7 +39,7 @@ static double piece_loss(const struct burst_outcome *outcome)
 void window_update(struct window *window, const struct burst_outcome *outcome, uint64_t now)
 {
 	bool was_limit = outcome->rows_in_flight >= window->rows / 2;
-	double loss = piece_loss(outcome), share = fmin(outcome->rows / window->rows, 1);
+	double loss = piece_loss(outcome);
 
 	window->loss += SAMPLE_WEIGHT * (loss - window->loss);
 	if (outcome->sent_at < window->cut_at)
@@ -49,9 +49,10 @@ void window_update(struct window *window, const struct burst_outcome *outcome, u
 		window->cut_at = now;
 	} else if (was_limit && !window->cut_at) {
 		window->rows += outcome->rows;
+	} else if (window->rows < FRAME_ROWS) {
+		window->rows *= 1.25;
 	} else if (was_limit || window->rows < window->first_rows) {
-		/* Each round trip adds an eighth, and a little for fairness. */
-		window->rows += share * (window->rows / 8 + 0.1);
+		window->rows += fmin(outcome->rows, window->rows) / 8;
 	}
 	window->rows = fmin(fmax(window->rows, FEWEST_ROWS), window->most_rows);
 }
