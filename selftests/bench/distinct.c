@@ -113,8 +113,7 @@ void update_distinct(struct peer *peer, const struct batch *batch, const float *
 {
 	size_t dim = peer->shard.dim;
 
-	for (unsigned int owner = 0; owner < peer->ranks; owner++)
-		memset(peer->answers[owner], 0, peer->answer_counts[owner] * dim * sizeof(float));
+	clear_answers(peer);
 	for (size_t bag = 0; bag < batch->count; bag++, gradient += dim) {
 		for (int64_t i = batch->offsets[bag]; i < batch->offsets[bag + 1]; i++) {
 			uint32_t id = batch->ids[i];

@@ -163,6 +163,14 @@ void rewind_answers(struct peer *peer)
 		peer->answers[rank] = answers + (size_t)answer_starts[rank] * peer->shard.dim;
 }
 
+void clear_answers(struct peer *peer)
+{
+	unsigned int last = peer->ranks - 1;
+	size_t vectors = answer_starts[last] + peer->answer_counts[last];
+
+	memset(answers, 0, vectors * peer->shard.dim * sizeof(*answers));
+}
+
 void exchange_gradients(struct peer *peer)
 {
 	unsigned int last = peer->ranks - 1;

@@ -48,6 +48,7 @@ void exchange(struct peer *peer);
 
 /* Sets the answers back to each owner's first, so that their gradients can take their places. */
 void rewind_answers(struct peer *peer);
+void clear_answers(struct peer *peer);
 /* Collective: sends those back, and steps the rows that the last exchange() served. */
 void exchange_gradients(struct peer *peer);
 

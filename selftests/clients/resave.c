@@ -39,14 +39,14 @@ static bool change_fails(void)
 }
 
 /* The library, linked statically, calls these instead of libc's. */
-int rename(const char *from, const char *to)
+int rename(const char *old, const char *new)
 {
-	return change_fails() ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+	return change_fails() ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, old, AT_FDCWD, new, 0);
 }
 
-ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
-	return change_fails() ? -1 : syscall(SYS_pwrite64, fd, data, size, offset);
+	return change_fails() ? -1 : syscall(SYS_pwrite64, fd, buf, n, offset);
 }
 
 int fsync(int fd)
@@ -54,9 +54,9 @@ int fsync(int fd)
 	return change_fails() ? -1 : (int)syscall(SYS_fsync, fd);
 }
 
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
-	return fsync(fd);
+	return fsync(fildes);
 }
 
 /* After a refusal the job must be able to end in good order. */

@@ -131,13 +131,12 @@ static int commit(struct save *save)
 
 static int write_files(struct save *save, const struct xg_files *files)
 {
-	const char *paths[] = { files->path, files->state_path };
-	int err = 0;
+	int err = open_file(save, &save->arrays[0], files->path, save->id);
 
-	for (int i = 0; i < save->count && !err; i++)
-		err = open_file(save, &save->arrays[i], paths[i], save->id + i);
+	if (!err && save->count > 1)
+		err = open_file(save, &save->arrays[1], files->state_path, save->id + 1);
 	if (!err && save->count > 1) {
-		set_error(save->error, "%s: the table and its state need a file each", paths[0]);
+		set_error(save->error, "%s: the table and its state need a file each", files->path);
 		err = storage_agree(
 			save->job,
 			output_same_target(&save->arrays[0].output, &save->arrays[1].output),
