@@ -100,18 +100,19 @@ class Workload:
             if name in peers or name == "xgather":
                 command = lookup_command(self.table, self.bags, self.out(name), *options)
                 yield name, self.rate(name, measure(hosts, links + fabric, command))
-        yield from self.run_mpi(regime, peers)
+        yield from self.run_mpi(regime, peers, MPI_TUNING.get(regime, []))
 
-    def run_mpi(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
+    def run_mpi(self, regime: str, peers: list[str], tuning: list[str],
+                variant: str = "") -> Iterator[tuple[str, float]]:
         _, hosts, links = REGIMES[regime]
         outputs = [word for peer in peers for scheme in MPI_SCHEMES.get(peer, [])
-                   for word in (scheme, self.out(scheme))]
+                   for word in (scheme, self.out(scheme + variant))]
         if outputs:
-            command = ["env", *MPI_TUNING.get(regime, []), BUILD / self.mpi_program, self.table,
+            command = ["env", *tuning, BUILD / self.mpi_program, self.table,
                        self.bags, *outputs]
             lines = run(*lab_command(hosts, links + ["--switch", "bridge", "--mpi"], command))
             for result in map(json.loads, lines.splitlines()):
-                yield result["scheme"], result["bags_per_s"]
+                yield result["scheme"] + variant, result["bags_per_s"]
 
 
 def generate_traces(directory: Path) -> Path:
@@ -140,6 +141,11 @@ def collect(kind: type[Workload], args: argparse.Namespace, scratch: Path) -> Sa
 def medians(samples: dict[str, dict[str, list[float]]]) -> dict[str, list[float]]:
     rates = {contender: [statistics.median(runs) for runs in files.values()]
              for contender, files in samples.items()}
+    # A contender that was also run as NAME-VARIANT counts at its best on each workload.
+    for variant in samples:
+        name = variant.rpartition("-")[0]
+        if name in ("partial", "distinct"):
+            rates[name] = [max(pair) for pair in zip(rates[name], rates[variant])]
     if "partial" in rates:
         rates["mpi"] = [max(pair) for pair in zip(rates["partial"], rates["distinct"])]
     return rates
