@@ -25,7 +25,7 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 
 LIB_OBJECTS := $(call objects,lib fabric sort) $(patsubst %,$(O)/userspace/files/%.o,io npy output pair shard)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
-CLI_OBJECTS := $(call objects,cli bench control fabric files lab) \
+CLI_OBJECTS := $(call objects,cli bench control estimate monitor fabric files lab) \
 	$(filter-out %/main.o %/server.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))

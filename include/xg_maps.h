@@ -12,6 +12,15 @@
 #define XG_CACHE_WAYS 4
 #define XG_SKETCH_CELLS 16 /* for each set */
 
+/* Taking a row out of its owner's sum costs a vector, so it must first look popular. */
+#define XG_SIGHTINGS_TO_FILL 3
+
+/* Fibonacci hashing spreads a range of rows evenly. Versions of a row share a set. */
+XG_INLINE __u32 xg_set_number(__u32 row, __u32 set_count)
+{
+	return (__u64)(row * 0x9e3779b1U) * set_count >> 32;
+}
+
 /* Each port has a devmap for 1, 2, 4 ... copies of a carrier. */
 #define XG_FANOUTS 7
 #define XG_MAX_COPIES (1 << (XG_FANOUTS - 1))

@@ -18,6 +18,7 @@ static const struct command commands[] = {
 	{ "lookup", cmd_lookup, "Pool bags of rows from a table sharded over the ranks" },
 	{ "sort", cmd_sort, "Sort keys, and values with them, over the ranks" },
 	{ "generate", cmd_generate, "Write a synthetic table and bags" },
+	{ "estimate", cmd_estimate, "Predict what a switch would save on a file of bags" },
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },

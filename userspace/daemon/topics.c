@@ -7,36 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/answer.h"
 #include "switch.h"
 
 #define COUNTER_NAME(id, name, help) #name,
 const char *const counter_names[] = { XG_COUNTERS(COUNTER_NAME) };
-
-static void put_text(struct json_object *object, const char *key, const char *text)
-{
-	json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
-}
-
-static void put_number(struct json_object *object, const char *key, uint64_t number)
-{
-	json_object_object_add(object, key, json_object_new_uint64(number));
-}
-
-static struct json_object *put(struct json_object *object, const char *key,
-			       struct json_object *child)
-{
-	json_object_object_add(object, key, child);
-	return child;
-}
-
-static struct json_object *add_row(struct json_object *rows, const char *key, const char *text)
-{
-	struct json_object *row = json_object_new_object();
-
-	json_object_array_add(rows, row);
-	put_text(row, key, text);
-	return row;
-}
 
 static int lookup(const struct bpf_map *map, uint32_t key, void *value)
 {

@@ -80,6 +80,7 @@ struct lab {
 };
 
 /* options.c */
+extern const struct lab_options options_defaults;
 void options_parse(struct lab_options *options, int argc, char **argv);
 
 /* topology.c */

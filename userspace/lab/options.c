@@ -113,6 +113,19 @@ static int check(const struct lab_options *options, char *error)
 	return 0;
 }
 
+const struct lab_options options_defaults = {
+	.topology_text = "star:8",
+	.plain = "",
+	.cache_lines = FABRIC_DEFAULT_CACHE_LINES,
+	.slots = XG_SLOTS,
+	.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
+	.jobs = 1,
+	.mtu = FABRIC_DEFAULT_MTU,
+	.queue = 1000,
+	.seed = 1,
+	.grace = 15, /* past the library's time-out, so that ranks can name the cause */
+};
+
 void options_parse(struct lab_options *options, int argc, char **argv)
 {
 	char error[ERROR_SIZE];
@@ -120,19 +133,8 @@ void options_parse(struct lab_options *options, int argc, char **argv)
 
 	while (dashes < argc && strcmp(argv[dashes], "--"))
 		dashes++;
-	*options = (struct lab_options){
-		.topology_text = "star:8",
-		.plain = "",
-		.cache_lines = FABRIC_DEFAULT_CACHE_LINES,
-		.slots = XG_SLOTS,
-		.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
-		.jobs = 1,
-		.mtu = FABRIC_DEFAULT_MTU,
-		.queue = 1000,
-		.seed = 1,
-		.grace = 15, /* past the library's time-out, so that ranks can name the cause */
-		.command = &argv[MIN(dashes + 1, argc)],
-	};
+	*options = options_defaults;
+	options->command = &argv[MIN(dashes + 1, argc)];
 	if (parse_flags(options, dashes, argv, error) || check(options, error)) {
 		lab_complain(EXIT_USAGE, "%s", error);
 		lab_exit();

@@ -1,0 +1,57 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Prints xgather estimate's bytes on the busiest link, as a multiple of the lab's."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from programs import XGATHER, lookup_command, run, run_lab
+
+
+def busiest(topology: str, options: list[object], command: list[object], name: str = "") -> int:
+    links = run_lab(topology, options, command)["links"]
+    return max(max(link["tx_bytes"], link["rx_bytes"]) for link in links if name in link["name"])
+
+
+def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int) -> dict[str, float]:
+    cache: list[object] = ["--cache-lines", cache_lines]
+    answer = json.loads(run(XGATHER, "estimate", "--bags", bags, "--topology", topology,
+                            "--dim", dim, "--batch", batch, *cache, "--json"))
+    with tempfile.TemporaryDirectory() as directory:
+        table = Path(directory, "table.npy")
+        rows = max(map(int, Path(bags).read_text().split())) + 1
+        run(XGATHER, "generate", "--table", table, "--rows", rows, "--dim", dim)
+        lookup = lookup_command(table, bags, Path(directory, "sums.npy"), "--batch", batch)
+        # With offloads, the lab would count one set of headers for many frames.
+        options = [*cache, "--offload", "off"]
+        measured = {
+            "per-row": busiest(topology, [*options, "--switch", "bridge"], [*lookup, "--per-row"]),
+            "no-switch": busiest(topology, [*options, "--switch", "bridge"], lookup),
+            "switch": busiest(topology, options, lookup),
+        }
+        if topology.startswith("star:"):
+            # A leaf that only caches, in front of each host, stands for that host's own cache.
+            measured["host-cache"] = busiest(
+                f"fattree:{topology[5:]}x1", [*options, "--switch", "cache", "--plain", "spine0"],
+                lookup, "spine0")
+    return {row["setting"]: row["busiest_link_bytes"] / measured[row["setting"]]
+            for row in answer["settings"] if row["setting"] in measured}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bags", nargs="+")
+    parser.add_argument("--topology", default="star:16")
+    parser.add_argument("--dim", type=int, default=64)
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--cache-lines", type=int, default=65536)
+    args = parser.parse_args()
+    for bags in args.bags:
+        ratios = compare(bags, args.topology, args.dim, args.batch, args.cache_lines)
+        print(Path(bags).stem, *(f"{name} {ratio:.2f}" for name, ratio in ratios.items()), sep="\t")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""xgather estimate against what the lab measures."""
+
+import ktap
+from estimates import compare
+from lookups import assert_refused
+from programs import XGATHER, run
+
+
+def assert_close(topology, generate=(), dim=64, batch=128, cache_lines=65536):
+    run(XGATHER, "generate", "--bags", "bags", "--rows", 30000, "--count", 8192, *generate)
+    ratios = compare("bags", topology, dim, batch, cache_lines)
+    assert len(ratios) >= 3 and all(0.8 < ratio < 1.2 for ratio in ratios.values()), ratios
+
+
+def test_star():
+    assert_close("star:6")
+
+
+def test_small_cache_wide_rows_and_small_batches():
+    assert_close("star:4", ["--length", 8], dim=100, batch=16, cache_lines=1024)
+
+
+def test_fat_tree_with_no_popular_rows():
+    assert_close("fattree:2x3", ["--ids", "uniform"], dim=16, cache_lines=4096)
+
+
+def test_bad_input_is_named():
+    with open("bags", "w") as bags:
+        bags.write("1 2\n3 x\n")
+    estimate = [XGATHER, "estimate", "--bags", "bags"]
+    assert_refused([*estimate, "--hosts", 4], "bags:2")
+    assert_refused(estimate, "--hosts or --topology")
+    assert_refused([*estimate, "--hosts", 5, "--topology", "fattree:2x2"], "has 4")
+    assert_refused([*estimate, "--hosts", 300], "256 ports")
+
+
+ktap.run_tests(globals())

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which rows a cache would hold: the switch's rule of admission, without its values or its waits.
+ */
+#ifndef XG_CACHE_MODEL_H
+#define XG_CACHE_MODEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cache_model;
+
+/* Released with free(). lines is at least 1. */
+struct cache_model *cache_model_new(uint32_t lines);
+
+/* Returns 0 for a hit, or else how often the row has missed lately. */
+unsigned int cache_model_read(struct cache_model *cache, uint32_t address);
+
+/* Returns whether the row got a line. */
+bool cache_model_offer(struct cache_model *cache, uint32_t address, unsigned int misses);
+
+#endif

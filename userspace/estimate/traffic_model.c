@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "traffic_model.h"
+
+#include <linux/if_ether.h>
+#include <stdlib.h>
+
+#include "cache_model.h"
+#include "xg_maps.h"
+
+#define SEGMENT_COLUMNS (2 * XG_VECTOR_WORDS)
+#define FRAME_BYTES (ETH_HLEN + XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD)
+
+/* A link, as seen from one end. */
+struct link {
+	double bytes;	   /* that leave this end */
+	struct link *back; /* the other end */
+	int to_switch;	   /* there, or -1 for a host */
+	uint64_t summed_slot;
+};
+
+struct wanted_row {
+	uint32_t address;
+	uint16_t owner;
+	bool alone; /* a cache on the way wants it unsummed */
+};
+
+/* What the burst in hand asks of one owner. */
+struct order {
+	uint32_t items;
+	uint32_t links; /* that its furthest item crosses */
+};
+
+struct traffic_model {
+	const struct fabric *fabric;
+	const struct routes *routes;
+	enum setting setting;
+	uint32_t dim;
+	uint32_t segments;
+	uint32_t body_limit;
+	struct link *links; /* the hosts' ends come first */
+	int link_count;
+	int first_link[FABRIC_MAX_SWITCHES];
+	struct cache_model *host_caches[XG_MAX_RANKS];
+	struct cache_model *switch_caches[FABRIC_MAX_SWITCHES];
+	struct traffic_totals totals;
+
+	int rank;
+	uint64_t slot_serial;
+	uint32_t burst_slots;
+	double vector_bytes; /* with its share of a frame's headers */
+	struct order orders[XG_MAX_RANKS];
+};
+
+static struct link *port_link(struct traffic_model *model, int switch_index, int port)
+{
+	return &model->links[model->first_link[switch_index] + port];
+}
+
+static struct link *next_link(struct traffic_model *model, const struct link *link, int owner)
+{
+	int at = link->to_switch;
+
+	return at < 0 ? NULL : port_link(model, at, routes_out_port(model->routes, at, owner));
+}
+
+static void connect_links(struct traffic_model *model)
+{
+	const struct fabric *fabric = model->fabric;
+
+	for (int i = 0; i < fabric->switch_count; i++) {
+		for (int p = 0; p < fabric->switches[i].port_count; p++) {
+			const struct fabric_port *port = &fabric->switches[i].ports[p];
+			struct link *link = port_link(model, i, p);
+
+			link->back = port->to_host ? &model->links[port->peer]
+						   : port_link(model, port->peer, port->peer_port);
+			link->to_switch = port->to_host ? -1 : port->peer;
+			*link->back = (struct link){ .back = link, .to_switch = i };
+		}
+	}
+}
+
+static bool make_caches(struct cache_model **caches, int count, uint32_t lines)
+{
+	for (int i = 0; lines && i < count; i++)
+		if (!(caches[i] = cache_model_new(lines)))
+			return false;
+	return true;
+}
+
+struct traffic_model *traffic_model_new(const struct fabric *fabric, const struct routes *routes,
+					uint32_t dim, enum setting setting)
+{
+	struct traffic_model *model = calloc(1, sizeof(*model));
+	uint32_t lines = fabric->switches[0].cache_lines;
+
+	if (!model)
+		return NULL;
+	model->fabric = fabric;
+	model->routes = routes;
+	model->setting = setting;
+	model->dim = dim;
+	model->segments = howmany(dim, SEGMENT_COLUMNS);
+	model->body_limit = xg_body_limit(fabric->mtu);
+	model->link_count = fabric->host_count;
+	for (int i = 0; i < fabric->switch_count; i++) {
+		model->first_link[i] = model->link_count;
+		model->link_count += fabric->switches[i].port_count;
+	}
+	model->links = calloc(model->link_count, sizeof(*model->links));
+	if (!model->links ||
+	    !make_caches(model->host_caches, fabric->host_count,
+			 setting == SETTING_HOST_CACHE ? lines : 0) ||
+	    !make_caches(model->switch_caches, fabric->switch_count,
+			 setting == SETTING_SWITCH ? lines : 0)) {
+		traffic_model_free(model);
+		return NULL;
+	}
+	connect_links(model);
+	return model;
+}
+
+void traffic_model_free(struct traffic_model *model)
+{
+	if (!model)
+		return;
+	for (int i = 0; i < model->fabric->host_count; i++)
+		free(model->host_caches[i]);
+	for (int i = 0; i < model->fabric->switch_count; i++)
+		free(model->switch_caches[i]);
+	free(model->links);
+	free(model);
+}
+
+/* Takes the hits out, and returns how many rows are left. */
+static uint32_t pass_cache(struct traffic_model *model, struct cache_model *cache,
+			   struct wanted_row *rows, uint32_t count)
+{
+	uint32_t kept = 0, summed = 0, summed_misses = 0;
+	struct wanted_row *last_summed = NULL;
+
+	if (!cache)
+		return count;
+	for (uint32_t i = 0; i < count; i++) {
+		unsigned int misses = cache_model_read(cache, rows[i].address);
+		struct wanted_row *row = &rows[kept];
+
+		if (!misses)
+			continue;
+		rows[kept++] = rows[i];
+		if (row->alone || misses >= XG_SIGHTINGS_TO_FILL)
+			row->alone |= cache_model_offer(cache, row->address, misses);
+		if (row->alone)
+			continue;
+		summed++;
+		summed_misses = misses;
+		last_summed = row;
+	}
+	if (summed == 1)
+		last_summed->alone = cache_model_offer(cache, last_summed->address, summed_misses);
+	model->totals.cache_hits += count - kept;
+	return kept;
+}
+
+static bool far_end_merges(const struct traffic_model *model, const struct link *link)
+{
+	const struct fabric_switch *sw;
+
+	if (model->setting != SETTING_SWITCH || link->to_switch < 0)
+		return false;
+	sw = &model->fabric->switches[link->to_switch];
+	return model->burst_slots < (link->back->to_switch < 0 ? sw->slots : sw->transit_slots);
+}
+
+static void cross_link(struct traffic_model *model, struct link *link,
+		       const struct wanted_row *rows, uint32_t count)
+{
+	uint32_t vectors = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		vectors += rows[i].alone;
+	if (vectors < count) {
+		vectors += !far_end_merges(model, link) || link->summed_slot != model->slot_serial;
+		link->summed_slot = model->slot_serial;
+	}
+	link->bytes += count * sizeof(struct xg_item);
+	link->back->bytes += vectors * model->vector_bytes;
+}
+
+/* Follows one slot's rows of one owner until they reach it, or caches have served them all. */
+static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint32_t count)
+{
+	int owner = rows->owner;
+	struct order *order = &model->orders[owner];
+	struct link *link = &model->links[model->rank];
+
+	count = pass_cache(model, model->host_caches[model->rank], rows, count);
+	order->items += count;
+	for (uint32_t crossed = 1; link && count; crossed++) {
+		cross_link(model, link, rows, count);
+		order->links = MAX(order->links, crossed);
+		if (link->to_switch >= 0)
+			count = pass_cache(model, model->switch_caches[link->to_switch], rows,
+					   count);
+		link = next_link(model, link, owner);
+	}
+}
+
+static uint32_t frame_items(const struct traffic_model *model)
+{
+	return (model->body_limit - sizeof(struct xg_get)) / sizeof(struct xg_item);
+}
+
+/* Adds the headers and receipt of each request. Its last response is half empty, on average. */
+static void end_burst(struct traffic_model *model)
+{
+	for (int owner = 0; owner < model->fabric->host_count; owner++) {
+		struct order *order = &model->orders[owner];
+		uint32_t frames = howmany(order->items, frame_items(model));
+		struct link *link = &model->links[model->rank];
+
+		for (uint32_t i = 0; link && i < order->links; i++) {
+			bool repacked = !i && model->setting == SETTING_SWITCH;
+
+			link->bytes += frames * (FRAME_BYTES + sizeof(struct xg_get));
+			link->back->bytes +=
+				frames * (xg_record_bytes(0) + (repacked ? 0 : FRAME_BYTES / 2.0));
+			link = next_link(model, link, owner);
+		}
+		*order = (struct order){};
+	}
+	model->burst_slots = 0;
+}
+
+static int compare_owners(const void *a, const void *b)
+{
+	return ((const struct wanted_row *)a)->owner - ((const struct wanted_row *)b)->owner;
+}
+
+static void send_slot(struct traffic_model *model, struct wanted_row *rows, uint32_t count)
+{
+	model->slot_serial++;
+	model->totals.remote_rows += count;
+	qsort(rows, count, sizeof(*rows), compare_owners);
+	for (uint32_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && rows[end].owner == rows[first].owner)
+			end++;
+		ask_owner(model, &rows[first], end - first);
+	}
+	if (++model->burst_slots == XG_SLOTS)
+		end_burst(model);
+}
+
+static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
+			    uint32_t segment)
+{
+	uint32_t columns = MIN(model->dim - segment * SEGMENT_COLUMNS, SEGMENT_COLUMNS);
+	uint32_t bytes = xg_record_bytes(howmany(columns, 2)), in_frame = model->body_limit / bytes;
+	uint32_t limit = MIN(frame_items(model), XG_SLOT_ROWS), count = 0;
+	struct wanted_row rows[XG_SLOT_ROWS];
+
+	model->vector_bytes = bytes + (double)FRAME_BYTES / in_frame;
+	for (size_t i = 0; i < id_count; i++) {
+		rows[count] = (struct wanted_row){
+			.address = ids[i] * model->segments + segment,
+			.owner = ids[i] % model->fabric->host_count,
+			.alone = model->setting == SETTING_PER_ROW,
+		};
+		count += rows[count].owner != model->rank;
+		if (count == limit || (count && i + 1 == id_count)) {
+			send_slot(model, rows, count);
+			count = 0;
+		}
+	}
+}
+
+void traffic_model_look_up(struct traffic_model *model, int rank, const struct bag_list *batch)
+{
+	const int64_t *offsets = batch->offsets.at;
+
+	model->rank = rank;
+	for (size_t bag = 0; bag + 1 < batch->offsets.count; bag++) {
+		size_t count = offsets[bag + 1] - offsets[bag];
+
+		for (uint32_t segment = 0; count && segment < model->segments; segment++)
+			look_up_segment(model, batch->ids.at + offsets[bag], count, segment);
+	}
+	end_burst(model);
+}
+
+struct traffic_totals traffic_model_totals(const struct traffic_model *model)
+{
+	struct traffic_totals totals = model->totals;
+
+	for (int i = 0; i < model->link_count; i++) {
+		totals.busiest_link = MAX(totals.busiest_link, model->links[i].bytes);
+		totals.all_links += model->links[i].bytes;
+	}
+	return totals;
+}
