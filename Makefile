@@ -18,6 +18,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinc
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 LIB_LDLIBS := -linih -lm
 LDLIBS := -lbpf -ljson-c $(LIB_LDLIBS)
+LDLIBS += -levent_extra -levent_core
 LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
 
 # The objects of some directories of userspace/.
@@ -30,7 +31,7 @@ CLI_OBJECTS := $(call objects,cli bench control estimate monitor fabric files la
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 
-vpath %.bpf.c bpf userspace/bench userspace/lab
+vpath %.bpf.c bpf userspace/bench userspace/daemon userspace/lab
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:

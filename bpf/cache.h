@@ -21,10 +21,9 @@ struct identity {
 	__u32 row;
 };
 
-/* Fibonacci hashing spreads a range of rows evenly. Versions of a row share a set. */
 XG_INLINE __u32 set_index(const struct work *work, __u32 row)
 {
-	return work->job.first_set + ((__u64)(row * 0x9e3779b1U) * work->job.set_count >> 32);
+	return work->job.first_set + xg_set_number(row, work->job.set_count);
 }
 
 XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)

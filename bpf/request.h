@@ -5,9 +5,6 @@
 
 #include "response.h"
 
-/* Taking a row out of its owner's sum costs a vector, so it must first look popular. */
-#define SIGHTINGS_TO_FILL 3
-
 XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
 {
 	int sightings = cached ? 0 : cache_sight(work, item->row, proof);
@@ -16,7 +13,7 @@ XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, b
 	if (item->fill) {
 		cache_reserve(work, item->row, proof, sightings);
 		item->fill += item->fill < XG_MAX_FILL;
-	} else if (sightings >= SIGHTINGS_TO_FILL &&
+	} else if (sightings >= XG_SIGHTINGS_TO_FILL &&
 		   cache_reserve(work, item->row, proof, sightings)) {
 		item->fill = 1;
 	} else {

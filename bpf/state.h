@@ -81,6 +81,8 @@ struct work {
 DEFINE_MAP(workspace, BPF_MAP_TYPE_PERCPU_ARRAY, struct work, 1);
 DEFINE_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct xg_counters, XG_MAX_JOBS + 1);
 DEFINE_MAP(port_counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct xg_port_counters, XG_MAX_PORTS);
+DEFINE_MAP(discards, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, 1);
+DEFINE_MAP(heats, BPF_MAP_TYPE_ARRAY, struct xg_heat, XG_MAX_JOBS);
 DEFINE_MAP(ports, BPF_MAP_TYPE_HASH, struct xg_port_config, XG_MAX_PORTS);
 DEFINE_MAP(jobs, BPF_MAP_TYPE_HASH, struct xg_job_config, XG_MAX_JOBS);
 DEFINE_MAP(members, BPF_MAP_TYPE_ARRAY, struct xg_member, 1);

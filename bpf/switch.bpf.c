@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The switch's programs. docs/architecture.md describes how they fit together. */
+#include "observe.h"
 #include "request.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -53,6 +54,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	struct xg_section *section;
 	enum xg_counter verdict;
 	enum outcome outcome;
+	struct tally tally;
 	__u32 ready;
 
 	if (!requester)
@@ -60,6 +62,8 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	verdict = parse_body(ctx, work);
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
+	sample_request(work);
+	tally = read_tally(work);
 	if (!requester_lock(requester))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
 	section = begin_adding();
@@ -67,6 +71,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	end_adding(work, section);
 	ready = pages_ready(requester);
 	requester_unlock(requester);
+	credit_port(work, tally);
 
 	if (outcome == UNTOUCHED)
 		return forward_untouched(ctx, work);
@@ -98,6 +103,8 @@ int xg_ingress(struct xdp_md *ctx)
 		verdict = route(ctx, work);
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
+	if (work->frame.xg.bth.opcode == XG_OP_TRACE)
+		return stamp_trace(ctx, work);
 	return concerns_tables(work) ? cache_and_reduce(ctx, work) : forward_untouched(ctx, work);
 }
 
@@ -111,7 +118,7 @@ int xg_egress(struct xdp_md *ctx)
 	if ((const void *)(opcode + 1) > (void *)(long)ctx->data_end || *opcode != XG_OP_CARRIER)
 		return XDP_PASS;
 	work = lookup(&workspace, 0);
-	return work ? fill_carrier(ctx, work) : XDP_ABORTED;
+	return note_discard(work ? fill_carrier(ctx, work) : XDP_ABORTED);
 }
 
 /* The daemon runs this on a member's index: a wipe from user space couldn't take the lock. */

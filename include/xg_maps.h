@@ -73,11 +73,39 @@ struct xg_counters {
 	__u64 value[XG_COUNTER_COUNT];
 };
 
+/* The last four are those of the job, for the requesters behind the port. */
+#define XG_PORT_COUNTERS(X)                                         \
+	X(rx_frames, "xgather frames received")                     \
+	X(rx_bytes, "bytes of xgather frames received")             \
+	X(tx_frames, "xgather frames handed to the driver")         \
+	X(tx_bytes, "bytes of xgather frames handed to the driver") \
+	X(tx_dropped, "frames that the driver did not take")        \
+	X(cache_hits, "rows served from the cache")                 \
+	X(cache_misses, "rows sent on towards their owner")         \
+	X(vectors_merged, "vectors added to another")               \
+	X(vectors_emitted, "vectors queued for carriers")
+
+#define XG_PORT_COUNTER_FIELD(name, help) __u64 name;
 struct xg_port_counters {
-	__u64 rx_frames;
-	__u64 rx_bytes;
-	__u64 tx_frames;
-	__u64 tx_bytes;
+	XG_PORT_COUNTERS(XG_PORT_COUNTER_FIELD)
+};
+
+#define XG_HOT_ROWS 512
+
+/* Rows that share a place vote for it, so one that outnumbers the rest keeps it. */
+struct xg_hot_row {
+	__u64 requests; /* estimated, since it took the place */
+	__u64 lead;
+	__u64 key;
+	__u32 row;
+	__u16 table;
+	__u16 run;
+};
+
+/* One for each job. */
+struct xg_heat {
+	__u64 nonce; /* of its latest request */
+	struct xg_hot_row rows[XG_HOT_ROWS];
 };
 
 /* Keyed by interface index. */

@@ -46,8 +46,10 @@ enum xg_opcode {
 	XG_OP_PONG = 0xd5,
 	XG_OP_BYE = 0xd6,
 	XG_OP_ABORT = 0xd7,
-	XG_OP_FETCH = 0xe0, /* struct xg_fetch */
-	XG_OP_CHUNK = 0xe1, /* struct xg_chunk, then data */
+	XG_OP_FETCH = 0xe0,  /* struct xg_fetch */
+	XG_OP_CHUNK = 0xe1,  /* struct xg_chunk, then data */
+	XG_OP_TRACE = 0xe2,  /* struct xg_trace; the one opcode up here that switches write to */
+	XG_OP_TRACED = 0xe3, /* the same, sent back as it arrived */
 };
 
 enum xg_flag {
@@ -161,6 +163,15 @@ struct xg_chunk {
 	__u64 total; /* bytes that the sender has for this rank */
 	__u32 index;
 } XG_WIRE_STRUCT;
+
+/* Each switch on the way adds itself to the counts that apply. */
+struct xg_trace {
+	__u32 serial;
+	__u16 switches;
+	__u16 caching; /* for the sender's requests */
+	__u16 merging;
+	__u16 reserved;
+};
 
 _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 12, "wire layout");

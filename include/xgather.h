@@ -233,6 +233,19 @@ struct xg_stats {
 /* This rank's counts since it joined. Set stats->size first. */
 XG_API void xg_get_stats(struct xg_job *job, struct xg_stats *stats);
 
+struct xg_acceleration {
+	size_t size;
+	bool accelerated;   /* some switch caches or merges for this rank */
+	const char *reason; /* one line on why or why not, which is never freed */
+	uint32_t peers;	    /* the other ranks */
+	uint32_t switched;  /* peers with an xgather switch on the way to them */
+	uint32_t cached;    /* peers whose rows a switch may cache for this rank */
+	uint32_t merged;    /* peers whose vectors a switch may add to others */
+};
+
+/* Asks the switches on the way to each peer, in one round trip. Set result->size first. */
+XG_API int xg_get_acceleration(struct xg_job *job, struct xg_acceleration *result);
+
 #ifdef __cplusplus
 }
 #endif

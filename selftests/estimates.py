@@ -10,9 +10,9 @@ from pathlib import Path
 from programs import XGATHER, lookup_command, run, run_lab
 
 
-def busiest(topology: str, options: list[object], command: list[object], name: str = "") -> int:
+def busiest(topology: str, options: list[object], command: list[object]) -> int:
     links = run_lab(topology, options, command)["links"]
-    return max(max(link["tx_bytes"], link["rx_bytes"]) for link in links if name in link["name"])
+    return max(max(link["tx_bytes"], link["rx_bytes"]) for link in links)
 
 
 def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int) -> dict[str, float]:
@@ -31,11 +31,6 @@ def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int) ->
             "no-switch": busiest(topology, [*options, "--switch", "bridge"], lookup),
             "switch": busiest(topology, options, lookup),
         }
-        if topology.startswith("star:"):
-            # A leaf that only caches, in front of each host, stands for that host's own cache.
-            measured["host-cache"] = busiest(
-                f"fattree:{topology[5:]}x1", [*options, "--switch", "cache", "--plain", "spine0"],
-                lookup, "spine0")
     return {row["setting"]: row["busiest_link_bytes"] / measured[row["setting"]]
             for row in answer["settings"] if row["setting"] in measured}
 

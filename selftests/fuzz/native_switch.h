@@ -8,7 +8,8 @@
 
 #define NATIVE_MAPS(X)                                                                       \
 	X(workspace), X(counters), X(port_counters), X(ports), X(jobs), X(members), X(sets), \
-		X(sketches), X(lines), X(entries), X(requesters), X(pages), X(fanouts)
+		X(sketches), X(lines), X(entries), X(requesters), X(pages), X(fanouts),      \
+		X(discards), X(heats)
 
 #define NATIVE_MAP_ID(name) MAP_##name
 enum native_map {

@@ -86,6 +86,8 @@ static size_t value_bytes(enum native_map map)
 		[MAP_requesters] = sizeof(struct xg_requester),
 		[MAP_pages] = xg_page_size(XG_MAX_BODY),
 		[MAP_fanouts] = sizeof(uint32_t),
+		[MAP_discards] = sizeof(uint32_t),
+		[MAP_heats] = sizeof(struct xg_heat),
 	};
 
 	return bytes[map];

@@ -2,6 +2,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """xgather estimate against what the lab measures."""
 
+import json
+from pathlib import Path
+
 import ktap
 from estimates import compare
 from lookups import assert_refused
@@ -11,7 +14,7 @@ from programs import XGATHER, run
 def assert_close(topology, generate=(), dim=64, batch=128, cache_lines=65536):
     run(XGATHER, "generate", "--bags", "bags", "--rows", 30000, "--count", 8192, *generate)
     ratios = compare("bags", topology, dim, batch, cache_lines)
-    assert len(ratios) >= 3 and all(0.8 < ratio < 1.2 for ratio in ratios.values()), ratios
+    assert len(ratios) == 3 and all(0.8 < ratio < 1.2 for ratio in ratios.values()), ratios
 
 
 def test_star():
@@ -26,11 +29,18 @@ def test_fat_tree_with_no_popular_rows():
     assert_close("fattree:2x3", ["--ids", "uniform"], dim=16, cache_lines=4096)
 
 
+def test_hosts_each_fill_a_cache_where_a_switch_fills_one():
+    Path("bags").write_text("".join(f"{row}\n" * 4 for row in range(1000)) * 2)
+    answer = run(XGATHER, "estimate", "--bags", "bags", "--hosts", 4, "--batch", 1, "--json")
+    hits = {row["setting"]: row["hit_ratio"] for row in json.loads(answer)["settings"]}
+    # Each row is asked for twice by each of three hosts.
+    assert hits == {"per-row": 0, "no-switch": 0, "host-cache": 0.5, "switch": 0.833}, hits
+
+
 def test_bad_input_is_named():
-    with open("bags", "w") as bags:
-        bags.write("1 2\n3 x\n")
+    Path("bags").write_text("1 2\n3 x\n")
     estimate = [XGATHER, "estimate", "--bags", "bags"]
-    assert_refused([*estimate, "--hosts", 4], "bags:2")
+    assert_refused([*estimate, "--hosts", 4], "bags: line 2")
     assert_refused(estimate, "--hosts or --topology")
     assert_refused([*estimate, "--hosts", 5, "--topology", "fattree:2x2"], "has 4")
     assert_refused([*estimate, "--hosts", 300], "256 ports")

@@ -3,6 +3,7 @@
 # Unpacks what the tests need from Debian's packages, without installing any.
 #   fetch.sh kselftest DIR       kselftest's harness and runner, and checkpatch
 #   fetch.sh kernel DIR VERSION  Linux 6.1 or 6.12, with its modules and headers, for the guest
+#   fetch.sh prometheus DIR      promtool; installing its package would start a server
 set -euo pipefail
 
 # Writes a package's files to standard output as a tar archive.
@@ -61,6 +62,8 @@ mkdir "$work/files"
 case $1 in
 kselftest) fetch_kselftest "$work/files" ;;
 kernel) fetch_kernel "$work/files" "$3" ;;
+prometheus) package_files prometheus | tar -x -C "$work/files" --no-same-owner --touch \
+	--strip-components=3 ./usr/bin/promtool ;;
 esac
 rm -rf "$2"
 mv "$work/files" "$2"

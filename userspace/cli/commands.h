@@ -11,7 +11,9 @@ int cmd_flush(int argc, char **argv);
 int cmd_generate(int argc, char **argv);
 int cmd_lab(int argc, char **argv);
 int cmd_lookup(int argc, char **argv);
+int cmd_metrics(int argc, char **argv);
 int cmd_show(int argc, char **argv);
 int cmd_sort(int argc, char **argv);
+int cmd_top(int argc, char **argv);
 
 #endif

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "commands.h"
+#include "control/answer.h"
 #include "files/shard.h"
 #include "files/sums.h"
 #include "interrupt.h"
@@ -20,6 +22,7 @@ struct lookup {
 	struct sums sums;
 	uint64_t bags; /* of all ranks */
 	double seconds;
+	struct xg_acceleration acceleration; /* its size stays 0 if nobody is told */
 };
 
 static int load_bags(struct lookup *run)
@@ -149,6 +152,15 @@ static enum outcome look_up_all(struct lookup *run)
 	return outcome;
 }
 
+static enum outcome ask_switches(struct lookup *run)
+{
+	if (run->self.rank || !(run->options.json || isatty(STDOUT_FILENO)))
+		return DONE;
+	run->acceleration.size = sizeof(run->acceleration);
+	return member_outcome(&run->self, xg_get_acceleration(run->self.job, &run->acceleration),
+			      0);
+}
+
 static enum outcome publish(struct lookup *run)
 {
 	enum outcome outcome = member_agree(&run->self, sums_close(&run->sums, run->self.error));
@@ -157,6 +169,16 @@ static enum outcome publish(struct lookup *run)
 		       ?: member_agree(&run->self,
 				       !run->self.rank &&
 					       output_commit(&run->sums.output, run->self.error));
+}
+
+static void put_acceleration(struct json_object *object, const struct xg_acceleration *found)
+{
+	put(object, "accelerated", json_object_new_boolean(found->accelerated));
+	put_text(object, "reason", found->reason);
+	put_number(object, "peers", found->peers);
+	put_number(object, "switched", found->switched);
+	put_number(object, "cached", found->cached);
+	put_number(object, "merged", found->merged);
 }
 
 static void print_as_json(const struct lookup *run)
@@ -171,6 +193,7 @@ static void print_as_json(const struct lookup *run)
 	json_object_object_add(result, "seconds", json_object_new_double(run->seconds));
 	json_object_object_add(result, "bags_per_s",
 			       json_object_new_double(run->bags ? run->bags / run->seconds : 0));
+	put_acceleration(put(result, "acceleration", json_object_new_object()), &run->acceleration);
 	print_json(result);
 }
 
@@ -182,6 +205,10 @@ static void print_result(const struct lookup *run)
 		printf("%s: %" PRIu64 " x %u, looked up by %u rank%s in %.3f s\n", run->options.out,
 		       run->bags, run->shard.dim, run->self.ranks, run->self.ranks > 1 ? "s" : "",
 		       run->seconds);
+	if (!run->options.json && run->acceleration.size)
+		printf("%s: %s\n",
+		       run->acceleration.accelerated ? "Accelerated" : "Not accelerated",
+		       run->acceleration.reason);
 }
 
 static enum outcome take_part(struct lookup *run)
@@ -189,7 +216,7 @@ static enum outcome take_part(struct lookup *run)
 	enum outcome outcome;
 
 	interrupt_watch(&run->sums.output, 1);
-	outcome = prepare(run) ?: look_up_all(run) ?: publish(run);
+	outcome = prepare(run) ?: look_up_all(run) ?: ask_switches(run) ?: publish(run);
 	ticker_clear(&run->self.ticker);
 	sums_free(&run->sums);
 	if (outcome == DONE && !run->self.rank)

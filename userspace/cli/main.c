@@ -21,6 +21,8 @@ static const struct command commands[] = {
 	{ "estimate", cmd_estimate, "Predict what a switch would save on a file of bags" },
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },
+	{ "top", cmd_top, "Watch a switch's rates, hits and merges" },
+	{ "metrics", cmd_metrics, "Print or serve the counters for Prometheus" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },
 	{ "bench", cmd_bench, "Measure a switch with test runs or with pktgen" },
 	{ "help", cmd_help, "List the commands, or describe one" },

@@ -1,70 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather show and xgather flush. */
-#include <dirent.h>
-#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
+#include "control/answer.h"
 #include "control/control.h"
-#include "flags.h"
+#include "control/switches.h"
+#include "daemon_flags.h"
 #include "print.h"
+#include "xg_wire.h"
+#include "xgather.h"
 
-#define TOPICS "ports|jobs|routes|cache|reduce|stats"
+#define TOPICS "ports|jobs|routes|cache|hot|reduce|stats"
 
 struct query {
 	const char *topic;
 	const char *switch_name;
 	const char *run_dir;
+	uint64_t dim;
 	bool json;
+	bool show;
 };
 
-static int is_socket_name(const struct dirent *entry)
+/* A switch sees segments of 64 columns, and never learns how many make a row. */
+static void add_row_numbers(struct json_object *answer, uint64_t dim)
 {
-	const char *suffix = strrchr(entry->d_name, '.');
+	struct json_object *row;
 
-	return suffix && !strcmp(suffix, CONTROL_SUFFIX);
-}
-
-static void explain_choice(const char *dir, struct dirent **entries, int count)
-{
-	if (count < 0 && errno != ENOENT) {
-		fprintf(stderr, "xgather: %s: %s\n", dir, strerror(errno));
-	} else if (count <= 0) {
-		fprintf(stderr, "xgather: no xgatherd is running: %s has no socket\n", dir);
-	} else {
-		fputs("xgather: choose a switch with --switch:", stderr);
-		for (int i = 0; i < count; i++)
-			fprintf(stderr, " %s", entries[i]->d_name);
-		fputc('\n', stderr);
-	}
-}
-
-/* Returns the name of the only switch that has a socket, to be freed, or says why it cannot. */
-static char *find_only_switch(const char *dir)
-{
-	struct dirent **entries = NULL;
-	int count = scandir(dir, &entries, is_socket_name, versionsort);
-	char *name = NULL;
-
-	for (int i = 0; i < count; i++)
-		entries[i]->d_name[strlen(entries[i]->d_name) - strlen(CONTROL_SUFFIX)] = '\0';
-	if (count == 1)
-		name = strdup(entries[0]->d_name);
-	else
-		explain_choice(dir, entries, count);
-	for (int i = 0; i < count; i++)
-		free(entries[i]);
-	free(entries);
-	return name;
+	for (size_t i = 0; dim && (row = get_row(answer, "hot", i)); i++)
+		put_number(row, "row",
+			   get_number(row, "segment") / howmany(dim, 2 * XG_VECTOR_WORDS));
 }
 
 static int run_query(const struct query *query)
 {
-	char *name = query->switch_name ? strdup(query->switch_name)
-					: find_only_switch(control_run_dir(query->run_dir));
+	char *name = switches_choose(query->run_dir, query->switch_name);
 	char error[CONTROL_ERROR_SIZE];
 	struct json_object *answer;
 
@@ -76,6 +49,7 @@ static int run_query(const struct query *query)
 		fprintf(stderr, "xgather: %s\n", error);
 		return EXIT_FAILURE;
 	}
+	add_row_numbers(answer, query->dim);
 	return print_answer(answer, query->json) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -92,12 +66,12 @@ static bool is_topic(const char *word)
 static int parse_flags(struct query *query, const char *usage, int argc, char **argv)
 {
 	const struct flag flags[] = {
-		{ "switch", "NAME", "the switch to ask (default: the only one running)",
-		  .text = &query->switch_name },
-		{ "run-dir", "DIR",
-		  "the sockets' directory (default $XGATHER_RUN_DIR, or /run/xgather)",
-		  .text = &query->run_dir },
+		SWITCH_FLAG(&query->switch_name),
+		RUN_DIR_FLAG(&query->run_dir),
 		{ "json", NULL, "print one JSON object", .set = &query->json },
+		{ query->show ? "dim" : NULL, "N",
+		  "with hot: the tables' columns, to work out rows", .number = &query->dim, 1,
+		  XG_MAX_DIM },
 		{},
 	};
 	char error[ERROR_SIZE];
@@ -113,7 +87,7 @@ int cmd_show(int argc, char **argv)
 	static const char usage[] = "Usage: xgather show " TOPICS " [OPTION...]\n"
 				    "Read the tables and counters of a switch on this machine.\n";
 	int words = argc > 1 && argv[1][0] != '-';
-	struct query query = { .topic = words ? argv[1] : "" };
+	struct query query = { .topic = words ? argv[1] : "", .show = true };
 
 	if (parse_flags(&query, usage, argc - words, argv + words))
 		return EXIT_USAGE;

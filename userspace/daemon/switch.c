@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "drops.h"
 #include "switch.h"
 
 #define fail(error, code, format, ...) \
@@ -243,6 +244,7 @@ int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
 			return fail(error, link, "cannot attach to %s in native XDP mode", name);
 		sw->links[port] = link;
 	}
+	drops_watch(sw);
 	return 0;
 }
 
@@ -276,6 +278,7 @@ void switch_close(struct xdp_switch *sw)
 	for (int port = 0; port < XG_MAX_PORTS; port++)
 		if (sw->links[port] >= 0)
 			close(sw->links[port]);
+	drops_unwatch(sw);
 	switch_bpf__destroy(sw->bpf);
 	routes_free(sw->routes);
 	free(sw->members);

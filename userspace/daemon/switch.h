@@ -15,6 +15,7 @@ struct xdp_switch {
 	struct routes *routes;
 	int index; /* of config in the fabric */
 	struct switch_bpf *bpf;
+	struct drops_bpf *drops;
 	int ifindex[XG_MAX_PORTS];
 	int links[XG_MAX_PORTS]; /* descriptors that keep the program attached */
 	/* By the fabric's job index. A job that doesn't cross this switch has no ranks. */

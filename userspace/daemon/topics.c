@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "control/answer.h"
+#include "hot.h"
 #include "switch.h"
 
 #define COUNTER_NAME(id, name, help) #name,
@@ -32,17 +33,13 @@ static int put_traffic(const struct xdp_switch *sw, int port, struct json_object
 	if (!per_cpu)
 		return -ENOMEM;
 	err = lookup(sw->bpf->maps.port_counters, port, per_cpu);
+#define ADD(name, help) sum.name += per_cpu[cpu].name;
 	for (int cpu = 0; cpu < cpus; cpu++) {
-		sum.rx_frames += per_cpu[cpu].rx_frames;
-		sum.rx_bytes += per_cpu[cpu].rx_bytes;
-		sum.tx_frames += per_cpu[cpu].tx_frames;
-		sum.tx_bytes += per_cpu[cpu].tx_bytes;
+		XG_PORT_COUNTERS(ADD)
 	}
 	free(per_cpu);
-	put_number(row, "rx_frames", sum.rx_frames);
-	put_number(row, "rx_bytes", sum.rx_bytes);
-	put_number(row, "tx_frames", sum.tx_frames);
-	put_number(row, "tx_bytes", sum.tx_bytes);
+#define PUT(name, help) put_number(row, #name, sum.name);
+	XG_PORT_COUNTERS(PUT)
 	return err;
 }
 
@@ -194,6 +191,7 @@ static int answer_stats(struct xdp_switch *sw, struct json_object *answer)
 		put_counters(jobs, sw->fabric->jobs[job].name, &counters);
 	}
 	put_text(answer, "adder", switch_adder(sw, adder));
+	put(answer, "counts_driver_drops", json_object_new_boolean(sw->drops != NULL));
 	put_counters(answer, "total", &total);
 	put(answer, "jobs", jobs);
 	return err;
@@ -211,10 +209,15 @@ static const struct topic {
 	int (*answer)(struct xdp_switch *sw, struct json_object *answer);
 	describe_job_fn *describe;
 } topics[] = {
-	{ "ports", .answer = answer_ports },	   { "jobs", .describe = describe_job },
-	{ "routes", .describe = describe_routes }, { "cache", .describe = describe_cache },
-	{ "reduce", .describe = describe_reduce }, { "stats", .answer = answer_stats },
-	{ "flush", .answer = answer_flush },	   {},
+	{ "ports", .answer = answer_ports },
+	{ "jobs", .describe = describe_job },
+	{ "routes", .describe = describe_routes },
+	{ "cache", .describe = describe_cache },
+	{ "reduce", .describe = describe_reduce },
+	{ "stats", .answer = answer_stats },
+	{ "hot", .describe = describe_hot_rows },
+	{ "flush", .answer = answer_flush },
+	{},
 };
 
 static struct json_object *refuse(const char *cause)

@@ -63,6 +63,31 @@ static struct link *next_link(struct traffic_model *model, const struct link *li
 	return at < 0 ? NULL : port_link(model, at, routes_out_port(model->routes, at, owner));
 }
 
+/* A place on the way to an owner, and the link that the responses cross there. */
+struct step {
+	struct link *out;
+	struct link *home;
+};
+
+static struct step first_step(struct traffic_model *model, int owner)
+{
+	struct link *out = &model->links[model->rank];
+
+	return (struct step){ out,
+			      model->setting == SETTING_SWITCH ? out->back : &model->links[owner] };
+}
+
+/* Switches send responses back the way that requests came. Plain routers have a route, as long. */
+static struct step next_step(struct traffic_model *model, struct step step, int owner)
+{
+	step.out = next_link(model, step.out, owner);
+	if (step.out)
+		step.home = model->setting == SETTING_SWITCH
+				    ? step.out->back
+				    : next_link(model, step.home, model->rank);
+	return step;
+}
+
 static void connect_links(struct traffic_model *model)
 {
 	const struct fabric *fabric = model->fabric;
@@ -172,9 +197,10 @@ static bool far_end_merges(const struct traffic_model *model, const struct link 
 	return model->burst_slots < (link->back->to_switch < 0 ? sw->slots : sw->transit_slots);
 }
 
-static void cross_link(struct traffic_model *model, struct link *link,
-		       const struct wanted_row *rows, uint32_t count)
+static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
+		       uint32_t count)
 {
+	struct link *link = step.out;
 	uint32_t vectors = 0;
 
 	for (uint32_t i = 0; i < count; i++)
@@ -184,7 +210,7 @@ static void cross_link(struct traffic_model *model, struct link *link,
 		link->summed_slot = model->slot_serial;
 	}
 	link->bytes += count * sizeof(struct xg_item);
-	link->back->bytes += vectors * model->vector_bytes;
+	step.home->bytes += vectors * model->vector_bytes;
 }
 
 /* Follows one slot's rows of one owner until they reach it, or caches have served them all. */
@@ -192,17 +218,17 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 {
 	int owner = rows->owner;
 	struct order *order = &model->orders[owner];
-	struct link *link = &model->links[model->rank];
+	struct step step = first_step(model, owner);
 
 	count = pass_cache(model, model->host_caches[model->rank], rows, count);
 	order->items += count;
-	for (uint32_t crossed = 1; link && count; crossed++) {
-		cross_link(model, link, rows, count);
+	for (uint32_t crossed = 1; step.out && count; crossed++) {
+		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
-		if (link->to_switch >= 0)
-			count = pass_cache(model, model->switch_caches[link->to_switch], rows,
+		if (step.out->to_switch >= 0)
+			count = pass_cache(model, model->switch_caches[step.out->to_switch], rows,
 					   count);
-		link = next_link(model, link, owner);
+		step = next_step(model, step, owner);
 	}
 }
 
@@ -217,15 +243,15 @@ static void end_burst(struct traffic_model *model)
 	for (int owner = 0; owner < model->fabric->host_count; owner++) {
 		struct order *order = &model->orders[owner];
 		uint32_t frames = howmany(order->items, frame_items(model));
-		struct link *link = &model->links[model->rank];
+		struct step step = first_step(model, owner);
 
-		for (uint32_t i = 0; link && i < order->links; i++) {
+		for (uint32_t i = 0; step.out && i < order->links; i++) {
 			bool repacked = !i && model->setting == SETTING_SWITCH;
 
-			link->bytes += frames * (FRAME_BYTES + sizeof(struct xg_get));
-			link->back->bytes +=
+			step.out->bytes += frames * (FRAME_BYTES + sizeof(struct xg_get));
+			step.home->bytes +=
 				frames * (xg_record_bytes(0) + (repacked ? 0 : FRAME_BYTES / 2.0));
-			link = next_link(model, link, owner);
+			step = next_step(model, step, owner);
 		}
 		*order = (struct order){};
 	}

@@ -8,6 +8,7 @@
 #include "exchange.h"
 #include "life.h"
 #include "requester.h"
+#include "trace.h"
 
 struct engine *engine_new(const struct engine_config *config, uint64_t now)
 {
@@ -22,8 +23,10 @@ struct engine *engine_new(const struct engine_config *config, uint64_t now)
 	engine->life = life_new(engine);
 	engine->requester = requester_new(engine);
 	engine->exchange = exchange_new(engine);
+	engine->tracer = tracer_new(engine);
 	STAILQ_INIT(&engine->held);
-	if (!engine->heard || !engine->life || !engine->requester || !engine->exchange) {
+	if (!engine->heard || !engine->life || !engine->requester || !engine->exchange ||
+	    !engine->tracer) {
 		engine_free(engine);
 		return NULL;
 	}
@@ -37,6 +40,7 @@ void engine_free(struct engine *engine)
 	for (uint32_t i = 0; i < engine->table_count; i++)
 		table_free(engine->tables[i]);
 	hold_release(engine, false);
+	free(engine->tracer);
 	free(engine->exchange);
 	free(engine->requester);
 	free(engine->life);
@@ -63,6 +67,8 @@ static bool dispatch(struct engine *engine, const struct incoming *frame)
 	if (opcode == XG_OP_RESPONSE)
 		return requester_receive(engine->requester, frame);
 	engine->heard[frame->header->source] = engine->now;
+	if (opcode == XG_OP_TRACE || opcode == XG_OP_TRACED)
+		return tracer_receive(engine->tracer, frame);
 	if (opcode == XG_OP_CHUNK)
 		return exchange_receive(engine->exchange, frame);
 	if (opcode != XG_OP_GET_REDUCE && opcode != XG_OP_FETCH)
@@ -90,6 +96,8 @@ uint64_t engine_tick(struct engine *engine)
 
 	if (!engine->failure)
 		next = earlier(requester_tick(engine->requester), exchange_tick(engine->exchange));
+	if (!engine->failure)
+		next = earlier(next, tracer_tick(engine->tracer));
 	return earlier(next, life_tick(engine->life));
 }
 

@@ -46,6 +46,7 @@ struct engine {
 	struct exchange *exchange;
 	struct life *life;
 	struct requester *requester;
+	struct tracer *tracer;
 	struct xg_stats stats;
 	/* Once set, the job has ended. */
 	int failure;

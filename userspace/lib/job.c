@@ -8,6 +8,7 @@
 #include "job.h"
 #include "options.h"
 #include "stats.h"
+#include "trace.h"
 
 static void send_frame(void *context, int rank, const void *payload, size_t bytes)
 {
@@ -191,4 +192,26 @@ void xg_get_stats(struct xg_job *job, struct xg_stats *stats)
 	memcpy(stats, &job->engine->stats, earlier(size, sizeof(*stats)));
 	job_exit(job);
 	stats->size = size;
+}
+
+static bool is_traced(const void *tracer)
+{
+	return !tracer_busy(tracer);
+}
+
+int xg_get_acceleration(struct xg_job *job, struct xg_acceleration *result)
+{
+	struct xg_acceleration found;
+	int err;
+
+	job_enter(job);
+	tracer_start(job->engine->tracer);
+	job_drive(job, is_traced, job->engine->tracer);
+	tracer_conclude(job->engine->tracer, &found);
+	err = job->engine->failure ? job_settle(job) : 0;
+	job_exit(job);
+	found.size = result->size;
+	if (!err)
+		memcpy(result, &found, earlier(found.size, sizeof(found)));
+	return err;
 }

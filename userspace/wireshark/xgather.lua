@@ -1,0 +1,197 @@
+-- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+-- A Wireshark dissector for version 1 of the protocol in docs/protocol.md.
+
+local HEADER, SEAL, RECORD, WORD = 24, 8, 20, 2 ^ 32
+local xgather = Proto("xgather", "xgather")
+
+local opcodes = {
+	[0xc0] = "GET_REDUCE", [0xc1] = "RESPONSE", [0xd0] = "JOIN", [0xd1] = "WELCOME",
+	[0xd2] = "CONTRIBUTE", [0xd3] = "RELEASE", [0xd4] = "PING", [0xd5] = "PONG", [0xd6] = "BYE",
+	[0xd7] = "ABORT", [0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE", [0xe3] = "TRACED",
+}
+local kinds = { [0] = "Vector", "NACK", "Receipt" }
+local fields = {}
+
+-- A layout lists its fields as { name, offset, bytes }, with any of base, names, mask and big.
+local function layout(prefix, bytes, members)
+	for _, member in ipairs(members) do
+		local name = "xgather." .. prefix .. member[1]
+
+		member.field = ProtoField["uint" .. 8 * member[3]](name, member[1],
+			member.base or base.DEC, member.names, member.mask)
+		fields[#fields + 1] = member.field
+	end
+	members.bytes = bytes
+	return members
+end
+
+local header = layout("", HEADER, {
+	{ "opcode", 0, 1, base = base.HEX, names = opcodes }, { "job", 2, 2, big = true },
+	{ "destination", 4, 4, big = true }, { "sequence", 8, 4, big = true }, { "version", 12, 1 },
+	{ "bypass", 13, 1, mask = 0x01 }, { "cancel", 13, 1, mask = 0x02 },
+	{ "evict", 13, 1, mask = 0x04 }, { "fence", 13, 1, mask = 0x08 },
+	{ "urgent", 13, 1, mask = 0x10 }, { "per_row", 13, 1, mask = 0x20 },
+	{ "uncached", 13, 1, mask = 0x40 }, { "stream", 13, 1, mask = 0x80 },
+	{ "source", 14, 2 }, { "nonce", 16, 8, base = base.HEX },
+})
+local get = layout("get.", 12, {
+	{ "key", 0, 8, base = base.HEX }, { "table", 8, 2 },
+	{ "pool", 10, 1, names = { [0] = "sum", "max", "non-finite" } },
+})
+local item = layout("item.", 8, {
+	{ "address", 0, 4 }, { "slot", 4, 2, mask = 0x0fff }, { "fill", 4, 2, mask = 0xf000 },
+	{ "generation", 6, 1 }, { "total", 7, 1 },
+})
+local record = layout("record.", RECORD, {
+	{ "kind", 19, 1, mask = 0x0f, names = kinds }, { "flags", 19, 1, mask = 0xf0 },
+	{ "proof", 0, 8, base = base.HEX }, { "row", 8, 4 }, { "slot", 12, 2, mask = 0x0fff },
+	{ "fill", 12, 2, mask = 0xf000 }, { "generation", 14, 1 }, { "count", 15, 1 },
+	{ "words", 18, 1 },
+})
+local control = layout("control.", 16, {
+	{ "token", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "call", 12, 2 }, { "bytes", 14, 2 },
+})
+local fetch = layout("fetch.", 12, { { "wanted", 0, 8, base = base.HEX }, { "first", 8, 4 } })
+local chunk = layout("chunk.", 12, { { "total", 0, 8 }, { "index", 8, 4 } })
+local trace = layout("trace.", 12, {
+	{ "serial", 0, 4 }, { "switches", 4, 2 }, { "caching", 6, 2 }, { "merging", 8, 2 },
+})
+local heads = { [0xc0] = get, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace }
+
+local exponent = ProtoField.int16("xgather.record.exponent", "exponent")
+local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")
+local data = ProtoField.bytes("xgather.data", "data")
+local seal = ProtoField.bytes("xgather.seal", "seal")
+for _, field in ipairs({ exponent, lanes, data, seal }) do
+	fields[#fields + 1] = field
+end
+xgather.fields = fields
+
+local malformed = ProtoExpert.new("xgather.malformed", "Bad length, version or opcode",
+	expert.group.MALFORMED, expert.severity.ERROR)
+local bad_seal = ProtoExpert.new("xgather.bad_seal", "The seal does not match",
+	expert.group.CHECKSUM, expert.severity.ERROR)
+xgather.experts = { malformed, bad_seal }
+
+local function add_fields(tree, members, frame, at)
+	for _, member in ipairs(members) do
+		(member.big and tree.add or tree.add_le)(tree, member.field, frame(at + member[2], member[3]))
+	end
+end
+
+-- These three return a summary, or nil if the body doesn't fit.
+
+local function add_items(tree, frame, at, stop)
+	if (stop - at) % item.bytes ~= 0 then
+		return nil
+	end
+	for offset = at, stop - 1, item.bytes do
+		add_fields(tree:add(frame(offset, item.bytes), "Item"), item, frame, offset)
+	end
+	return string.format(", %d items", (stop - at) / item.bytes)
+end
+
+local function add_records(tree, frame, at, stop)
+	local count = 0
+
+	while at + RECORD <= stop do
+		local bytes = RECORD + 8 * frame(at + 18, 1):uint()
+		local kind = kinds[frame(at + 19, 1):uint() % 16]
+
+		if at + bytes > stop or not kind then
+			return nil
+		end
+		local branch = tree:add(frame(at, bytes), kind)
+		add_fields(branch, record, frame, at)
+		if bytes > RECORD then
+			branch:add_le(exponent, frame(at + 16, 2))
+			branch:add(lanes, frame(at + RECORD, bytes - RECORD))
+		end
+		at, count = at + bytes, count + 1
+	end
+	return at == stop and string.format(", %d records", count) or nil
+end
+
+local function add_body(tree, frame, opcode, stop)
+	local head = heads[opcode] or control
+	local at = HEADER + head.bytes
+
+	if opcodes[opcode] == "RESPONSE" then
+		return add_records(tree, frame, HEADER, stop)
+	elseif not opcodes[opcode] or at > stop then
+		return nil
+	end
+	add_fields(tree, head, frame, HEADER)
+	if head == get then
+		return add_items(tree, frame, at, stop)
+	elseif at < stop then
+		tree:add(data, frame(at, stop - at))
+	end
+	return ""
+end
+
+local function fold(sum)
+	while sum >= WORD do
+		sum = sum % WORD + math.floor(sum / WORD)
+	end
+	return sum
+end
+
+-- Lua's doubles are exact here: in the largest frame the sums stay below 2^51.
+local function is_sealed(frame, stop)
+	local plain, weighted = 0, 0
+
+	for at = 0, stop - 1, 4 do
+		plain = plain + frame(at, 4):le_uint()
+		weighted = weighted + plain
+	end
+	weighted = fold(weighted)
+	return frame(stop, 4):le_uint() == weighted and
+		frame(stop + 4, 4):le_uint() == WORD - 1 - fold(plain + weighted)
+end
+
+local function add_frame(root, frame)
+	local tree, stop = root:add(xgather, frame()), frame:len() - SEAL
+
+	if stop < HEADER or stop % 4 ~= 0 or frame(12, 1):uint() ~= 1 then
+		tree:add_proto_expert_info(malformed)
+		return "Malformed"
+	end
+	add_fields(tree, header, frame, 0)
+	local opcode = frame(0, 1):uint()
+	local summary = add_body(tree, frame, opcode, stop)
+	if not summary then
+		tree:add_proto_expert_info(malformed)
+	end
+	tree:add(seal, frame(stop, SEAL))
+	if not is_sealed(frame, stop) then
+		tree:add_proto_expert_info(bad_seal)
+	end
+	return string.format("%s rank %d to %d%s", opcodes[opcode] or "Unknown",
+		frame(14, 2):le_uint(), frame(4, 4):uint(), summary or ", malformed")
+end
+
+-- With segmentation offloads a host captures several frames of one size as one datagram. The second
+-- starts where the source rank and the nonce come again.
+local function frame_size(datagram)
+	local text = datagram:bytes():raw()
+	local found = #text > HEADER and text:find(text:sub(15, HEADER), HEADER + SEAL + 15, true)
+
+	while found and ((found - 15) % 4 ~= 0 or not is_sealed(datagram, found - 15 - SEAL)) do
+		found = text:find(text:sub(15, HEADER), found + 1, true)
+	end
+	return found and found - 15 or #text
+end
+
+function xgather.dissector(datagram, packet, tree)
+	local summaries = {}
+	local size = frame_size(datagram)
+
+	for at = 0, datagram:len() - 1, size do
+		summaries[#summaries + 1] = add_frame(tree, datagram(at, math.min(size, datagram:len() - at)):tvb())
+	end
+	packet.cols.protocol = "xgather"
+	packet.cols.info = table.concat(summaries, "; ")
+end
+
+DissectorTable.get("udp.port"):add(4792, xgather)
