@@ -25,13 +25,6 @@ XG_INLINE void end_adding(const struct work *work, struct xg_section *section)
 		count(work, XG_COUNT_FPU_SECTIONS);
 }
 
-VERIFIED_ALONE int add_blocks(struct xg_vector *sum, const struct xg_vector *term)
-{
-	if (sum && term)
-		xg_vector_add(sum, term);
-	return 0;
-}
-
 VERIFIED_ALONE int add_floats(struct xg_vector *sum, const struct xg_vector *term)
 {
 	if (sum && term)
@@ -39,16 +32,18 @@ VERIFIED_ALONE int add_floats(struct xg_vector *sum, const struct xg_vector *ter
 	return 0;
 }
 
-XG_INLINE int add_vector(const struct work *work, struct xg_vector *sum,
-			 const struct xg_vector *term)
+XG_INLINE void add_vector(const struct work *work, struct xg_vector *sum,
+			  const struct xg_vector *term)
 {
-	if (!use_module)
-		return term->head.flags & XG_RECORD_IEEE ? add_floats(sum, term)
-							 : add_blocks(sum, term);
-	count(work, XG_COUNT_MODULE_ADDS);
-	if (xg_section_add(sum, term))
-		count(work, XG_COUNT_SIMD_ADDS);
-	return 0;
+	if (use_module) {
+		count(work, XG_COUNT_MODULE_ADDS);
+		if (xg_section_add(sum, term))
+			count(work, XG_COUNT_SIMD_ADDS);
+	} else if (term->head.flags & XG_RECORD_IEEE) {
+		add_floats(sum, term);
+	} else {
+		xg_vector_add(sum, term);
+	}
 }
 
 #endif

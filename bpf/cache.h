@@ -12,6 +12,7 @@
 #define PENDING_CREDIT 2 /* extra, so that a line usually outlives the wait for its fill */
 #define SKETCH_BUCKET 4	 /* cells in which a row may be counted */
 #define SIGHTING_BITS 4
+#define CPU_CACHE_LINE 64
 #define STREAM_CREDIT 0xff /* marks a line that earns none */
 #define STREAM_SIGHTINGS (MAX_CREDIT + PENDING_CREDIT + 1)
 
@@ -33,9 +34,11 @@ XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)
 	return work->job.set_count ? lookup(&sets, set_index(work, row)) : NULL;
 }
 
+/* First ways fill first, so keeping them together lets a small cache's rows share pages. */
 XG_INLINE struct xg_line *line_of(const struct work *work, __u32 row, __u32 way)
 {
-	return lookup(&lines, set_index(work, row) * XG_CACHE_WAYS + way);
+	return lookup(&lines, set_index(work, row) + work->job.first_set * (XG_CACHE_WAYS - 1) +
+				      way * work->job.set_count);
 }
 
 /* The index of the row's way, or XG_CACHE_WAYS. */
@@ -67,7 +70,7 @@ XG_INLINE bool copy_line(struct work *work, const struct xg_line *line, struct i
 }
 
 /* Returns the state of the row's line, and leaves a valid one's vector in work->row. */
-VERIFIED_ALONE int cache_read(struct work *work, __u32 row, __u64 proof)
+XG_INLINE int cache_read(struct work *work, __u32 row, __u64 proof)
 {
 	struct identity id = { proof, row };
 	const struct xg_line *line;
@@ -76,7 +79,7 @@ VERIFIED_ALONE int cache_read(struct work *work, __u32 row, __u64 proof)
 	__u64 index;
 	int state;
 
-	set = work ? set_of(work, row) : NULL;
+	set = set_of(work, row);
 	if (!set)
 		return XG_LINE_INVALID;
 	index = find_way(set, id);
@@ -93,15 +96,35 @@ VERIFIED_ALONE int cache_read(struct work *work, __u32 row, __u64 proof)
 	return line && copy_line(work, line, id) ? XG_LINE_VALID : XG_LINE_INVALID;
 }
 
+/*
+ * Brings a row's set and line into the CPU's cache. BPF has no prefetch, but in a tight loop the
+ * loads for many rows overlap just as well.
+ */
+XG_INLINE void cache_touch(const struct work *work, __u32 row)
+{
+	const struct xg_set *set = set_of(work, row);
+	const __u8 *line;
+	__u32 way;
+
+	if (!set)
+		return;
+	for (way = 0; way < XG_CACHE_WAYS; way++)
+		if (set->ways[way].row == row)
+			break;
+	line = way < XG_CACHE_WAYS ? (const __u8 *)line_of(work, row, way) : NULL;
+	for (__u32 i = 0; line && i < sizeof(struct xg_line); i += CPU_CACHE_LINE)
+		READ_ONCE(line[i]);
+}
+
 /* Counts a miss, and returns how often the row has missed lately. */
-VERIFIED_ALONE int cache_sight(const struct work *work, __u32 row, __u64 proof)
+XG_INLINE int cache_sight(const struct work *work, __u32 row, __u64 proof)
 {
 	const __u16 sightings = (1 << SIGHTING_BITS) - 1;
 	__u16 fingerprint = proof & ~sightings;
 	struct xg_sketch *sketch;
 	__u16 *bucket, *weakest;
 
-	if (!work || !work->job.set_count || work->frame.xg.flags & XG_FLAG_UNCACHED)
+	if (!work->job.set_count || work->frame.xg.flags & XG_FLAG_UNCACHED)
 		return 0;
 	if (work->frame.xg.flags & XG_FLAG_STREAM)
 		return STREAM_SIGHTINGS;

@@ -37,27 +37,38 @@ XG_INLINE void set_lengths_and_checksums(struct frame *frame, __u32 body_bytes)
 	frame->udp.check = check ? check : 0xffff;
 }
 
+/* Even and odd words have sums of their own, which halves the chain of dependent additions. */
+XG_INLINE void sum_words(struct xg_sums *sums, const __u32 *word, __u64 count, const __u64 most)
+{
+	struct xg_sums even = {}, odd = {};
+	__u64 strides = count / SUM_STRIDE;
+
+	for (__u64 stride = 0; stride < most / SUM_STRIDE && stride < strides; stride++) {
+#pragma unroll
+		for (int i = 0; i < SUM_STRIDE; i += 2) {
+			xg_sums_add(&even, word[stride * SUM_STRIDE + i]);
+			xg_sums_add(&odd, word[stride * SUM_STRIDE + i + 1]);
+			barrier_var(even.weighted);
+			barrier_var(odd.weighted);
+		}
+		/* Keeps the constant bound apart from the other, since Linux 6.1 needs it. */
+		barrier_var(stride);
+	}
+	sums->weighted = 2 * (even.weighted + odd.weighted) - odd.plain;
+	sums->plain = even.plain + odd.plain;
+	word += at_most(count & ~(SUM_STRIDE - 1ULL), most);
+	for (__u64 i = 0; i < count % SUM_STRIDE; i++)
+		xg_sums_add(sums, word[i]);
+}
+
 VERIFIED_ALONE int compute_seal(const struct work *work, struct xg_seal *seal)
 {
-	const __u32 *word;
-	struct xg_sums sums = {};
-	__u64 words, strides;
+	struct xg_sums sums;
 
 	if (!work || !seal)
 		return 0;
-	word = (const __u32 *)&work->frame.xg;
-	words = (sizeof(struct xg_header) + at_most(work->body_bytes, XG_MAX_BODY)) / 4;
-	strides = words / SUM_STRIDE;
-	for (__u64 stride = 0; stride < strides; stride++) {
-#pragma unroll
-		for (int i = 0; i < SUM_STRIDE; i++) {
-			xg_sums_add(&sums, word[stride * SUM_STRIDE + i]);
-			barrier_var(sums.weighted);
-		}
-	}
-	word += at_most(words & ~(SUM_STRIDE - 1ULL), XG_MAX_PAYLOAD / 4);
-	for (__u64 i = 0; i < words % SUM_STRIDE; i++)
-		xg_sums_add(&sums, word[i]);
+	sum_words(&sums, (const __u32 *)&work->frame.xg,
+		  (sizeof(struct xg_header) + work->body_bytes) / 4, XG_MAX_PAYLOAD / 4);
 	*seal = xg_seal_of(&sums);
 	return 0;
 }

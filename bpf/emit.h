@@ -78,7 +78,7 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 	work->frame.xg.bth.psn = work->requester_member;
 	work->frame.xg.flags = work->job.index;
 	copies = lookup(&fanouts, work->out_port * XG_FANOUTS + fanout);
-	if (!copies || !write_back(ctx, work, HEADER_BYTES))
+	if (!copies || !resize(ctx, HEADER_BYTES) || !store_headers(ctx, &work->frame))
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
 	count_for(work->job.index, XG_COUNT_CARRIERS, 1U << fanout);
 	return bpf_redirect_map(copies, 0, BPF_F_BROADCAST);
@@ -112,7 +112,7 @@ XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 	const struct xg_member *member;
 	bool taken;
 
-	if (bpf_xdp_load_bytes(ctx, 0, &frame->eth, HEADER_BYTES))
+	if (!load_headers(ctx, frame))
 		return XDP_DROP;
 	work->job.index = frame->xg.flags;
 	member = lookup(&members, frame->xg.bth.psn);
@@ -129,7 +129,10 @@ XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 	frame->xg.bth.opcode = XG_OP_RESPONSE;
 	frame->xg.bth.psn = 0;
 	frame->xg.flags = 0;
-	if (!seal_and_write_back(ctx, work))
+	seal_copy(work);
+	if (!store_headers(ctx, frame) ||
+	    bpf_xdp_store_bytes(ctx, HEADER_BYTES + work->body_bytes, seal_in(work),
+				sizeof(struct xg_seal)))
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
 	count(work, XG_COUNT_FRAMES_EMITTED);
 	count_sent(member->back_port, work->body_bytes);

@@ -164,20 +164,15 @@ XG_INLINE void turn_around(struct work *work)
 	work->out_port = work->requester.back_port;
 }
 
-/* Replaces the frame with the first bytes of the copy. */
-XG_INLINE bool write_back(struct xdp_md *ctx, struct work *work, __u64 bytes)
+XG_INLINE bool resize(struct xdp_md *ctx, __u64 bytes)
 {
-	return !bpf_xdp_adjust_tail(ctx, (int)(bytes - bpf_xdp_get_buff_len(ctx))) &&
-	       !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, bytes);
+	return !bpf_xdp_adjust_tail(ctx, (int)(bytes - bpf_xdp_get_buff_len(ctx)));
 }
 
-XG_INLINE bool seal_and_write_back(struct xdp_md *ctx, struct work *work)
+XG_INLINE void seal_copy(struct work *work)
 {
 	compute_seal(work, seal_in(work));
 	set_lengths_and_checksums(&work->frame, work->body_bytes);
-	return write_back(ctx, work,
-			  HEADER_BYTES + at_most(work->body_bytes, XG_MAX_BODY) +
-				  sizeof(struct xg_seal));
 }
 
 /* Every frame that is not sent on ends here. */
@@ -200,13 +195,18 @@ XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
 	count(work, XG_COUNT_FORWARDED);
 	address_next_hop(work);
 	set_lengths_and_checksums(&work->frame, work->body_bytes);
-	return redirect(work, !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, HEADER_BYTES));
+	return redirect(work, store_headers(ctx, &work->frame));
 }
 
 XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
 {
+	__u64 bytes =
+		HEADER_BYTES + at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_seal);
+
 	address_next_hop(work);
-	return redirect(work, seal_and_write_back(ctx, work));
+	seal_copy(work);
+	return redirect(work, resize(ctx, bytes) &&
+				      !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, bytes));
 }
 
 #endif

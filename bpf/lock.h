@@ -21,18 +21,21 @@ static long try_lock(__u32 spin __attribute__((unused)), struct lock_attempt *at
 	return 1;
 }
 
-/* Failure changes nothing, so the frame is simply lost. */
-VERIFIED_ALONE int requester_lock(struct xg_requester *requester)
+VERIFIED_ALONE int wait_for_lock(struct xg_requester *requester)
 {
 	struct lock_attempt attempt = {};
 
 	if (!requester)
 		return false;
-	if (!__sync_val_compare_and_swap(&requester->lock, 0, 1))
-		return true;
 	attempt.lock = &requester->lock;
 	bpf_loop(LOCK_SPINS, try_lock, &attempt, 0);
 	return attempt.held;
+}
+
+/* Failure changes nothing, so the frame is simply lost. */
+XG_INLINE bool requester_lock(struct xg_requester *requester)
+{
+	return !__sync_val_compare_and_swap(&requester->lock, 0, 1) || wait_for_lock(requester);
 }
 
 /* Orders loads with loads, and stores with what went before. BPF has no instruction for it. */

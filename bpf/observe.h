@@ -49,7 +49,7 @@ VERIFIED_ALONE int sample_request(struct work *work)
 
 	if (!heat || !is_request(work) || work->frame.xg.flags & UNSAMPLED_FLAGS)
 		return 0;
-	items = item_count(work);
+	items = work->items;
 	if (!items)
 		return 0;
 	row = item_at(work, bpf_get_prandom_u32() % items)->row;

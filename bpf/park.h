@@ -56,21 +56,22 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 
 /* Hands work->row to the item's slot. */
 XG_INLINE void deliver_row(struct work *work, struct xg_requester *requester,
-			   const struct xg_item *item)
+			   struct xg_entry *entry, const struct xg_item *item)
 {
 	struct xg_record *head = &work->row.vector.head;
 
 	head->slot = item->slot;
 	head->fill = item->fill;
 	head->generation = item->generation;
-	count(work, head->kind == XG_RECORD_NACK ? XG_COUNT_NACKS : XG_COUNT_CACHE_HITS);
-	absorb(work, requester, &work->row.vector);
+	work->hits += head->kind != XG_RECORD_NACK;
+	absorb(work, requester, entry, &work->row.vector);
 }
 
 VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *requester, __u64 key,
 				     __u32 index)
 {
 	const struct xg_item *item;
+	struct xg_entry *entry;
 	__u64 proof;
 	bool fits;
 
@@ -78,16 +79,18 @@ VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *req
 		return 0;
 	item = &requester->parked[index % XG_PARKED_ITEMS];
 	proof = xg_row_proof(key, item->row);
-	fits = outbox_has_room(work, requester) ||
-	       (!item->fill && find_entry(work, item->slot, item->generation));
+	entry = item->fill ? NULL : find_entry(work, item->slot, item->generation);
+	fits = entry || outbox_has_room(work, requester);
 	if (!fits || cache_read(work, item->row, proof) != XG_LINE_VALID) {
+		count(work, XG_COUNT_NACKS);
 		cache_demote(work, item->row, proof, XG_LINE_PENDING, XG_LINE_OVERDUE);
 		work->row.vector.head = (struct xg_record){
 			.proof = proof, .row = item->row, .count = 1, .kind = XG_RECORD_NACK
 		};
 	}
-	deliver_row(work, requester, item);
-	return release_entry(work, requester, item->slot, item->generation);
+	deliver_row(work, requester, entry, item);
+	release_entry(work, requester, item->slot, item->generation);
+	return 0;
 }
 
 VERIFIED_ALONE int serve_parked(struct work *work, struct xg_requester *requester, __u32 sequence)

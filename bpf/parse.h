@@ -54,19 +54,61 @@ XG_INLINE enum xg_counter classify(const struct xdp_md *ctx)
 	return tagged ? XG_COUNT_DROP_TAGGED : ACCEPTED;
 }
 
+/* The headers, where they lie in one piece. Copying them is cheaper than a helper's call. */
+XG_INLINE void *headers_in(const struct xdp_md *ctx)
+{
+	void *data = (void *)(long)ctx->data;
+
+	return data + HEADER_BYTES <= (void *)(long)ctx->data_end ? data : NULL;
+}
+
+XG_INLINE void copy_headers(void *to, const void *from)
+{
+	const size_t odd = HEADER_BYTES % sizeof(xg_word);
+
+	*(__u16 *)to = *(const __u16 *)from;
+	for (size_t i = 0; i < HEADER_BYTES / sizeof(xg_word); i++)
+		((xg_word *)(to + odd))[i] = ((const xg_word *)(from + odd))[i];
+}
+
+XG_INLINE bool load_headers(struct xdp_md *ctx, struct frame *frame)
+{
+	const void *headers = headers_in(ctx);
+
+	if (!headers)
+		return !bpf_xdp_load_bytes(ctx, 0, &frame->eth, HEADER_BYTES);
+	copy_headers(&frame->eth, headers);
+	return true;
+}
+
+XG_INLINE bool store_headers(struct xdp_md *ctx, struct frame *frame)
+{
+	void *headers = headers_in(ctx);
+
+	if (!headers)
+		return !bpf_xdp_store_bytes(ctx, 0, &frame->eth, HEADER_BYTES);
+	copy_headers(headers, &frame->eth);
+	return true;
+}
+
+XG_INLINE bool frame_holds(struct xdp_md *ctx, __u64 bytes)
+{
+	return bytes <= ctx->data_end - ctx->data || bytes <= bpf_xdp_get_buff_len(ctx);
+}
+
 XG_INLINE enum xg_counter parse_headers(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
 	__u32 packet, opcode;
 
-	if (bpf_xdp_load_bytes(ctx, 0, &frame->eth, HEADER_BYTES))
+	if (!load_headers(ctx, frame))
 		return XG_COUNT_DROP_MALFORMED;
 	if (ip_checksum(&frame->ip))
 		return XG_COUNT_DROP_CHECKSUM;
 	packet = bpf_ntohs(frame->ip.tot_len);
 	work->body_bytes = packet - XG_IP_UDP_BYTES - XG_FRAME_OVERHEAD;
 	if (frame->ip.version != 4 || work->body_bytes > body_limit || work->body_bytes % 4 ||
-	    packet + ETH_HLEN > bpf_xdp_get_buff_len(ctx) ||
+	    !frame_holds(ctx, ETH_HLEN + packet) ||
 	    bpf_ntohs(frame->udp.len) + sizeof(frame->ip) != packet)
 		return XG_COUNT_DROP_MALFORMED;
 	if (frame->xg.version != XG_WIRE_VERSION)
@@ -75,11 +117,6 @@ XG_INLINE enum xg_counter parse_headers(struct xdp_md *ctx, struct work *work)
 	if (opcode != XG_OP_GET_REDUCE && opcode != XG_OP_RESPONSE && opcode < XG_OP_JOIN)
 		return XG_COUNT_DROP_MALFORMED;
 	return ACCEPTED;
-}
-
-XG_INLINE __u32 item_count(const struct work *work)
-{
-	return (work->body_bytes - sizeof(struct xg_get)) / sizeof(struct xg_item);
 }
 
 VERIFIED_ALONE int items_valid(struct work *work)
@@ -91,7 +128,8 @@ VERIFIED_ALONE int items_valid(struct work *work)
 		return false;
 	if (work->frame.get.pool != XG_POOL_SUM && !(work->frame.xg.flags & XG_FLAG_BYPASS))
 		return false;
-	items = item_count(work);
+	items = (work->body_bytes - sizeof(struct xg_get)) / sizeof(struct xg_item);
+	work->items = items;
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++) {
 		const struct xg_item *item = &work->frame.items[i];
 
@@ -103,26 +141,26 @@ VERIFIED_ALONE int items_valid(struct work *work)
 
 #define MAX_RECORDS (XG_MAX_BODY / sizeof(struct xg_record))
 
-/* The offset of the next record, or one past any body if this one is bad. */
-VERIFIED_ALONE int skip_record(struct work *work, __u32 offset)
+/* A bad record sends the cursor past any body. */
+VERIFIED_ALONE int skip_some_records(struct work *work)
 {
-	const struct xg_record *record;
+#pragma nounroll
+	for (int i = 0; work && i < PASSES_PER_CALL && work->cursor < work->body_bytes; i++) {
+		const struct xg_record *record = &record_at(work, work->cursor)->head;
 
-	if (!work)
-		return XG_MAX_BODY + 1;
-	record = &record_at(work, offset)->head;
-	return xg_record_valid(record) ? offset + xg_record_bytes(record->words) : XG_MAX_BODY + 1;
+		work->cursor +=
+			xg_record_valid(record) ? xg_record_bytes(record->words) : XG_MAX_BODY + 1;
+		xg_barrier_compiler();
+	}
+	return 0;
 }
 
-VERIFIED_ALONE int records_valid(struct work *work)
+XG_INLINE bool records_valid(struct work *work)
 {
-	__u32 offset = 0;
-
-	if (!work)
-		return false;
-	for (__u32 i = 0; i < MAX_RECORDS && offset < work->body_bytes; i++)
-		offset = skip_record(work, offset);
-	return offset == work->body_bytes;
+	work->cursor = 0;
+	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
+		skip_some_records(work);
+	return work->cursor == work->body_bytes;
 }
 
 XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)

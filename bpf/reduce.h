@@ -69,46 +69,44 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 }
 
 /* Emits the slot's sum if nothing more is awaited. */
-VERIFIED_ALONE int release_entry(const struct work *work, struct xg_requester *requester,
-				 __u32 slot, __u32 generation)
+XG_INLINE void release_entry(const struct work *work, struct xg_requester *requester, __u32 slot,
+			     __u8 generation)
 {
-	struct xg_entry *entry = work && requester ? find_entry(work, slot, generation) : NULL;
+	struct xg_entry *entry = find_entry(work, slot, generation);
 
 	if (!entry || entry->waiting > 0)
-		return 0;
+		return;
 	close_entry(requester, entry);
 	if (entry->sum.head.count)
 		outbox_add(work, requester, &entry->sum);
-	return 0;
+}
+
+/* The entry that a record belongs in, if any. */
+XG_INLINE struct xg_entry *entry_for(const struct work *work, const struct xg_record *head)
+{
+	return head->fill ? NULL : find_entry(work, head->slot, head->generation);
 }
 
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
-VERIFIED_ALONE int absorb(const struct work *work, struct xg_requester *requester,
-			  const struct xg_vector *record)
+XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
+		      const struct xg_vector *record)
 {
-	struct xg_entry *entry = NULL;
-	const struct xg_record *head;
+	const struct xg_record *head = &record->head;
 
-	if (!work || !record)
-		return 0;
-	head = &record->head;
-	if (!head->fill)
-		entry = find_entry(work, head->slot, head->generation);
 	if (entry)
 		entry->waiting -= head->count;
-	if (head->kind == XG_RECORD_NACK)
-		return outbox_add(work, requester, record);
-	if (entry && !entry->sum.head.count) {
+	if (head->kind == XG_RECORD_NACK) {
+		outbox_add(work, requester, record);
+	} else if (entry && !entry->sum.head.count) {
 		xg_vector_copy(&entry->sum, record);
 		entry->sum.head.row = 0;
-		return 0;
+	} else if (entry && can_add(&entry->sum.head, head)) {
+		work->merges++;
+		add_vector(work, &entry->sum, record);
+	} else {
+		count(work, XG_COUNT_VECTORS_UNMERGED);
+		outbox_add(work, requester, record);
 	}
-	if (entry && can_add(&entry->sum.head, head)) {
-		count(work, XG_COUNT_VECTORS_MERGED);
-		return add_vector(work, &entry->sum, record);
-	}
-	count(work, XG_COUNT_VECTORS_UNMERGED);
-	return outbox_add(work, requester, record);
 }
 
 /* Forgets a requester's run. Its entries lapse with the nonce. */

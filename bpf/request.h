@@ -5,11 +5,12 @@
 
 #include "response.h"
 
+#define TOUCHES_PER_CALL 16
+
 XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
 {
 	int sightings = cached ? 0 : cache_sight(work, item->row, proof);
 
-	count(work, XG_COUNT_CACHE_MISSES);
 	if (item->fill) {
 		cache_reserve(work, item->row, proof, sightings);
 		item->fill += item->fill < XG_MAX_FILL;
@@ -24,15 +25,12 @@ XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, b
 	*item_at(work, work->items_kept++) = *item;
 }
 
-VERIFIED_ALONE int take_item(struct work *work, struct xg_requester *requester,
-			     struct xg_item *item)
+XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct xg_item *item)
 {
 	struct xg_entry *entry = NULL;
 	__u64 proof;
 	int state;
 
-	if (!work || !requester || !item)
-		return 0;
 	if (work->requester.local)
 		item->fill = 0;
 	/* A row that an earlier switch wants on its own joins no sum here. */
@@ -44,10 +42,9 @@ VERIFIED_ALONE int take_item(struct work *work, struct xg_requester *requester,
 	proof = xg_row_proof(work->frame.get.key, item->row);
 	state = cache_read(work, item->row, proof);
 	if (state == XG_LINE_VALID && (entry || outbox_has_room(work, requester)))
-		deliver_row(work, requester, item);
+		deliver_row(work, requester, entry, item);
 	else if (state != XG_LINE_PENDING || !park(work, requester, item))
 		keep_miss(work, item, proof, state == XG_LINE_VALID);
-	return 0;
 }
 
 /* A slot's only miss comes back on its own anyway, so it may fill a line for free. */
@@ -59,37 +56,56 @@ XG_INLINE void fill_from_lone_miss(struct work *work)
 	lone->fill = cache_reserve(work, lone->row, proof, work->last_miss_sightings);
 }
 
-VERIFIED_ALONE int take_item_at(struct work *work, struct xg_requester *requester, __u32 index)
+XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 {
-	struct xg_item item;
+	struct xg_item item = *item_at(work, work->cursor++);
 
-	if (!work)
-		return 0;
-	item = *item_at(work, index);
 	take_item(work, requester, &item);
-	if (index + 1 < item_count(work) && item_at(work, index + 1)->slot == item.slot)
-		return 0;
+	if (work->cursor < work->items && item_at(work, work->cursor)->slot == item.slot)
+		return;
 	if (work->slot_misses == 1)
 		fill_from_lone_miss(work);
 	work->slot_misses = 0;
-	return release_entry(work, requester, item.slot, item.generation);
+	release_entry(work, requester, item.slot, item.generation);
+}
+
+VERIFIED_ALONE int touch_some_rows(struct work *work, __u32 first)
+{
+	if (!work)
+		return 0;
+#pragma nounroll
+	for (__u32 i = 0; i < TOUCHES_PER_CALL && first + i < work->items; i++)
+		cache_touch(work, item_at(work, first + i)->row);
+	return 0;
+}
+
+VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *requester)
+{
+	if (!work || !requester)
+		return 0;
+#pragma nounroll
+	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->items; i++)
+		take_next_item(work, requester);
+	return 0;
 }
 
 /* Returns whether the switch has answered it, so that the owner needn't see it. */
 VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requester)
 {
-	__u32 items;
-
 	if (!work || !requester)
 		return false;
 	count(work, XG_COUNT_REQUESTS);
-	items = item_count(work);
 	work->items_kept = 0;
 	work->slot_misses = 0;
-	if (items)
+	if (work->items)
 		begin_parking(work, requester);
-	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
-		take_item_at(work, requester, i);
+	work->cursor = 0;
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->items; i += PASSES_PER_CALL) {
+		if (i % TOUCHES_PER_CALL == 0)
+			touch_some_rows(work, i);
+		take_some_items(work, requester);
+	}
+	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->items_kept);
 	work->body_bytes = sizeof(struct xg_get) + work->items_kept * sizeof(struct xg_item);
 	if (work->items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
 		return false;
@@ -120,7 +136,7 @@ VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester
 /* A retry that bypasses the tables clears what the earlier attempts left in them. */
 VERIFIED_ALONE int take_cancellation(struct work *work, struct xg_requester *requester)
 {
-	__u32 items = work ? item_count(work) : 0;
+	__u32 items = work ? work->items : 0;
 
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
 		cancel_item(work, requester, i);

@@ -15,20 +15,16 @@ XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
 		outbox_flush(work, requester);
 }
 
-/* Returns the offset of the next record. */
-VERIFIED_ALONE int take_record(struct work *work, struct xg_requester *requester, __u32 offset)
+XG_INLINE void take_next_record(struct work *work, struct xg_requester *requester)
 {
-	struct xg_vector *record;
-	struct xg_record *head;
+	struct xg_vector *record = record_at(work, work->cursor);
+	struct xg_record *head = &record->head;
 
-	if (!work || !requester)
-		return 0;
-	record = record_at(work, offset);
-	head = &record->head;
+	work->cursor += xg_record_bytes(head->words);
 	if (head->kind == XG_RECORD_RECEIPT) {
 		serve_parked(work, requester, head->row);
 		take_receipt(work, requester, record);
-		return offset + sizeof(*head);
+		return;
 	}
 	if (head->fill) {
 		if (head->kind == XG_RECORD_VECTOR)
@@ -38,18 +34,26 @@ VERIFIED_ALONE int take_record(struct work *work, struct xg_requester *requester
 				     XG_LINE_OVERDUE);
 		head->fill--;
 	}
-	absorb(work, requester, record);
+	absorb(work, requester, entry_for(work, head), record);
 	release_entry(work, requester, head->slot, head->generation);
-	return offset + xg_record_bytes(head->words);
+}
+
+VERIFIED_ALONE int take_some_records(struct work *work, struct xg_requester *requester)
+{
+	if (!work || !requester)
+		return 0;
+#pragma nounroll
+	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->body_bytes; i++)
+		take_next_record(work, requester);
+	return 0;
 }
 
 XG_INLINE void take_response(struct work *work, struct xg_requester *requester)
 {
-	__u32 offset = 0;
-
 	count(work, XG_COUNT_RESPONSES);
-	for (__u32 i = 0; i < MAX_RECORDS && offset < work->body_bytes; i++)
-		offset = take_record(work, requester, offset);
+	work->cursor = 0;
+	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
+		take_some_records(work, requester);
 }
 
 #endif

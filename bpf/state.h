@@ -23,6 +23,12 @@
  */
 #define VERIFIED_ALONE __attribute__((noinline))
 
+/*
+ * But a return costs as much as adding a row where the kernel guards against speculation. So loops
+ * over items and records are inlined, this many passes to a function that is verified alone.
+ */
+#define PASSES_PER_CALL 4
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 
 /* The largest body on this fabric's links. */
@@ -60,7 +66,12 @@ struct work {
 	struct xg_member requester;
 	__u32 requester_member;
 	__u32 body_bytes;
+	__u32 cursor; /* the next item, or the offset of the next record */
+	__u32 items;
 	__u32 items_kept;
+	/* Counted here, and added to the counters once a frame. */
+	__u32 hits;
+	__u32 merges;
 	/* The misses among the items of the slot in hand. */
 	__u32 slot_misses;
 	__u32 last_miss;

@@ -47,11 +47,23 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 	return take_request(work, requester) ? ANSWERED : ONWARD;
 }
 
+XG_INLINE enum outcome update_and_count(struct work *work, struct xg_requester *requester)
+{
+	struct xg_section *section = begin_adding();
+	enum outcome outcome;
+
+	work->hits = work->merges = 0;
+	outcome = update_tables(work, requester);
+	end_adding(work, section);
+	count_for(work->job.index, XG_COUNT_CACHE_HITS, work->hits);
+	count_for(work->job.index, XG_COUNT_VECTORS_MERGED, work->merges);
+	return outcome;
+}
+
 VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 {
 	struct xg_requester *requester =
 		work ? lookup(&requesters, work->requester.requester) : NULL;
-	struct xg_section *section;
 	enum xg_counter verdict;
 	enum outcome outcome;
 	struct tally tally;
@@ -66,9 +78,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	tally = read_tally(work);
 	if (!requester_lock(requester))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
-	section = begin_adding();
-	outcome = update_tables(work, requester);
-	end_adding(work, section);
+	outcome = update_and_count(work, requester);
 	ready = pages_ready(requester);
 	requester_unlock(requester);
 	credit_port(work, tally);

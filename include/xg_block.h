@@ -100,10 +100,19 @@ XG_INLINE struct xg_alignment xg_align(struct xg_vector *sum, const struct xg_ve
 /* The vectors have the same width, and no more than XG_SLOT_ROWS rows between them. */
 XG_INLINE void xg_vector_add(struct xg_vector *sum, const struct xg_vector *term)
 {
-	struct xg_alignment how = xg_align(sum, term);
 	xg_word *target = (xg_word *)sum->lanes;
 	__u32 words = term->head.words;
+	struct xg_alignment how;
 
+	if (sum->head.exponent == term->head.exponent) {
+		xg_head_add(&sum->head, &term->head);
+		xg_for_each_word(i, words) {
+			target[i] += ((const xg_word *)term->lanes)[i];
+			xg_barrier_compiler();
+		}
+		return;
+	}
+	how = xg_align(sum, term);
 	xg_for_each_word(i, words) {
 		target[i] = xg_aligned_sum(how, how.kept[i], how.moved[i]);
 		xg_barrier_compiler();

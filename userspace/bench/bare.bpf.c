@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The least that an XDP program could do with a frame: what the switch is measured against. */
 #include <linux/bpf.h>
+#include <stdbool.h>
 
 #include <bpf/bpf_helpers.h>
 
 #include "stamp.h"
 #include "xg_block.h"
+
+#define ROWS_PER_CALL 64
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -68,18 +71,34 @@ XG_INLINE void add_row(struct row *sum, __u32 address)
 	}
 }
 
-/* Adds up the rows that a request names, from a plain array. */
-SEC("xdp")
-int bare_add(const struct xdp_md *ctx)
+/* Several rows to a call, since a return costs as much as a row. False after the last. */
+__noinline int add_some_rows(struct xdp_md *ctx, struct row *sum, __u32 first)
 {
 	const struct xg_item *item = (void *)(long)ctx->data + BODY_OFFSET + sizeof(struct xg_get);
 	const void *end = (void *)(long)ctx->data_end;
-	struct row *sum = bpf_map_lookup_elem(&sums, &(__u32){ 0 });
+	__u64 index = first;
 
-	for (__u32 i = 0; sum && i < XG_MAX_ITEMS; i++, item++) {
+	barrier_var(index);
+	if (!sum || index > XG_MAX_ITEMS)
+		return false;
+	item += index;
+#pragma nounroll
+	for (int i = 0; i < ROWS_PER_CALL; i++, item++) {
 		if ((const void *)(item + 1) + sizeof(struct xg_seal) > end)
-			break;
+			return false;
 		add_row(sum, item->row);
 	}
+	return true;
+}
+
+/* Adds up the rows that a request names, from a plain array. */
+SEC("xdp")
+int bare_add(struct xdp_md *ctx)
+{
+	struct row *sum = bpf_map_lookup_elem(&sums, &(__u32){ 0 });
+
+	for (__u32 first = 0; first < XG_MAX_ITEMS; first += ROWS_PER_CALL)
+		if (!add_some_rows(ctx, sum, first))
+			break;
 	return XDP_DROP;
 }
