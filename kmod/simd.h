@@ -20,12 +20,8 @@ union simd {
 	float SIMD_WIDE floats;
 } XG_WIRE_STRUCT;
 
-#define REGISTERS (XG_VECTOR_WORDS * sizeof(__u64) / SIMD_BYTES)
-
-XG_INLINE __u32 registers_of(const struct xg_vector *vector)
-{
-	return (vector->head.words * sizeof(__u64) + SIMD_BYTES - 1) / SIMD_BYTES;
-}
+#define REGISTER_WORDS (SIMD_BYTES / sizeof(__u64))
+#define REGISTERS (XG_VECTOR_WORDS / REGISTER_WORDS)
 
 static SIMD_FUNCTION void add_blocks(struct xg_vector *sum, const struct xg_vector *term)
 {
@@ -33,24 +29,31 @@ static SIMD_FUNCTION void add_blocks(struct xg_vector *sum, const struct xg_vect
 	const union simd *moved = (const union simd *)how.moved;
 	const union simd *kept = (const union simd *)how.kept;
 	union simd *target = (union simd *)sum->lanes;
-	__u32 used = registers_of(term);
+	__u32 words = term->head.words;
 
-	for (__u32 i = 0; i < REGISTERS && i < used; i++)
+#pragma GCC unroll 8
+	for (__u32 i = 0; i < REGISTERS; i++) {
 		target[i].words = xg_aligned_sum(how, kept[i].words, moved[i].words);
+		if ((i + 1) * REGISTER_WORDS >= words)
+			break;
+	}
 }
 
 static SIMD_FUNCTION void add_floats(struct xg_vector *sum, const struct xg_vector *term)
 {
 	const union simd *source = (const union simd *)term->lanes;
 	union simd *target = (union simd *)sum->lanes;
-	__u32 used = registers_of(term);
+	__u32 words = term->head.words;
 
 	xg_head_add(&sum->head, &term->head);
-	for (__u32 i = 0; i < REGISTERS && i < used; i++) {
+#pragma GCC unroll 8
+	for (__u32 i = 0; i < REGISTERS; i++) {
 		union simd result = { .floats = target[i].floats + source[i].floats };
-		union simd nan = { .bits = (result.bits & ~XG_FLOAT_SIGN) > XG_FLOAT_INFINITY };
+		union simd nan = { .bits = result.floats != result.floats };
 
 		target[i].bits = (result.bits & ~nan.bits) | (nan.bits & XG_FLOAT_NAN);
+		if ((i + 1) * REGISTER_WORDS >= words)
+			break;
 	}
 }
 
