@@ -16,13 +16,16 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from bench import MPI_TUNING, REGIMES, format_ratio, print_table
+from bench import REGIMES, format_ratio, print_table
 from programs import BUILD, Failed, lab_command, run, sort_command
 
 HOSTS = 8
 KEY_BITS = range(4, 33, 4)
 # An all-reduce of counts beats the peer's exchange only with this many keys a rank for each count.
 PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "veth": 4}
+# Open MPI's algorithms for the all-reduce and the all-to-all, of which the peer's best counts.
+TUNINGS = {"default": (0, 0), "ring": (4, 2), "halving": (6, 2)}
+REGIME_TUNINGS = {"link": ["ring"], "wire": ["default", "halving"], "veth": ["default", "halving"]}
 LINK_GB_PER_S = 100e6 / 8 / 1e9
 SECTIONS = ["sort", "collectives", "pairs", "single", "range", "size", "large"]
 
@@ -89,10 +92,12 @@ def run_ours(regime: str, hosts: int, command: list[object]) -> dict[str, Any]:
     return json.loads(run(*lab_command(hosts, REGIMES[regime][2], command)))
 
 
-def run_peer(regime: str, hosts: int, command: list[object]) -> dict[str, Any]:
+def run_peer(regime: str, hosts: int, tuning: str, command: list[object]) -> dict[str, Any]:
+    settings = zip(["use_dynamic_rules", "allreduce_algorithm", "alltoallv_algorithm"],
+                   [1, *TUNINGS[tuning]])
+    environment = [f"OMPI_MCA_coll_tuned_{name}={value}" for name, value in settings]
     options = [*REGIMES[regime][2], "--switch", "bridge", "--mpi"]
-    return json.loads(run(*lab_command(hosts, options,
-                                       ["env", *MPI_TUNING.get(regime, []), *command])))
+    return json.loads(run(*lab_command(hosts, options, ["env", *environment, *command])))
 
 
 def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str, float]]:
@@ -103,10 +108,14 @@ def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str
     yield "memory", result["peak_bytes"] / (result["largest_share"] * (8 if case.pairs else 4))
     counting = not case.pairs and (2**case.bits * PEER_KEYS_PER_COUNT[regime]
                                    <= 2**case.size / case.hosts)
-    result = run_peer(regime, case.hosts, [BUILD / "mpi_sort", "counts" if counting else "exchange",
-                                           case.bits, *workload.files])
-    workload.check("MPI sort")
-    yield "peer", result["gb_per_s"]
+    command = [BUILD / "mpi_sort", "counts" if counting else "exchange", case.bits, *workload.files]
+    tunings = REGIME_TUNINGS[regime]
+    if counting and case.bits <= 8 or case.hosts == 1:
+        tunings = ["default"]
+    for tuning in tunings:
+        result = run_peer(regime, case.hosts, tuning, command)
+        workload.check("MPI sort")
+        yield tuning, result["gb_per_s"]
 
 
 def time_section(section: str, regime: str, args: argparse.Namespace,
@@ -115,8 +124,9 @@ def time_section(section: str, regime: str, args: argparse.Namespace,
         for _ in range(args.runs):
             for call, rate in run_ours(regime, HOSTS, [BUILD / "xg_collectives"]).items():
                 yield call, "xgather", rate
-            for call, rate in run_peer(regime, HOSTS, [BUILD / "mpi_collectives"]).items():
-                yield call, "peer", rate
+            for tuning in REGIME_TUNINGS[regime]:
+                rates = run_peer(regime, HOSTS, tuning, [BUILD / "mpi_collectives"])
+                yield from ((call, tuning, rate) for call, rate in rates.items())
         return
     for case in cases(section, args.size - 2 if regime == "link" else args.size):
         workload = Workload(case, scratch)
@@ -139,6 +149,9 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
             by_case = samples[section][regime] = collections.defaultdict(dict)
             for label, contender, value in time_section(section, regime, args, scratch):
                 by_case[label].setdefault(contender, []).append(value)
+            for runs in by_case.values():
+                runs["peer"] = max((runs[name] for name in TUNINGS if name in runs),
+                                   key=statistics.median)
     return samples
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import ktap
 from lookups import assert_refused
-from programs import lab_command, measure, run
+from programs import BUILD, lab_command, measure, run
 from sorts import (SORT_KEYS, TYPES, check_outputs, edge_keys, positions, random_bits, skewed_keys,
                    write_inputs)
 
@@ -93,6 +93,10 @@ def test_bad_input_is_reported_once():
     assert_refused(lab_command(4, [], [*write_inputs(keys), "--key-bits", 4]), "index 600: key 16")
     assert_refused(lab_command(2, [], ["sh", "-c", 'exec "$@" --key-bits $((8 + RANK))', "sh",
                                        *SORT_KEYS]), "ranks disagree")
+
+
+def test_uneven_shares_and_bad_options_through_the_library():
+    run(*lab_command(5, [], [BUILD / "selftests/netns/sort_rank"]))
 
 
 def test_the_benchmark_and_its_peers():
