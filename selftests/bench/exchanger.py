@@ -81,6 +81,10 @@ class Workload:
             np.save(self.files[2], np.arange(len(keys), dtype=np.uint32))
             self.expected.append(np.argsort(keys, kind="stable"))
 
+    def warm_memory(self) -> None:
+        """A hypervisor takes back idle pages, and their next use can cost more than the sort."""
+        np.ones(3 * self.expected[0].nbytes * len(self.expected), np.uint8)
+
     def check(self, contender: str) -> None:
         for path, expected in zip(self.files[1::2], self.expected):
             if not np.array_equal(np.load(path, mmap_mode="r"), expected):
@@ -101,6 +105,7 @@ def run_peer(regime: str, hosts: int, tuning: str, command: list[object]) -> dic
 
 
 def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str, float]]:
+    workload.warm_memory()
     result = run_ours(regime, case.hosts,
                       [*sort_command(*workload.files), "--key-bits", case.bits, "--json"])
     workload.check("xgather")
@@ -113,6 +118,7 @@ def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str
     if counting and case.bits <= 8 or case.hosts == 1:
         tunings = ["default"]
     for tuning in tunings:
+        workload.warm_memory()
         result = run_peer(regime, case.hosts, tuning, command)
         workload.check("MPI sort")
         yield tuning, result["gb_per_s"]
