@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Embedding bags on tables that are sharded by row over the ranks of a job.
+
+    with xgather.join() as job:
+        table = xgather.Table.from_array(job, weights)
+        sums = table.lookup(ids, offsets)
+
+xgather.torch has the same as PyTorch modules. NumPy and PyTorch are imported on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._job import Job, default_job, join
+from ._native import ArgumentError, Error, FileError, JobEnded, RangeError, Refused
+
+_NEED_NUMPY = {
+    "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table"],
+    "_lookups": ["Request", "lookup", "lookup_start"],
+    "_collectives": ["allgather", "allreduce", "alltoall", "broadcast", "sort"],
+}
+
+__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "RangeError",
+           "Refused", "Request", "RowwiseAdagrad", "SGD", "Table", "allgather", "allreduce",
+           "alltoall", "broadcast", "default_job", "join", "lookup", "lookup_start", "sort"]
+
+if TYPE_CHECKING:
+    from ._collectives import allgather, allreduce, alltoall, broadcast, sort
+    from ._lookups import Request, lookup, lookup_start
+    from ._table import SGD, Bags, RowwiseAdagrad, Table
+else:
+    def __getattr__(name: str) -> object:
+        if name == "torch":
+            return importlib.import_module(".torch", __name__)
+        for module, names in _NEED_NUMPY.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Turns arguments into the plain arrays that C takes. One that is plain already is not copied."""
+
+from __future__ import annotations
+
+from ctypes import addressof, c_char
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._native import ArgumentError
+
+Array = NDArray[Any]
+
+FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
+_first_byte = c_char.from_buffer
+
+
+def address(array: Array) -> int:
+    try:
+        # Three times as fast as the way below, but not for empty or read-only arrays.
+        return addressof(_first_byte(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+def plain(given: ArrayLike) -> Array:
+    """The same values, contiguous and in this machine's byte order."""
+    array = np.asarray(given)
+    if array.dtype.hasobject:
+        raise ArgumentError("an array of Python objects cannot be sent")
+    return np.require(array, array.dtype.newbyteorder("="), "CA")
+
+
+def floats(what: str, given: ArrayLike, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(given)
+    if array.shape != shape:
+        raise ArgumentError(f"{what} must have shape {shape}, not {array.shape}")
+    if array.dtype is FLOAT32 and array.flags.carray:
+        return array
+    if array.dtype.kind not in "fiu":
+        raise ArgumentError(f"{what} must be real numbers, not {array.dtype}")
+    return np.require(array, FLOAT32, "CA")
+
+
+def integers(what: str, given: ArrayLike) -> Array:
+    """An array of int32 or int64."""
+    array = np.asarray(given)
+    dtype = array.dtype
+    if (dtype is INT64 or dtype is INT32) and array.flags.carray:
+        return array
+    if dtype.kind not in "iu" and array.size:
+        raise ArgumentError(f"{what} must be integers, not {dtype}")
+    return np.require(array, INT32 if dtype == INT32 else INT64, "CA")
+
+
+def writable(what: str, array: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+    """An array for C to write to. Converting it would lose the results, so it must be plain."""
+    if not (isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+            and array.flags.carray):
+        raise ArgumentError(f"{what} must be a writable, contiguous {dtype} array of shape {shape}")
+    return array

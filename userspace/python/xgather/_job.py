@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A job's life: joining, leaving, exit and fork."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+import threading
+import traceback
+from typing import TYPE_CHECKING, Any, Callable, NoReturn
+
+from ._native import (COUNTERS, ArgumentError, Error, JobEnded, JobOpts, Stats, c_path, failure,
+                      lib, whole)
+
+if TYPE_CHECKING:
+    from ._lookups import Request
+
+_EXIT_PATIENCE_SECONDS = 2
+
+# Leaving is collective, so it is never up to the garbage collector.
+_open_jobs: list[Job] = []
+_default_lock = threading.Lock()
+
+
+class Job:
+    """This process's place in a job; see join(). Any thread may call, and calls take turns."""
+
+    def __init__(self, handle: ctypes.c_void_p) -> None:
+        self.rank: int = lib.xg_rank(handle)
+        self.world_size: int = lib.xg_world_size(handle)
+        # ctypes reads this at the moment of a call, so even a signal handler can't leave it stale.
+        self._as_parameter_ = handle
+        self._lock = threading.RLock()
+        self._ended: str | None = None
+        # What the library may be reading or writing between calls.
+        self._shards: list[object] = []
+        self._requests: dict[Request, None] = {}
+
+    def __repr__(self) -> str:
+        return f"<xgather.Job: rank {self.rank} of {self.world_size}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a job and its tables cannot be copied or pickled; save a table's rows, "
+                        "or a module's state_dict(), instead")
+
+    def __enter__(self) -> Job:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None or isinstance(error, SystemExit) and not error.code:
+            self.leave()
+        else:
+            self.abort(traceback.format_exception_only(type(error), error)[-1].strip())
+
+    def shard_rows(self, rows: int) -> int:
+        """How many of a table's rows are this rank's. Row r lives on rank r % world_size."""
+        return len(range(self.rank, rows, self.world_size))
+
+    def barrier(self) -> None:
+        """Collective."""
+        self.agree(None)
+
+    def agree(self, problem: str | None) -> None:
+        """Collective: a barrier that raises Refused on every rank if any has a problem."""
+        self._call(lib.xg_agree, None if problem is None else problem.encode(errors="replace"))
+
+    def stats(self) -> dict[str, int]:
+        """This rank's counts since it joined."""
+        stats = Stats(ctypes.sizeof(Stats))
+        self._call(lib.xg_get_stats, ctypes.byref(stats))
+        return {name: getattr(stats, name) for name in COUNTERS}
+
+    def leave(self) -> None:
+        """Collective: serve until every rank has left. Does nothing the second time."""
+        self._end("this rank has left the job", lib.xg_leave)
+
+    def abort(self, cause: str) -> None:
+        """Make the calls of every other rank raise JobEnded, with this cause."""
+        self._end(f"this rank aborted the job: {cause}", lib.xg_abort,
+                  cause.encode(errors="replace"))
+
+    def _call(self, function: Callable[..., int], *arguments: Any) -> None:
+        with self._lock:
+            if self._ended:
+                raise JobEnded(self._ended)
+            status = function(self, *arguments)
+            if status:
+                raise failure(status)
+
+    def _end(self, reason: str, function: Callable[..., int], *arguments: Any) -> None:
+        with self._lock:
+            if self._ended:
+                return
+            for request in list(self._requests):
+                request._finish()
+            status = function(self._disown(reason), *arguments)
+            error = failure(status) if status else None
+            self._shards.clear()
+        if error:
+            raise error
+
+    def _disown(self, reason: str) -> ctypes.c_void_p:
+        handle, self._ended = self._as_parameter_, reason
+        del self._as_parameter_
+        _open_jobs.remove(self)
+        return handle
+
+
+def _milliseconds(what: str, seconds: float | None) -> int:
+    if seconds is None:
+        return 0
+    if not 0.001 <= seconds < 2 ** 32 / 1000:
+        raise ArgumentError(f"{what} must be from a millisecond to 49 days, not {seconds} seconds")
+    return round(seconds * 1000)
+
+
+def join(*, fabric: str | os.PathLike[str] | None = None, name: str | None = None,
+         rank: int | None = None, timeout: float | None = None, wait: float | None = None) -> Job:
+    """Collective. The defaults come from the environment, as xg_join()'s do.
+
+    timeout is the seconds of silence that fail a peer, and wait the longest wait for live peers in
+    a collective call. A job that is still open at exit is left, or aborted if an exception ended
+    the program.
+    """
+    options = JobOpts(ctypes.sizeof(JobOpts), timeout_ms=_milliseconds("timeout", timeout),
+                      wait_ms=_milliseconds("wait", wait))
+    if fabric is not None:
+        options.fabric = c_path(fabric)
+    if name is not None:
+        options.name = name.encode()
+    if rank is not None:
+        options.rank = ctypes.pointer(ctypes.c_int(whole("rank", rank, 31)))
+    handle = ctypes.c_void_p()
+    status = lib.xg_join(ctypes.byref(options), ctypes.byref(handle))
+    if status:
+        raise failure(status)
+    job = Job(handle)
+    _open_jobs.append(job)
+    if "multiprocessing.util" in sys.modules:
+        # Its children skip atexit.
+        sys.modules["multiprocessing.util"].Finalize(None, _end_all, exitpriority=0)
+    return job
+
+
+def default_job() -> Job:
+    """The job that xgather.torch uses: the oldest open one, or else a new one from join()."""
+    with _default_lock:
+        return _open_jobs[0] if _open_jobs else join()
+
+
+def _fatal_exception() -> BaseException | None:
+    interactive = hasattr(sys, "ps1")
+    return sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
+
+
+def _end_all() -> None:
+    cause = _fatal_exception()
+    for job in list(_open_jobs):
+        if not job._lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
+            # A daemon thread is in a call, so the job's memory must outlive the interpreter.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(job))
+            continue
+        try:
+            job.__exit__(None, cause, None)
+        except Error as error:
+            print(f"xgather: rank {job.rank}: {error}", file=sys.stderr)
+        finally:
+            job._lock.release()
+
+
+def _forget_all() -> None:
+    """A child has the parent's socket but not its thread, and must not speak for it."""
+    global _default_lock
+    _default_lock = threading.Lock()
+    for job in list(_open_jobs):
+        job._lock = threading.RLock()
+        job._disown("a forked child cannot use its parent's job")
+
+
+atexit.register(_end_all)
+os.register_at_fork(after_in_child=_forget_all)

@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""libxgather's declarations, and its errors as exceptions. ctypes drops the GIL for each call."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import operator
+import os
+from ctypes import c_bool, c_char_p, c_float, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, Mapping
+
+MAX_DIM = 65536
+MODES = {"sum": 0, "mean": 1, "max": 2}
+PRECISIONS = {"auto": 0, "fixed": 1, "ieee": 2}
+RULES = {"sgd": 0, "rowwise_adagrad": 1}
+TYPES = {"float32": 0, "int32": 1, "int64": 2}
+KEY_TYPES = {"uint32": 0, "int32": 1, "float32": 2, "uint64": 3, "int64": 4, "float64": 5}
+
+
+class Error(RuntimeError):
+    """Any failure that xgather reports."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument is bad, or differs from another rank's. The job carries on."""
+
+
+class RangeError(ArgumentError, IndexError):
+    """An id or a key is out of range."""
+
+
+class FileError(Error, OSError):
+    """A file could not be read or written, or holds something else. The job carries on."""
+
+
+class Refused(Error):
+    """A rank passed a failure to Job.agree(). The job carries on."""
+
+
+class JobEnded(Error):
+    """The job was left or aborted, or a peer has gone silent."""
+
+
+_ERRORS = {errno.EINVAL: ArgumentError, errno.ERANGE: RangeError, errno.ECANCELED: Refused,
+           errno.EIO: FileError, errno.ETIMEDOUT: JobEnded, errno.ECONNABORTED: JobEnded,
+           errno.ENOTRECOVERABLE: JobEnded, errno.EPROTO: JobEnded}
+
+
+class JobOpts(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("fabric", c_char_p), ("name", c_char_p),
+                ("rank", ctypes.POINTER(c_int)), ("timeout_ms", c_uint32), ("wait_ms", c_uint32),
+                ("per_row", c_bool)]
+
+
+class TableOpts(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("rows", c_uint64), ("dim", c_uint32), ("precision", c_int),
+                ("shard", c_void_p)]
+
+
+class Bags(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("table", c_void_p), ("mode", c_int), ("count", c_size_t),
+                ("offsets", c_void_p), ("ids", c_void_p), ("id_count", c_size_t),
+                ("out", c_void_p), ("out_stride", c_size_t), ("offsets32", c_void_p),
+                ("ids32", c_void_p), ("weights", c_void_p),
+                ("padding", ctypes.POINTER(ctypes.c_int64)), ("gradient", c_void_p)]
+
+
+class Optimiser(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("rule", c_int), ("rate", c_float), ("epsilon", c_float),
+                ("state", c_void_p)]
+
+
+class Files(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("path", c_char_p), ("state_path", c_char_p),
+                ("state", c_void_p)]
+
+
+class SortOpts(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("key_type", c_int), ("key_bits", c_uint32),
+                ("count", c_size_t), ("keys", c_void_p), ("values", c_void_p),
+                ("value_bytes", c_size_t)]
+
+
+class Iovec(ctypes.Structure):
+    _fields_ = [("iov_base", c_void_p), ("iov_len", c_size_t)]
+
+
+COUNTERS = ["bags", "rows", "remote_rows", "vectors_in", "vectors_out", "frames_in", "frames_out",
+            "bytes_in", "bytes_out", "retries", "proof_failures", "refetches", "probes",
+            "frames_rejected"]
+
+
+class Stats(ctypes.Structure):
+    _fields_ = [("size", c_size_t), *((name, c_uint64) for name in COUNTERS)]
+
+
+# The result, then the arguments.
+_PROTOTYPES: dict[str, list[Any]] = {
+    "xg_error": [c_char_p],
+    "xg_join": [c_int, c_void_p, c_void_p],
+    "xg_leave": [c_int, c_void_p],
+    "xg_abort": [None, c_void_p, c_char_p],
+    "xg_rank": [c_int, c_void_p],
+    "xg_world_size": [c_int, c_void_p],
+    "xg_agree": [c_int, c_void_p, c_char_p],
+    "xg_get_stats": [None, c_void_p, c_void_p],
+    "xg_table_create": [c_int, c_void_p, c_void_p, c_void_p],
+    "xg_lookup": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t],
+    "xg_lookup_start": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t, c_void_p],
+    "xg_done": [c_bool, c_void_p],
+    "xg_wait": [c_int, c_void_p],
+    "xg_update": [c_int, c_void_p, c_void_p, ctypes.POINTER(Bags), c_size_t,
+                  ctypes.POINTER(Optimiser)],
+    "xg_replace": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
+    "xg_table_save": [c_int, c_void_p, c_void_p, ctypes.POINTER(Files)],
+    "xg_table_load": [c_int, c_void_p, c_void_p, ctypes.POINTER(Files)],
+    "xg_file_shape": [c_int, c_char_p, c_void_p, c_void_p],
+    "xg_alltoallv": [c_int, c_void_p, c_void_p, c_void_p],
+    "xg_allreduce": [c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_int],
+    "xg_allgather": [c_int, c_void_p, c_void_p, c_size_t, c_void_p],
+    "xg_broadcast": [c_int, c_void_p, c_void_p, c_size_t, c_int],
+    "xg_sort": [c_int, c_void_p, c_void_p],
+}
+
+
+def _load() -> ctypes.CDLL:
+    name = "libxgather.so"
+    package = Path(__file__).resolve().parent
+    installed, built = package / name, package.parent.parent.parent / "build" / name
+    path = os.environ.get("XGATHER_LIBRARY") or next(
+        (str(place) for place in (installed, built) if place.exists()), name)
+    try:
+        library = ctypes.CDLL(path)
+        for symbol, (result, *arguments) in _PROTOTYPES.items():
+            function = getattr(library, symbol)
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
+        raise ImportError(f"{error}: run make, or set XGATHER_LIBRARY to {name}'s path") from None
+    return library
+
+
+lib = _load()
+
+
+def failure(status: int) -> Error:
+    """The exception for the call that this thread has just made."""
+    return _ERRORS.get(-status, Error)(lib.xg_error().decode(errors="replace"))
+
+
+def c_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ArgumentError(f"the path {path!r} has a null character")
+    return encoded
+
+
+def choice(what: str, name: str, choices: Mapping[str, int]) -> int:
+    if name not in choices:
+        raise ArgumentError(f"{what} must be one of {', '.join(choices)}, not {name!r}")
+    return choices[name]
+
+
+def whole(what: str, value: int, bits: int) -> int:
+    """Refuse a number that ctypes would silently cut short."""
+    number = operator.index(value)
+    if not 0 <= number < 1 << bits:
+        raise RangeError(f"{what} is {number}, which is negative or too large")
+    return number
