@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# make bench|bench-train|bench-fabric [TRACES=DIR] [BENCH='--regimes link --runs 3']
+# make bench|bench-train|bench-fabric|bench-torch [TRACES=DIR] [BENCH='--regimes link --runs 3']
 
 MPICC ?= mpicc
 DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,files)
@@ -28,4 +28,9 @@ bench-train: all $(O)/mpi_train $(O)/xg_train
 .PHONY: bench-fabric
 bench-fabric: all $(O)/selftests/netns/training_rank
 	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/fabric.py \
+		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+
+.PHONY: bench-torch
+bench-torch: all $(O)/xg_train
+	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/pytorch.py \
 		$(if $(TRACES),--traces "$$TRACES") $(BENCH)

@@ -65,6 +65,7 @@ class Workload:
 
     peers = ["per-row", *MPI_SCHEMES, "barrier", "small-cache"]
     regimes = list(REGIMES)
+    ratios, rates = RATIOS, RATES
     mpi_program = "mpi_lookup"
     checked = "Every sum of every run was checked."
 
@@ -156,17 +157,17 @@ def format_ratio(ratio: float) -> str:
     return f"{math.floor(ratio * 100) / 100:.2f}x"
 
 
-def table_rows(samples: Samples) -> Iterator[list[str]]:
+def table_rows(kind: type[Workload], samples: Samples) -> Iterator[list[str]]:
     for regime, by_contender in samples.items():
         title, hosts, _ = REGIMES[regime]
         names, rates = list(by_contender["xgather"]), medians(by_contender)
         yield [f"{title}, {hosts} hosts", *names, "geomean", "worst"]
-        for label, ours, theirs in RATIOS:
+        for label, ours, theirs in kind.ratios:
             if ours in rates and theirs in rates:
                 ratios = [a / b for a, b in zip(rates[ours], rates[theirs])]
                 summary = [statistics.geometric_mean(ratios), min(ratios)]
                 yield [f"  {label}", *map(format_ratio, ratios + summary)]
-        for label, contender in RATES:
+        for label, contender in kind.rates:
             if contender in rates:
                 yield [f"  bags/s: {label}", *(f"{rate:,.0f}" for rate in rates[contender]), "", ""]
 
@@ -202,7 +203,7 @@ def main(kind: type[Workload], description: str) -> None:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
-    print_table(list(table_rows(samples)))
+    print_table(list(table_rows(kind, samples)))
     print(f"\nEach figure is the median of {args.runs}. {kind.checked}")
     if args.samples:
         args.samples.write_text(json.dumps(samples, indent=1) + "\n")

@@ -8,6 +8,7 @@ Every rank draws every rank's batch from one seed, so each can train a whole ref
 import copy
 import json
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -18,6 +19,7 @@ from torch import nn, tensor
 
 import ktap
 from binding import PACKAGE, raises
+from lookups import random_bags, random_table, write_inputs
 from programs import lab_command, run
 from ranks import run_ranks
 
@@ -47,7 +49,8 @@ def draw_call(random, rows, settings):
         shape, offsets = (count, int(random.integers(1, 6))), None
     else:
         edges = np.cumsum([0, *random.choice([0, 1, 3, 12], count)]).astype(dtype)
-        shape, offsets = edges[-1:], tensor(edges if settings["include_last_offset"] else edges[:-1])
+        shape = edges[-1:]
+        offsets = tensor(edges if settings["include_last_offset"] else edges[:-1])
     ids = tensor((random.random(shape) ** 3 * rows).astype(dtype))
     weights = None
     if settings["mode"] == "sum" and random.random() < 0.5:
@@ -308,12 +311,19 @@ def test_dlrm_under_torchrun_follows_single_process_pytorch():
                 '--master_addr 10.0.0.1 --redirects 9:1 --tee 9:1 "$@"')
     sharded = run(*lab_command(2, ["--report", "report.json"], [
         "env", "GLOO_SOCKET_IFNAME=eth0", "sh", "-c", launcher, sys.executable, *dlrm]))
-    ours, theirs = ([float(line.split()[-1]) for line in output.splitlines()]
+    ours, theirs = ([float(loss) for loss in re.findall(r"step \d+ loss (.*)", output)]
                     for output in (sharded, run(sys.executable, *dlrm, "--plain")))
     assert len(ours) == 30 and np.allclose(ours, theirs, 0, 1e-4), (ours, theirs)
     assert np.mean(ours[-5:]) < 0.9 * ours[0], ours
     report = json.loads(Path("report.json").read_text())
     assert report["cache_hits"] and report["vectors_merged"] and not report["proof_failures"]
+
+
+def test_the_benchmark_checks_every_contender():
+    write_inputs(random_table(1, 1), random_bags(1100, 500))
+    output = run(sys.executable, Path(__file__).parent.parent / "bench/pytorch.py", "--traces",
+                 "bags", "--runs", 1, "--regimes", "wire")
+    assert output.count("bags/s") == 5 and "xgather.torch / best Gloo" in output, output
 
 
 ktap.run_tests(globals())

@@ -30,7 +30,7 @@ def plain(given: ArrayLike) -> Array:
     array = np.asarray(given)
     if array.dtype.hasobject:
         raise ArgumentError("an array of Python objects cannot be sent")
-    return np.require(array, array.dtype.newbyteorder("="), "CA")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
 def floats(what: str, given: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -41,7 +41,7 @@ def floats(what: str, given: ArrayLike, shape: tuple[int, ...]) -> Array:
         return array
     if array.dtype.kind not in "fiu":
         raise ArgumentError(f"{what} must be real numbers, not {array.dtype}")
-    return np.require(array, FLOAT32, "CA")
+    return np.require(array, FLOAT32, ["C", "A"])
 
 
 def integers(what: str, given: ArrayLike) -> Array:
@@ -52,7 +52,7 @@ def integers(what: str, given: ArrayLike) -> Array:
         return array
     if dtype.kind not in "iu" and array.size:
         raise ArgumentError(f"{what} must be integers, not {dtype}")
-    return np.require(array, INT32 if dtype == INT32 else INT64, "CA")
+    return np.require(array, "i4" if dtype == INT32 else "i8", ["C", "A"])
 
 
 def writable(what: str, array: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:

@@ -83,5 +83,5 @@ def _in_place(what: str, array: Array) -> Array:
 
 def _exchange(job: Job, send: list[Array], receive: list[Array]) -> None:
     vectors = Iovec * job.world_size
-    job._call(lib.xg_alltoallv, *(vectors(*((address(array), array.nbytes) for array in side))
+    job._call(lib.xg_alltoallv, *(vectors(*(Iovec(address(part), part.nbytes) for part in side))
                                   for side in (send, receive)))

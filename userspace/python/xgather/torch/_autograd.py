@@ -22,7 +22,7 @@ def as_array(what: str, tensor: Tensor) -> Array:
     """A view of a tensor, or a float32 copy if NumPy lacks its type."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{what} must be a tensor, not {type(tensor).__name__}")
-    if not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
+    if tensor.device.type != "cpu" or tensor.is_nested or tensor.layout != torch.strided:
         raise NotImplementedError(f"{what} must be a dense tensor on the CPU")
     if tensor.requires_grad:
         tensor = tensor.detach()
@@ -82,7 +82,7 @@ class Call:
         self.require_same_rows()
         distinct, places = np.unique(self.ids.ravel(), return_inverse=True)
         rows = self.module.table.take(distinct)[places]
-        lengths = self.ids.shape[1] if self.offsets is None else np.diff(self.offsets)
+        lengths: Any = self.ids.shape[1] if self.offsets is None else np.diff(self.offsets)
         products = np.einsum("ij,ij->i", rows, np.repeat(gradient.numpy(), lengths, axis=0))
         if self.module.padding_idx is not None:
             products[self.ids.ravel() == self.module.padding_idx] = 0
@@ -113,6 +113,6 @@ class _Weighted(torch.autograd.Function):
         return output.clone()
 
     @staticmethod
-    @once_differentiable
+    @once_differentiable  # type: ignore[misc]
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
         return gradients[0], ctx.call.weights_gradient(gradients[0].detach()), None

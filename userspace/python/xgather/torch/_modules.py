@@ -164,7 +164,7 @@ class EmbeddingBag(torch.nn.Module):
     def _apply(self, fn: Callable[[Tensor], Tensor], *_: Any, **__: Any) -> EmbeddingBag:
         """What to(), cuda() and half() call, a parent's too."""
         probe = fn(torch.empty(0, dtype=torch.float32))
-        _refuse(device=not probe.is_cpu, dtype=probe.dtype != torch.float32)
+        _refuse(device=probe.device.type != "cpu", dtype=probe.dtype != torch.float32)
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -189,7 +189,7 @@ class EmbeddingBag(torch.nn.Module):
 class EmbeddingBagCollection(torch.nn.ModuleDict):
     """Named EmbeddingBags of one job, looked up in one exchange. Each keeps its own settings."""
 
-    def forward(self,  # type: ignore[override]
+    def forward(self,
                 features: Mapping[str, Tensor | Sequence[Tensor | None]]) -> dict[str, Tensor]:
         """For any of the names, take that module's input, or a tuple of its arguments."""
         calls = {}

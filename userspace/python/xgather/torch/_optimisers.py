@@ -15,7 +15,7 @@ from ._modules import EmbeddingBag
 
 def find_tables(module: torch.nn.Module | Iterable[torch.nn.Module]) -> dict[str, EmbeddingBag]:
     """Each sharded table in or under some modules, once, by name."""
-    root = module if isinstance(module, torch.nn.Module) else list(module)
+    root: Any = module if isinstance(module, torch.nn.Module) else list(module)
     if isinstance(root, list):
         if not all(isinstance(item, torch.nn.Module) for item in root):
             raise TypeError("give modules, not parameters: a sharded table is not a parameter")
