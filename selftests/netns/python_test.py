@@ -39,7 +39,7 @@ def look_up_and_change():
     table.save("table.npy")
     assert (Table.from_file(job, "table.npy").take(range(500)) == np.load("table.npy")).all()
     assert (np.load("table.npy")[job.rank::3] == table.shard).all()
-    assert job.stats()["remote_rows"] > 0
+    assert job.stats()["remote_rows"] > 0 and job.acceleration()[0]
 
 
 def test_tables():

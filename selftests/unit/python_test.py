@@ -44,7 +44,7 @@ def test_declarations_match_the_headers():
     structs = {"xg_job_opts": _native.JobOpts, "xg_table_opts": _native.TableOpts,
                "xg_bags": _native.Bags, "xg_optimiser": _native.Optimiser, "iovec": _native.Iovec,
                "xg_files": _native.Files, "xg_sort_opts": _native.SortOpts,
-               "xg_stats": _native.Stats}
+               "xg_stats": _native.Stats, "xg_acceleration": _native.Acceleration}
     enums = {"XG_MODE_": _native.MODES, "XG_PRECISION_": _native.PRECISIONS, "XG_": _native.TYPES,
              "XG_RULE_": _native.RULES, "XG_KEY_": _native.KEY_TYPES}
     facts = [f"{prefix}{name.upper()} == {value}"

@@ -11,8 +11,8 @@ import threading
 import traceback
 from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
-from ._native import (COUNTERS, ArgumentError, Error, JobEnded, JobOpts, Stats, c_path, failure,
-                      lib, whole)
+from ._native import (COUNTERS, Acceleration, ArgumentError, Error, JobEnded, JobOpts, Stats,
+                      c_path, failure, lib, whole)
 
 if TYPE_CHECKING:
     from ._lookups import Request
@@ -71,6 +71,12 @@ class Job:
         stats = Stats(ctypes.sizeof(Stats))
         self._call(lib.xg_get_stats, ctypes.byref(stats))
         return {name: getattr(stats, name) for name in COUNTERS}
+
+    def acceleration(self) -> tuple[bool, str]:
+        """Whether some switch caches or merges for this rank, and why or why not."""
+        result = Acceleration(ctypes.sizeof(Acceleration))
+        self._call(lib.xg_get_acceleration, ctypes.byref(result))
+        return result.accelerated, result.reason.decode()
 
     def leave(self) -> None:
         """Collective: serve until every rank has left. Does nothing the second time."""

@@ -96,6 +96,12 @@ class Stats(ctypes.Structure):
     _fields_ = [("size", c_size_t), *((name, c_uint64) for name in COUNTERS)]
 
 
+class Acceleration(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("accelerated", c_bool), ("reason", c_char_p),
+                ("peers", c_uint32), ("switched", c_uint32), ("cached", c_uint32),
+                ("merged", c_uint32)]
+
+
 # The result, then the arguments.
 _PROTOTYPES: dict[str, list[Any]] = {
     "xg_error": [c_char_p],
@@ -106,6 +112,7 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "xg_world_size": [c_int, c_void_p],
     "xg_agree": [c_int, c_void_p, c_char_p],
     "xg_get_stats": [None, c_void_p, c_void_p],
+    "xg_get_acceleration": [c_int, c_void_p, c_void_p],
     "xg_table_create": [c_int, c_void_p, c_void_p, c_void_p],
     "xg_lookup": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t],
     "xg_lookup_start": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t, c_void_p],
