@@ -99,7 +99,8 @@ test_module_in_use_is_shown_and_stays() {
 bench_pktgen() {
 	xgather bench pktgen --json --frames 1000 --rate 2000 --rows 500 --bag 4 "$@" >bench.json
 	assert_json bench.json '.drops == [] and (.results | length > 0 and
-		all(.frames >= 1000 and .handled_mpps > 0 and .handled_mpps == .offered_mpps))'
+		all(.frames >= 1000 and .handled_mpps > 0 and .handled_mpps == .offered_mpps and
+		.unmerged < .frames))'
 }
 
 test_pktgen_on_its_own_veths() {
@@ -114,7 +115,7 @@ test_pktgen_on_its_own_veths() {
 
 # As on two servers: the daemon is in another namespace, and only its socket is shared.
 test_pktgen_on_named_interfaces() {
-	local generator switch port
+	local generator switch port status=0
 
 	make_netns generator
 	make_netns switch
@@ -137,6 +138,15 @@ test_pktgen_on_named_interfaces() {
 		xgather bench pktgen --interfaces g0,g1 --scenario hit --rows 2000 --frames 1
 	assert_error 'drop_source, but was sent' \
 		xgather bench pktgen --interfaces g1,g0 --scenario forward --frames 100
+	xgather bench pktgen --interfaces g0,g1 --scenario miss --frames 1000 --json >flood.json
+	assert_json flood.json '.results[0] | .handled_mpps > 0 and .handled_mpps <= .offered_mpps'
+	nsenter --net="/run/netns/$generator" xgather bench pktgen --fabric fabric.ini --run-dir . \
+		--interfaces g0,g1 --scenario forward --rate 100 &
+	wait_until 60 grep -qs '^Running: g1' "/proc/$!/net/pktgen/kpktgend_0"
+	kill $!
+	wait $! || status=$?
+	assert_eq 143 $status 'status after SIGTERM'
+	nsenter --net="/run/netns/$generator" test ! -e /proc/net/pktgen/g1@0
 	assert_eq '' "$(tc -n "$generator" qdisc show | grep clsact)" 'qdiscs left behind'
 }
 
