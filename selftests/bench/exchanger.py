@@ -83,7 +83,7 @@ class Workload:
 
     def warm_memory(self) -> None:
         """A hypervisor takes back idle pages, and their next use can cost more than the sort."""
-        np.ones(3 * self.expected[0].nbytes * len(self.expected), np.uint8)
+        np.ones(min(3 * self.expected[0].nbytes * len(self.expected), 2**31), np.uint8)
 
     def check(self, contender: str) -> None:
         for path, expected in zip(self.files[1::2], self.expected):

@@ -132,6 +132,7 @@ static void sort_remaining_bits(struct sorter *sorter, struct records records, s
 	while ((at += passes->find_pair(records_at(sorter, records, at).keys, count - at, digit)) <
 	       count) {
 		struct records run = records_at(sorter, records, at);
+		/* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a digit has at least one bit */
 		uint64_t prefix = passes->offset(run.keys, digit.base) >> digit.shift;
 		size_t length = 2;
 
