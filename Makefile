@@ -17,7 +17,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinc
 	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 LIB_LDLIBS := -linih -lm
-LDLIBS := -lbpf -ljson-c $(LIB_LDLIBS)
+LDLIBS := -lbpf -ljson-c -lmnl -lsystemd $(LIB_LDLIBS)
 LDLIBS += -levent_extra -levent_core
 LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
 
@@ -27,7 +27,7 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 LIB_OBJECTS := $(call objects,lib fabric sort) $(patsubst %,$(O)/userspace/files/%.o,io npy output pair shard)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
 CLI_OBJECTS := $(call objects,cli bench control estimate monitor fabric files lab) \
-	$(filter-out %/main.o %/server.o,$(call objects,daemon))
+	$(filter-out %/main.o %/server.o %/service.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 

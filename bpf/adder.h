@@ -7,6 +7,12 @@
 
 #include "xg_kfunc.h"
 
+#ifdef XG_WITHOUT_MODULE
+#define xg_section_begin() NULL
+#define xg_section_end(section) 0
+#define xg_section_add(sum, term) 0
+#endif
+
 XG_INLINE bool can_add(const struct xg_record *sum, const struct xg_record *term)
 {
 	return sum->words == term->words && !((sum->flags ^ term->flags) & XG_RECORD_IEEE) &&

@@ -13,7 +13,6 @@
 #define SKETCH_BUCKET 4	 /* cells in which a row may be counted */
 #define SIGHTING_BITS 4
 #define CPU_CACHE_LINE 64
-#define STREAM_CREDIT 0xff /* marks a line that earns none */
 #define STREAM_SIGHTINGS (MAX_CREDIT + PENDING_CREDIT + 1)
 
 /* A row, as the cache knows it. With the address, the proof determines the whole identity. */
@@ -37,8 +36,8 @@ XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)
 /* First ways fill first, so keeping them together lets a small cache's rows share pages. */
 XG_INLINE struct xg_line *line_of(const struct work *work, __u32 row, __u32 way)
 {
-	return lookup(&lines, set_index(work, row) + work->job.first_set * (XG_CACHE_WAYS - 1) +
-				      way * work->job.set_count);
+	return lookup(&lines, xg_line_index(work->job.first_set, work->job.set_count,
+					    set_index(work, row), way));
 }
 
 /* The index of the row's way, or XG_CACHE_WAYS. */
@@ -156,7 +155,7 @@ XG_INLINE int resistance(const struct xg_way *way, __u32 row, __u16 run)
 	/* The same row, overdue or of an older version. Using its way avoids a double. */
 	if (way->row == row)
 		return -2;
-	return (way->credit == STREAM_CREDIT ? 0 : way->credit) +
+	return (way->credit == XG_STREAM_CREDIT ? 0 : way->credit) +
 	       (way->state == XG_LINE_PENDING ? PENDING_CREDIT : 0);
 }
 
@@ -187,7 +186,7 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 		return false;
 	if (sightings <= lowest) {
 		victim = way_at(set, bpf_get_prandom_u32() % work->job.ways);
-		if (sightings > 1 && victim->credit && victim->credit != STREAM_CREDIT)
+		if (sightings > 1 && victim->credit && victim->credit != XG_STREAM_CREDIT)
 			victim->credit--;
 		return false;
 	}
@@ -196,7 +195,7 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 	*victim = (struct xg_way){ proof, row, run, XG_LINE_PENDING,
 				   sightings < MAX_CREDIT ? sightings : MAX_CREDIT };
 	if (stream)
-		victim->credit = STREAM_CREDIT;
+		victim->credit = XG_STREAM_CREDIT;
 	return true;
 }
 

@@ -5,12 +5,16 @@
 
 #include "xg_wire.h"
 
+/* An upgrade notices a changed type by itself. Raise this if a field only changes its meaning. */
+#define XG_TABLES_VERSION 1
+
 #define XG_MAX_PORTS 256
 #define XG_MAX_JOBS 64
 #define XG_NO_PORT 0xffff
 
 #define XG_CACHE_WAYS 4
-#define XG_SKETCH_CELLS 16 /* for each set */
+#define XG_STREAM_CREDIT 0xff /* marks a line that earns none */
+#define XG_SKETCH_CELLS 16    /* for each set */
 
 /* Taking a row out of its owner's sum costs a vector, so it must first look popular. */
 #define XG_SIGHTINGS_TO_FILL 3
@@ -19,6 +23,12 @@
 XG_INLINE __u32 xg_set_number(__u32 row, __u32 set_count)
 {
 	return (__u64)(row * 0x9e3779b1U) * set_count >> 32;
+}
+
+/* A job's lines are stored way by way. The set's index is among those of all jobs. */
+XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32 way)
+{
+	return set + first_set * (XG_CACHE_WAYS - 1) + way * set_count;
 }
 
 /* Each port has a devmap for 1, 2, 4 ... copies of a carrier. */
@@ -133,7 +143,7 @@ XG_INLINE __u32 xg_job_id(__be16 udp_port, __be16 pkey)
 struct xg_member {
 	__u64 entry_ports[XG_MAX_PORTS / 64]; /* where its frames may arrive */
 	__be32 address;
-	__u32 out_ifindex;
+	__u32 out_ifindex; /* of the device by which the kernel would route to it */
 	__u16 out_port;
 	__u16 back_port;
 	__u32 requester; /* index into the requesters map, when page_count is set */

@@ -34,10 +34,14 @@ in_box() {
 }
 
 start_daemon() {
-	ip netns exec "$box" xgatherd --config fabric.ini "$@" &
+	start_daemon_with fabric.ini "$@"
+}
+
+start_daemon_with() {
+	ip netns exec "$box" xgatherd --config "$1" "${@:2}" &
 	daemon=$!
 	defer stop_daemon KILL "$daemon"
-	wait_until 30 xgather show jobs "$@"
+	wait_until 30 xgather show jobs "${@:2}"
 }
 
 # stop_daemon SIGNAL PID: the status is the daemon's.
@@ -91,10 +95,48 @@ test_port_with_another_program_is_refused() {
 	assert_eq "top.lock top.sock" "$(cd run && echo *)"
 }
 
-test_missing_interface_is_named() {
+test_reload_onto_another_program_changes_nothing() {
 	make_box
+	sed 's/top/other/; s/= p/= e/' fabric.ini >other.ini
+	start_daemon --switch top
+	start_daemon_with other.ini --switch other
+	before=$(ip -n "$box" link show)
+	sed -i 's/p1/e1/' fabric.ini
+	assert_error 'e1 already has an XDP program' xgather reload --switch top
+	assert_eq "$before" "$(ip -n "$box" link show)"
+	assert_match '^p1 +b +(true|yes)' "$(xgather show ports --switch top)"
+	assert_eq "switches detached: 2" "$(xgather detach --pin none)"
+	assert_eq "" "$(attached)"
+}
+
+test_systemd_is_told_and_accepts_the_unit() {
+	make_box
+	/usr/bin/python3 - "$box" <<-'EOF'
+		import os, signal, socket, subprocess, sys
+		manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+		manager.bind("notify")
+		manager.settimeout(60)
+		os.environ["NOTIFY_SOCKET"] = os.path.abspath("notify")
+		daemon = subprocess.Popen(["ip", "netns", "exec", sys.argv[1], "xgatherd", "-c", "fabric.ini"])
+		try:
+		    assert manager.recv(999) == b"READY=1" and os.path.exists("run/top.sock")
+		    open("fabric.ini", "w").write("[nonsense]")
+		    daemon.send_signal(signal.SIGHUP)
+		    assert manager.recv(999) == b"RELOADING=1"
+		    assert manager.recv(999).startswith(b"READY=1\nSTATUS=Not reloaded: fabric.ini:1:")
+		finally:
+		    daemon.terminate()
+		assert manager.recv(999) == b"STOPPING=1" and daemon.wait() == 0
+	EOF
+	sed -E "s|/usr/s?bin|$XG_BUILD|" "$XG_SOURCE/userspace/daemon/xgatherd.service" >xgatherd.service
+	assert_eq "" "$(systemd-analyze verify --man=no ./xgatherd.service 2>&1)"
+}
+
+test_box_without_the_ports_is_refused() {
+	make_box
+	ip -n "$box" link delete p0
 	ip -n "$box" link delete p1
-	assert_error 'p1' in_box xgatherd --config fabric.ini
+	assert_error 'no port of switch top exists, such as p0' in_box xgatherd --config fabric.ini
 	assert_eq "" "$(attached)"
 	assert_eq "" "$(ls run)"
 }
@@ -107,6 +149,8 @@ test_bad_arguments_and_files_are_named() {
 	assert_error 'config FILE is required' xgatherd
 	assert_error 'limited to 107 bytes' in_box xgatherd --config fabric.ini \
 		--run-dir "$(printf 'x%.0s' {1..120})"
+	assert_error 'not in a BPF file system' in_box xgatherd --config fabric.ini --pin=pins
+	assert_error 'no group is named nobody-at-all' xgatherd --config fabric.ini --group nobody-at-all
 	sed -i 's/= 64/= many/' fabric.ini
 	assert_error 'fabric.ini:2: cache_lines' xgatherd --config fabric.ini --check
 	assert_error 'fabric.ini:2: cache_lines' in_box xgatherd --config fabric.ini
@@ -148,6 +192,18 @@ test_only_root_may_ask() {
 	chmod 755 .
 	cp "$XG_BUILD/xgather" .
 	assert_error 'only root' setpriv --reuid 65534 --regid 65534 --clear-groups ./xgather flush
+}
+
+test_a_named_group_may_ask_too() {
+	make_box
+	ip netns exec "$box" xgatherd --config fabric.ini --group daemon &
+	defer stop_daemon KILL $!
+	wait_until 30 xgather show jobs
+	chmod 755 .
+	cp "$XG_BUILD/xgather" .
+	setpriv --reuid 65534 --regid 65534 --groups daemon ./xgather reload
+	assert_error 'only root' setpriv --reuid 65534 --regid 65534 --clear-groups ./xgather detach
+	assert_eq "p0 p1" "$(attached)"
 }
 
 test_idle_and_junk_clients_hold_nobody_up() {

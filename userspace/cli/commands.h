@@ -8,6 +8,8 @@
 int cmd_bench(int argc, char **argv);
 int cmd_estimate(int argc, char **argv);
 int cmd_flush(int argc, char **argv);
+int cmd_reload(int argc, char **argv);
+int cmd_detach(int argc, char **argv);
 int cmd_generate(int argc, char **argv);
 int cmd_lab(int argc, char **argv);
 int cmd_lookup(int argc, char **argv);

@@ -24,6 +24,8 @@ static const struct command commands[] = {
 	{ "top", cmd_top, "Watch a switch's rates, hits and merges" },
 	{ "metrics", cmd_metrics, "Print or serve the counters for Prometheus" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },
+	{ "reload", cmd_reload, "Make a switch read its fabric file again" },
+	{ "detach", cmd_detach, "Take the switches off this machine's ports" },
 	{ "bench", cmd_bench, "Measure a switch with test runs or with pktgen" },
 	{ "help", cmd_help, "List the commands, or describe one" },
 	{ NULL, NULL, NULL },

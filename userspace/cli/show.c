@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xgather show and xgather flush. */
+/* xgather show, flush and reload. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,6 +104,16 @@ int cmd_flush(int argc, char **argv)
 		"Usage: xgather flush [OPTION...]\n"
 		"Make a switch forget its cached rows and open sums. Running jobs recover.\n";
 	struct query query = { .topic = "flush" };
+
+	return parse_flags(&query, usage, argc, argv) ? EXIT_USAGE : run_query(&query);
+}
+
+int cmd_reload(int argc, char **argv)
+{
+	static const char usage[] =
+		"Usage: xgather reload [OPTION...]\n"
+		"Make a switch read its fabric file again, and wait for the outcome.\n";
+	struct query query = { .topic = "reload" };
 
 	return parse_flags(&query, usage, argc, argv) ? EXIT_USAGE : run_query(&query);
 }

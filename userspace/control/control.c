@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define ANSWER_SECONDS 10
+#define RELOAD_SECONDS 300 /* it may have millions of rows to move */
 
 const char *control_run_dir(const char *run_dir)
 {
@@ -34,7 +35,8 @@ int control_address(const char *run_dir, const char *switch_name, struct sockadd
 
 static int ask(int fd, const struct sockaddr_un *address, const char *topic)
 {
-	const struct timeval patience = { .tv_sec = ANSWER_SECONDS };
+	const struct timeval patience = { .tv_sec = strcmp(topic, "reload") ? ANSWER_SECONDS
+									    : RELOAD_SECONDS };
 	struct iovec line[] = { { (void *)topic, strlen(topic) }, { "\n", 1 } };
 	const struct msghdr message = { .msg_iov = line, .msg_iovlen = 2 };
 
@@ -52,7 +54,7 @@ static const char *describe(int cause)
 	case ECONNREFUSED:
 		return "no xgatherd is running for this switch";
 	case EACCES:
-		return "only root may talk to xgatherd";
+		return "only root, and the group given with --group, may talk to xgatherd";
 	case EAGAIN:
 		return "xgatherd did not answer in time";
 	case 0:
@@ -67,7 +69,7 @@ struct json_object *control_query(const char *run_dir, const char *switch_name, 
 {
 	struct json_object *answer = NULL, *refusal;
 	struct sockaddr_un address;
-	int fd;
+	int fd, cause;
 
 	if (control_address(run_dir, switch_name, &address, error, size))
 		return NULL;
@@ -76,10 +78,12 @@ struct json_object *control_query(const char *run_dir, const char *switch_name, 
 		errno = 0;
 		answer = json_object_from_fd(fd);
 	}
+	cause = errno;
 	if (!answer)
-		snprintf(error, size, "%s: %s", address.sun_path, describe(errno));
+		snprintf(error, size, "%s: %s", address.sun_path, describe(cause));
 	if (fd >= 0)
 		close(fd);
+	errno = answer ? 0 : cause;
 	if (json_object_object_get_ex(answer, "error", &refusal)) {
 		snprintf(error, size, "switch %s: %s", switch_name,
 			 json_object_get_string(refusal));

@@ -21,7 +21,10 @@ const char *control_run_dir(const char *run_dir);
 int control_address(const char *run_dir, const char *switch_name, struct sockaddr_un *address,
 		    char *error, size_t size);
 
-/* Returns the answer, which the caller puts, or NULL with the cause in error. */
+/*
+ * Returns the answer, which the caller puts, or NULL with the cause in error. With no daemon to
+ * ask, errno is then ENOENT or ECONNREFUSED.
+ */
 struct json_object *control_query(const char *run_dir, const char *switch_name, const char *topic,
 				  char *error, size_t size);
 

@@ -2,25 +2,23 @@
 /* xgatherd: keeps the XDP switch on a box's ports, and answers questions about it. */
 #include <argp.h>
 #include <err.h>
+#include <grp.h>
 #include <stdlib.h>
 
+#include "pins.h"
 #include "server.h"
-#include "switch.h"
-#include "topics.h"
-
-#define ERROR_SIZE FABRIC_ERROR_SIZE
-_Static_assert(ERROR_SIZE >= CONTROL_ERROR_SIZE, "one buffer takes both kinds of error");
+#include "service.h"
 
 struct options {
-	const char *config;
-	const char *switch_name;
-	const char *run_dir;
+	struct service_options service;
 	bool check;
 };
 
 enum {
 	OPTION_CHECK = 256,
-	OPTION_RUN_DIR
+	OPTION_RUN_DIR,
+	OPTION_PIN,
+	OPTION_GROUP
 };
 
 static const struct argp_option option_table[] = {
@@ -29,8 +27,20 @@ static const struct argp_option option_table[] = {
 	{ "check", OPTION_CHECK, NULL, 0, "Check the file and exit; needs no privilege", 0 },
 	{ "run-dir", OPTION_RUN_DIR, "DIR", 0,
 	  "Where to put the control socket (default: $XGATHER_RUN_DIR, or /run/xgather)", 0 },
+	{ "group", OPTION_GROUP, "NAME", 0, "Let this group use the control socket too", 0 },
+	{ "pin", OPTION_PIN, "DIR", OPTION_ARG_OPTIONAL,
+	  "Keep the switch working when the daemon ends (default DIR: " PINS_DEFAULT_ROOT ")", 0 },
 	{},
 };
+
+static gid_t find_group(const char *name)
+{
+	const struct group *group = getgrnam(name);
+
+	if (!group)
+		errx(EXIT_FAILURE, "no group is named %s", name);
+	return group->gr_gid;
+}
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
@@ -38,19 +48,25 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
 	switch (key) {
 	case 'c':
-		options->config = value;
+		options->service.config = value;
 		return 0;
 	case 's':
-		options->switch_name = value;
+		options->service.switch_name = value;
 		return 0;
 	case OPTION_CHECK:
 		options->check = true;
 		return 0;
 	case OPTION_RUN_DIR:
-		options->run_dir = value;
+		options->service.run_dir = value;
+		return 0;
+	case OPTION_PIN:
+		options->service.pin_root = value ?: PINS_DEFAULT_ROOT;
+		return 0;
+	case OPTION_GROUP:
+		options->service.group = find_group(value);
 		return 0;
 	case ARGP_KEY_END:
-		if (!options->config)
+		if (!options->service.config)
 			argp_error(state, "--config FILE is required");
 		return 0;
 	default:
@@ -58,76 +74,17 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	}
 }
 
-static int find_only_switch(const struct fabric *fabric, const char *path, char *error)
+static int check(const struct service_options *options, char *error)
 {
-	int index = -1, count = 0;
+	struct fabric *fabric = fabric_load(options->config, error);
+	bool valid = fabric &&
+		     (!options->switch_name || service_choose_switch(fabric, options, error) >= 0);
 
-	for (int i = 0; i < fabric->switch_count; i++) {
-		if (fabric->switches[i].mode != FABRIC_MODE_PLAIN) {
-			index = i;
-			count++;
-		}
-	}
-	if (count == 1)
-		return index;
-	snprintf(error, ERROR_SIZE, "%s has %d switches that run xgatherd%s", path, count,
-		 count ? "; choose one with --switch" : "");
-	return -1;
-}
-
-static int choose_switch(const struct fabric *fabric, const struct options *options, char *error)
-{
-	const char *name = options->switch_name;
-	int index;
-
-	if (!name)
-		return find_only_switch(fabric, options->config, error);
-	index = fabric_find_switch(fabric, name);
-	if (index < 0)
-		snprintf(error, ERROR_SIZE, "%s has no switch named %s", options->config, name);
-	else if (fabric->switches[index].mode == FABRIC_MODE_PLAIN)
-		snprintf(error, ERROR_SIZE, "switch %s has mode plain, so it runs no xgatherd",
-			 name);
-	else
-		return index;
-	return -1;
-}
-
-static int check(const struct fabric *fabric, const struct options *options, char *error)
-{
-	if (options->switch_name && choose_switch(fabric, options, error) < 0)
-		return -1;
-	printf("%s is valid (switches: %d, hosts: %d, jobs: %d)\n", options->config,
-	       fabric->switch_count, fabric->host_count, fabric->job_count);
-	return 0;
-}
-
-static int run(const struct fabric *fabric, const struct options *options, char *error)
-{
-	int index = choose_switch(fabric, options, error), status = -1;
-	struct xdp_switch *sw;
-	struct server *server;
-	sigset_t signals;
-
-	if (index < 0)
-		return -1;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	server = server_open(options->run_dir, fabric->switches[index].name, error);
-	if (!server)
-		return -1;
-	/* From here on a signal waits for server_run(), so that everything is undone in order. */
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	sw = switch_load(fabric, index, SWITCH_LIVE, error);
-	if (sw) {
-		status = switch_attach(sw, error)
-				 ?: server_run(server, &signals, topics_answer, sw, error);
-		switch_close(sw);
-	}
-	server_close(server);
-	return status;
+	if (valid)
+		printf("%s is valid (switches: %d, hosts: %d, jobs: %d)\n", options->config,
+		       fabric->switch_count, fabric->host_count, fabric->job_count);
+	fabric_free(fabric);
+	return valid ? 0 : -1;
 }
 
 int main(int argc, char **argv)
@@ -135,21 +92,14 @@ int main(int argc, char **argv)
 	static const struct argp argp = {
 		.options = option_table,
 		.parser = parse_option,
-		.doc = "Run one switch of an xgather fabric, in the foreground, until SIGTERM.",
+		.doc = "Run one switch of an xgather fabric, in the foreground, until SIGTERM. SIGHUP reloads the file.",
 	};
-	struct options options = {};
-	char error[ERROR_SIZE];
-	struct fabric *fabric;
-	int status;
+	struct options options = { .service.group = SERVER_NO_GROUP };
+	char error[FABRIC_ERROR_SIZE];
 
 	argp_err_exit_status = 2;
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	fabric = fabric_load(options.config, error);
-	if (!fabric)
-		errx(EXIT_FAILURE, "%s", error);
-	status = options.check ? check(fabric, &options, error) : run(fabric, &options, error);
-	fabric_free(fabric);
-	if (status)
+	if (options.check ? check(&options.service, error) : service_run(&options.service, error))
 		errx(EXIT_FAILURE, "%s", error);
 	return EXIT_SUCCESS;
 }

@@ -3,13 +3,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,9 +16,9 @@
 #define MAX_CLIENTS 64
 
 enum {
-	WATCH_SIGNALS = MAX_CLIENTS,
-	WATCH_LISTENER,
-	WATCH_COUNT
+	WATCH_LISTENER = MAX_CLIENTS,
+	WATCH_OTHERS,
+	WATCH_COUNT = WATCH_OTHERS + SERVER_OTHERS
 };
 
 struct client {
@@ -36,6 +34,7 @@ struct server {
 	struct sockaddr_un address;
 	char *lock_path;
 	int lock;
+	gid_t group;
 	server_answer_fn *answer;
 	void *context;
 	uint64_t arrivals;
@@ -91,7 +90,7 @@ static int claim_name(struct server *server, const char *dir, const char *name, 
 	return 0;
 }
 
-struct server *server_open(const char *run_dir, const char *switch_name,
+struct server *server_open(const char *run_dir, const char *switch_name, gid_t group,
 			   char error[CONTROL_ERROR_SIZE])
 {
 	struct server *server = calloc(1, sizeof(*server));
@@ -100,6 +99,7 @@ struct server *server_open(const char *run_dir, const char *switch_name,
 		report_errno(error, "control socket");
 		return NULL;
 	}
+	server->group = group;
 	for (int i = 0; i < WATCH_COUNT; i++)
 		server->watches[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
 	if (claim_name(server, control_run_dir(run_dir), switch_name, error)) {
@@ -136,6 +136,17 @@ static void accept_client(struct server *server)
 
 /* These two return whether there is more to do for the client. */
 
+static bool send_answer(struct client *client, int fd)
+{
+	ssize_t bytes = send(fd, client->unsent, client->unsent_bytes, MSG_NOSIGNAL);
+
+	if (bytes < 0)
+		return errno == EAGAIN;
+	client->unsent += bytes;
+	client->unsent_bytes -= bytes;
+	return client->unsent_bytes;
+}
+
 static bool receive_topic(struct server *server, struct client *client, struct pollfd *watch)
 {
 	ssize_t bytes = recv(watch->fd, client->topic + client->received,
@@ -152,18 +163,8 @@ static bool receive_topic(struct server *server, struct client *client, struct p
 	client->unsent = json_object_to_json_string_length(client->answer, JSON_C_TO_STRING_PLAIN,
 							   &client->unsent_bytes);
 	watch->events = POLLOUT;
-	return client->unsent;
-}
-
-static bool send_answer(struct client *client, int fd)
-{
-	ssize_t bytes = send(fd, client->unsent, client->unsent_bytes, MSG_NOSIGNAL);
-
-	if (bytes < 0)
-		return errno == EAGAIN;
-	client->unsent += bytes;
-	client->unsent_bytes -= bytes;
-	return client->unsent_bytes;
+	/* At once, since this answer may be the last. */
+	return client->unsent && send_answer(client, watch->fd);
 }
 
 static void serve_client(struct server *server, int place)
@@ -185,28 +186,35 @@ static int start_listening(struct server *server)
 	if (fd < 0 || fchmod(fd, 0600) ||
 	    bind(fd, (const struct sockaddr *)&server->address, sizeof(server->address)))
 		return -1;
+	if (server->group != SERVER_NO_GROUP &&
+	    (chown(server->address.sun_path, -1, server->group) ||
+	     chmod(server->address.sun_path, 0660)))
+		return -1;
 	return listen(fd, MAX_CLIENTS);
 }
 
-int server_run(struct server *server, const sigset_t *signals, server_answer_fn *answer,
-	       void *context, char error[CONTROL_ERROR_SIZE])
+int server_listen(struct server *server, server_answer_fn *answer, void *context,
+		  char error[CONTROL_ERROR_SIZE])
+{
+	server->answer = answer;
+	server->context = context;
+	return start_listening(server) ? report_errno(error, server->address.sun_path) : 0;
+}
+
+int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS],
+		char error[CONTROL_ERROR_SIZE])
 {
 	struct pollfd *watches = server->watches;
 
-	server->answer = answer;
-	server->context = context;
-	watches[WATCH_SIGNALS].fd = signalfd(-1, signals, SFD_CLOEXEC);
-	if (watches[WATCH_SIGNALS].fd < 0 || start_listening(server))
+	memcpy(watches + WATCH_OTHERS, others, SERVER_OTHERS * sizeof(*others));
+	if (poll(watches, WATCH_COUNT, -1) < 0 && errno != EINTR)
 		return report_errno(error, server->address.sun_path);
-	while (!watches[WATCH_SIGNALS].revents) {
-		if (poll(watches, WATCH_COUNT, -1) < 0 && errno != EINTR)
-			return report_errno(error, server->address.sun_path);
-		for (int place = 0; place < MAX_CLIENTS; place++)
-			if (watches[place].revents)
-				serve_client(server, place);
-		if (watches[WATCH_LISTENER].revents)
-			accept_client(server);
-	}
+	memcpy(others, watches + WATCH_OTHERS, SERVER_OTHERS * sizeof(*others));
+	for (int place = 0; place < MAX_CLIENTS; place++)
+		if (watches[place].revents)
+			serve_client(server, place);
+	if (watches[WATCH_LISTENER].revents)
+		accept_client(server);
 	return 0;
 }
 
@@ -214,9 +222,8 @@ void server_close(struct server *server)
 {
 	for (int place = 0; place < MAX_CLIENTS; place++)
 		drop_client(server, place);
-	for (int i = MAX_CLIENTS; i < WATCH_COUNT; i++)
-		if (server->watches[i].fd >= 0)
-			close(server->watches[i].fd);
+	if (server->watches[WATCH_LISTENER].fd >= 0)
+		close(server->watches[WATCH_LISTENER].fd);
 	unlink(server->address.sun_path);
 	unlink(server->lock_path);
 	close(server->lock);

@@ -3,9 +3,13 @@
 #ifndef XG_SERVER_H
 #define XG_SERVER_H
 
-#include <signal.h>
+#include <poll.h>
+#include <sys/types.h>
 
 #include "control/control.h"
+
+#define SERVER_NO_GROUP ((gid_t) - 1)
+#define SERVER_OTHERS 2
 
 struct server;
 
@@ -13,12 +17,15 @@ struct server;
 typedef struct json_object *server_answer_fn(void *context, const char *topic);
 
 /* Claims a switch's name, which fails while another daemon has it. Nobody can connect yet. */
-struct server *server_open(const char *run_dir, const char *switch_name,
+struct server *server_open(const char *run_dir, const char *switch_name, gid_t group,
 			   char error[CONTROL_ERROR_SIZE]);
 
-/* Listens and answers until one of the signals, which the caller has blocked, arrives. */
-int server_run(struct server *server, const sigset_t *signals, server_answer_fn *answer,
-	       void *context, char error[CONTROL_ERROR_SIZE]);
+int server_listen(struct server *server, server_answer_fn *answer, void *context,
+		  char error[CONTROL_ERROR_SIZE]);
+
+/* Waits until a client or one of the caller's own descriptors is ready, and serves the clients. */
+int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS],
+		char error[CONTROL_ERROR_SIZE]);
 
 void server_close(struct server *server);
 

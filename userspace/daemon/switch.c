@@ -1,35 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Loads the BPF object, fills its maps from the plan, and attaches it. */
+/* Loads the BPF object, and fills its maps from the plan. */
 #include <bpf/bpf.h>
+#include <err.h>
 #include <errno.h>
 #include <linux/if_ether.h>
-#include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "drops.h"
-#include "switch.h"
-
-#define fail(error, code, format, ...) \
-	(snprintf(error, FABRIC_ERROR_SIZE, format ": %s", ##__VA_ARGS__, strerror(-(code))), code)
+#include "switch_alone.skel.h"
+#include "tables.h"
 
 static int update(const struct bpf_map *map, uint32_t key, const void *value)
 {
 	return bpf_map_update_elem(bpf_map__fd(map), &key, value, BPF_ANY);
 }
 
-static int find_interfaces(struct xdp_switch *sw, char *error)
+/* Some may appear later, but a box that has none of them is the wrong box. */
+static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces, char *error)
 {
-	for (int port = 0; port < sw->config->port_count; port++) {
-		const char *name = sw->config->ports[port].interface;
+	int err = interfaces_find(sw->config, interfaces);
 
-		sw->ifindex[port] = (int)if_nametoindex(name);
-		if (!sw->ifindex[port])
-			return fail(error, -errno, "interface %s", name);
-	}
-	return 0;
+	if (err)
+		return switch_fail(error, err, "cannot list the interfaces");
+	for (int port = 0; port < sw->config->port_count; port++)
+		if (interfaces[port].ifindex)
+			return 0;
+	return switch_fail(error, -ENODEV, "no port of switch %s exists, such as %s",
+			   sw->config->name, sw->config->ports[0].interface);
 }
 
 static bool module_adder(char name[SWITCH_ADDER_SIZE])
@@ -44,15 +43,47 @@ static bool module_adder(char name[SWITCH_ADDER_SIZE])
 	return found;
 }
 
-static int load_object(struct xdp_switch *sw, enum switch_use use)
+static bool module_usable(void)
+{
+	char adder[SWITCH_ADDER_SIZE];
+	uint32_t first;
+
+	if (!module_adder(adder))
+		return false;
+	if (!bpf_btf_get_next_id(0, &first))
+		return true;
+	warnx("xgather.ko is loaded, but using it takes CAP_SYS_ADMIN; adding in BPF");
+	return false;
+}
+
+/* Both builds have the same maps, programs and variables, so one skeleton serves. */
+static int open_object(struct xdp_switch *sw)
+{
+	_Static_assert(sizeof(struct switch_alone_bpf__rodata) == sizeof(struct switch_bpf__rodata),
+		       "one skeleton");
+	bool use_module = module_usable();
+	int err;
+
+	sw->bpf = calloc(1, sizeof(*sw->bpf));
+	if (!sw->bpf || switch_bpf__create_skeleton(sw->bpf))
+		return -ENOMEM;
+	if (!use_module)
+		sw->bpf->skeleton->data =
+			(void *)switch_alone_bpf__elf_bytes(&sw->bpf->skeleton->data_sz);
+	err = bpf_object__open_skeleton(sw->bpf->skeleton, NULL);
+	if (!err)
+		sw->bpf->rodata->use_module = use_module;
+	return err;
+}
+
+static int load_object(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
 {
 	uint32_t body_limit = xg_body_limit(sw->fabric->mtu);
-	struct switch_bpf *bpf = switch_bpf__open();
-	char adder[SWITCH_ADDER_SIZE];
+	int err = open_object(sw);
+	struct switch_bpf *bpf = sw->bpf;
 
-	if (!bpf)
-		return -errno;
-	sw->bpf = bpf;
+	if (err)
+		return err;
 	const struct {
 		struct bpf_map *map;
 		uint32_t entries;
@@ -70,25 +101,9 @@ static int load_object(struct xdp_switch *sw, enum switch_use use)
 		bpf_map__set_max_entries(sizes[i].map, sizes[i].entries ? sizes[i].entries : 1);
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
-	bpf->rodata->use_module = module_adder(adder);
 	if (use == SWITCH_TEST_RUN)
 		bpf_program__set_expected_attach_type(bpf->progs.xg_egress, BPF_XDP);
-	return switch_bpf__load(bpf);
-}
-
-static int read_mac(const char *interface, uint8_t *mac)
-{
-	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ifreq request = {};
-	int err;
-
-	if (fd < 0)
-		return -errno;
-	memcpy(request.ifr_name, interface, sizeof(request.ifr_name));
-	err = ioctl(fd, SIOCGIFHWADDR, &request) ? -errno : 0;
-	memcpy(mac, request.ifr_hwaddr.sa_data, ETH_ALEN);
-	close(fd);
-	return err;
+	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);
 }
 
 /* The last entry gets the original frame, which may be unable to grow, so it isn't counted. */
@@ -97,7 +112,7 @@ static int make_fanout(const struct bpf_devmap_val *target, uint32_t copies)
 	int fd = bpf_map_create(BPF_MAP_TYPE_DEVMAP, "fanout", sizeof(uint32_t), sizeof(*target),
 				copies + 1, NULL);
 
-	for (uint32_t i = 0; fd >= 0 && i <= copies; i++) {
+	for (uint32_t i = 0; fd >= 0 && target->ifindex && i <= copies; i++) {
 		int err = bpf_map_update_elem(fd, &i, target, BPF_ANY);
 
 		if (err) {
@@ -150,25 +165,64 @@ static int add_fanouts(struct xdp_switch *sw, enum switch_use use)
 	return err;
 }
 
-static int add_ports(struct xdp_switch *sw, enum switch_use use, char *error)
+static int set_port(struct xdp_switch *sw, uint32_t port, enum switch_use use)
 {
-	int err;
+	struct bpf_devmap_val target = port_target(sw, port, use);
+	struct xg_port_config config = { .index = port };
+
+	if (!sw->ifindex[port])
+		return bpf_map_delete_elem(bpf_map__fd(sw->bpf->maps.tx_ports), &port);
+	memcpy(config.mac, sw->interfaces[port].router_mac, ETH_ALEN);
+	return update(sw->bpf->maps.ports, sw->ifindex[port], &config)
+		       ?: update(sw->bpf->maps.tx_ports, port, &target);
+}
+
+/* Keeps what the program has learnt of each member. */
+static int set_routers(struct xdp_switch *sw)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; i < sw->member_count && !err; i++) {
+		uint32_t ifindex = sw->interfaces[sw->members[i].out_port].router_ifindex;
+		struct xg_member member;
+
+		if (sw->members[i].out_ifindex == ifindex)
+			continue;
+		err = bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.members), &i, &member);
+		member.out_ifindex = sw->members[i].out_ifindex = ifindex;
+		err = err ?: update(sw->bpf->maps.members, i, &member);
+	}
+	return err;
+}
+
+static int set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use,
+		     char *error)
+{
+	int err = 0;
 
 	for (int port = 0; port < sw->config->port_count; port++) {
-		const char *name = sw->config->ports[port].interface;
-		struct bpf_devmap_val target = port_target(sw, port, use);
-		struct xg_port_config config = { .index = port };
-
-		err = read_mac(name, config.mac);
-		if (!err)
-			err = update(sw->bpf->maps.ports, sw->ifindex[port], &config);
-		if (!err)
-			err = update(sw->bpf->maps.tx_ports, port, &target);
-		if (err)
-			return fail(error, err, "cannot use %s as a port", name);
+		if (sw->ifindex[port] && sw->ifindex[port] != interfaces[port].ifindex)
+			bpf_map_delete_elem(bpf_map__fd(sw->bpf->maps.ports), &sw->ifindex[port]);
+		sw->interfaces[port] = interfaces[port];
+		sw->ifindex[port] = interfaces[port].ifindex;
 	}
-	err = add_fanouts(sw, use);
-	return err ? fail(error, err, "cannot create the ports' devmaps") : 0;
+	for (int port = 0; port < sw->config->port_count; port++) {
+		int refusal = set_port(sw, port, use);
+
+		if (refusal)
+			err = switch_fail(error, refusal, "cannot use %s as a port",
+					  sw->config->ports[port].interface);
+	}
+	if (err)
+		return err;
+	err = set_routers(sw) ?: add_fanouts(sw, use);
+	return err ? switch_fail(error, err, "cannot create the ports' devmaps") : 0;
+}
+
+int switch_update_ports(struct xdp_switch *sw, const struct interface *interfaces,
+			char error[FABRIC_ERROR_SIZE])
+{
+	return set_ports(sw, interfaces, SWITCH_LIVE, error);
 }
 
 static int add_jobs(struct xdp_switch *sw)
@@ -189,27 +243,32 @@ static int add_jobs(struct xdp_switch *sw)
 	return err;
 }
 
-static int set_up(struct xdp_switch *sw, enum switch_use use, char *error)
+static int set_up(struct xdp_switch *sw, enum switch_use use, const struct tables *old, char *error)
 {
-	int err = find_interfaces(sw, error);
+	struct interface interfaces[XG_MAX_PORTS];
+	int err = find_interfaces(sw, interfaces, error);
 
 	if (err)
 		return err;
 	sw->routes = routes_compute(sw->fabric);
 	err = sw->routes ? switch_plan(sw) : -ENOMEM;
 	if (err)
-		return fail(error, err, "cannot plan the tables");
-	err = load_object(sw, use);
+		return switch_fail(error, err, "cannot plan the tables");
+	err = load_object(sw, use, old);
 	if (err)
-		return fail(error, err, "cannot load the XDP program");
+		return switch_fail(error, err, "cannot load the XDP program");
 	err = add_jobs(sw);
 	if (err)
-		return fail(error, err, "cannot configure the jobs");
-	return add_ports(sw, use, error);
+		return switch_fail(error, err, "cannot configure the jobs");
+	err = set_ports(sw, interfaces, use, error);
+	if (err || !old)
+		return err;
+	err = tables_copy(sw, old);
+	return err ? switch_fail(error, err, "cannot copy the old tables") : 0;
 }
 
-struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
-			       char error[FABRIC_ERROR_SIZE])
+static struct xdp_switch *load(const struct fabric *fabric, int index, enum switch_use use,
+			       const struct tables *old, char *error)
 {
 	struct xdp_switch *sw = calloc(1, sizeof(*sw));
 
@@ -221,31 +280,23 @@ struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum swit
 	sw->config = &fabric->switches[index];
 	sw->index = index;
 	memset(sw->links, -1, sizeof(sw->links));
-	if (set_up(sw, use, error)) {
+	if (set_up(sw, use, old, error)) {
 		switch_close(sw);
 		return NULL;
 	}
 	return sw;
 }
 
-/* A link never replaces another program, and goes when the daemon does. */
-int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
+struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
+			       char error[FABRIC_ERROR_SIZE])
 {
-	LIBBPF_OPTS(bpf_link_create_opts, native, .flags = XDP_FLAGS_DRV_MODE);
-	int program = bpf_program__fd(sw->bpf->progs.xg_ingress);
+	return load(fabric, index, use, NULL, error);
+}
 
-	for (int port = 0; port < sw->config->port_count; port++) {
-		const char *name = sw->config->ports[port].interface;
-		int link = bpf_link_create(program, sw->ifindex[port], BPF_XDP, &native);
-
-		if (link == -EBUSY || link == -EEXIST)
-			return fail(error, link, "%s already has an XDP program", name);
-		if (link < 0)
-			return fail(error, link, "cannot attach to %s in native XDP mode", name);
-		sw->links[port] = link;
-	}
-	drops_watch(sw);
-	return 0;
+struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
+				    const struct tables *old, char error[FABRIC_ERROR_SIZE])
+{
+	return load(fabric, index, SWITCH_LIVE, old, error);
 }
 
 int switch_wipe(struct xdp_switch *sw)
@@ -275,9 +326,7 @@ void switch_close(struct xdp_switch *sw)
 {
 	if (!sw)
 		return;
-	for (int port = 0; port < XG_MAX_PORTS; port++)
-		if (sw->links[port] >= 0)
-			close(sw->links[port]);
+	close_all(sw->links, XG_MAX_PORTS);
 	drops_unwatch(sw);
 	switch_bpf__destroy(sw->bpf);
 	routes_free(sw->routes);

@@ -3,11 +3,24 @@
 #ifndef XG_SWITCH_H
 #define XG_SWITCH_H
 
+#include <string.h>
+
 #include "fabric/routes.h"
+#include "interfaces.h"
 #include "switch.skel.h"
 #include "xg_maps.h"
 
 #define SWITCH_ADDER_SIZE 16
+
+#define switch_fail(error, code, format, ...)                                    \
+	({                                                                       \
+		int code_ = (code);                                              \
+		snprintf(error, FABRIC_ERROR_SIZE, format ": %s", ##__VA_ARGS__, \
+			 strerror(-code_));                                      \
+		code_;                                                           \
+	})
+
+struct tables;
 
 struct xdp_switch {
 	const struct fabric *fabric;
@@ -16,8 +29,9 @@ struct xdp_switch {
 	int index; /* of config in the fabric */
 	struct switch_bpf *bpf;
 	struct drops_bpf *drops;
-	int ifindex[XG_MAX_PORTS];
-	int links[XG_MAX_PORTS]; /* descriptors that keep the program attached */
+	struct interface interfaces[XG_MAX_PORTS];
+	int ifindex[XG_MAX_PORTS]; /* 0 while a port has no interface */
+	int links[XG_MAX_PORTS];   /* descriptors that keep the program attached, or -1 */
 	/* By the fabric's job index. A job that doesn't cross this switch has no ranks. */
 	struct xg_job_config jobs[XG_MAX_JOBS];
 	struct xg_member *members;
@@ -33,9 +47,17 @@ enum switch_use {
 	SWITCH_TEST_RUN, /* the egress program is left for BPF_PROG_TEST_RUN to call */
 };
 
-/* Returns NULL with the cause in error. The ports' interfaces and the fabric must outlive it. */
+/* Returns NULL with the cause in error. The fabric must outlive it. */
 struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
 			       char error[FABRIC_ERROR_SIZE]);
+
+/* A live switch that inherits what it can from old tables, if there are any. */
+struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
+				    const struct tables *old, char error[FABRIC_ERROR_SIZE]);
+
+/* Points the maps at the interfaces that the ports have now; traffic may be flowing. */
+int switch_update_ports(struct xdp_switch *sw, const struct interface *interfaces,
+			char error[FABRIC_ERROR_SIZE]);
 
 /* The step of switch_load() that works out the jobs, the members and the sizes of the maps. */
 int switch_plan(struct xdp_switch *sw);
@@ -43,10 +65,24 @@ int switch_plan(struct xdp_switch *sw);
 /* Attaches in native mode to every port. */
 int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
 
+/*
+ * As switch_attach(), but where one of XG_MAX_PORTS old links is on a port, it holds that instead,
+ * and leaves its program running. It does what it can for each port, even if one fails.
+ */
+int switch_hold_ports(struct xdp_switch *sw, const int *old_links, char error[FABRIC_ERROR_SIZE]);
+
+/* Swaps its program into the links that it holds, each atomically. */
+int switch_take_over(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
+
+bool switch_lost_a_link(const struct xdp_switch *sw);
+
+/* Closes those that aren't negative, and sets them to -1. */
+void close_all(int *descriptors, int count);
+
 /* Forgets all cached rows and open sums; traffic may be flowing. */
 int switch_wipe(struct xdp_switch *sw);
 
-/* Detaches and frees. */
+/* Frees it, which detaches the links that nothing else holds. */
 void switch_close(struct xdp_switch *sw);
 
 /* "bpf", or the adder of xgather.ko if that was loaded before the switch. */

@@ -39,7 +39,6 @@ static void plan_routes(const struct xdp_switch *sw, int host, struct xg_member 
 
 	member->address = sw->fabric->hosts[host].address.s_addr;
 	member->out_port = routes_out_port(sw->routes, sw->index, host);
-	member->out_ifindex = sw->ifindex[member->out_port];
 	member->back_port = back_port < 0 ? XG_NO_PORT : back_port;
 	member->local = sw->fabric->hosts[host].switch_index == sw->index;
 	for (int port = 0; port < sw->config->port_count; port++)

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Puts a switch on its ports with BPF links, which never replace another's program. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/if_link.h>
+#include <unistd.h>
+
+#include "switch.h"
+
+/* Indexes repeat across namespaces, so the interface must have the link's program too. */
+static bool link_is_on(int link, int ifindex)
+{
+	struct bpf_link_info info = {};
+	uint32_t size = sizeof(info), program;
+
+	return link >= 0 && !bpf_obj_get_info_by_fd(link, &info, &size) &&
+	       info.xdp.ifindex == (uint32_t)ifindex &&
+	       !bpf_xdp_query_id(ifindex, XDP_FLAGS_DRV_MODE, &program) && program == info.prog_id;
+}
+
+static int create_link(struct xdp_switch *sw, int port, char *error)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, native, .flags = XDP_FLAGS_DRV_MODE);
+	const char *name = sw->config->ports[port].interface;
+	int link = bpf_link_create(bpf_program__fd(sw->bpf->progs.xg_ingress), sw->ifindex[port],
+				   BPF_XDP, &native);
+
+	if (link == -EBUSY || link == -EEXIST)
+		return switch_fail(error, link, "%s already has an XDP program", name);
+	if (link < 0)
+		return switch_fail(error, link, "cannot attach to %s in native XDP mode", name);
+	sw->links[port] = link;
+	return 0;
+}
+
+static int hold_link(struct xdp_switch *sw, int port, const int *old_links, char *error)
+{
+	for (int i = 0; old_links && i < XG_MAX_PORTS; i++) {
+		if (!link_is_on(old_links[i], sw->ifindex[port]))
+			continue;
+		sw->links[port] = fcntl(old_links[i], F_DUPFD_CLOEXEC, 0);
+		return sw->links[port] < 0 ? switch_fail(error, -errno, "cannot hold a link") : 0;
+	}
+	return create_link(sw, port, error);
+}
+
+int switch_take_over(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
+{
+	int program = bpf_program__fd(sw->bpf->progs.xg_ingress);
+
+	for (int port = 0; port < sw->config->port_count; port++) {
+		int err = sw->links[port] < 0 ? 0 : bpf_link_update(sw->links[port], program, NULL);
+
+		/* An interface that has just gone is for the next news to deal with. */
+		if (err && err != -ENOLINK)
+			return switch_fail(error, err, "cannot replace the program on %s",
+					   sw->config->ports[port].interface);
+	}
+	return 0;
+}
+
+int switch_hold_ports(struct xdp_switch *sw, const int *old_links, char error[FABRIC_ERROR_SIZE])
+{
+	int err = 0;
+
+	for (int port = 0; port < sw->config->port_count; port++)
+		if (sw->ifindex[port])
+			err = hold_link(sw, port, old_links, error) ?: err;
+	return err;
+}
+
+int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
+{
+	return switch_hold_ports(sw, NULL, error);
+}
+
+bool switch_lost_a_link(const struct xdp_switch *sw)
+{
+	for (int port = 0; port < sw->config->port_count; port++)
+		if (sw->links[port] >= 0 && !link_is_on(sw->links[port], sw->ifindex[port]))
+			return true;
+	return false;
+}
+
+void close_all(int *descriptors, int count)
+{
+	for (int i = 0; i < count; i++) {
+		if (descriptors[i] >= 0)
+			close(descriptors[i]);
+		descriptors[i] = -1;
+	}
+}

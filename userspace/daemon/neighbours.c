@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "neighbours.h"
+
+#include <string.h>
+
+#include "netlink.h"
+
+struct next_hop {
+	int family;
+	int ifindex;
+	uint16_t state;
+	uint16_t address_bytes;
+	uint8_t address[sizeof(struct in6_addr)];
+};
+
+bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *news)
+{
+	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(news);
+
+	if (news->nlmsg_type != RTM_NEWNEIGH && news->nlmsg_type != RTM_DELNEIGH)
+		return true;
+	/* Not a failure, which would have a host that is switched off asked for without end. */
+	if (neighbour->ndm_family == AF_BRIDGE ||
+	    (news->nlmsg_type == RTM_NEWNEIGH && neighbour->ndm_state != NUD_STALE))
+		return false;
+	for (int port = 0; port < sw->config->port_count; port++)
+		if (sw->interfaces[port].router_ifindex == neighbour->ndm_ifindex)
+			return true;
+	return false;
+}
+
+static int take_route(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *gateway =
+		netlink_attribute(message, sizeof(struct rtmsg), RTA_GATEWAY);
+	struct next_hop *hop = context;
+
+	hop->ifindex = (int)netlink_number(message, sizeof(struct rtmsg), RTA_OIF);
+	if (gateway)
+		memcpy(hop->address, mnl_attr_get_payload(gateway), hop->address_bytes);
+	return MNL_CB_OK;
+}
+
+/* Turns a destination into the next hop towards it. */
+static int follow_route(struct next_hop *hop)
+{
+	struct netlink_request request;
+	struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*route));
+
+	route->rtm_family = hop->family;
+	mnl_attr_put(&request.header, RTA_DST, hop->address_bytes, hop->address);
+	return netlink_ask(&request, take_route, hop);
+}
+
+static int take_state(const struct nlmsghdr *message, void *context)
+{
+	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(message);
+	struct next_hop *hop = context;
+
+	hop->state = neighbour->ndm_state;
+	return MNL_CB_OK;
+}
+
+static void ask_about(struct next_hop *hop, uint16_t type)
+{
+	bool use = type == RTM_NEWNEIGH;
+	struct netlink_request request;
+	struct ndmsg *neighbour =
+		netlink_begin(&request, type, use ? NLM_F_CREATE : 0, sizeof(*neighbour));
+
+	neighbour->ndm_family = hop->family;
+	neighbour->ndm_ifindex = hop->ifindex;
+	neighbour->ndm_flags = use ? NTF_USE : 0;
+	mnl_attr_put(&request.header, NDA_DST, hop->address_bytes, hop->address);
+	netlink_ask(&request, take_state, hop);
+}
+
+/* Failure is no error: a bridge has no routes, and a frame with no next hop goes to the kernel. */
+static void resolve(const struct xdp_switch *sw, const struct xg_member *member)
+{
+	struct next_hop hop = { .family = AF_INET, .address_bytes = sizeof(member->address) };
+
+	memcpy(hop.address, &member->address, hop.address_bytes);
+	if (follow_route(&hop) || hop.ifindex != sw->interfaces[member->out_port].router_ifindex)
+		return;
+	/* Using an entry would take its permanence away, so its state comes first. */
+	ask_about(&hop, RTM_GETNEIGH);
+	if (!(hop.state & ~(NUD_STALE | NUD_FAILED)))
+		ask_about(&hop, RTM_NEWNEIGH);
+}
+
+void neighbours_resolve(const struct xdp_switch *sw)
+{
+	for (uint32_t i = 0; i < sw->member_count; i++)
+		resolve(sw, &sw->members[i]);
+}

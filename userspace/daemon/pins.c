@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "pins.h"
+
+#include <bpf/bpf.h>
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define LINK_PREFIX "link-" /* then its id */
+#define MANIFEST "manifest"
+#define DIRECTORY_PREFIX "switch-" /* tells ours from whatever else a root holds */
+
+struct path {
+	char text[PATH_MAX];
+};
+
+static struct path join(const char *directory, const char *name)
+{
+	struct path path;
+
+	snprintf(path.text, sizeof(path.text), "%.*s/%s", PATH_MAX - NAME_MAX - 2, directory, name);
+	return path;
+}
+
+/* The file system keeps names with a dot for itself. */
+static struct path directory_of(const char *root, const char *switch_name)
+{
+	char name[NAME_MAX];
+
+	snprintf(name, sizeof(name), DIRECTORY_PREFIX "%s", switch_name);
+	for (char *dot = name; (dot = strchr(dot, '.'));)
+		*dot = ':';
+	return join(root, name);
+}
+
+static bool is_in_bpffs(const char *path)
+{
+	struct path parent = join(path, "");
+	struct statfs status;
+
+	return (!statfs(path, &status) || !statfs(dirname(parent.text), &status)) &&
+	       status.f_type == BPF_FS_MAGIC;
+}
+
+static int open_pin(const struct path *directory, const char *name)
+{
+	return bpf_obj_get(join(directory->text, name).text);
+}
+
+/* Returns the next entry's name that starts so, or NULL. */
+static const char *next_named(DIR *entries, const char *prefix)
+{
+	const struct dirent *entry;
+
+	while (entries && (entry = readdir(entries)))
+		if (!strncmp(entry->d_name, prefix, strlen(prefix)) && entry->d_name[0] != '.')
+			return entry->d_name;
+	return NULL;
+}
+
+static void read_manifest(const struct path *directory, struct manifest *manifest)
+{
+	int fd = open_pin(directory, MANIFEST);
+	struct bpf_map_info info = {};
+	uint32_t size = sizeof(info), key = 0;
+
+	if (fd < 0)
+		return;
+	if (!bpf_obj_get_info_by_fd(fd, &info, &size) && info.type == BPF_MAP_TYPE_ARRAY &&
+	    info.value_size == sizeof(*manifest))
+		bpf_map_lookup_elem(fd, &key, manifest);
+	close(fd);
+}
+
+int pins_read(const char *root, const char *switch_name, struct legacy *legacy, char *error)
+{
+	const struct path directory = directory_of(root, switch_name);
+	const char *name;
+	DIR *entries;
+
+	memset(legacy, -1, sizeof(*legacy));
+	legacy->tables.manifest = (struct manifest){};
+	if (!is_in_bpffs(root)) {
+		snprintf(error, FABRIC_ERROR_SIZE,
+			 "%s is not in a BPF file system; try: mount -t bpf bpf /sys/fs/bpf", root);
+		return -ENOENT;
+	}
+	entries = opendir(directory.text);
+	if (!entries)
+		return errno == ENOENT ? 0 : switch_fail(error, -errno, "%s", root);
+	for (int i = 0; i < XG_MAX_PORTS && (name = next_named(entries, LINK_PREFIX)); i++)
+		legacy->links[i] = open_pin(&directory, name);
+	closedir(entries);
+	read_manifest(&directory, &legacy->tables.manifest);
+	for (int map = 0; map < MAP_COUNT; map++)
+		legacy->tables.maps[map] = open_pin(&directory, table_map_names[map]);
+	return 0;
+}
+
+void pins_release(struct legacy *legacy)
+{
+	close_all(legacy->links, XG_MAX_PORTS);
+	close_all(legacy->tables.maps, MAP_COUNT);
+}
+
+static void name_link(int link, char name[NAME_MAX])
+{
+	struct bpf_link_info info = {};
+	uint32_t size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(link, &info, &size);
+	snprintf(name, NAME_MAX, LINK_PREFIX "%u", info.id);
+}
+
+static bool holds_link(const struct xdp_switch *sw, const char *pin)
+{
+	char name[NAME_MAX];
+
+	for (int port = 0; sw && port < sw->config->port_count; port++) {
+		name_link(sw->links[port], name);
+		if (!strcmp(name, pin))
+			return true;
+	}
+	return false;
+}
+
+/* Unpinning alone would detach a link only later, and not at all while a daemon has it open. */
+static int unpin(const struct path *directory, const char *name)
+{
+	int link = strncmp(name, LINK_PREFIX, strlen(LINK_PREFIX)) ? -1 : open_pin(directory, name);
+	int err = link < 0 ? 0 : bpf_link_detach(link);
+
+	close_all(&link, 1);
+	if (!err && unlink(join(directory->text, name).text) && errno != ENOENT)
+		return -errno;
+	return err;
+}
+
+/* The manifest goes first and comes back last, so that it never vouches for the wrong maps. */
+static int unpin_all_but_links_of(const struct path *directory, const struct xdp_switch *sw)
+{
+	DIR *entries = opendir(directory->text);
+	const char *name;
+	int err;
+
+	if (!entries)
+		return -errno;
+	err = unpin(directory, MANIFEST);
+	while (!err && (name = next_named(entries, "")))
+		if (!holds_link(sw, name))
+			err = unpin(directory, name);
+	closedir(entries);
+	return err;
+}
+
+static int pin(const struct path *directory, const char *name, int fd)
+{
+	int err = bpf_obj_pin(fd, join(directory->text, name).text);
+
+	return err == -EEXIST ? 0 : err;
+}
+
+static int pin_tables(const struct path *directory, const struct xdp_switch *sw)
+{
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, MANIFEST, sizeof(uint32_t),
+				sizeof(struct manifest), 1, NULL);
+	struct tables tables;
+	uint32_t key = 0;
+	int err;
+
+	if (fd < 0)
+		return fd;
+	tables_of(sw, &tables);
+	err = bpf_map_update_elem(fd, &key, &tables.manifest, BPF_ANY);
+	for (int map = 0; map < MAP_COUNT && !err; map++)
+		err = pin(directory, table_map_names[map], tables.maps[map]);
+	err = err ?: pin(directory, MANIFEST, fd);
+	close(fd);
+	return err;
+}
+
+static int make_directory(const char *path)
+{
+	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
+}
+
+int pins_write(const char *root, const struct xdp_switch *sw, char *error)
+{
+	const struct path directory = directory_of(root, sw->config->name);
+	int err = make_directory(root) ?: make_directory(directory.text);
+	char name[NAME_MAX];
+
+	err = err ?: unpin_all_but_links_of(&directory, sw);
+	for (int port = 0; port < sw->config->port_count && !err; port++) {
+		if (sw->links[port] < 0)
+			continue;
+		name_link(sw->links[port], name);
+		err = pin(&directory, name, sw->links[port]);
+	}
+	err = err ?: pin_tables(&directory, sw);
+	return err ? switch_fail(error, err, "cannot pin the switch in %s", root) : 0;
+}
+
+/* Returns whether there was one. */
+static int remove_directory(struct path directory)
+{
+	int err = unpin_all_but_links_of(&directory, NULL);
+
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	return rmdir(directory.text) ? -errno : 1;
+}
+
+int pins_remove(const char *root, const char *switch_name, char *error)
+{
+	DIR *entries = opendir(root);
+	int count = 0, found = 0;
+	const char *name;
+
+	if (!entries)
+		return errno == ENOENT ? 0 : switch_fail(error, -errno, "%s", root);
+	if (is_in_bpffs(root)) {
+		if (switch_name)
+			count = found = remove_directory(directory_of(root, switch_name));
+		while (!switch_name && found >= 0 && (name = next_named(entries, DIRECTORY_PREFIX)))
+			count += found = remove_directory(join(root, name));
+		rmdir(root); /* unless other switches remain */
+	}
+	closedir(entries);
+	return found < 0 ? switch_fail(error, found, "cannot remove the pins in %s", root) : count;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The running daemon: it starts a switch, replaces it when the file changes, and follows the
+ * kernel. */
+#ifndef XG_SERVICE_H
+#define XG_SERVICE_H
+
+#include <sys/types.h>
+
+#include "fabric/fabric.h"
+
+struct service_options {
+	const char *config;
+	const char *switch_name; /* NULL for the only one */
+	const char *run_dir;
+	const char *pin_root; /* NULL to pin nothing */
+	gid_t group;	      /* that may use the control socket, or SERVER_NO_GROUP */
+};
+
+/* These return -1 with the cause in error. */
+
+/* Returns the switch's index in the fabric. */
+int service_choose_switch(const struct fabric *fabric, const struct service_options *options,
+			  char error[FABRIC_ERROR_SIZE]);
+
+/* Returns 0 once it is told to stop. */
+int service_run(const struct service_options *options, char error[FABRIC_ERROR_SIZE]);
+
+#endif
