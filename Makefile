@@ -16,9 +16,9 @@ XG_CFLAGS = -std=gnu11 -pthread -fno-strict-aliasing -fPIC -fvisibility=hidden $
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinclude \
 	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
+SONAME := libxgather.so.0
 LIB_LDLIBS := -linih -lm
-LDLIBS := -lbpf -ljson-c -lmnl -lsystemd $(LIB_LDLIBS)
-LDLIBS += -levent_extra -levent_core
+LDLIBS := -lbpf -ljson-c -lmnl -lsystemd -levent_extra -levent_core $(LIB_LDLIBS)
 LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
 
 # The objects of some directories of userspace/.
@@ -26,7 +26,7 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 
 LIB_OBJECTS := $(call objects,lib fabric sort) $(patsubst %,$(O)/userspace/files/%.o,io npy output pair shard)
 DAEMON_OBJECTS := $(call objects,daemon control fabric)
-CLI_OBJECTS := $(call objects,cli bench control estimate monitor fabric files lab) \
+CLI_OBJECTS := $(call objects,cli bench control doctor estimate monitor fabric files lab) \
 	$(filter-out %/main.o %/server.o %/service.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
@@ -60,8 +60,9 @@ $(O)/libxgather.a: $(O)/libxgather.o
 	$(AR) rcs $@ $^
 
 $(O)/libxgather.so: LDLIBS := $(LIB_LDLIBS)
-$(O)/libxgather.so: $(LIB_OBJECTS)
-	$(LINK) -shared
+$(O)/libxgather.so: $(LIB_OBJECTS) userspace/lib/libxgather.map
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^)
+	ln -sf $(@F) $(O)/$(SONAME)
 
 # The loops over lanes are written for the vectoriser.
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
@@ -87,5 +88,5 @@ deps:
 	$(APT) update
 	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' selftests/tools/debian-packages.txt)
 
-include kmod/kmod.mk $(wildcard selftests/*.mk selftests/*/*.mk)
+include kmod/kmod.mk userspace/package/package.mk $(wildcard selftests/*.mk selftests/*/*.mk)
 -include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)

@@ -4,3 +4,5 @@ $(DEPS)/prometheus/promtool:
 	selftests/tools/fetch.sh prometheus $(@D)
 
 test-programs: $(DEPS)/prometheus/promtool
+
+SANITIZED_SCRIPTS += netns/doctor_test.sh netns/estimate_test.py netns/monitor_test.py

@@ -16,6 +16,10 @@ def test_only_the_public_calls_are_global():
     declared = set(re.findall(r"^XG_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     for library, option in ("libxgather.a", "--extern-only"), ("libxgather.so", "--dynamic"):
         names = run("nm", option, "--defined-only", "--just-symbols", BUILD / library).split()
+        if option == "--dynamic":
+            names.remove("XGATHER_0")
+            assert all(name.endswith("@@XGATHER_0") for name in names), names
+            names = [name.partition("@")[0] for name in names]
         assert set(names) == declared, (library, set(names) ^ declared)
 
 

@@ -6,6 +6,7 @@
 #define EXIT_USAGE 2
 
 int cmd_bench(int argc, char **argv);
+int cmd_doctor(int argc, char **argv);
 int cmd_estimate(int argc, char **argv);
 int cmd_flush(int argc, char **argv);
 int cmd_reload(int argc, char **argv);

@@ -21,6 +21,7 @@ static const struct command commands[] = {
 	{ "estimate", cmd_estimate, "Predict what a switch would save on a file of bags" },
 	{ "lab", cmd_lab, "Run a command on a fabric made of network namespaces" },
 	{ "show", cmd_show, "Read a switch's tables and counters" },
+	{ "doctor", cmd_doctor, "Check a switch or a host, and say how to fix it" },
 	{ "top", cmd_top, "Watch a switch's rates, hits and merges" },
 	{ "metrics", cmd_metrics, "Print or serve the counters for Prometheus" },
 	{ "flush", cmd_flush, "Wipe a switch's tables" },

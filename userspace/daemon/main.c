@@ -77,8 +77,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static int check(const struct service_options *options, char *error)
 {
 	struct fabric *fabric = fabric_load(options->config, error);
-	bool valid = fabric &&
-		     (!options->switch_name || service_choose_switch(fabric, options, error) >= 0);
+	bool valid = fabric && (!options->switch_name ||
+				fabric_choose_switch(fabric, options->config, options->switch_name,
+						     error) >= 0);
 
 	if (valid)
 		printf("%s is valid (switches: %d, hosts: %d, jobs: %d)\n", options->config,

@@ -32,43 +32,6 @@ struct service {
 	bool stopping;
 };
 
-static int find_only_switch(const struct fabric *fabric, const char *path, char *error)
-{
-	int index = -1, count = 0;
-
-	for (int i = 0; i < fabric->switch_count; i++) {
-		if (fabric->switches[i].mode != FABRIC_MODE_PLAIN) {
-			index = i;
-			count++;
-		}
-	}
-	if (count == 1)
-		return index;
-	snprintf(error, FABRIC_ERROR_SIZE, "%s has %d switches that run xgatherd%s", path, count,
-		 count ? "; choose one with --switch" : "");
-	return -1;
-}
-
-int service_choose_switch(const struct fabric *fabric, const struct service_options *options,
-			  char error[FABRIC_ERROR_SIZE])
-{
-	const char *name = options->switch_name;
-	int index;
-
-	if (!name)
-		return find_only_switch(fabric, options->config, error);
-	index = fabric_find_switch(fabric, name);
-	if (index < 0)
-		snprintf(error, FABRIC_ERROR_SIZE, "%s has no switch named %s", options->config,
-			 name);
-	else if (fabric->switches[index].mode == FABRIC_MODE_PLAIN)
-		snprintf(error, FABRIC_ERROR_SIZE,
-			 "switch %s has mode plain, so it runs no xgatherd", name);
-	else
-		return index;
-	return -1;
-}
-
 static void report_port(const struct xdp_switch *sw, int port)
 {
 	const struct interface *interface = &sw->interfaces[port];
@@ -116,7 +79,9 @@ static int replace_switch(struct service *service, struct fabric *fabric, int in
 static int reload_file(struct service *service, char *error)
 {
 	struct fabric *fabric = fabric_load(service->options.config, error);
-	int index = fabric ? service_choose_switch(fabric, &service->options, error) : -1;
+	int index = fabric ? fabric_choose_switch(fabric, service->options.config,
+						  service->options.switch_name, error)
+			   : -1;
 	struct tables tables;
 
 	tables_of(service->sw, &tables);
@@ -273,7 +238,9 @@ static int start(struct service *service, char *error)
 	int index;
 
 	service->fabric = fabric_load(options->config, error);
-	index = service->fabric ? service_choose_switch(service->fabric, options, error) : -1;
+	index = service->fabric ? fabric_choose_switch(service->fabric, options->config,
+						       options->switch_name, error)
+				: -1;
 	if (index < 0)
 		return -1;
 	memcpy(service->name, service->fabric->switches[index].name, sizeof(service->name));

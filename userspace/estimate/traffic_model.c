@@ -222,7 +222,7 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 
 	count = pass_cache(model, model->host_caches[model->rank], rows, count);
 	order->items += count;
-	for (uint32_t crossed = 1; step.out && count; crossed++) {
+	for (uint32_t crossed = 1; step.out && step.home && count; crossed++) {
 		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
 		if (step.out->to_switch >= 0)
@@ -245,7 +245,7 @@ static void end_burst(struct traffic_model *model)
 		uint32_t frames = howmany(order->items, frame_items(model));
 		struct step step = first_step(model, owner);
 
-		for (uint32_t i = 0; step.out && i < order->links; i++) {
+		for (uint32_t i = 0; step.out && step.home && i < order->links; i++) {
 			bool repacked = !i && model->setting == SETTING_SWITCH;
 
 			step.out->bytes += frames * (FRAME_BYTES + sizeof(struct xg_get));

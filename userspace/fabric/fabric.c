@@ -89,3 +89,38 @@ void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *di
 		}
 	}
 }
+
+static int find_only_switch(const struct fabric *fabric, const char *path, char *error)
+{
+	int index = -1, count = 0;
+
+	for (int i = 0; i < fabric->switch_count; i++) {
+		if (fabric->switches[i].mode != FABRIC_MODE_PLAIN) {
+			index = i;
+			count++;
+		}
+	}
+	if (count == 1)
+		return index;
+	snprintf(error, FABRIC_ERROR_SIZE, "%s has %d switches that run xgatherd%s", path, count,
+		 count ? "; choose one with --switch" : "");
+	return -1;
+}
+
+int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name,
+			 char error[FABRIC_ERROR_SIZE])
+{
+	int index;
+
+	if (!name)
+		return find_only_switch(fabric, path, error);
+	index = fabric_find_switch(fabric, name);
+	if (index < 0)
+		snprintf(error, FABRIC_ERROR_SIZE, "%s has no switch named %s", path, name);
+	else if (fabric->switches[index].mode == FABRIC_MODE_PLAIN)
+		snprintf(error, FABRIC_ERROR_SIZE,
+			 "switch %s has mode plain, so it runs no xgatherd", name);
+	else
+		return index;
+	return -1;
+}

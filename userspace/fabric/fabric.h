@@ -83,6 +83,10 @@ int fabric_find_switch(const struct fabric *fabric, const char *name);
 int fabric_find_job(const struct fabric *fabric, const char *name);
 int fabric_find_mode(const char *name);
 
+/* The switch that a daemon runs: the one named, or if name is NULL the only one. Or -1 and why. */
+int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name,
+			 char error[FABRIC_ERROR_SIZE]);
+
 const char *fabric_mode_name(enum fabric_mode mode);
 
 /* Counts the links from one switch to each of the others. */

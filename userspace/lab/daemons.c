@@ -50,13 +50,17 @@ void daemon_launch(struct lab *lab, int switch_index)
 {
 	const char *name = name_of(lab, switch_index), *self = lab_program();
 	struct lab_switch *sw = &lab->switches[switch_index];
-	char program[PATH_MAX + sizeof("/xgatherd")];
+	char program[PATH_MAX + sizeof("/../sbin/xgatherd")];
 	char config[] = LAB_FABRIC_FILE;
 	int log;
 
 	if (sw->daemon || lab->fabric->switches[switch_index].mode == FABRIC_MODE_PLAIN)
 		return;
 	snprintf(program, sizeof(program), "%.*s/xgatherd", (int)(strrchr(self, '/') - self), self);
+	/* Installed, it is no longer beside this program. */
+	if (access(program, X_OK))
+		snprintf(program, sizeof(program), "%.*s/../sbin/xgatherd",
+			 (int)(strrchr(self, '/') - self), self);
 	if (access(program, X_OK))
 		lab_die("cannot run %s: %m", program);
 	sw->daemon = process_fork();

@@ -18,7 +18,6 @@
 #define GSO_BYTES 65000
 
 /* Each frame of a full window may take a page of the socket's allowance. */
-#define RECEIVE_BUFFER (4 << 20)
 /* A full queue on our own link holds us back, but a dead link must not for long. */
 #define SEND_TIMEOUT_US 50000
 

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "nic.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <limits.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "daemon/netlink.h"
+
+#define MAX_FEATURES 256 /* Linux has about 64 */
+
+long read_setting(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char text[32];
+	long value = file && fgets(text, sizeof(text), file) ? strtol(text, NULL, 10) : -1;
+
+	if (file)
+		fclose(file);
+	return value;
+}
+
+static int ask_driver(const struct nic *nic, void *question)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), err;
+	struct ifreq request = { .ifr_data = question };
+
+	if (fd < 0)
+		return -1;
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", nic->name);
+	err = ioctl(fd, SIOCETHTOOL, &request);
+	close(fd);
+	return err;
+}
+
+bool nic_has(const struct nic *nic, const char *feature)
+{
+	struct {
+		struct ethtool_gfeatures head;
+		struct ethtool_get_features_block blocks[MAX_FEATURES / 32];
+	} states = { .head = { .cmd = ETHTOOL_GFEATURES, .size = MAX_FEATURES / 32 } };
+	struct {
+		struct ethtool_gstrings head;
+		char names[MAX_FEATURES][ETH_GSTRING_LEN];
+	} list = { .head = { .cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_FEATURES } };
+
+	/* The first answer says how long the second will be. */
+	if (ask_driver(nic, &states) || states.head.size > MAX_FEATURES / 32 ||
+	    ask_driver(nic, &list))
+		return false;
+	for (uint32_t i = 0; i < list.head.len; i++)
+		if (!strncmp(list.names[i], feature, ETH_GSTRING_LEN))
+			return states.blocks[i / 32].active >> i % 32 & 1;
+	return false;
+}
+
+static int take_link(const struct nlmsghdr *message, void *context)
+{
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+	struct nic *nic = context;
+
+	nic->flags = link->ifi_flags;
+	nic->mtu = netlink_number(message, sizeof(*link), IFLA_MTU);
+	nic->enslaved = netlink_number(message, sizeof(*link), IFLA_MASTER);
+	nic->promiscuous = netlink_number(message, sizeof(*link), IFLA_PROMISCUITY);
+	return MNL_CB_OK;
+}
+
+static void read_program(struct nic *nic, int ifindex)
+{
+	LIBBPF_OPTS(bpf_xdp_query_opts, attached);
+	struct bpf_prog_info program = {};
+	uint32_t size = sizeof(program);
+	int fd;
+
+	if (bpf_xdp_query(ifindex, 0, &attached))
+		return;
+	nic->xdp_mode = attached.attach_mode;
+	fd = bpf_prog_get_fd_by_id(attached.prog_id);
+	if (fd < 0)
+		return;
+	if (!bpf_obj_get_info_by_fd(fd, &program, &size))
+		memcpy(nic->program, program.name, sizeof(nic->program));
+	close(fd);
+}
+
+static bool forwards(const char *family, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/sys/net/%s/conf/%s/forwarding", family, name);
+	return read_setting(path) > 0;
+}
+
+int nic_read(const char *name, struct nic *nic)
+{
+	struct netlink_request request;
+	struct ifinfomsg *link = netlink_begin(&request, RTM_GETLINK, NLM_F_ACK, sizeof(*link));
+
+	*nic = (struct nic){ .name = name,
+			     .driver.cmd = ETHTOOL_GDRVINFO,
+			     .queues.cmd = ETHTOOL_GCHANNELS };
+	link->ifi_index = (int)if_nametoindex(name);
+	if (!link->ifi_index)
+		return -errno;
+	nic->forwards = forwards("ipv4", name) || forwards("ipv6", name);
+	ask_driver(nic, &nic->driver);
+	ask_driver(nic, &nic->queues);
+	read_program(nic, link->ifi_index);
+	return netlink_ask(&request, take_link, nic);
+}
