@@ -77,7 +77,8 @@ MAKEFLAGS=${MAKEFLAGS:-}
 MAKEFLAGS=${MAKEFLAGS%%-- *} make -C "$kdir" M="$out" XG_BTF_FOLLOWS=1 "$@" modules
 if ! has_btf; then
 	base=$(find_base_btf)
-	pahole -J --btf_gen_floats --btf_base "$base" "$module" || die "no BTF: pahole failed"
+	LLVM_OBJCOPY=objcopy pahole -J --btf_gen_floats --btf_base "$base" "$module" ||
+		die "no BTF: pahole failed"
 	resolve_kfunc_ids "$base"
 	rm -f "$out/base"
 fi
