@@ -5,7 +5,10 @@
 
 #include "flags.h"
 
-#define SWITCH_FLAG(target) { "switch", "NAME", "the switch to ask (default: the only one running)", .text = (target) }
-#define RUN_DIR_FLAG(target) { "run-dir", "DIR", "the sockets' directory (default $XGATHER_RUN_DIR, or /run/xgather)", .text = (target) }
+#define SWITCH_FLAG(target) \
+	{ "switch", "NAME", "the switch to ask (default: the only one running)", .text = (target) }
+#define RUN_DIR_FLAG(target)                                                                      \
+	{ "run-dir", "DIR", "the sockets' directory (default $XGATHER_RUN_DIR, or /run/xgather)", \
+	  .text = (target) }
 
 #endif

@@ -124,7 +124,8 @@ static void scrape(const char *run_dir, const char *name, struct scraped *sw)
 
 	*sw = (struct scraped){ .name = name, .up = true };
 	for (int topic = 0; topic < TOPIC_COUNT && sw->up; topic++) {
-		sw->answers[topic] = control_query(run_dir, name, topic_names[topic], error, sizeof(error));
+		sw->answers[topic] =
+			control_query(run_dir, name, topic_names[topic], error, sizeof(error));
 		sw->up = sw->answers[topic];
 	}
 	if (!sw->up)

@@ -46,7 +46,8 @@ static void answer(struct evhttp_request *request, void *context)
 }
 
 /* Returns only if it fails. */
-static void listen_and_answer(struct exporter *exporter, struct event_base *base, struct evhttp *http)
+static void listen_and_answer(struct exporter *exporter, struct event_base *base,
+			      struct evhttp *http)
 {
 	const char *address = exporter->address ?: "127.0.0.1";
 
@@ -58,7 +59,8 @@ static void listen_and_answer(struct exporter *exporter, struct event_base *base
 	if (!evhttp_set_cb(http, "/metrics", answer, exporter) &&
 	    !evhttp_bind_socket(http, address, exporter->port))
 		event_base_dispatch(base);
-	set_error(exporter->error, "cannot listen on port %" PRIu64 " of %s: %m", exporter->port, address);
+	set_error(exporter->error, "cannot listen on port %" PRIu64 " of %s: %m", exporter->port,
+		  address);
 }
 
 static int serve(struct exporter *exporter)
@@ -93,12 +95,13 @@ static int check(struct exporter *exporter)
 
 int cmd_metrics(int argc, char **argv)
 {
-	static const char usage[] = "Usage: xgather metrics [OPTION...]\n"
-				    "Print the counters of this machine's switches for Prometheus, or serve them.\n";
+	static const char usage[] =
+		"Usage: xgather metrics [OPTION...]\n"
+		"Print the counters of this machine's switches for Prometheus, or serve them.\n";
 	struct exporter exporter = {};
 	const struct flag flags[] = {
-		{ "port", "PORT", "serve /metrics over HTTP until killed", .number = &exporter.port, 1,
-		  UINT16_MAX },
+		{ "port", "PORT", "serve /metrics over HTTP until killed", .number = &exporter.port,
+		  1, UINT16_MAX },
 		{ "address", "IP", "to listen on (default 127.0.0.1)", .text = &exporter.address },
 		RUN_DIR_FLAG(&exporter.run_dir),
 		{},
@@ -106,8 +109,9 @@ int cmd_metrics(int argc, char **argv)
 	int status = EXIT_USAGE;
 
 	if (!flags_parse(flags, usage, argc, argv, exporter.error) && !check(&exporter))
-		status = !!(exporter.port ? serve(&exporter)
-				       : exposition_write(exporter.run_dir, stdout, exporter.error));
+		status = !!(exporter.port
+				    ? serve(&exporter)
+				    : exposition_write(exporter.run_dir, stdout, exporter.error));
 	if (status)
 		fprintf(stderr, "xgather: %s\n", exporter.error);
 	return status;

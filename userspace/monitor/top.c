@@ -159,8 +159,9 @@ static int watch(struct top *top, const char *name)
 
 int cmd_top(int argc, char **argv)
 {
-	static const char usage[] = "Usage: xgather top [OPTION...]\n"
-				    "Watch a switch's rates, hits and merges, by job and by port.\n";
+	static const char usage[] =
+		"Usage: xgather top [OPTION...]\n"
+		"Watch a switch's rates, hits and merges, by job and by port.\n";
 	struct top top = { .interval = 1000 };
 	const struct flag flags[] = {
 		SWITCH_FLAG(&top.switch_name),
