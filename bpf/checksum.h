@@ -1,26 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The seal, and the IP and UDP checksums. */
+/* The seal, and the UDP checksum. */
 #ifndef XG_BPF_CHECKSUM_H
 #define XG_BPF_CHECKSUM_H
 
-#include "state.h"
+#include "ip.h"
 
 #define SUM_STRIDE 16 /* words between two tests for the end */
-
-XG_INLINE __u16 checksum_of(__u64 sum)
-{
-	__u32 folded = xg_fold32(sum);
-
-	folded = (folded & 0xffff) + (folded >> 16);
-	return ~(folded + (folded >> 16));
-}
-
-XG_INLINE __u16 ip_checksum(const struct iphdr *ip)
-{
-	const __u32 *word = (const __u32 *)ip;
-
-	return checksum_of((__u64)word[0] + word[1] + word[2] + word[3] + word[4]);
-}
 
 /* A sealed payload sums to zero, so it is left out. Hosts' GRO needs a real checksum. */
 XG_INLINE void set_lengths_and_checksums(struct frame *frame, __u32 body_bytes)
@@ -28,11 +13,8 @@ XG_INLINE void set_lengths_and_checksums(struct frame *frame, __u32 body_bytes)
 	__u32 datagram = sizeof(frame->udp) + XG_FRAME_OVERHEAD + body_bytes;
 	__u16 check;
 
-	frame->ip.tot_len = bpf_htons(sizeof(frame->ip) + datagram);
-	frame->ip.check = 0;
-	frame->ip.check = ip_checksum(&frame->ip);
 	frame->udp.len = bpf_htons(datagram);
-	check = checksum_of((__u64)frame->ip.saddr + frame->ip.daddr + bpf_htons(IPPROTO_UDP) +
+	check = checksum_of(ip_set_payload_bytes(frame, datagram) + bpf_htons(IPPROTO_UDP) +
 			    frame->udp.source + frame->udp.dest + 2ULL * frame->udp.len);
 	frame->udp.check = check ? check : 0xffff;
 }

@@ -5,13 +5,11 @@
 
 #include "parse.h"
 
-#define AF_INET 2
 #define MAC_WORDS (ETH_ALEN / 2)
-#define FRESH_TTL 64
 
 XG_INLINE __u16 *macs_of(struct frame *frame)
 {
-	return (__u16 *)&frame->eth;
+	return start_of(frame);
 }
 
 XG_INLINE void copy_macs(__u16 *to, const __u16 *destination, const __u16 *source)
@@ -45,7 +43,7 @@ XG_INLINE void count_sent(__u32 port, __u32 body_bytes)
 	if (!traffic)
 		return;
 	traffic->tx_frames++;
-	traffic->tx_bytes += HEADER_BYTES + body_bytes + sizeof(struct xg_seal);
+	traffic->tx_bytes += frame_bytes(body_bytes);
 }
 
 /* A port speaks only for its own ranks, and only to their job. */
@@ -64,13 +62,13 @@ XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_JOB;
 	work->job = *job;
 	source = member_of(work, frame->xg.source);
-	if (!port || !source || source->address != frame->ip.saddr)
+	if (!port || !source || !ip_is_from(frame, source))
 		return XG_COUNT_DROP_SOURCE;
 	index = port->index % XG_MAX_PORTS;
 	if (!(source->entry_ports[index / 64] >> index % 64 & 1))
 		return XG_COUNT_DROP_SOURCE;
 	destination = member_of(work, destination_rank(work));
-	if (!destination || destination == source || destination->address != frame->ip.daddr)
+	if (!destination || destination == source || !ip_is_for(frame, destination))
 		return XG_COUNT_DROP_DESTINATION;
 
 	own_mac = (const __u16 *)port->mac;
@@ -78,7 +76,7 @@ XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 	traffic = lookup(&port_counters, index);
 	if (traffic) {
 		traffic->rx_frames++;
-		traffic->rx_bytes += ETH_HLEN + bpf_ntohs(frame->ip.tot_len);
+		traffic->rx_bytes += frame_bytes(work->body_bytes);
 	}
 	return ACCEPTED;
 }
@@ -101,13 +99,11 @@ XG_INLINE void learn_way_back(struct work *work, struct xg_member *requester)
 static __noinline bool ask_kernel_for_macs(struct xdp_md *ctx, struct work *work, __u32 ifindex)
 {
 	struct bpf_fib_lookup route = {
-		.family = AF_INET,
 		.l4_protocol = IPPROTO_UDP,
 		.ifindex = ctx->ingress_ifindex,
-		.ipv4_src = work->frame.ip.saddr,
-		.ipv4_dst = work->frame.ip.daddr,
 	};
 
+	ip_describe_route(&work->frame, &route);
 	if (bpf_fib_lookup(ctx, &route, sizeof(route), 0) != BPF_FIB_LKUP_RET_SUCCESS ||
 	    route.ifindex != ifindex)
 		return false;
@@ -129,7 +125,7 @@ XG_INLINE enum xg_counter route(struct xdp_md *ctx, struct work *work)
 	work->out_port = retrace ? destination->back_port : destination->out_port;
 	if (!work->routed)
 		return ACCEPTED;
-	if (work->frame.ip.ttl <= 1)
+	if (*ip_hops_left(&work->frame) <= 1)
 		return XG_COUNT_PASSED;
 	if (is_request(work))
 		learn_way_back(work, source);
@@ -145,20 +141,17 @@ XG_INLINE void address_next_hop(struct work *work)
 	if (!work->routed)
 		return;
 	copy_macs(macs_of(&work->frame), work->next_macs, work->next_macs + MAC_WORDS);
-	work->frame.ip.ttl--;
+	--*ip_hops_left(&work->frame);
 }
 
 /* Makes a request's headers those of the owner's response. */
 XG_INLINE void turn_around(struct work *work)
 {
 	struct frame *frame = &work->frame;
-	__be32 requester_address = frame->ip.saddr;
 	__u16 requester = frame->xg.source;
 
 	copy_macs(macs_of(frame), macs_of(frame) + MAC_WORDS, macs_of(frame));
-	frame->ip.saddr = frame->ip.daddr;
-	frame->ip.daddr = requester_address;
-	frame->ip.ttl = FRESH_TTL;
+	ip_turn_around(frame);
 	frame->xg.source = destination_rank(work);
 	frame->xg.bth.dest_qp = bpf_htonl(requester);
 	work->out_port = work->requester.back_port;
@@ -200,13 +193,12 @@ XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
 
 XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
 {
-	__u64 bytes =
-		HEADER_BYTES + at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_seal);
+	__u64 bytes = frame_bytes(at_most(work->body_bytes, XG_MAX_BODY));
 
 	address_next_hop(work);
 	seal_copy(work);
 	return redirect(work, resize(ctx, bytes) &&
-				      !bpf_xdp_store_bytes(ctx, 0, &work->frame.eth, bytes));
+				      !bpf_xdp_store_bytes(ctx, 0, start_of(&work->frame), bytes));
 }
 
 #endif

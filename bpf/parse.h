@@ -7,6 +7,8 @@
 
 #define IP_MORE_FRAGMENTS 0x2000
 #define IP_FRAGMENT_OFFSET 0x1fff
+#define IPV6_FRAGMENT_OFFSET 0xfff8
+#define MAX_EXTENSION_HEADERS 8 /* the standard order has room for seven */
 #define VLAN_TAG_BYTES 4
 #define MAX_VLAN_TAGS 2
 
@@ -18,56 +20,108 @@ XG_INLINE bool is_vlan(__be16 type)
 	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);
 }
 
+XG_INLINE bool is_job_port(__be16 udp_port)
+{
+	__u16 port = bpf_ntohs(udp_port);
+
+	return udp_ports[port / 8] >> port % 8 & 1;
+}
+
+XG_INLINE bool is_extension(__u8 protocol)
+{
+	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+	       protocol == IPPROTO_FRAGMENT || protocol == IPPROTO_DSTOPTS ||
+	       protocol == IPPROTO_AH;
+}
+
+/* A chain of headers that is cut short, or too long to follow, might hide a job's port. */
+VERIFIED_ALONE int classify_ipv6(struct xdp_md *ctx, __u32 offset, __u32 protocol)
+{
+	enum xg_counter verdict = ACCEPTED;
+
+	for (int i = 0; i <= MAX_EXTENSION_HEADERS; i++) {
+		struct {
+			__u8 next;
+			__u8 length;
+			__be16 word; /* a fragment's offset, or UDP's destination port */
+		} header;
+
+		if (protocol != IPPROTO_UDP && !is_extension(protocol))
+			return XG_COUNT_PASSED;
+		if (bpf_xdp_load_bytes(ctx, offset, &header, sizeof(header)))
+			return verdict == ACCEPTED ? XG_COUNT_PASSED : verdict;
+		if (protocol == IPPROTO_UDP)
+			return is_job_port(header.word) ? verdict : XG_COUNT_PASSED;
+		if (protocol == IPPROTO_FRAGMENT) {
+			if (header.word & bpf_htons(IPV6_FRAGMENT_OFFSET))
+				return XG_COUNT_PASSED;
+			verdict = XG_COUNT_DROP_FRAGMENT;
+			offset += 8;
+		} else {
+			verdict = verdict == ACCEPTED ? XG_COUNT_DROP_IP_OPTIONS : verdict;
+			offset += 8 + header.length * (protocol == IPPROTO_AH ? 4 : 8);
+		}
+		protocol = header.next;
+	}
+	return verdict;
+}
+
+XG_INLINE enum xg_counter classify_ipv4(const struct iphdr *ip, const void *end)
+{
+	const struct udphdr *udp;
+
+	/* Later fragments have no port, and are harmless without their first. */
+	if (ip->protocol != IPPROTO_UDP || ip->ihl < 5 ||
+	    ip->frag_off & bpf_htons(IP_FRAGMENT_OFFSET))
+		return XG_COUNT_PASSED;
+	udp = (const void *)ip + (long)ip->ihl * 4;
+	if ((const void *)(udp + 1) > end || !is_job_port(udp->dest))
+		return XG_COUNT_PASSED;
+	if (ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS))
+		return XG_COUNT_DROP_FRAGMENT;
+	return ip->ihl == 5 ? ACCEPTED : XG_COUNT_DROP_IP_OPTIONS;
+}
+
 /* XG_COUNT_PASSED for a frame that isn't aimed at a job's UDP port. */
-XG_INLINE enum xg_counter classify(const struct xdp_md *ctx)
+XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
 {
 	const void *end = (void *)(long)ctx->data_end;
 	const __be16 *type = (void *)(long)ctx->data + offsetof(struct ethhdr, h_proto);
-	const struct udphdr *udp;
+	enum xg_counter verdict;
 	const struct iphdr *ip;
-	bool tagged = false;
-	__u16 port;
+	int tags;
 
-	for (int tags = 0;; tags++) {
+	for (tags = 0;; tags++) {
 		ip = (const void *)(type + 1);
 		if ((const void *)(ip + 1) > end)
 			return XG_COUNT_PASSED;
 		if (tags == MAX_VLAN_TAGS || !is_vlan(*type))
 			break;
 		type += VLAN_TAG_BYTES / sizeof(*type);
-		tagged = true;
 	}
-	/* Later fragments have no port, and are harmless without their first. */
-	if (*type != bpf_htons(ETH_P_IP) || ip->protocol != IPPROTO_UDP || ip->ihl < 5 ||
-	    ip->frag_off & bpf_htons(IP_FRAGMENT_OFFSET))
+	if (*type != bpf_htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP))
 		return XG_COUNT_PASSED;
-	udp = (const void *)ip + (long)ip->ihl * 4;
-	if ((const void *)(udp + 1) > end)
-		return XG_COUNT_PASSED;
-	port = bpf_ntohs(udp->dest);
-	if (!(udp_ports[port / 8] >> port % 8 & 1))
-		return XG_COUNT_PASSED;
-	if (ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS))
-		return XG_COUNT_DROP_FRAGMENT;
-	if (ip->ihl != 5)
-		return XG_COUNT_DROP_IP_OPTIONS;
-	return tagged ? XG_COUNT_DROP_TAGGED : ACCEPTED;
+	verdict =
+		ipv6 ? classify_ipv6(ctx, ETH_HLEN + tags * VLAN_TAG_BYTES + sizeof(struct ipv6hdr),
+				     ((const struct ipv6hdr *)ip)->nexthdr)
+		     : classify_ipv4(ip, end);
+	return verdict == ACCEPTED && tags ? XG_COUNT_DROP_TAGGED : verdict;
 }
 
-/* The headers, where they lie in one piece. Copying them is cheaper than a helper's call. */
+/* IPv4 headers, where they lie in one piece. Copying them is cheaper than a helper's call. */
 XG_INLINE void *headers_in(const struct xdp_md *ctx)
 {
 	void *data = (void *)(long)ctx->data;
 
-	return data + HEADER_BYTES <= (void *)(long)ctx->data_end ? data : NULL;
+	return !ipv6 && data + HEADER_BYTES_FROM(eth) <= (void *)(long)ctx->data_end ? data : NULL;
 }
 
 XG_INLINE void copy_headers(void *to, const void *from)
 {
-	const size_t odd = HEADER_BYTES % sizeof(xg_word);
+	const size_t odd = HEADER_BYTES_FROM(eth) % sizeof(xg_word);
 
 	*(__u16 *)to = *(const __u16 *)from;
-	for (size_t i = 0; i < HEADER_BYTES / sizeof(xg_word); i++)
+	for (size_t i = 0; i < HEADER_BYTES_FROM(eth) / sizeof(xg_word); i++)
 		((xg_word *)(to + odd))[i] = ((const xg_word *)(from + odd))[i];
 }
 
@@ -76,7 +130,7 @@ XG_INLINE bool load_headers(struct xdp_md *ctx, struct frame *frame)
 	const void *headers = headers_in(ctx);
 
 	if (!headers)
-		return !bpf_xdp_load_bytes(ctx, 0, &frame->eth, HEADER_BYTES);
+		return !bpf_xdp_load_bytes(ctx, 0, start_of(frame), HEADER_BYTES);
 	copy_headers(&frame->eth, headers);
 	return true;
 }
@@ -86,9 +140,14 @@ XG_INLINE bool store_headers(struct xdp_md *ctx, struct frame *frame)
 	void *headers = headers_in(ctx);
 
 	if (!headers)
-		return !bpf_xdp_store_bytes(ctx, 0, &frame->eth, HEADER_BYTES);
+		return !bpf_xdp_store_bytes(ctx, 0, start_of(frame), HEADER_BYTES);
 	copy_headers(headers, &frame->eth);
 	return true;
+}
+
+XG_INLINE __u64 frame_bytes(__u64 body_bytes)
+{
+	return HEADER_BYTES + body_bytes + sizeof(struct xg_seal);
 }
 
 XG_INLINE bool frame_holds(struct xdp_md *ctx, __u64 bytes)
@@ -99,17 +158,17 @@ XG_INLINE bool frame_holds(struct xdp_md *ctx, __u64 bytes)
 XG_INLINE enum xg_counter parse_headers(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
-	__u32 packet, opcode;
+	__u32 datagram, opcode;
 
 	if (!load_headers(ctx, frame))
 		return XG_COUNT_DROP_MALFORMED;
-	if (ip_checksum(&frame->ip))
+	if (!ip_checksum_intact(frame))
 		return XG_COUNT_DROP_CHECKSUM;
-	packet = bpf_ntohs(frame->ip.tot_len);
-	work->body_bytes = packet - XG_IP_UDP_BYTES - XG_FRAME_OVERHEAD;
-	if (frame->ip.version != 4 || work->body_bytes > body_limit || work->body_bytes % 4 ||
-	    !frame_holds(ctx, ETH_HLEN + packet) ||
-	    bpf_ntohs(frame->udp.len) + sizeof(frame->ip) != packet)
+	datagram = ip_payload_bytes(frame);
+	work->body_bytes = datagram - sizeof(frame->udp) - XG_FRAME_OVERHEAD;
+	if (!ip_version_right(frame) || work->body_bytes > body_limit || work->body_bytes % 4 ||
+	    !frame_holds(ctx, frame_bytes(work->body_bytes)) ||
+	    bpf_ntohs(frame->udp.len) != datagram)
 		return XG_COUNT_DROP_MALFORMED;
 	if (frame->xg.version != XG_WIRE_VERSION)
 		return XG_COUNT_DROP_VERSION;

@@ -7,6 +7,7 @@
 #include <linux/if_ether.h>
 #include <linux/in.h>
 #include <linux/ip.h>
+#include <linux/ipv6.h>
 #include <linux/udp.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,14 +38,26 @@ const volatile __u32 body_limit = XG_MAX_BODY;
 /* Whether xgather.ko is loaded. If not, the verifier removes the calls to it. */
 const volatile bool use_module;
 
+/* Whether the fabric is one of IPv6. The other family is then like any other traffic. */
+const volatile bool ipv6;
+
 /* A bit for each UDP port that some job uses. */
 __u8 udp_ports[65536 / 8];
 
 /* Padded so that all but the Ethernet header is aligned. */
 struct frame {
-	__u16 pad;
-	struct ethhdr eth;
-	struct iphdr ip;
+	union {
+		struct {
+			__u8 pad[26];
+			struct ethhdr eth;
+			struct iphdr ip;
+		};
+		struct {
+			__u8 pad6[6];
+			struct ethhdr eth6;
+			struct ipv6hdr ip6;
+		};
+	};
 	struct udphdr udp;
 	struct xg_header xg;
 	union {
@@ -56,7 +69,13 @@ struct frame {
 	};
 };
 
-#define HEADER_BYTES (offsetof(struct frame, body) - offsetof(struct frame, eth))
+#define HEADER_BYTES_FROM(start) (offsetof(struct frame, body) - offsetof(struct frame, start))
+#define HEADER_BYTES (ipv6 ? HEADER_BYTES_FROM(eth6) : HEADER_BYTES_FROM(eth))
+
+XG_INLINE void *start_of(struct frame *frame)
+{
+	return ipv6 ? &frame->eth6 : &frame->eth;
+}
 
 /* The frame in hand. It is worked on in a copy, which needs no bounds check at every access. */
 struct work {

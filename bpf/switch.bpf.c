@@ -122,7 +122,7 @@ int xg_ingress(struct xdp_md *ctx)
 SEC("xdp.frags/devmap")
 int xg_egress(struct xdp_md *ctx)
 {
-	const __u8 *opcode = (void *)(long)ctx->data + ETH_HLEN + XG_IP_UDP_BYTES;
+	const __u8 *opcode = (void *)(long)ctx->data + (HEADER_BYTES - sizeof(struct xg_header));
 	struct work *work;
 
 	if ((const void *)(opcode + 1) > (void *)(long)ctx->data_end || *opcode != XG_OP_CARRIER)

@@ -65,7 +65,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(DROP_VERSION, drop_version, "another wire version")                  \
 	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")             \
 	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                        \
-	X(DROP_IP_OPTIONS, drop_ip_options, "IP options")                      \
+	X(DROP_IP_OPTIONS, drop_ip_options, "IP options or extension headers") \
 	X(DROP_TAGGED, drop_tagged, "VLAN tags")                               \
 	X(DROP_JOB, drop_job, "a key of no job on that UDP port")              \
 	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")   \
@@ -142,7 +142,10 @@ XG_INLINE __u32 xg_job_id(__be16 udp_port, __be16 pkey)
 /* One rank of one job. */
 struct xg_member {
 	__u64 entry_ports[XG_MAX_PORTS / 64]; /* where its frames may arrive */
-	__be32 address;
+	union {
+		__be32 address;
+		__be32 address6[4];
+	};
 	__u32 out_ifindex; /* of the device by which the kernel would route to it */
 	__u16 out_port;
 	__u16 back_port;

@@ -78,9 +78,13 @@ static void ask_about(struct next_hop *hop, uint16_t type)
 /* Failure is no error: a bridge has no routes, and a frame with no next hop goes to the kernel. */
 static void resolve(const struct xdp_switch *sw, const struct xg_member *member)
 {
-	struct next_hop hop = { .family = AF_INET, .address_bytes = sizeof(member->address) };
+	struct next_hop hop = {
+		.family = sw->fabric->ipv6 ? AF_INET6 : AF_INET,
+		.address_bytes =
+			sw->fabric->ipv6 ? sizeof(member->address6) : sizeof(member->address),
+	};
 
-	memcpy(hop.address, &member->address, hop.address_bytes);
+	memcpy(hop.address, member->address6, hop.address_bytes);
 	if (follow_route(&hop) || hop.ifindex != sw->interfaces[member->out_port].router_ifindex)
 		return;
 	/* Using an entry would take its permanence away, so its state comes first. */

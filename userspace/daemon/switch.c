@@ -78,7 +78,7 @@ static int open_object(struct xdp_switch *sw)
 
 static int load_object(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
 {
-	uint32_t body_limit = xg_body_limit(sw->fabric->mtu);
+	uint32_t body_limit = xg_body_limit(fabric_ipv4_mtu(sw->fabric));
 	int err = open_object(sw);
 	struct switch_bpf *bpf = sw->bpf;
 
@@ -101,6 +101,7 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 		bpf_map__set_max_entries(sizes[i].map, sizes[i].entries ? sizes[i].entries : 1);
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
+	bpf->rodata->ipv6 = sw->fabric->ipv6;
 	if (use == SWITCH_TEST_RUN)
 		bpf_program__set_expected_attach_type(bpf->progs.xg_egress, BPF_XDP);
 	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);

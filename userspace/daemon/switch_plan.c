@@ -37,7 +37,7 @@ static void plan_routes(const struct xdp_switch *sw, int host, struct xg_member 
 {
 	int back_port = routes_back_port(sw->routes, sw->index, host);
 
-	member->address = sw->fabric->hosts[host].address.s_addr;
+	memcpy(member->address6, &sw->fabric->hosts[host].address6, sizeof(member->address6));
 	member->out_port = routes_out_port(sw->routes, sw->index, host);
 	member->back_port = back_port < 0 ? XG_NO_PORT : back_port;
 	member->local = sw->fabric->hosts[host].switch_index == sw->index;

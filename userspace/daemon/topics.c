@@ -112,7 +112,9 @@ static int describe_routes(const struct xdp_switch *sw, int job, struct json_obj
 		const struct xg_member *member = &sw->members[sw->jobs[job].first_member + rank];
 		struct json_object *row = add_rank_row(sw, job, rank, rows);
 
-		put_text(row, "address", inet_ntoa((struct in_addr){ member->address }));
+		put_text(row, "address",
+			 fabric_address(sw->fabric, sw->fabric->jobs[job].hosts[rank],
+					(char[INET6_ADDRSTRLEN]){}));
 		put_text(row, "out", port_name(sw, member->out_port));
 		put_text(row, "back", port_name(sw, member->back_port));
 	}

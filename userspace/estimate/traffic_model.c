@@ -126,7 +126,7 @@ struct traffic_model *traffic_model_new(const struct fabric *fabric, const struc
 	model->setting = setting;
 	model->dim = dim;
 	model->segments = howmany(dim, SEGMENT_COLUMNS);
-	model->body_limit = xg_body_limit(fabric->mtu);
+	model->body_limit = xg_body_limit(fabric_ipv4_mtu(fabric));
 	model->link_count = fabric->host_count;
 	for (int i = 0; i < fabric->switch_count; i++) {
 		model->first_link[i] = model->link_count;

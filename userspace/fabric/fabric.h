@@ -18,6 +18,7 @@
 #define FABRIC_MAX_CACHE_LINES (1 << 23)
 #define FABRIC_NO_PATH UINT16_MAX
 
+#define FABRIC_MIN_IPV6_MTU 1280
 #define FABRIC_DEFAULT_MTU 1500
 #define FABRIC_DEFAULT_CACHE_LINES 65536
 #define FABRIC_DEFAULT_TRANSIT_SLOTS 256
@@ -49,7 +50,10 @@ struct fabric_switch {
 
 struct fabric_host {
 	char name[FABRIC_NAME_SIZE];
-	struct in_addr address;
+	union { /* the bytes that IPv4 doesn't use are zero */
+		struct in_addr address;
+		struct in6_addr address6;
+	};
 	int switch_index;
 	int port;
 };
@@ -65,6 +69,7 @@ struct fabric_job {
 
 struct fabric {
 	uint32_t mtu;
+	bool ipv6; /* for all of its hosts */
 	struct fabric_switch *switches;
 	struct fabric_host *hosts;
 	struct fabric_job *jobs;
@@ -88,6 +93,11 @@ int fabric_choose_switch(const struct fabric *fabric, const char *path, const ch
 			 char error[FABRIC_ERROR_SIZE]);
 
 const char *fabric_mode_name(enum fabric_mode mode);
+
+/* The MTU at which IPv4 would leave the same room for a payload. */
+uint32_t fabric_ipv4_mtu(const struct fabric *fabric);
+
+const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN]);
 
 /* Counts the links from one switch to each of the others. */
 void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *distance);

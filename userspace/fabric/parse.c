@@ -2,8 +2,11 @@
 /* The sections and keys of the fabric file, and all that can be checked within one section. */
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "draft.h"
 #include "xg_maps.h"
@@ -129,14 +132,48 @@ static int parse_port(struct draft *draft, char *value)
 	return refer(draft, value, sw->port_count - 1);
 }
 
+uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
+{
+	const uint32_t longer_header = sizeof(struct ip6_hdr) - sizeof(struct iphdr);
+
+	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - longer_header : fabric->mtu;
+}
+
+const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN])
+{
+	return inet_ntop(fabric->ipv6 ? AF_INET6 : AF_INET, &fabric->hosts[host].address6, text,
+			 INET6_ADDRSTRLEN);
+}
+
+static bool is_unicast(const struct fabric_host *host, bool ipv6)
+{
+	if (ipv6)
+		return !IN6_IS_ADDR_UNSPECIFIED(&host->address6) &&
+		       !IN6_IS_ADDR_MULTICAST(&host->address6);
+	return host->address.s_addr != INADDR_ANY &&
+	       ntohl(host->address.s_addr) < INADDR_UNSPEC_GROUP;
+}
+
 static int parse_address(struct draft *draft, char *value)
 {
-	struct in_addr *address = &draft->fabric->hosts[this_section(draft)->index].address;
+	struct fabric *fabric = draft->fabric;
+	struct fabric_host *host = &fabric->hosts[this_section(draft)->index];
+	bool ipv6 = strchr(value, ':');
 
-	if (inet_pton(AF_INET, value, address) != 1)
-		return fail(draft, "\"%s\" is not an IPv4 address", value);
-	if (address->s_addr == INADDR_ANY || ntohl(address->s_addr) >= INADDR_UNSPEC_GROUP)
+	if (inet_pton(ipv6 ? AF_INET6 : AF_INET, value, &host->address6) != 1)
+		return fail(draft, "\"%s\" is not an IPv%d address", value, ipv6 ? 6 : 4);
+	if (!is_unicast(host, ipv6))
 		return fail(draft, "%s is not a unicast address", value);
+	if (ipv6 &&
+	    (IN6_IS_ADDR_LINKLOCAL(&host->address6) || IN6_IS_ADDR_V4MAPPED(&host->address6)))
+		return fail(
+			draft,
+			"%s is link-local or stands for IPv4; use a global or unique local address",
+			value);
+	if (host != fabric->hosts && ipv6 != fabric->ipv6)
+		return fail(draft, "a fabric is all IPv4 or all IPv6, and host %s has the other",
+			    fabric->hosts[0].name);
+	fabric->ipv6 = ipv6;
 	return 0;
 }
 

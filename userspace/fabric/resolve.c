@@ -144,8 +144,11 @@ static int check_host(struct draft *draft, const struct section *section)
 
 	if (host->switch_index < 0)
 		return fail(draft, section, "host %s is on no switch's port", host->name);
+	if (draft->fabric->ipv6 && draft->fabric->mtu < FABRIC_MIN_IPV6_MTU)
+		return fail(draft, section, "IPv6 needs an mtu of at least %d",
+			    FABRIC_MIN_IPV6_MTU);
 	for (int i = 0; i < section->index; i++)
-		if (hosts[i].address.s_addr == host->address.s_addr)
+		if (IN6_ARE_ADDR_EQUAL(&hosts[i].address6, &host->address6))
 			return fail(draft, section, "hosts %s and %s have the same address",
 				    hosts[i].name, host->name);
 	return 0;

@@ -7,7 +7,14 @@
 
 #include "links.h"
 
-#define GATEWAY "10.1.0.1" /* stands for the switch at the far end of any link */
+static const struct family {
+	const char *network;
+	const char *address_suffix;
+	const char *gateway; /* stands for the switch at the far end of any link */
+} families[] = {
+	{ "10.0.0.0/16", "/16", "10.1.0.1" },
+	{ LAB_IPV6_PREFIX "/64", "/64 nodad", "fe80::1" },
+};
 
 bool forwarding_is_routed(const struct lab *lab)
 {
@@ -16,7 +23,9 @@ bool forwarding_is_routed(const struct lab *lab)
 
 static const char *address_of(const struct lab *lab, int host)
 {
-	return inet_ntoa(lab->fabric->hosts[host].address);
+	static char text[INET6_ADDRSTRLEN];
+
+	return fabric_address(lab->fabric, host, text);
 }
 
 static void write_neighbour(const char *address, const char *interface, int end, FILE *script)
@@ -27,15 +36,17 @@ static void write_neighbour(const char *address, const char *interface, int end,
 
 void forwarding_write_host(const struct lab *lab, int host, FILE *script)
 {
-	fprintf(script, "address add %s/16 dev " LAB_HOST_INTERFACE " noprefixroute\n",
-		address_of(lab, host));
+	const struct family *family = &families[lab->fabric->ipv6];
+
+	fprintf(script, "address add %s%s dev " LAB_HOST_INTERFACE " noprefixroute\n",
+		address_of(lab, host), family->address_suffix);
+	fprintf(script, "route add %s dev " LAB_HOST_INTERFACE, family->network);
 	if (forwarding_is_routed(lab)) {
-		fputs("route add 10.0.0.0/16 dev " LAB_HOST_INTERFACE " via " GATEWAY " onlink\n",
-		      script);
-		write_neighbour(GATEWAY, LAB_HOST_INTERFACE, 2 * host + 1, script);
+		fprintf(script, " via %s onlink\n", family->gateway);
+		write_neighbour(family->gateway, LAB_HOST_INTERFACE, 2 * host + 1, script);
 		return;
 	}
-	fputs("route add 10.0.0.0/16 dev " LAB_HOST_INTERFACE "\n", script);
+	fputc('\n', script);
 	for (int peer = 0; peer < lab->fabric->host_count; peer++)
 		if (peer != host)
 			write_neighbour(address_of(lab, peer), LAB_HOST_INTERFACE, 2 * peer,
@@ -46,18 +57,22 @@ void forwarding_write_host(const struct lab *lab, int host, FILE *script)
 void forwarding_write_router(const struct lab *lab, int switch_index, FILE *script)
 {
 	const struct fabric_switch *sw = &lab->fabric->switches[switch_index];
+	const char *gateway = families[lab->fabric->ipv6].gateway;
 	const int *ends = lab->switches[switch_index].ends;
 
 	for (int i = 0; i < sw->port_count; i++)
-		write_neighbour(sw->ports[i].to_host ? address_of(lab, sw->ports[i].peer) : GATEWAY,
+		write_neighbour(sw->ports[i].to_host ? address_of(lab, sw->ports[i].peer) : gateway,
 				sw->ports[i].interface, ends[i] ^ 1, script);
 	for (int host = 0; host < lab->fabric->host_count; host++) {
 		int port = routes_out_port(lab->routes, switch_index, host);
 
-		if (!lab->ends[ends[port]].down)
-			fprintf(script, "route replace %s dev %s%s\n", address_of(lab, host),
-				sw->ports[port].interface,
-				sw->ports[port].to_host ? "" : " via " GATEWAY " onlink");
+		if (lab->ends[ends[port]].down)
+			continue;
+		fprintf(script, "route replace %s dev %s", address_of(lab, host),
+			sw->ports[port].interface);
+		if (!sw->ports[port].to_host)
+			fprintf(script, " via %s onlink", gateway);
+		fputc('\n', script);
 	}
 }
 

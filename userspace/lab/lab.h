@@ -19,6 +19,7 @@
 #define LAB_HUB "hub" /* the namespace of the cables, and of the lab itself */
 #define LAB_HOST_INTERFACE "eth0"
 #define LAB_FIRST_ADDRESS 0x0a000001 /* host 0 is 10.0.0.1 */
+#define LAB_IPV6_PREFIX "fd00::"     /* or fd00::1 */
 
 enum lab_shape {
 	LAB_STAR,
@@ -52,6 +53,7 @@ struct lab_options {
 	uint64_t grace; /* seconds */
 	const char *report;
 	bool mpi;
+	bool ipv6;
 	char **command;
 };
 

@@ -4,13 +4,27 @@
 #include "namespaces.h"
 #include "process.h"
 
+/* With no link-local addresses, interfaces solicit nothing. */
+static void enable_ipv6(const char *forwarding)
+{
+	namespace_set("ipv6/conf/default/addr_gen_mode", "1");
+	namespace_set("ipv6/conf/default/disable_ipv6", "0");
+	namespace_set("ipv6/conf/default/hop_limit", "255");
+	namespace_set("ipv6/conf/all/forwarding", forwarding);
+}
+
 static void create_namespaces(const struct lab *lab)
 {
-	for (int i = 0; i < lab->fabric->host_count; i++)
+	for (int i = 0; i < lab->fabric->host_count; i++) {
 		namespace_create(lab->fabric->hosts[i].name);
+		if (lab->fabric->ipv6)
+			enable_ipv6("0");
+	}
 	for (int i = 0; i < lab->fabric->switch_count; i++) {
 		namespace_create(lab->fabric->switches[i].name);
 		namespace_set("ipv4/ip_forward", forwarding_is_routed(lab) ? "1" : "0");
+		if (lab->fabric->ipv6 && forwarding_is_routed(lab))
+			enable_ipv6("1");
 	}
 	namespace_enter(LAB_HUB);
 	namespaces_guard();

@@ -90,6 +90,7 @@ static int parse_flags(struct lab_options *o, int argc, char **argv, char *error
 		  86400 },
 		{ "report", "FILE.json", "write the counts of links, switches and hosts",
 		  .text = &o->report },
+		{ "ipv6", NULL, "give the hosts IPv6 addresses instead", .set = &o->ipv6 },
 		{ "mpi", NULL, "start COMMAND with Open MPI's mpirun", .set = &o->mpi },
 		{},
 	};
@@ -108,6 +109,8 @@ static int check(const struct lab_options *options, char *error)
 	if (options->jobs > (uint64_t)options->topology.host_count)
 		return fail_with(error, "%s has too few hosts for %d jobs", options->topology_text,
 				 (int)options->jobs);
+	if (options->mpi && options->ipv6)
+		return fail_with(error, "--mpi runs over IPv4; leave out --ipv6");
 	if (options->mpi && options->jobs > 1)
 		return fail_with(error, "--mpi runs one job; leave out --jobs");
 	return 0;

@@ -175,9 +175,14 @@ void topology_write(const struct lab_options *options, FILE *file)
 
 	fprintf(file, "[fabric]\nmtu = %" PRIu64 "\n", options->mtu);
 	write_switches(options, file);
-	for (int host = 0; host < hosts; host++)
-		fprintf(file, "\n[host h%d]\naddress = %s\n", host,
-			inet_ntoa((struct in_addr){ htonl(LAB_FIRST_ADDRESS + host) }));
+	for (int host = 0; host < hosts; host++) {
+		fprintf(file, "\n[host h%d]\naddress = ", host);
+		if (options->ipv6)
+			fprintf(file, LAB_IPV6_PREFIX "%x\n", host + 1);
+		else
+			fprintf(file, "%s\n",
+				inet_ntoa((struct in_addr){ htonl(LAB_FIRST_ADDRESS + host) }));
+	}
 	/* Hosts are dealt out in turn, so that the jobs share switches. */
 	for (int job = 0; job < jobs; job++) {
 		fprintf(file, "\n[job job%d]\nkey = %d\nhosts =", job, job + 1);

@@ -42,6 +42,20 @@ static int take_rank(struct placement *placement, const struct launch *launch, i
 	return 0;
 }
 
+static union endpoint endpoint_of(const struct fabric *fabric, const struct fabric_job *job,
+				  int rank)
+{
+	const struct fabric_host *host = &fabric->hosts[job->hosts[rank]];
+	union endpoint endpoint = { .v6.sin6_family = fabric->ipv6 ? AF_INET6 : AF_INET };
+
+	if (fabric->ipv6)
+		endpoint.v6.sin6_addr = host->address6;
+	else
+		endpoint.v4.sin_addr = host->address;
+	endpoint_set_port(&endpoint, job->udp_port);
+	return endpoint;
+}
+
 static int place_in_job(const struct fabric *fabric, const char *path, const char *name,
 			const struct launch *launch, struct placement *placement)
 {
@@ -64,13 +78,9 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 	if (take_rank(placement, launch, job->rank_count))
 		return -ENOMEM;
 	for (int rank = 0; rank < job->rank_count; rank++)
-		placement->addresses[rank].v4 = (struct sockaddr_in){
-			.sin_family = AF_INET,
-			.sin_port = htons(job->udp_port),
-			.sin_addr = fabric->hosts[job->hosts[rank]].address,
-		};
+		placement->addresses[rank] = endpoint_of(fabric, job, rank);
 	placement->engine.pkey = job->key;
-	placement->engine.mtu = fabric->mtu;
+	placement->engine.mtu = fabric_ipv4_mtu(fabric);
 	if (job->rank_count == 1)
 		return 0;
 	placement->fd = endpoint_bind(&placement->addresses[launch->rank], launch->rank);
