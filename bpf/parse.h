@@ -4,12 +4,12 @@
 #define XG_BPF_PARSE_H
 
 #include "checksum.h"
+#include "vlan.h"
 
 #define IP_MORE_FRAGMENTS 0x2000
 #define IP_FRAGMENT_OFFSET 0x1fff
 #define IPV6_FRAGMENT_OFFSET 0xfff8
 #define MAX_EXTENSION_HEADERS 8 /* the standard order has room for seven */
-#define VLAN_TAG_BYTES 4
 #define MAX_VLAN_TAGS 2
 
 /* Each check returns the counter that explains its refusal, or this. */
@@ -82,13 +82,14 @@ XG_INLINE enum xg_counter classify_ipv4(const struct iphdr *ip, const void *end)
 	return ip->ihl == 5 ? ACCEPTED : XG_COUNT_DROP_IP_OPTIONS;
 }
 
-/* XG_COUNT_PASSED for a frame that isn't aimed at a job's UDP port. */
+/* XG_COUNT_PASSED for a frame that isn't aimed at a job's UDP port. One that is loses its tag. */
 XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
 {
 	const void *end = (void *)(long)ctx->data_end;
 	const __be16 *type = (void *)(long)ctx->data + offsetof(struct ethhdr, h_proto);
 	enum xg_counter verdict;
 	const struct iphdr *ip;
+	__u16 vlan;
 	int tags;
 
 	for (tags = 0;; tags++) {
@@ -105,7 +106,10 @@ XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
 		ipv6 ? classify_ipv6(ctx, ETH_HLEN + tags * VLAN_TAG_BYTES + sizeof(struct ipv6hdr),
 				     ((const struct ipv6hdr *)ip)->nexthdr)
 		     : classify_ipv4(ip, end);
-	return verdict == ACCEPTED && tags ? XG_COUNT_DROP_TAGGED : verdict;
+	if (verdict != ACCEPTED)
+		return verdict;
+	vlan = vlans ? vlan_of(ctx->ingress_ifindex) : 0;
+	return tags == !!vlan && (!vlan || remove_tag(ctx, vlan)) ? ACCEPTED : XG_COUNT_DROP_TAGGED;
 }
 
 /* IPv4 headers, where they lie in one piece. Copying them is cheaper than a helper's call. */

@@ -41,6 +41,9 @@ const volatile bool use_module;
 /* Whether the fabric is one of IPv6. The other family is then like any other traffic. */
 const volatile bool ipv6;
 
+/* Whether any port is tagged. */
+const volatile bool vlans;
+
 /* A bit for each UDP port that some job uses. */
 __u8 udp_ports[65536 / 8];
 

@@ -111,11 +111,20 @@ int xg_ingress(struct xdp_md *ctx)
 		verdict = admit(ctx, work);
 	if (verdict == ACCEPTED)
 		verdict = route(ctx, work);
+	if (vlans && verdict == XG_COUNT_PASSED && !add_tag(ctx, vlan_of(ctx->ingress_ifindex)))
+		verdict = XG_COUNT_DROP_REDIRECT;
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
 	if (work->frame.xg.bth.opcode == XG_OP_TRACE)
 		return stamp_trace(ctx, work);
 	return concerns_tables(work) ? cache_and_reduce(ctx, work) : forward_untouched(ctx, work);
+}
+
+XG_INLINE int tag_for_port(struct xdp_md *ctx, int verdict)
+{
+	return vlans && verdict == XDP_PASS && !add_tag(ctx, vlan_of(ctx->egress_ifindex))
+		       ? XDP_DROP
+		       : verdict;
 }
 
 /* Every redirect runs this, since the first frame queued to a port picks the program for all. */
@@ -126,9 +135,9 @@ int xg_egress(struct xdp_md *ctx)
 	struct work *work;
 
 	if ((const void *)(opcode + 1) > (void *)(long)ctx->data_end || *opcode != XG_OP_CARRIER)
-		return XDP_PASS;
+		return tag_for_port(ctx, XDP_PASS);
 	work = lookup(&workspace, 0);
-	return note_discard(work ? fill_carrier(ctx, work) : XDP_ABORTED);
+	return tag_for_port(ctx, note_discard(work ? fill_carrier(ctx, work) : XDP_ABORTED));
 }
 
 /* The daemon runs this on a member's index: a wipe from user space couldn't take the lock. */

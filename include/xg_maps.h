@@ -66,7 +66,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")             \
 	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                        \
 	X(DROP_IP_OPTIONS, drop_ip_options, "IP options or extension headers") \
-	X(DROP_TAGGED, drop_tagged, "VLAN tags")                               \
+	X(DROP_TAGGED, drop_tagged, "not tagged as the port is")               \
 	X(DROP_JOB, drop_job, "a key of no job on that UDP port")              \
 	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")   \
 	X(DROP_DESTINATION, drop_destination, "a destination outside the job") \
@@ -122,6 +122,7 @@ struct xg_heat {
 struct xg_port_config {
 	__u16 index;
 	__u8 mac[6];
+	__u16 vlan; /* 0 for no tag */
 };
 
 /* Keyed by xg_job_id(). */

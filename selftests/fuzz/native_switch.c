@@ -61,6 +61,12 @@ static long bpf_xdp_adjust_tail(struct xdp_md *ctx, int change)
 	return 0;
 }
 
+/* The fuzzer's ports have no tags. */
+static long bpf_xdp_adjust_head(struct xdp_md *ctx, int change)
+{
+	__builtin_trap();
+}
+
 static long bpf_redirect_map(const void *map, __u32 key, __u64 flags)
 {
 	const __u32 *fanout = map;

@@ -13,6 +13,8 @@ struct device {
 	int ifindex;
 	uint32_t mtu;
 	int master;
+	int parent;
+	uint16_t vlan;
 	bool bridge;
 };
 
@@ -34,6 +36,8 @@ static int take_device(const struct nlmsghdr *message, void *context)
 	const struct nlattr *name = netlink_attribute(message, sizeof(*link), IFLA_IFNAME);
 	const struct nlattr *mac = netlink_attribute(message, sizeof(*link), IFLA_ADDRESS);
 	const struct nlattr *info = netlink_attribute(message, sizeof(*link), IFLA_LINKINFO);
+	const struct nlattr *vlan = netlink_nested(
+		is_kind(info, "vlan") ? netlink_nested(info, IFLA_INFO_DATA) : NULL, IFLA_VLAN_ID);
 	struct devices *devices = context;
 	struct device *device;
 
@@ -48,6 +52,8 @@ static int take_device(const struct nlmsghdr *message, void *context)
 		.ifindex = link->ifi_index,
 		.mtu = netlink_number(message, sizeof(*link), IFLA_MTU),
 		.master = (int)netlink_number(message, sizeof(*link), IFLA_MASTER),
+		.parent = (int)netlink_number(message, sizeof(*link), IFLA_LINK),
+		.vlan = vlan ? mnl_attr_get_u16(vlan) : 0,
 		.bridge = is_kind(info, "bridge"),
 	};
 	snprintf(device->name, sizeof(device->name), "%s", mnl_attr_get_str(name));
@@ -77,6 +83,15 @@ static const struct device *bridge_above(const struct devices *devices, const st
 	return device;
 }
 
+static const struct device *vlan_above(const struct devices *devices, const struct device *device,
+				       uint16_t vlan)
+{
+	for (int i = 0; vlan && i < devices->count; i++)
+		if (devices->all[i].vlan == vlan && devices->all[i].parent == device->ifindex)
+			return &devices->all[i];
+	return device;
+}
+
 static struct interface describe(const struct devices *devices, const struct fabric_port *port)
 {
 	struct interface interface = {};
@@ -86,7 +101,9 @@ static struct interface describe(const struct devices *devices, const struct fab
 
 		if (strcmp(device->name, port->interface) != 0)
 			continue;
-		router = bridge_above(devices, device);
+		/* The VLAN device may be under the bridge, or over it. */
+		router = bridge_above(devices, vlan_above(devices, device, port->vlan));
+		router = vlan_above(devices, router, port->vlan);
 		interface.ifindex = device->ifindex;
 		interface.mtu = device->mtu;
 		interface.router_ifindex = router->ifindex;

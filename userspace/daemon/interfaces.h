@@ -11,7 +11,7 @@
 struct interface {
 	int ifindex;
 	uint32_t mtu;
-	/* The device that routes the port's frames: itself, or a bridge above it. */
+	/* The device that routes the port's frames: itself, or a bridge or VLAN device above it. */
 	int router_ifindex;
 	uint8_t router_mac[ETH_ALEN];
 	uint16_t padding; /* so that two can be compared as bytes */

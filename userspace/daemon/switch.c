@@ -102,6 +102,8 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
 	bpf->rodata->ipv6 = sw->fabric->ipv6;
+	for (int port = 0; port < sw->config->port_count; port++)
+		bpf->rodata->vlans |= sw->config->ports[port].vlan != 0;
 	if (use == SWITCH_TEST_RUN)
 		bpf_program__set_expected_attach_type(bpf->progs.xg_egress, BPF_XDP);
 	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);
@@ -169,7 +171,7 @@ static int add_fanouts(struct xdp_switch *sw, enum switch_use use)
 static int set_port(struct xdp_switch *sw, uint32_t port, enum switch_use use)
 {
 	struct bpf_devmap_val target = port_target(sw, port, use);
-	struct xg_port_config config = { .index = port };
+	struct xg_port_config config = { .index = port, .vlan = sw->config->ports[port].vlan };
 
 	if (!sw->ifindex[port])
 		return bpf_map_delete_elem(bpf_map__fd(sw->bpf->maps.tx_ports), &port);

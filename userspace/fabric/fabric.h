@@ -33,6 +33,7 @@ enum fabric_mode {
 
 struct fabric_port {
 	char interface[IF_NAMESIZE];
+	uint16_t vlan; /* of the xgather frames on it, or 0 */
 	bool to_host;
 	int peer;      /* index into the fabric's hosts or switches */
 	int peer_port; /* the other end of a link between switches */

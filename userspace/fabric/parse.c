@@ -14,6 +14,8 @@
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define MAX_NAME 40 /* inih keeps 49 bytes of a section's title */
+#define MAX_VLAN 4094
+#define VLAN_WORD "vlan "
 #define MAX_SHARE 1000000
 
 #define fail(draft, ...) fabric_fail(&(draft)->source, (draft)->source.line, __VA_ARGS__)
@@ -114,13 +116,26 @@ static int parse_mode(struct draft *draft, char *value)
 	return 0;
 }
 
+static int parse_vlan(struct draft *draft, const char *text, struct fabric_port *port)
+{
+	char *end;
+	unsigned long id = strtoul(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+
+	if (!isdigit((unsigned char)*text) || *end || !id || id > MAX_VLAN)
+		return fail(draft, "vlan must be a whole number from 1 to %d, not \"%s\"", MAX_VLAN,
+			    text);
+	port->vlan = id;
+	return 0;
+}
+
 static int parse_port(struct draft *draft, char *value)
 {
 	struct fabric_switch *sw = this_switch(draft);
 	const char *interface = strsep(&value, " ");
+	const char *peer = strsep(&value, " ");
 
-	if (!value || strchr(value, ' '))
-		return fail(draft, "expected port = INTERFACE PEER");
+	if (!peer || (value && strncmp(value, VLAN_WORD, strlen(VLAN_WORD)) != 0))
+		return fail(draft, "expected port = INTERFACE PEER [vlan ID]");
 	if (strlen(interface) >= IF_NAMESIZE || strpbrk(interface, "/:"))
 		return fail(draft, "\"%s\" is not an interface name", interface);
 	for (int port = 0; port < sw->port_count; port++)
@@ -129,7 +144,9 @@ static int parse_port(struct draft *draft, char *value)
 	if (append(draft, sw->ports, sw->port_count, XG_MAX_PORTS, "ports on one switch"))
 		return -1;
 	strcpy(sw->ports[sw->port_count - 1].interface, interface);
-	return refer(draft, value, sw->port_count - 1);
+	if (value && parse_vlan(draft, value + strlen(VLAN_WORD), &sw->ports[sw->port_count - 1]))
+		return -1;
+	return refer(draft, peer, sw->port_count - 1);
 }
 
 uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
