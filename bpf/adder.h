@@ -8,7 +8,7 @@
 #include "xg_kfunc.h"
 
 #ifdef XG_WITHOUT_MODULE
-#define xg_section_begin() NULL
+#define xg_section_begin() ((struct xg_section *)0)
 #define xg_section_end(section) 0
 #define xg_section_add(sum, term) 0
 #endif

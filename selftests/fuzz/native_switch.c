@@ -26,7 +26,7 @@
 #define FRAME (FRAME_PAGE + 2)
 #define FRAME_PAGE_BYTES 4096
 
-static struct native_run *current;
+static struct native_run *running;
 static __u64 random_state;
 
 static void *bpf_map_lookup_elem(const void *map, const __u32 *key);
@@ -55,7 +55,7 @@ static long bpf_xdp_store_bytes(const struct xdp_md *ctx, __u32 offset, const vo
 
 static long bpf_xdp_adjust_tail(struct xdp_md *ctx, int change)
 {
-	if (bpf_xdp_get_buff_len(ctx) + change > current->capacity)
+	if (bpf_xdp_get_buff_len(ctx) + change > running->capacity)
 		return -EINVAL;
 	ctx->data_end += change;
 	return 0;
@@ -71,8 +71,8 @@ static long bpf_redirect_map(const void *map, __u32 key, __u64 flags)
 {
 	const __u32 *fanout = map;
 
-	current->port = flags & BPF_F_BROADCAST ? *fanout / XG_FANOUTS : key;
-	current->copies = flags & BPF_F_BROADCAST ? 1U << *fanout % XG_FANOUTS : 1;
+	running->port = flags & BPF_F_BROADCAST ? *fanout / XG_FANOUTS : key;
+	running->copies = flags & BPF_F_BROADCAST ? 1U << *fanout % XG_FANOUTS : 1;
 	return XDP_REDIRECT;
 }
 
@@ -134,7 +134,7 @@ static int run_program(int (*program)(struct xdp_md *ctx), struct native_run *ru
 			      .ingress_ifindex = run->ifindex };
 	int verdict;
 
-	current = run;
+	running = run;
 	memcpy(FRAME, run->data, run->bytes);
 	verdict = program(&ctx);
 	run->bytes = bpf_xdp_get_buff_len(&ctx);
