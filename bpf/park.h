@@ -54,9 +54,8 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 	return true;
 }
 
-/* Hands work->row to the item's slot. */
-XG_INLINE void deliver_row(struct work *work, struct xg_requester *requester,
-			   struct xg_entry *entry, const struct xg_item *item)
+/* Marks work->row for the item's slot. */
+XG_INLINE void address_row(struct work *work, const struct xg_item *item)
 {
 	struct xg_record *head = &work->row.vector.head;
 
@@ -64,6 +63,12 @@ XG_INLINE void deliver_row(struct work *work, struct xg_requester *requester,
 	head->fill = item->fill;
 	head->generation = item->generation;
 	work->hits += head->kind != XG_RECORD_NACK;
+}
+
+XG_INLINE void deliver_row(struct work *work, struct xg_requester *requester,
+			   struct xg_entry *entry, const struct xg_item *item)
+{
+	address_row(work, item);
 	absorb(work, requester, entry, &work->row.vector);
 }
 

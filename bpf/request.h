@@ -25,6 +25,37 @@ XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, b
 	*item_at(work, work->items_kept++) = *item;
 }
 
+VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *requester)
+{
+	if (!work || !requester || !work->loose_hits.vector.head.count)
+		return 0;
+	count(work, XG_COUNT_VECTORS_UNMERGED);
+	outbox_add(work, requester, &work->loose_hits.vector);
+	work->loose_hits.vector.head.count = 0;
+	return 0;
+}
+
+/* The switch stands in for the owner, and like it sends one vector for the slot. */
+VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *requester,
+				       const struct xg_item *item)
+{
+	struct xg_vector *hits;
+
+	if (!work || !requester || !item)
+		return 0;
+	hits = &work->loose_hits.vector;
+	address_row(work, item);
+	if (item->fill) {
+		outbox_add(work, requester, &work->row.vector);
+	} else if (hits->head.count && can_add(&hits->head, &work->row.vector.head)) {
+		add_vector(work, hits, &work->row.vector);
+	} else {
+		send_loose_hits(work, requester);
+		xg_vector_copy(hits, &work->row.vector);
+	}
+	return 0;
+}
+
 XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct xg_item *item)
 {
 	struct xg_entry *entry = NULL;
@@ -41,8 +72,10 @@ XG_INLINE void take_item(struct work *work, struct xg_requester *requester, stru
 
 	proof = xg_row_proof(work->frame.get.key, item->row);
 	state = cache_read(work, item->row, proof);
-	if (state == XG_LINE_VALID && (entry || outbox_has_room(work, requester)))
+	if (state == XG_LINE_VALID && entry)
 		deliver_row(work, requester, entry, item);
+	else if (state == XG_LINE_VALID && outbox_has_room(work, requester))
+		serve_without_entry(work, requester, item);
 	else if (state != XG_LINE_PENDING || !park(work, requester, item))
 		keep_miss(work, item, proof, state == XG_LINE_VALID);
 }
@@ -66,6 +99,8 @@ XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 	if (work->slot_misses == 1)
 		fill_from_lone_miss(work);
 	work->slot_misses = 0;
+	if (work->loose_hits.vector.head.count)
+		send_loose_hits(work, requester);
 	release_entry(work, requester, item.slot, item.generation);
 }
 

@@ -83,7 +83,8 @@ XG_INLINE void *start_of(struct frame *frame)
 /* The frame in hand. It is worked on in a copy, which needs no bounds check at every access. */
 struct work {
 	struct frame frame;
-	struct xg_line row; /* on its way out of the cache */
+	struct xg_line row;	   /* on its way out of the cache */
+	struct xg_line loose_hits; /* of the slot in hand, if it has no entry */
 	struct xg_job_config job;
 	struct xg_member requester;
 	__u32 requester_member;

@@ -37,7 +37,12 @@ static struct xg_table *random_table(enum xg_precision precision, int spread)
 						: 0;
 	}
 	table_measure(table);
-	table_set_scales(table, 0, DIM, table->columns);
+	for (int j = 0; j < DIM; j++) {
+		struct column_tally tally = {};
+
+		column_tally_add(&tally, table_summarise(table, j), precision);
+		table_set_exponent(table, j, column_exponent(&tally, precision));
+	}
 	return table;
 }
 

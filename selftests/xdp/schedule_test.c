@@ -75,7 +75,7 @@ static void make_table(void)
 {
 	static const uint32_t dims[] = { 1, 7, 64, 64, 64, MOST_DIM };
 	struct xg_table_opts opts = { .rows = ROWS, .dim = dims[below(6)], .precision = below(2) };
-	struct column_stats columns[MOST_DIM] = {};
+	struct column_tally columns[MOST_DIM] = {};
 
 	for (int row = 0; row < ROWS; row++) {
 		int exponent = (int)below(5);
@@ -96,11 +96,13 @@ static void make_table(void)
 						   engine->nonce));
 		table_measure(engine->tables[0]);
 		for (uint32_t j = 0; j < opts.dim; j++)
-			column_stats_merge(&columns[j], &engine->tables[0]->columns[j],
-					   opts.precision);
+			column_tally_add(&columns[j], table_summarise(engine->tables[0], j),
+					 opts.precision);
 	}
 	for (int rank = 0; rank < net.size; rank++)
-		table_set_scales(net.hosts[rank].engine->tables[0], 0, opts.dim, columns);
+		for (uint32_t j = 0; j < opts.dim; j++)
+			table_set_exponent(net.hosts[rank].engine->tables[0], j,
+					   column_exponent(&columns[j], opts.precision));
 }
 
 static void start_batch(int rank)

@@ -133,16 +133,14 @@ static void report_progress(struct pipeline *pipeline)
 	struct life_data data;
 
 	if (pipeline->reporting && !life_busy(life) && life_result(life)) {
-		pipeline->summed_by_all = pipeline->slices - life_result(life)->columns[1].measure;
+		pipeline->summed_by_all = pipeline->slices - life_result(life)->meeting.largest;
 		pipeline->reporting = false;
 	}
 	if (pipeline->reporting || pipeline->sums.finished <= pipeline->summed_by_all)
 		return;
-	data.bytes = 2 * sizeof(*data.columns);
-	data.columns[0] = (struct column_stats){ .measure = true };
-	data.columns[1] =
-		(struct column_stats){ .measure = pipeline->slices - pipeline->sums.finished };
-	life_call(life, CALL_COLUMNS, &data);
+	data.bytes = MEETING_HEAD;
+	data.meeting = (struct meeting){ .largest = pipeline->slices - pipeline->sums.finished };
+	life_call(life, CALL_MEET, &data);
 	pipeline->reporting = true;
 }
 

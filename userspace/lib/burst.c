@@ -24,7 +24,8 @@ static void send_request(struct requester *requester, uint32_t owner, uint8_t fl
 /* Sends the first `items` that are staged for an owner. */
 static void send_items(struct requester *requester, uint32_t owner, uint32_t items)
 {
-	uint8_t flags = requester->filling_flags | (is_wary(requester) ? XG_FLAG_URGENT : 0);
+	uint8_t flags =
+		requester->filling_flags | (is_wary(requester->engine) ? XG_FLAG_URGENT : 0);
 	uint32_t sequence = requester->next_sequence++;
 	struct burst *burst = requester->filling;
 

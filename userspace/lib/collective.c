@@ -16,7 +16,8 @@ static int explain_mismatch(struct xg_job *job, const struct terms *terms)
 
 int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table)
 {
-	uint32_t step = life_capacity(job->engine->life) / sizeof(struct column_stats) - 1;
+	uint32_t step =
+		(life_capacity(job->engine->life) - MEETING_HEAD) / sizeof(struct column_summary);
 	uint32_t dim = table && table_is_scaled(table) ? table->dim : 0, first = 0;
 	uint64_t fingerprint = terms->fingerprint;
 	struct life_data data;
@@ -27,19 +28,20 @@ int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_tab
 		uint32_t count = earlier(step, dim - first);
 		int err;
 
-		data.bytes = (1 + count) * sizeof(*data.columns);
-		data.columns[0].measure = dim && table->precision == XG_PRECISION_FIXED;
-		data.columns[0].count = fingerprint + terms->balance + (terms->refusal != 0);
-		if (count)
-			memcpy(&data.columns[1], &table->columns[first],
-			       count * sizeof(*data.columns));
-		err = job_collect(job, CALL_COLUMNS, &data);
+		data.bytes = MEETING_HEAD + count * sizeof(*data.meeting.columns);
+		data.meeting = (struct meeting){
+			.sum = fingerprint + terms->balance + (terms->refusal != 0),
+			.precision = dim ? table->precision : 0,
+		};
+		for (uint32_t j = 0; j < count; j++)
+			data.meeting.columns[j] = table_summarise(table, first + j);
+		err = job_collect(job, CALL_MEET, &data);
 		if (err)
 			return err;
-		if (data.columns[0].count != fingerprint * xg_world_size(job))
+		if (data.meeting.sum != fingerprint * xg_world_size(job))
 			return explain_mismatch(job, terms);
-		if (count)
-			table_set_scales(table, first, count, &data.columns[1]);
+		for (uint32_t j = 0; j < count; j++)
+			table_set_exponent(table, first + j, data.meeting.exponents[j]);
 		first += count;
 	} while (first < dim);
 	return 0;

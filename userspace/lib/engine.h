@@ -36,6 +36,7 @@ struct engine_config {
 struct engine {
 	struct engine_config config;
 	uint64_t now;
+	uint64_t wary_until;
 	uint64_t nonce; /* 0 until the job has formed */
 	uint32_t body_limit;
 	uint64_t *heard; /* when each rank itself, not a switch in its name, last spoke */
@@ -74,6 +75,17 @@ static inline uint64_t earlier(uint64_t a, uint64_t b)
 static inline uint64_t later(uint64_t a, uint64_t b)
 {
 	return a > b ? a : b;
+}
+
+/* For a while after a loss, speed of recovery is worth more frames. */
+static inline void become_wary(struct engine *engine)
+{
+	engine->wary_until = engine->now + SECOND;
+}
+
+static inline bool is_wary(const struct engine *engine)
+{
+	return engine->now < engine->wary_until;
 }
 
 /* Rows of a table that live on a rank. */

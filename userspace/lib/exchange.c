@@ -13,6 +13,7 @@
 #define BLIND_CHUNKS 4 /* asked for before the length is known */
 
 #define REORDER_TIME (500 * US)
+#define REORDER_CHUNKS 32 /* whose time on a slow link is allowed instead */
 #define CALM_QUIET_TIME (10 * MS)
 #define WARY_QUIET_TIME MS
 #define LONGEST_QUIET_TIME (200 * MS)
@@ -41,13 +42,13 @@ struct exchange {
 	uint32_t number;
 	const struct iovec *send;
 	struct iovec *receive; /* NULL until it starts */
-	int step;	       /* of the schedule; the sources before it need no more grants */
+	int step;	       /* of the schedule: whose turn it is */
+	int idle_steps;	       /* in a row, at which the source had no more to give */
 	uint32_t chunks_in_flight;
 	struct window window;
 	TAILQ_HEAD(grant_list, grant) grants; /* in the order of their latest FETCH */
 	struct grant_list free_grants;
 	uint64_t active_at;
-	uint64_t wary_until;
 	uint64_t chunk_gap; /* a running mean */
 	uint32_t unanswered_probes;
 	struct grant grant_pool[MOST_WINDOW];
@@ -111,6 +112,7 @@ void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengt
 
 	exchange->receive = receive;
 	exchange->step = 1;
+	exchange->idle_steps = 0;
 	exchange->active_at = exchange->engine->now;
 	for (int rank = 0; rank < config->size; rank++)
 		exchange->sources[rank] = (struct source){
@@ -124,7 +126,8 @@ void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengt
 
 bool exchange_done(const struct exchange *exchange)
 {
-	return exchange->step == exchange->engine->config.size && TAILQ_EMPTY(&exchange->grants);
+	return exchange->idle_steps == exchange->engine->config.size - 1 &&
+	       TAILQ_EMPTY(&exchange->grants);
 }
 
 static bool is_current(const struct exchange *exchange, const struct incoming *frame)
@@ -214,8 +217,6 @@ static void forget_chunks(struct exchange *exchange, struct grant *grant, uint64
 static bool learn_length(struct exchange *exchange, struct grant *grant, uint64_t bytes)
 {
 	struct source *source = &exchange->sources[grant->rank];
-	int size = exchange->engine->config.size;
-	int step = (exchange->engine->config.rank - grant->rank + size) % size;
 
 	if (!allocate(exchange, grant->rank, bytes))
 		return false;
@@ -223,8 +224,8 @@ static bool learn_length(struct exchange *exchange, struct grant *grant, uint64_
 	source->chunk_count = chunks_in(exchange, bytes);
 	if (source->chunk_count < BLIND_CHUNKS)
 		forget_chunks(exchange, grant, ~0ULL << (source->chunk_count ?: 1));
-	else if (step < exchange->step)
-		exchange->step = step;
+	else
+		exchange->idle_steps = 0;
 	return true;
 }
 
@@ -242,7 +243,8 @@ static struct grant *find_grant(struct exchange *exchange, int rank, uint32_t in
 /* A sender answers in order, so whatever was asked of it before this chunk is late or lost. */
 static void note_overtaken(struct exchange *exchange, struct grant *arrived, uint64_t bit)
 {
-	uint64_t lost_at = exchange->engine->now + REORDER_TIME;
+	uint64_t lost_at =
+		exchange->engine->now + later(REORDER_TIME, REORDER_CHUNKS * exchange->chunk_gap);
 
 	for (struct grant *grant = TAILQ_FIRST(&exchange->grants); grant != arrived;
 	     grant = TAILQ_NEXT(grant, link))
@@ -298,9 +300,10 @@ static void fill_window(struct exchange *exchange)
 {
 	const struct engine_config *config = &exchange->engine->config;
 	uint32_t window = window_limit(&exchange->window);
-	uint32_t most = later(earlier(window / 3, GRANT_CHUNKS), BLIND_CHUNKS);
+	uint32_t most = later(earlier(window / 8, GRANT_CHUNKS), BLIND_CHUNKS);
 
-	while (exchange->step < config->size) {
+	for (; exchange->idle_steps < config->size - 1;
+	     exchange->step = exchange->step % (config->size - 1) + 1) {
 		int rank = (config->rank - exchange->step + config->size) % config->size;
 		struct source *source = &exchange->sources[rank];
 		/* Each grant in use has a chunk in flight, so within the window one is free. */
@@ -308,7 +311,7 @@ static void fill_window(struct exchange *exchange)
 		uint32_t chunks = earlier(source->chunk_count - source->next_chunk, most);
 
 		if (source->next_chunk >= source->chunk_count) {
-			exchange->step++;
+			exchange->idle_steps++;
 			continue;
 		}
 		if (exchange->chunks_in_flight + chunks > window)
@@ -319,6 +322,7 @@ static void fill_window(struct exchange *exchange)
 					 .missing = (1ULL << chunks) - 1 };
 		if (!source->next_chunk)
 			source->heard_at = exchange->engine->now;
+		exchange->idle_steps = 0;
 		source->next_chunk += chunks;
 		exchange->chunks_in_flight += chunks;
 		send_grant(exchange, grant);
@@ -339,7 +343,7 @@ static uint64_t repeat_lost(struct exchange *exchange)
 			continue;
 		}
 		engine->stats.retries++;
-		exchange->wary_until = engine->now + SECOND;
+		become_wary(engine);
 		end_grant(exchange, grant);
 		send_grant(exchange, grant);
 	}
@@ -373,8 +377,7 @@ static void probe_sources(struct exchange *exchange)
 
 static uint64_t probe_time(const struct exchange *exchange)
 {
-	uint64_t least =
-		exchange->engine->now < exchange->wary_until ? WARY_QUIET_TIME : CALM_QUIET_TIME;
+	uint64_t least = is_wary(exchange->engine) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
 	uint64_t quiet = later(least, 4 * exchange->chunk_gap)
 			 << earlier(exchange->unanswered_probes, 16);
 

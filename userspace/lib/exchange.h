@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The all-to-all. Receivers pull: rank r takes all that r - 1 has for it, then r - 2, and so on, so
- * each link carries one transfer at a time. A sender keeps nothing but its buffers.
+ * The all-to-all. Receivers pull: rank r takes a turn's worth from r - 1, then r - 2, and so on
+ * round, so ranks in step never share a sender. Turns are short, because ranks that have drifted
+ * onto one sender would otherwise slow each other and bunch up. A sender keeps nothing but its
+ * buffers.
  */
 #ifndef XG_EXCHANGE_H
 #define XG_EXCHANGE_H

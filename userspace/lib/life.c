@@ -7,6 +7,8 @@
 #include "life.h"
 
 #define FIRST_REPEAT (4 * MS)
+#define PATIENT_REPEAT (20 * MS) /* unless frames are being lost, it is other ranks that are late \
+				  */
 #define SLOWEST_REPEAT (50 * MS)
 #define LINGER SECOND /* for ranks that have missed the release of their last call */
 #define ABORT_COPIES 8
@@ -45,7 +47,7 @@ struct life {
 static const char *const call_names[CALL_COUNT] = {
 	[CALL_AGREE] = "a barrier",
 	[CALL_SHAPE] = "xg_table_create()",
-	[CALL_COLUMNS] = "a collective on data",
+	[CALL_MEET] = "a collective on data",
 	[CALL_LEAVE] = "xg_leave()",
 };
 
@@ -101,17 +103,36 @@ static int first_absent(const struct life *life)
 	return 0;
 }
 
+static const struct life_data *data_of(const struct life *life, int rank)
+{
+	return rank ? &life->followers[rank].data : &life->own.data;
+}
+
+static void agree_on_scales(struct life *life)
+{
+	struct life_data *result = &life->result;
+	size_t columns = (result->bytes - MEETING_HEAD) / sizeof(struct column_summary);
+	enum xg_precision precision = result->meeting.precision;
+
+	for (size_t j = 0; j < columns; j++) {
+		struct column_tally tally = {};
+
+		for (int rank = 0; rank < life->engine->config.size; rank++)
+			column_tally_add(&tally, data_of(life, rank)->meeting.columns[j],
+					 precision);
+		result->meeting.exponents[j] = column_exponent(&tally, precision);
+	}
+	result->bytes = MEETING_HEAD + columns * sizeof(*result->meeting.exponents);
+}
+
 static void combine(struct life_data *into, const struct life_data *other, enum life_call call)
 {
 	if (call == CALL_AGREE && !into->bytes)
 		*into = *other;
-	if (call != CALL_COLUMNS)
+	if (call != CALL_MEET)
 		return;
-	into->columns[0].count += other->columns[0].count;
-	for (size_t i = 1; i < into->bytes / sizeof(*into->columns); i++)
-		column_stats_merge(&into->columns[i], &other->columns[i],
-				   into->columns[0].measure ? XG_PRECISION_FIXED
-							    : XG_PRECISION_AUTO);
+	into->meeting.sum += other->meeting.sum;
+	into->meeting.largest = later(into->meeting.largest, other->meeting.largest);
 }
 
 static bool combine_all(struct life *life)
@@ -127,6 +148,8 @@ static bool combine_all(struct life *life)
 		}
 		combine(&life->result, &follower->data, follower->call);
 	}
+	if (life->own.call == CALL_MEET)
+		agree_on_scales(life);
 	return true;
 }
 
@@ -177,6 +200,8 @@ void life_call(struct life *life, enum life_call call, const struct life_data *d
 	life->own.call = call;
 	life->own.data = *data;
 	enter(life, CALLING, leads(life) ? SLOWEST_REPEAT : 0);
+	if (!is_wary(life->engine))
+		life->repeat_interval = PATIENT_REPEAT;
 	advance(life);
 }
 

@@ -8,16 +8,30 @@
 enum life_call {
 	CALL_AGREE,
 	CALL_SHAPE,
-	CALL_COLUMNS, /* sums them, or takes the maxima if the first's measure says so */
+	CALL_MEET,
 	CALL_LEAVE,
 	CALL_COUNT,
+};
+
+#define MEETING_HEAD 16
+#define MEETING_COLUMNS ((XG_CONTROL_DATA - MEETING_HEAD) / sizeof(struct column_summary))
+
+struct meeting {
+	uint64_t sum;
+	uint32_t largest;
+	uint32_t precision; /* of the table whose columns follow */
+	/* Each rank gives summaries, and gets exponents. */
+	union {
+		struct column_summary columns[MEETING_COLUMNS];
+		int16_t exponents[MEETING_COLUMNS];
+	};
 };
 
 struct life_data {
 	uint16_t bytes;
 	union {
 		char text[XG_CONTROL_DATA];
-		struct column_stats columns[XG_CONTROL_DATA / sizeof(struct column_stats)];
+		struct meeting meeting;
 	};
 };
 

@@ -11,13 +11,12 @@
 #define ATTEMPTS_BEFORE_GIVING_UP 16
 
 /* A receipt may overtake a vector that left the switch on another CPU. */
-#define CALM_REORDER_TIME (2 * MS)
+#define CALM_REORDER_TIME (5 * MS)
 #define WARY_REORDER_TIME (50 * US)
 
 #define CALM_QUIET_TIME (8 * MS)
 #define WARY_QUIET_TIME (300 * US)
 #define LONGEST_QUIET_TIME (100 * MS)
-#define WARY_TIME SECOND
 
 /* So many in a row mean that a switch is holding results back for an entry that will never close.
  */
@@ -31,8 +30,9 @@ static void settle(struct requester *requester, struct sent_frame *frame)
 	requester->active_at = requester->engine->now;
 	requester->unanswered_probes = 0;
 	if (!--burst->unanswered)
-		burst->lost_at = requester->engine->now +
-				 (is_wary(requester) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
+		burst->lost_at =
+			requester->engine->now +
+			(is_wary(requester->engine) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
 }
 
 static void time_answer(struct requester *requester, uint64_t asked_at)
@@ -94,7 +94,7 @@ void recover_slot(struct requester *requester, struct slot *slot, enum retry_cau
 	}
 	if (cause != RETRY_NACKED) {
 		engine->stats.retries++;
-		requester->wary_until = engine->now + WARY_TIME;
+		become_wary(engine);
 	}
 	slot->burst->outcome.slots_lost += cause == RETRY_LOST;
 	slot_conclude(requester, slot);
@@ -110,14 +110,14 @@ void recover_lost_slots(struct requester *requester)
 			recover_slot(requester, TAILQ_FIRST(&burst->slots), RETRY_LOST);
 	}
 	if (requester->probed_bursts >= PROBED_BURSTS_TO_BE_WARY) {
-		requester->wary_until = requester->engine->now + WARY_TIME;
+		become_wary(requester->engine);
 		requester->probed_bursts = 0;
 	}
 }
 
 static uint64_t quiet_time(const struct requester *requester)
 {
-	uint64_t least = is_wary(requester) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
+	uint64_t least = is_wary(requester->engine) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
 	uint64_t time = later(least, 2 * requester->round_trip);
 
 	return earlier(time << earlier(requester->unanswered_probes, 16), LONGEST_QUIET_TIME);

@@ -100,7 +100,6 @@ struct requester {
 
 	/* Finding losses. */
 	uint64_t active_at;
-	uint64_t wary_until;
 	uint64_t round_trip;	 /* a running mean of the time to a first answer */
 	uint64_t first_probe_at; /* of those that are unanswered */
 	uint32_t unanswered_probes;
@@ -116,12 +115,6 @@ struct requester {
 static inline uint32_t owner_of(const struct requester *requester, uint32_t row)
 {
 	return row % (uint32_t)requester->engine->config.size;
-}
-
-/* After a loss, speed of recovery is worth more frames. */
-static inline bool is_wary(const struct requester *requester)
-{
-	return requester->engine->now < requester->wary_until;
 }
 
 /* requester.c. It is released with free(). */

@@ -10,6 +10,7 @@
 /* The top bits of a double are a fixed-point logarithm, linear between powers of two. */
 #define MEASURE_SHIFT 42
 #define MEASURE_UNIT 1024
+#define SUMMARY_STEP 32		/* of a measure, so that it fits in 16 bits */
 #define MEASURE_SHORTFALL 0.043 /* half of the most by which that is below the real one */
 
 struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
@@ -115,36 +116,47 @@ void table_settle(struct xg_table *table)
 			table_measure(table);
 }
 
-void column_stats_merge(struct column_stats *into, const struct column_stats *other,
-			enum xg_precision precision)
+struct column_summary table_summarise(const struct xg_table *table, uint32_t column)
 {
+	const struct column_stats *stats = &table->columns[column];
+	uint64_t cells = table->precision == XG_PRECISION_FIXED ? 1 : stats->count;
+
+	if (!stats->count)
+		return (struct column_summary){};
+	return (struct column_summary){
+		.measure = (stats->measure / cells + SUMMARY_STEP / 2) / SUMMARY_STEP,
+		.count = measure_of((float)cells) - (DOUBLE_BIAS - 1UL) * MEASURE_UNIT,
+	};
+}
+
+void column_tally_add(struct column_tally *tally, struct column_summary summary,
+		      enum xg_precision precision)
+{
+	double measure = (double)summary.measure * SUMMARY_STEP / MEASURE_UNIT - DOUBLE_BIAS;
+	double weight = power_of_two(summary.count / MEASURE_UNIT) *
+			(MEASURE_UNIT + summary.count % MEASURE_UNIT);
+
+	if (!summary.count)
+		return;
 	if (precision != XG_PRECISION_FIXED)
-		into->measure += other->measure;
-	else if (other->measure > into->measure)
-		into->measure = other->measure;
-	into->count += other->count;
+		tally->measure += measure * weight;
+	else if (tally->weight == 0 || measure > tally->measure)
+		tally->measure = measure;
+	tally->weight += weight;
 }
 
 /* Auto takes the mean exponent, since one outlier would ruin a maximum for all other rows. */
-static int column_exponent(const struct column_stats *column, enum xg_precision precision)
+int16_t column_exponent(const struct column_tally *tally, enum xg_precision precision)
 {
-	double mean;
-
-	if (!column->count)
+	if (tally->weight == 0)
 		return 0;
 	if (precision == XG_PRECISION_FIXED)
-		return (int)(column->measure / MEASURE_UNIT) - DOUBLE_BIAS + 1 - XG_MANTISSA_BITS;
-	mean = (double)column->measure / (double)column->count / MEASURE_UNIT;
-	return (int)lround(mean - DOUBLE_BIAS + MEASURE_SHORTFALL);
+		return (int16_t)(tally->measure + 1 - XG_MANTISSA_BITS);
+	return (int16_t)lround(tally->measure / tally->weight + MEASURE_SHORTFALL);
 }
 
-void table_set_scales(struct xg_table *table, uint32_t first, uint32_t count,
-		      const struct column_stats *columns)
+void table_set_exponent(struct xg_table *table, uint32_t column, int exponent)
 {
-	for (uint32_t j = 0; j < count; j++) {
-		int exponent = column_exponent(&columns[j], table->precision);
-
-		table->scale[first + j] = power_of_two(-exponent);
-		table->unscale[first + j] = power_of_two(exponent);
-	}
+	table->scale[column] = power_of_two(-exponent);
+	table->unscale[column] = power_of_two(exponent);
 }

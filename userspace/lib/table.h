@@ -36,10 +36,21 @@ struct xg_table {
 	struct column_stats *columns; /* of this rank's shard */
 };
 
-/* What ranks pool about a column to agree its scale. */
 struct column_stats {
 	uint64_t measure; /* a sum for auto precision, the largest for fixed */
 	uint64_t count;	  /* of the cells in the sum, or of those with the largest's exponent */
+};
+
+/* What a rank tells the others about a column, to agree its scale. Both are logarithms. */
+struct column_summary {
+	uint16_t measure;
+	uint16_t count; /* 0 for none */
+};
+
+/* Summaries being pooled. */
+struct column_tally {
+	double measure;
+	double weight;
 };
 
 /* One segment of some rows, pooled. Doubles hold a sum of fixed-precision rows exactly. */
@@ -120,10 +131,11 @@ void table_measure(struct xg_table *table);
 /* Changes a row, and the columns' statistics with it. After the last, call table_settle(). */
 void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells);
 void table_settle(struct xg_table *table);
-void column_stats_merge(struct column_stats *into, const struct column_stats *other,
-			enum xg_precision precision);
-void table_set_scales(struct xg_table *table, uint32_t first, uint32_t count,
-		      const struct column_stats *columns);
+struct column_summary table_summarise(const struct xg_table *table, uint32_t column);
+void column_tally_add(struct column_tally *tally, struct column_summary summary,
+		      enum xg_precision precision);
+int16_t column_exponent(const struct column_tally *tally, enum xg_precision precision);
+void table_set_exponent(struct xg_table *table, uint32_t column, int exponent);
 
 /* pool.c */
 void pooled_clear(struct pooled *pooled, struct segment segment);

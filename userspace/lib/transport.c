@@ -17,7 +17,6 @@
 #define GSO_SEGMENTS 64
 #define GSO_BYTES 65000
 
-/* Each frame of a full window may take a page of the socket's allowance. */
 /* A full queue on our own link holds us back, but a dead link must not for long. */
 #define SEND_TIMEOUT_US 50000
 
@@ -57,15 +56,23 @@ static struct msghdr header_for(struct message *message)
 	};
 }
 
+/* Without privilege the size is capped, and congestion control makes up for it. */
+static bool set_buffer(int fd, int privileged_option, int option)
+{
+	const int bytes = RECEIVE_BUFFER;
+
+	return setsockopt(fd, SOL_SOCKET, privileged_option, &bytes, sizeof(bytes)) &&
+	       setsockopt(fd, SOL_SOCKET, option, &bytes, sizeof(bytes));
+}
+
 static int configure(int fd, bool v6, bool may_fragment)
 {
-	const int on = 1, buffer = RECEIVE_BUFFER;
+	const int on = 1;
 	const int discovery = may_fragment ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO;
 	const struct timeval timeout = { .tv_usec = SEND_TIMEOUT_US };
 
-	/* Without privilege the size is capped, and congestion control makes up for it. */
-	if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer, sizeof(buffer)) &&
-	    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer)))
+	/* A rank that is blocked in sending asks for nothing, so that buffer is as large. */
+	if (set_buffer(fd, SO_RCVBUFFORCE, SO_RCVBUF) || set_buffer(fd, SO_SNDBUFFORCE, SO_SNDBUF))
 		return -errno;
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
 	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
