@@ -70,7 +70,7 @@ def loss(args: argparse.Namespace, scratch: Path) -> Rows:
         runs = [[look_up(workload, "star:8", ["--rate", "100mbit", *faults])["bags_per_s"]
                  for faults in ([], ["--loss", 0.01, "--seed", seed + 1])]
                 for seed in range(args.runs)]
-        clean, lossy = (statistics.median(rates) for rates in zip(*runs))
+        clean, lossy = np.median(runs, axis=0)
         yield [f"  {workload.bags.stem}", f"{clean:,.0f}", f"{lossy:,.0f}", f"{lossy / clean:.0%}"]
 
 
@@ -85,7 +85,8 @@ def incast(args: argparse.Namespace, scratch: Path) -> Rows:
         reports = [look_up(workload, "star:64", options) for _ in range(args.runs)]
         rows = statistics.median(r["host_total"]["remote_rows"] / r["seconds"] for r in reports)
         yield [f"  queues of {queue} frames",
-               *(f"{rows * size / LINK_BYTES_PER_SECOND:.0%}" for size in (WIRE_ROW_BYTES, ROW_BYTES))]
+               *(f"{rows * size / LINK_BYTES_PER_SECOND:.0%}"
+                 for size in (WIRE_ROW_BYTES, ROW_BYTES))]
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Rows:

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Lookups on a hostile network. With fixed precision, every run must match one rank's bit for bit."""
+"""Lookups on a hostile network. With fixed precision, each must match one rank's bit for bit."""
 
 from pathlib import Path
 
