@@ -41,13 +41,14 @@ static int ask_driver(const struct nic *nic, void *question)
 
 bool nic_has(const struct nic *nic, const char *feature)
 {
-	struct {
+	union {
 		struct ethtool_gfeatures head;
-		struct ethtool_get_features_block blocks[MAX_FEATURES / 32];
+		char room[sizeof(struct ethtool_gfeatures) +
+			  MAX_FEATURES / 32 * sizeof(struct ethtool_get_features_block)];
 	} states = { .head = { .cmd = ETHTOOL_GFEATURES, .size = MAX_FEATURES / 32 } };
-	struct {
+	union {
 		struct ethtool_gstrings head;
-		char names[MAX_FEATURES][ETH_GSTRING_LEN];
+		char room[sizeof(struct ethtool_gstrings) + (size_t)MAX_FEATURES * ETH_GSTRING_LEN];
 	} list = { .head = { .cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_FEATURES } };
 
 	/* The first answer says how long the second will be. */
@@ -55,8 +56,9 @@ bool nic_has(const struct nic *nic, const char *feature)
 	    ask_driver(nic, &list))
 		return false;
 	for (uint32_t i = 0; i < list.head.len; i++)
-		if (!strncmp(list.names[i], feature, ETH_GSTRING_LEN))
-			return states.blocks[i / 32].active >> i % 32 & 1;
+		if (!strncmp((const char *)list.head.data + (size_t)i * ETH_GSTRING_LEN, feature,
+			     ETH_GSTRING_LEN))
+			return states.head.features[i / 32].active >> i % 32 & 1;
 	return false;
 }
 
