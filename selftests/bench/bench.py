@@ -38,6 +38,8 @@ MPI_SCHEMES = {"mpi": ["partial", "distinct"], "mpi-cache": ["cached"]}
 # ones, where no other algorithm measured better than the default.
 MPI_TUNING = {"link": ["OMPI_MCA_coll_tuned_use_dynamic_rules=1",
                        "OMPI_MCA_coll_tuned_alltoallv_algorithm=2"]}
+# On some workloads the linear algorithm beats it, so both run.
+LINEAR = ["OMPI_MCA_coll_tuned_use_dynamic_rules=1", "OMPI_MCA_coll_tuned_alltoallv_algorithm=1"]
 # A row's title, what it measures, and what against.
 RATIOS = [
     ("xgather / per-row get", "xgather", "per-row"),
@@ -101,7 +103,12 @@ class Workload:
             if name in peers or name == "xgather":
                 command = lookup_command(self.table, self.bags, self.out(name), *options)
                 yield name, self.rate(name, measure(hosts, links + fabric, command))
+        yield from self.run_peers(regime, peers)
+
+    def run_peers(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
         yield from self.run_mpi(regime, peers, MPI_TUNING.get(regime, []))
+        if regime in MPI_TUNING:
+            yield from self.run_mpi(regime, peers, LINEAR, "-linear")
 
     def run_mpi(self, regime: str, peers: list[str], tuning: list[str],
                 variant: str = "") -> Iterator[tuple[str, float]]:
@@ -145,7 +152,7 @@ def medians(samples: dict[str, dict[str, list[float]]]) -> dict[str, list[float]
     # A contender that was also run as NAME-VARIANT counts at its best on each workload.
     for variant in samples:
         name = variant.rpartition("-")[0]
-        if name in ("partial", "distinct"):
+        if name in ("partial", "distinct", "cached"):
             rates[name] = [max(pair) for pair in zip(rates[name], rates[variant])]
     if "partial" in rates:
         rates["mpi"] = [max(pair) for pair in zip(rates["partial"], rates["distinct"])]

@@ -18,8 +18,6 @@ from programs import BUILD, Failed, measure
 BATCH = 128
 LEARNING_RATE = 2.0 ** -12
 FABRICS: dict[str, list[str]] = {"xgather": [], "per-row": ["--switch", "bridge"]}
-# With the backward exchange, Open MPI's linear all-to-all can beat the pairwise one, so both run.
-LINEAR = ["OMPI_MCA_coll_tuned_use_dynamic_rules=1", "OMPI_MCA_coll_tuned_alltoallv_algorithm=1"]
 
 
 def trained(start: Array, ids: Array, offsets: Array, hosts: int) -> tuple[Array, Array]:
@@ -77,9 +75,7 @@ class Training(bench.Workload):
             if name in peers or name == "xgather":
                 command = [BUILD / "xg_train", self.table, self.bags, name, self.out(name)]
                 yield name, self.rate(name, measure(hosts, links + fabric, command, []))
-        yield from self.run_mpi(regime, peers, bench.MPI_TUNING.get(regime, []))
-        if regime in bench.MPI_TUNING:
-            yield from self.run_mpi(regime, peers, LINEAR, "-linear")
+        yield from self.run_peers(regime, peers)
 
 
 if __name__ == "__main__":
