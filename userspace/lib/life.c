@@ -7,8 +7,9 @@
 #include "life.h"
 
 #define FIRST_REPEAT (4 * MS)
-#define PATIENT_REPEAT (20 * MS) /* unless frames are being lost, it is other ranks that are late \
-				  */
+#define PATIENT_REPEAT                                                             \
+	(20 * MS) /* unless frames are being lost, it is other ranks that are late \
+		   */
 #define SLOWEST_REPEAT (50 * MS)
 #define LINGER SECOND /* for ranks that have missed the release of their last call */
 #define ABORT_COPIES 8

@@ -28,7 +28,8 @@ struct xg_table {
 	uint32_t first_address;
 	uint16_t index;
 	uint8_t request_flags;
-	bool held; /* its scales aren't agreed yet, so requests for it wait */
+	uint16_t slot_limit; /* while its lookups are the latest */
+	bool held;	     /* its scales aren't agreed yet, so requests for it wait */
 	enum xg_precision precision;
 	/* Powers of two, by column. Sums are kept multiplied by the first. */
 	double *scale;

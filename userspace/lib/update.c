@@ -16,6 +16,9 @@
 /* With this many ids to a gradient, other owners are likely to ask for it too. */
 #define IDS_WORTH_CACHING 2
 
+/* Few, or a rank that starts late finds its requests queued behind all of the others' sums. */
+#define GRADIENT_SLOTS 256
+
 struct touch {
 	uint32_t shard_row;
 	uint32_t gradient; /* a row of the scratch table */
@@ -75,6 +78,7 @@ static struct xg_table *offer_gradients(struct revision *revision,
 	scratch->request_flags = gradients->id_count >= IDS_WORTH_CACHING * gradients->rows
 					 ? XG_FLAG_STREAM
 					 : XG_FLAG_UNCACHED;
+	scratch->slot_limit = GRADIENT_SLOTS;
 	table_measure(scratch);
 	return scratch;
 }
