@@ -49,6 +49,7 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 		outbox_add(work, requester, &work->row.vector);
 	} else if (hits->head.count && can_add(&hits->head, &work->row.vector.head)) {
 		add_vector(work, hits, &work->row.vector);
+		hits->head.row = 0;
 	} else {
 		send_loose_hits(work, requester);
 		xg_vector_copy(hits, &work->row.vector);

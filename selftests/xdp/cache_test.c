@@ -90,6 +90,32 @@ TEST_F(cache, hit_on_a_pending_line_is_served_behind_the_fill)
 	EXPECT_EQ(0, requester_state(2)->parked_requests);
 }
 
+TEST_F(cache, retry_waits_for_no_pending_line)
+{
+	struct route retry = ROUTE(2, 1, 5, XG_FLAG_CANCEL);
+
+	ASSERT_TRUE(makes_pending(ROW));
+	EXPECT_TRUE(yields(REQUEST(retry, { .row = ROW, .total = 1 }), 1,
+			   REQUEST(retry, { .row = ROW, .fill = 1, .total = 1 })));
+	EXPECT_COUNT(PENDING_HITS, 0);
+}
+
+TEST_F(cache, uncached_rows_take_no_line)
+{
+	EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1, XG_FLAG_UNCACHED), { .row = ROW, .total = 1 }),
+			      1));
+	EXPECT_TRUE(misses(ROW));
+}
+
+TEST_F(cache, stream_rows_are_filled_at_first_sight)
+{
+	struct route stream = ROUTE(0, 1, 1, XG_FLAG_STREAM);
+
+	EXPECT_TRUE(yields(REQUEST(stream, { .row = 1, .total = 2 }, { .row = 2, .total = 2 }), 1,
+			   REQUEST(stream, { .row = 1, .fill = 1, .total = 2 },
+				   { .row = 2, .fill = 1, .total = 2 })));
+}
+
 TEST_F(cache, duplicate_receipt_serves_nothing_twice)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW) && fills(ROW));

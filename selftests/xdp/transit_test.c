@@ -146,14 +146,14 @@ TEST_F(transit, rank_from_the_wrong_side_is_dropped)
 	EXPECT_COUNT(DROP_SOURCE, 2);
 }
 
-TEST_F(transit, cache_mode_serves_rows_one_by_one)
+TEST_F(transit, cache_mode_pools_a_slots_hits_as_its_owner_would)
 {
 	at(CACHE_ONLY);
 	ASSERT_TRUE(yields(ask_row(4, 0), 1, ask_row(4, 1)));
 	ASSERT_TRUE(yields(on_port(1, answer(4, LONE(0, ROW, 1))), 0, answer(4, LONE(0, ROW, 0))));
 	EXPECT_TRUE(yields(
 		REQUEST(ROUTE(4, 2, 2), { .row = ROW, .total = 2 }, { .row = ROW, .total = 2 }), 0,
-		RESPONSE(ROUTE(2, 4), LONE(0, ROW, 0), LONE(0, ROW, 0), receipt_record(2, 2))));
+		RESPONSE(ROUTE(2, 4), SUM(0, ROW, ROW), receipt_record(2, 2))));
 	EXPECT_COUNT(CACHE_HITS, 2);
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 }
