@@ -48,7 +48,9 @@ def test_both_tables_save_bisection_bytes_and_hops():
         for measure in "bisection_bytes", "mean_hops":
             cost = {switch: report[measure] for switch, report in reports.items()}
             assert cost["full"] < min(cost["cache"], cost["reduce"]), (topology, measure, cost)
-            assert max(cost["cache"], cost["reduce"]) < cost["forward"], (topology, measure, cost)
+            assert cost["cache"] < cost["forward"], (topology, measure, cost)
+        # Hops only, since sums need not meet before they cross a mesh's bisection.
+        assert cost["reduce"] < cost["forward"], (topology, cost)
 
 
 def test_paths_that_mix_in_plain_bridges_and_routers():

@@ -5,7 +5,8 @@
  */
 #include "requester.h"
 
-/* Attempts through the switches. They cost one vector a slot, but any loss spoils the whole slot.
+/*
+ * Attempts through the switches. They cost one vector a slot, but any loss spoils the whole slot.
  */
 #define ATTEMPTS_BEFORE_BYPASS 3
 #define ATTEMPTS_BEFORE_GIVING_UP 16
@@ -18,7 +19,8 @@
 #define WARY_QUIET_TIME (300 * US)
 #define LONGEST_QUIET_TIME (100 * MS)
 
-/* So many in a row mean that a switch is holding results back for an entry that will never close.
+/*
+ * So many in a row mean that a switch is holding results back for an entry that will never close.
  */
 #define PROBED_BURSTS_TO_BE_WARY 4
 
@@ -67,7 +69,7 @@ void recover_take_receipt(struct requester *requester, const struct xg_record *r
 		if (!probe && !frame->burst->timed)
 			time_answer(requester, frame->burst->outcome.sent_at);
 		else if (probe && requester->unanswered_probes)
-			time_answer(requester, requester->first_probe_at);
+			time_answer(requester, requester->probed_at);
 		frame->burst->timed = true;
 		settle(requester, frame);
 	}
@@ -138,7 +140,8 @@ static void probe_owners(struct requester *requester, struct burst *burst)
 		if (engine->now - heard >= engine->config.timeout)
 			engine_time_out(engine, frame->owner, "has been silent for",
 					engine->config.timeout);
-		/* Its own requests may show an owner to be alive while nothing of ours reaches it.
+		/*
+		 * Its own requests may show an owner to be alive while nothing of ours reaches it.
 		 */
 		else if (engine->now - burst->outcome.sent_at >= 2 * engine->config.timeout)
 			engine_time_out(engine, frame->owner, "has not answered for",
@@ -163,8 +166,8 @@ uint64_t recover_watch(struct requester *requester)
 	}
 	if (quiet) {
 		requester->active_at = now;
-		if (!requester->unanswered_probes++)
-			requester->first_probe_at = now;
+		requester->probed_at = now;
+		requester->unanswered_probes++;
 	}
 	return earlier(next, requester->active_at + quiet_time(requester));
 }

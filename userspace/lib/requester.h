@@ -101,8 +101,8 @@ struct requester {
 
 	/* Finding losses. */
 	uint64_t active_at;
-	uint64_t round_trip;	 /* a running mean of the time to a first answer */
-	uint64_t first_probe_at; /* of those that are unanswered */
+	uint64_t round_trip; /* a running mean of the time to a first answer */
+	uint64_t probed_at;
 	uint32_t unanswered_probes;
 	uint32_t probed_bursts; /* in a row */
 

@@ -10,7 +10,9 @@ struct window {
 	double rows;
 	double first_rows;
 	double most_rows;
-	double loss;	 /* a running estimate of the share of owners' answers that are lost */
+	double loss;  /* a running estimate of the share of owners' answers that are lost */
+	double noise; /* the part of that which sending less has failed to mend */
+	uint32_t futile_cuts;
 	uint64_t cut_at; /* when it last shrank; 0 if it never has */
 };
 
