@@ -159,7 +159,8 @@ XG_INLINE int resistance(const struct xg_way *way, __u32 row, __u16 run)
 	       (way->state == XG_LINE_PENDING ? PENDING_CREDIT : 0);
 }
 
-/* Makes a line pending for the row, if it deserves one. A scan, seen once, evicts nothing in use.
+/*
+ * Makes a line pending for the row, if it deserves one. A scan, seen once, evicts nothing in use.
  */
 VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof, int sightings)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* All that differs between IPv4 and IPv6. The verifier removes the family that isn't the fabric's.
+/*
+ * All that differs between IPv4 and IPv6. The verifier removes the family that isn't the fabric's.
  */
 #ifndef XG_BPF_IP_H
 #define XG_BPF_IP_H

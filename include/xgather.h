@@ -36,13 +36,12 @@ XG_API const char *xg_error(void);
 
 struct xg_job_opts {
 	size_t size;
-	const char *fabric; /* path of the fabric file; default $XGATHER_FABRIC */
-	const char *name;   /* a job in that file; default $XGATHER_JOB, or the only job */
-	const int *rank;    /* default from torchrun, Open MPI or Slurm */
-	uint32_t
-		timeout_ms; /* silence that fails a peer; default $XGATHER_TIMEOUT seconds, or 10 */
-	uint32_t wait_ms;   /* longest wait in a collective call for live peers; default an hour */
-	bool per_row;	    /* a baseline for benchmarks: no caching and no summing on the way */
+	const char *fabric;  /* path of the fabric file; default $XGATHER_FABRIC */
+	const char *name;    /* a job in that file; default $XGATHER_JOB, or the only job */
+	const int *rank;     /* default from torchrun, Open MPI or Slurm */
+	uint32_t timeout_ms; /* silence that fails a peer; default $XGATHER_TIMEOUT, or 10 s */
+	uint32_t wait_ms;    /* longest wait in a collective call for live peers; default an hour */
+	bool per_row;	     /* a baseline for benchmarks: no caching and no summing on the way */
 };
 
 /*
@@ -52,7 +51,8 @@ struct xg_job_opts {
  */
 XG_API int xg_join(const struct xg_job_opts *opts, struct xg_job **job);
 
-/* Collective. Serves until every rank has called it. Frees the job and its tables, also on error.
+/*
+ * Collective. Serves until every rank has called it. Frees the job and its tables, also on error.
  */
 XG_API int xg_leave(struct xg_job *job);
 
@@ -164,7 +164,8 @@ XG_API int xg_update(struct xg_job *job, struct xg_table *table, const struct xg
 XG_API int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids,
 		      const float *values, size_t count);
 
-/* A table's files, in directories that all ranks share. They don't depend on the number of ranks.
+/*
+ * A table's files, in directories that all ranks share. They don't depend on the number of ranks.
  */
 struct xg_files {
 	size_t size;

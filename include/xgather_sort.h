@@ -25,7 +25,8 @@ enum xg_key_type {
 struct xg_sort_opts {
 	size_t size;
 	enum xg_key_type key_type;
-	/* Below the type's width, requires integer keys from 0 up to 2^key_bits. Default: any key.
+	/*
+	 * Below the type's width, requires integer keys from 0 up to 2^key_bits. Default: any key.
 	 */
 	uint32_t key_bits;
 	size_t count; /* of this rank's keys, which may differ from the others' */

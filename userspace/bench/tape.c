@@ -12,7 +12,8 @@
 #define MAX_HIT_FRAMES 16384
 #define DISCARD_PORT 9
 
-/* Passes over the slots alternate between two generations, each of which is newer than the other.
+/*
+ * Passes over the slots alternate between two generations, each of which is newer than the other.
  */
 #define GENERATION_STEP 128
 

@@ -18,7 +18,8 @@ enum outcome {
 
 struct member {
 	const char *command;
-	/* Even a rank with bad options joins, so that the job reports them once and ends at once.
+	/*
+	 * Even a rank with bad options joins, so that the job reports them once and ends at once.
 	 */
 	bool bad_usage;
 	struct xg_job *job;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A redirect succeeds before the driver has seen the frame. Only tracepoints tell what came of it.
+/*
+ * A redirect succeeds before the driver has seen the frame. Only tracepoints tell what came of it.
  */
 #include <linux/bpf.h>
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The hosts of one switch, their leaf, share their routes, so the tables go by pairs of switches.
+/*
+ * The hosts of one switch, their leaf, share their routes, so the tables go by pairs of switches.
  */
 #include <stdlib.h>
 

@@ -18,7 +18,8 @@ struct array_reader {
 	int64_t window[WINDOW_OFFSETS];
 };
 
-/* Reads and checks an offset into start. Positions come in order; the one past the file is implied.
+/*
+ * Reads and checks an offset into start. Positions come in order; the one past the file is implied.
  */
 static int advance(struct array_reader *arrays, uint64_t position, char *error)
 {

@@ -19,7 +19,8 @@ struct sums {
 	uint64_t batches_written;
 };
 
-/* After output_name(). Rank 0 creates the file, so its call must return before the others' start.
+/*
+ * After output_name(). Rank 0 creates the file, so its call must return before the others' start.
  */
 int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim, char *error);
 

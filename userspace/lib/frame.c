@@ -8,7 +8,8 @@
 
 typedef uint32_t frame_word __attribute__((may_alias));
 
-/* Lane k sums every word whose place is k modulo SEAL_LANES; its weights are put right at the end.
+/*
+ * Lane k sums every word whose place is k modulo SEAL_LANES; its weights are put right at the end.
  */
 VECTORISED static struct xg_seal seal_of(const void *payload, size_t bytes)
 {

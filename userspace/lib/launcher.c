@@ -70,7 +70,8 @@ static bool is_slurm_task(void)
 	return step ? strtoul(step, NULL, 10) < FIRST_SPECIAL_STEP : !setting(NULL, "SLURM_JOB_ID");
 }
 
-/* Launchers nest, and the inner one counts: srun may start mpirun, and either may start torchrun.
+/*
+ * Launchers nest, and the inner one counts: srun may start mpirun, and either may start torchrun.
  */
 static const struct launcher *find_launcher(void)
 {

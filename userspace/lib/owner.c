@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Answers requests for this rank's rows. An owner keeps no state, so any request may be repeated.
+/*
+ * Answers requests for this rank's rows. An owner keeps no state, so any request may be repeated.
  */
 #include <string.h>
 

@@ -6,7 +6,8 @@
 
 #include "table.h"
 
-/* With the usual width as a constant, the compiler unrolls the loop and keeps a pool in registers.
+/*
+ * With the usual width as a constant, the compiler unrolls the loop and keeps a pool in registers.
  */
 #define WITH_WIDTH(segment, function, ...)                                              \
 	(segment_width(segment) == SEGMENT_LANES ? function(SEGMENT_LANES, __VA_ARGS__) \
@@ -188,7 +189,8 @@ VECTORISED static void write_out(const struct pooled *pooled, struct segment seg
 			   scales_of(segment, segment.table->unscale), divisor, out);
 		return;
 	}
-	/* Every NaN is written alike, whichever cell it came from, so that runs match bit for bit.
+	/*
+	 * Every NaN is written alike, whichever cell it came from, so that runs match bit for bit.
 	 */
 	for (uint32_t j = 0; j < segment_width(segment); j++)
 		if (segment.pool == XG_POOL_MAX || pooled->lanes[j] != 0)
