@@ -19,7 +19,9 @@ def look_up(hosts=4, switch="full", mode="sum", precision="auto", lab=(), option
                      [*LOOKUP, "--mode", mode, "--precision", precision, *options])
     report["sums"] = checked_sums(mode, precision)
     assert report["proof_failures"] == 0, report
-    assert report["retries"] <= report["bags"] // 100, report
+    # Without sums, a burst of hits can overrun a veth's ring, and each frame lost has five vectors.
+    overrun = 5 * report["queue_drops"] if switch == "cache" else 0
+    assert report["retries"] <= report["bags"] // 100 + overrun, report
     return report
 
 
