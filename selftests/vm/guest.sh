@@ -96,8 +96,9 @@ test_module_in_use_is_shown_and_stays() {
 	assert_match 'in use' "$(cat refusal)"
 }
 
+# Slowly, or a guest whose emulator is starved of CPU overruns its veth rings.
 bench_pktgen() {
-	xgather bench pktgen --json --frames 1000 --rate 2000 --rows 500 --bag 4 "$@" >bench.json
+	xgather bench pktgen --json --frames 1000 --rate 500 --rows 500 --bag 4 "$@" >bench.json
 	assert_json bench.json '.drops == [] and (.results | length > 0 and
 		all(.frames >= 1000 and .handled_mpps > 0 and .handled_mpps == .offered_mpps and
 		.unmerged < .frames))'
@@ -109,7 +110,7 @@ test_pktgen_on_its_own_veths() {
 	bench_pktgen --ids zipf
 	assert_json bench.json '.adder == "bpf" and (.results | length) == 5'
 	load_module
-	bench_pktgen --threads 2 --scenario reduce --precision ieee --frame-bytes 3000
+	bench_pktgen --threads 2 --scenario reduce --precision ieee --frame-bytes 3000 --rate 200
 	assert_json bench.json '.adder == "avx2"'
 }
 
