@@ -186,7 +186,7 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 	if (stream && lowest >= 0 && victim->state == XG_LINE_PENDING)
 		return false;
 	if (sightings <= lowest) {
-		victim = way_at(set, bpf_get_prandom_u32() % work->job.ways);
+		victim = way_at(set, ((__u32)(proof >> 40) + sightings) % work->job.ways);
 		if (sightings > 1 && victim->credit && victim->credit != XG_STREAM_CREDIT)
 			victim->credit--;
 		return false;

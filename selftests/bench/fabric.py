@@ -67,10 +67,11 @@ def ablation(args: argparse.Namespace, scratch: Path) -> Rows:
 def loss(args: argparse.Namespace, scratch: Path) -> Rows:
     yield ["star:8 at 100 Mbit/s", "bags/s, no loss", "at 1% loss", "kept"]
     for workload in traces(args, scratch):
-        runs = [[look_up(workload, "star:8", ["--rate", "100mbit", *faults])["bags_per_s"]
-                 for faults in ([], ["--loss", 0.01, "--seed", seed + 1])]
+        runs = [[look_up(workload, "star:8", ["--rate", "100mbit", "--loss", share,
+                                              "--seed", seed + 1])["bags_per_s"]
+                 for share in (0, 0.01)]
                 for seed in range(args.runs)]
-        clean, lossy = np.median(runs, axis=0)
+        clean, lossy = (statistics.median(pair[i] for pair in runs) for i in (0, 1))
         yield [f"  {workload.bags.stem}", f"{clean:,.0f}", f"{lossy:,.0f}", f"{lossy / clean:.0%}"]
 
 

@@ -48,7 +48,7 @@ static bool is_filled(const uint8_t *bytes, size_t count, uint64_t stream)
 
 static void exchange(size_t (*length)(int from, int to, size_t most), size_t most)
 {
-	struct iovec send[MOST_RANKS], receive[MOST_RANKS];
+	struct iovec send[MOST_RANKS] = {}, receive[MOST_RANKS] = {};
 
 	for (int peer = 0; peer < size; peer++) {
 		send[peer] = (struct iovec){ allocate(length(rank, peer, most)),
