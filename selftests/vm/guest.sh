@@ -100,7 +100,7 @@ test_module_in_use_is_shown_and_stays() {
 bench_pktgen() {
 	xgather bench pktgen --json --frames 1000 --rate 500 --rows 500 --bag 4 "$@" >bench.json
 	assert_json bench.json '.drops == [] and (.results | length > 0 and
-		all(.frames >= 1000 and .handled_mpps > 0 and .handled_mpps == .offered_mpps and
+		all(.frames >= 1000 and .gbit_per_s > 0 and .handled_mpps == .offered_mpps and
 		.unmerged < .frames))'
 }
 
