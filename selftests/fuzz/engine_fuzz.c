@@ -116,8 +116,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (request_prepare(engine, &bags, 1, &request))
 		abort();
 	requester_submit(engine->requester, request);
-	exchange_offer(engine->exchange, 0, send);
-	exchange_start(engine->exchange, receive, true);
+	exchange_offer(engine->exchange, send, true);
+	exchange_start(engine->exchange, receive);
 	engine_tick(engine);
 	deliver(engine, 0, data, size);
 	while (size >= sizeof(struct step)) {

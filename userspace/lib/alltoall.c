@@ -21,14 +21,15 @@ int alltoall_run(struct xg_job *job, const struct terms *terms, struct xg_table 
 	int err;
 
 	job_enter(job);
-	exchange_offer(engine->exchange, life_round(engine->life), terms->refusal ? NULL : send);
+	if (!terms->refusal)
+		exchange_offer(engine->exchange, send, lengths_known);
 	job_exit(job);
 	err = collective_meet(job, terms, table);
 	job_enter(job);
 	if (err)
 		exchange_withdraw(engine->exchange);
 	else
-		exchange_start(engine->exchange, receive, lengths_known);
+		exchange_start(engine->exchange, receive);
 	job_exit(job);
 	collective_resume(job, table);
 	if (err)

@@ -4,13 +4,14 @@
 #include <string.h>
 
 #include "exchange.h"
+#include "life.h"
 #include "window.h"
 
 /* In chunks. A window fits in a receive ring, and a grant in one GSO send. */
 #define FIRST_WINDOW 96
 #define MOST_WINDOW 192
 #define GRANT_CHUNKS 44
-#define BLIND_CHUNKS 4 /* asked for before the length is known */
+#define OPENING_CHUNKS 4 /* the most that a peer is sent unasked */
 
 #define REORDER_TIME (500 * US)
 #define REORDER_CHUNKS 32 /* whose time on a slow link is allowed instead */
@@ -18,7 +19,7 @@
 #define WARY_QUIET_TIME MS
 #define LONGEST_QUIET_TIME (200 * MS)
 
-/* Chunks that one FETCH has asked for. */
+/* Chunks that one FETCH has asked for, or an opening. */
 struct grant {
 	TAILQ_ENTRY(grant) link;
 	int rank;
@@ -36,10 +37,19 @@ struct source {
 	uint64_t probed_at;
 };
 
+/* A source's first chunks, which may come before this rank is ready for them. */
+struct opening {
+	uint64_t total;
+	uint32_t round;
+	uint32_t kept; /* a bit for each chunk */
+};
+
 struct exchange {
 	struct engine *engine;
 	uint32_t chunk_bytes;
-	uint32_t number;
+	uint32_t opening_chunks;
+	uint32_t round;
+	bool lengths_known;
 	const struct iovec *send;
 	struct iovec *receive; /* NULL until it starts */
 	int step;	       /* of the schedule: whose turn it is */
@@ -52,30 +62,34 @@ struct exchange {
 	uint64_t chunk_gap; /* a running mean */
 	uint32_t unanswered_probes;
 	struct grant grant_pool[MOST_WINDOW];
+	struct opening *openings; /* by rank */
+	char *opening_data;
 	struct source sources[];
 };
 
 struct exchange *exchange_new(struct engine *engine)
 {
-	struct exchange *exchange =
-		calloc(1, sizeof(*exchange) + engine->config.size * sizeof(struct source));
+	uint32_t ranks = engine->config.size;
+	uint32_t chunk_bytes = engine->body_limit - sizeof(struct xg_chunk);
+	/* All peers' openings together stay within a window, as far as they can. */
+	uint32_t opening_chunks = later(earlier(MOST_WINDOW / ranks, OPENING_CHUNKS), 1);
+	size_t peer_bytes = sizeof(struct source) + sizeof(struct opening) +
+			    (size_t)opening_chunks * chunk_bytes;
+	struct exchange *exchange = calloc(1, sizeof(*exchange) + ranks * peer_bytes);
 
 	if (!exchange)
 		return NULL;
 	exchange->engine = engine;
-	exchange->chunk_bytes = engine->body_limit - sizeof(struct xg_chunk);
+	exchange->chunk_bytes = chunk_bytes;
+	exchange->opening_chunks = opening_chunks;
+	exchange->openings = (struct opening *)(exchange->sources + ranks);
+	exchange->opening_data = (char *)(exchange->openings + ranks);
 	window_init(&exchange->window, FIRST_WINDOW, MOST_WINDOW);
 	TAILQ_INIT(&exchange->grants);
 	TAILQ_INIT(&exchange->free_grants);
 	for (int i = 0; i < MOST_WINDOW; i++)
 		TAILQ_INSERT_TAIL(&exchange->free_grants, &exchange->grant_pool[i], link);
 	return exchange;
-}
-
-void exchange_offer(struct exchange *exchange, uint32_t number, const struct iovec *send)
-{
-	exchange->number = number & XG_SEQUENCE_MASK;
-	exchange->send = send;
 }
 
 void exchange_withdraw(struct exchange *exchange)
@@ -105,10 +119,11 @@ static bool allocate(struct exchange *exchange, int rank, uint64_t bytes)
 	return exchange->receive[rank].iov_base;
 }
 
-void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengths_known)
+void exchange_start(struct exchange *exchange, struct iovec *receive)
 {
 	const struct engine_config *config = &exchange->engine->config;
 	const struct iovec *own = &exchange->send[config->rank];
+	bool lengths_known = exchange->lengths_known;
 
 	exchange->receive = receive;
 	exchange->step = 1;
@@ -118,7 +133,7 @@ void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengt
 		exchange->sources[rank] = (struct source){
 			.length_known = lengths_known,
 			.chunk_count = lengths_known ? chunks_in(exchange, receive[rank].iov_len)
-						     : BLIND_CHUNKS,
+						     : exchange->opening_chunks,
 		};
 	if ((lengths_known || allocate(exchange, config->rank, own->iov_len)) && own->iov_len)
 		memmove(receive[config->rank].iov_base, own->iov_base, own->iov_len);
@@ -130,9 +145,14 @@ bool exchange_done(const struct exchange *exchange)
 	       TAILQ_EMPTY(&exchange->grants);
 }
 
+static bool is_of_round(const struct incoming *frame, uint32_t round)
+{
+	return ntohl(frame->header->bth.psn) == (round & XG_SEQUENCE_MASK);
+}
+
 static bool is_current(const struct exchange *exchange, const struct incoming *frame)
 {
-	return exchange->send && ntohl(frame->header->bth.psn) == exchange->number;
+	return exchange->send && is_of_round(frame, exchange->round);
 }
 
 bool exchange_holds(const struct exchange *exchange, const struct incoming *fetch)
@@ -144,35 +164,53 @@ static void begin_frame(const struct exchange *exchange, struct outgoing *frame,
 			enum xg_opcode opcode, int rank)
 {
 	frame_begin(exchange->engine, frame, opcode, rank, 0);
-	frame->header.bth.psn = htonl(exchange->number);
+	frame->header.bth.psn = htonl(exchange->round & XG_SEQUENCE_MASK);
 }
 
-bool exchange_serve(struct exchange *exchange, const struct incoming *frame)
+static void send_chunks(struct exchange *exchange, int rank, struct xg_fetch fetch)
 {
-	const struct xg_fetch *fetch = (const struct xg_fetch *)frame->body;
-	const struct iovec *buffer;
-	struct outgoing reply;
+	const struct iovec *buffer = &exchange->send[rank];
+	struct outgoing frame;
 
-	if (frame->bytes != sizeof(*fetch))
-		return false;
-	if (!is_current(exchange, frame))
-		return true;
-	buffer = &exchange->send[frame->header->source];
-	begin_frame(exchange, &reply, XG_OP_CHUNK, frame->header->source);
-	for (uint64_t wanted = fetch->wanted; wanted; wanted &= wanted - 1) {
-		uint64_t index = (uint64_t)fetch->first + __builtin_ctzll(wanted);
+	begin_frame(exchange, &frame, XG_OP_CHUNK, rank);
+	for (uint64_t wanted = fetch.wanted; wanted; wanted &= wanted - 1) {
+		uint64_t index = (uint64_t)fetch.first + __builtin_ctzll(wanted);
 		size_t bytes = chunk_length(exchange, buffer->iov_len, index);
-		uint8_t *data = reply.body + sizeof(struct xg_chunk);
+		uint8_t *data = frame.body + sizeof(struct xg_chunk);
 
 		if (index && !bytes)
 			break;
-		*(struct xg_chunk *)reply.body = (struct xg_chunk){ buffer->iov_len, index };
+		*(struct xg_chunk *)frame.body = (struct xg_chunk){ buffer->iov_len, index };
 		memset(data + bytes, 0, 3);
 		if (bytes)
 			memcpy(data, (const char *)buffer->iov_base + index * exchange->chunk_bytes,
 			       bytes);
-		frame_send(exchange->engine, &reply, sizeof(struct xg_chunk) + (bytes + 3) / 4 * 4);
+		frame_send(exchange->engine, &frame, sizeof(struct xg_chunk) + (bytes + 3) / 4 * 4);
 	}
+}
+
+void exchange_offer(struct exchange *exchange, const struct iovec *send, bool lengths_known)
+{
+	const struct engine_config *config = &exchange->engine->config;
+	struct xg_fetch opening = { .wanted = (1U << exchange->opening_chunks) - 1 };
+
+	exchange->round = life_round(exchange->engine->life);
+	exchange->send = send;
+	exchange->lengths_known = lengths_known;
+	for (int step = 1; step < config->size; step++) {
+		int rank = (config->rank + step) % config->size;
+
+		if (send[rank].iov_len || !lengths_known)
+			send_chunks(exchange, rank, opening);
+	}
+}
+
+bool exchange_serve(struct exchange *exchange, const struct incoming *frame)
+{
+	if (frame->bytes != sizeof(struct xg_fetch))
+		return false;
+	if (is_current(exchange, frame))
+		send_chunks(exchange, frame->header->source, *(const struct xg_fetch *)frame->body);
 	return true;
 }
 
@@ -185,7 +223,7 @@ static void send_fetch(struct exchange *exchange, const struct grant *grant, uin
 	frame_send(exchange->engine, &frame, sizeof(struct xg_fetch));
 }
 
-static void send_grant(struct exchange *exchange, struct grant *grant)
+static void begin_grant(struct exchange *exchange, struct grant *grant)
 {
 	uint32_t chunks = __builtin_popcountll(grant->missing);
 
@@ -198,7 +236,6 @@ static void send_grant(struct exchange *exchange, struct grant *grant)
 		.slots = chunks,
 	};
 	TAILQ_INSERT_TAIL(&exchange->grants, grant, link);
-	send_fetch(exchange, grant, grant->missing);
 }
 
 static void end_grant(struct exchange *exchange, struct grant *grant)
@@ -222,7 +259,7 @@ static bool learn_length(struct exchange *exchange, struct grant *grant, uint64_
 		return false;
 	source->length_known = true;
 	source->chunk_count = chunks_in(exchange, bytes);
-	if (source->chunk_count < BLIND_CHUNKS)
+	if (source->chunk_count < exchange->opening_chunks)
 		forget_chunks(exchange, grant, ~0ULL << (source->chunk_count ?: 1));
 	else
 		exchange->idle_steps = 0;
@@ -270,29 +307,78 @@ static void note_arrival(struct exchange *exchange, struct grant *grant, uint32_
 	TAILQ_INSERT_HEAD(&exchange->free_grants, grant, link);
 }
 
+/* Returns false if the chunk contradicts what is known. */
+static bool take_chunk(struct exchange *exchange, struct grant *grant, struct xg_chunk chunk,
+		       const void *data)
+{
+	const struct iovec *buffer = &exchange->receive[grant->rank];
+	size_t bytes = chunk_length(exchange, chunk.total, chunk.index);
+
+	if ((!exchange->sources[grant->rank].length_known &&
+	     !learn_length(exchange, grant, chunk.total)) ||
+	    chunk.total != buffer->iov_len)
+		return false;
+	if (bytes)
+		memcpy((char *)buffer->iov_base + (size_t)chunk.index * exchange->chunk_bytes, data,
+		       bytes);
+	note_arrival(exchange, grant, chunk.index);
+	return true;
+}
+
+static char *kept_data(const struct exchange *exchange, size_t rank, uint32_t index)
+{
+	return exchange->opening_data +
+	       (rank * exchange->opening_chunks + index) * exchange->chunk_bytes;
+}
+
+/* A sender is at most one call ahead. What a failed call leaves is of a round that never recurs. */
+static void keep_if_early(struct exchange *exchange, const struct incoming *frame)
+{
+	const struct xg_chunk *chunk = (const struct xg_chunk *)frame->body;
+	struct opening *opening = &exchange->openings[frame->header->source];
+	uint32_t round =
+		is_current(exchange, frame) ? exchange->round : life_round(exchange->engine->life);
+
+	round += !is_of_round(frame, round);
+	if (chunk->index >= exchange->opening_chunks || !is_of_round(frame, round))
+		return;
+	if (opening->round != round || opening->total != chunk->total)
+		*opening = (struct opening){ .total = chunk->total, .round = round };
+	opening->kept |= 1U << chunk->index;
+	memcpy(kept_data(exchange, frame->header->source, chunk->index), chunk + 1,
+	       frame->bytes - sizeof(*chunk));
+}
+
+static void take_opening(struct exchange *exchange, int rank)
+{
+	struct opening *opening = &exchange->openings[rank];
+
+	for (; opening->round == exchange->round && opening->kept;
+	     opening->kept &= opening->kept - 1) {
+		struct xg_chunk chunk = { opening->total, __builtin_ctz(opening->kept) };
+		struct grant *grant = find_grant(exchange, rank, chunk.index);
+
+		if (grant &&
+		    !take_chunk(exchange, grant, chunk, kept_data(exchange, rank, chunk.index)))
+			exchange->engine->stats.frames_rejected++;
+	}
+}
+
 bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
 {
 	const struct xg_chunk *chunk = (const struct xg_chunk *)frame->body;
 	int rank = frame->header->source;
 	struct grant *grant;
-	size_t bytes;
 
-	if (frame->bytes < sizeof(*chunk))
+	if (frame->bytes < sizeof(*chunk) ||
+	    frame->bytes !=
+		    sizeof(*chunk) +
+			    (chunk_length(exchange, chunk->total, chunk->index) + 3) / 4 * 4)
 		return false;
 	grant = is_current(exchange, frame) ? find_grant(exchange, rank, chunk->index) : NULL;
-	if (!grant)
-		return true;
-	bytes = chunk_length(exchange, chunk->total, chunk->index);
-	if (frame->bytes != sizeof(*chunk) + (bytes + 3) / 4 * 4 ||
-	    (!exchange->sources[rank].length_known &&
-	     !learn_length(exchange, grant, chunk->total)) ||
-	    chunk->total != exchange->receive[rank].iov_len)
-		return false;
-	if (bytes)
-		memcpy((char *)exchange->receive[rank].iov_base +
-			       (size_t)chunk->index * exchange->chunk_bytes,
-		       chunk + 1, bytes);
-	note_arrival(exchange, grant, chunk->index);
+	if (grant)
+		return take_chunk(exchange, grant, *chunk, chunk + 1);
+	keep_if_early(exchange, frame);
 	return true;
 }
 
@@ -300,7 +386,7 @@ static void fill_window(struct exchange *exchange)
 {
 	const struct engine_config *config = &exchange->engine->config;
 	uint32_t window = window_limit(&exchange->window);
-	uint32_t most = later(earlier(window / 8, GRANT_CHUNKS), BLIND_CHUNKS);
+	uint32_t most = later(earlier(window / 8, GRANT_CHUNKS), OPENING_CHUNKS);
 
 	for (; exchange->idle_steps < config->size - 1;
 	     exchange->step = exchange->step % (config->size - 1) + 1) {
@@ -308,7 +394,8 @@ static void fill_window(struct exchange *exchange)
 		struct source *source = &exchange->sources[rank];
 		/* Each grant in use has a chunk in flight, so within the window one is free. */
 		struct grant *grant = TAILQ_FIRST(&exchange->free_grants);
-		uint32_t chunks = earlier(source->chunk_count - source->next_chunk, most);
+		uint32_t chunks = earlier(source->chunk_count - source->next_chunk,
+					  source->next_chunk ? most : exchange->opening_chunks);
 
 		if (source->next_chunk >= source->chunk_count) {
 			exchange->idle_steps++;
@@ -320,12 +407,14 @@ static void fill_window(struct exchange *exchange)
 		*grant = (struct grant){ .rank = rank,
 					 .first = source->next_chunk,
 					 .missing = (1ULL << chunks) - 1 };
-		if (!source->next_chunk)
-			source->heard_at = exchange->engine->now;
 		exchange->idle_steps = 0;
 		source->next_chunk += chunks;
 		exchange->chunks_in_flight += chunks;
-		send_grant(exchange, grant);
+		begin_grant(exchange, grant);
+		if (grant->first)
+			send_fetch(exchange, grant, grant->missing);
+		else
+			take_opening(exchange, rank);
 	}
 }
 
@@ -345,7 +434,8 @@ static uint64_t repeat_lost(struct exchange *exchange)
 		engine->stats.retries++;
 		become_wary(engine);
 		end_grant(exchange, grant);
-		send_grant(exchange, grant);
+		begin_grant(exchange, grant);
+		send_fetch(exchange, grant, grant->missing);
 	}
 	return due;
 }

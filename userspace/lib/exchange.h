@@ -13,14 +13,17 @@
 /* It is released with free(). */
 struct exchange *exchange_new(struct engine *engine);
 
-/* Offers a buffer to each rank, under a number that all agree on. Fetches wait for the start. */
-void exchange_offer(struct exchange *exchange, uint32_t number, const struct iovec *send);
+/*
+ * Offers a buffer to each rank, just before a collective call, whose round numbers the exchange.
+ * Sends each its opening, the first few chunks, at once. Fetches of the rest wait for the start.
+ */
+void exchange_offer(struct exchange *exchange, const struct iovec *send, bool lengths_known);
 
 /*
  * Starts fetching, and copies this rank's own buffer. Unless the lengths are known, the entries of
  * receive start empty and are allocated as the lengths arrive, for the caller to free.
  */
-void exchange_start(struct exchange *exchange, struct iovec *receive, bool lengths_known);
+void exchange_start(struct exchange *exchange, struct iovec *receive);
 
 /* Whether this rank has all that it needs. Others may still be fetching. */
 bool exchange_done(const struct exchange *exchange);
