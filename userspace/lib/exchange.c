@@ -7,11 +7,16 @@
 #include "life.h"
 #include "window.h"
 
-/* In chunks. A window fits in a receive ring, and a grant in one GSO send. */
+/* In chunks. A grant fits in one GSO send. */
 #define FIRST_WINDOW 96
-#define MOST_WINDOW 192
 #define GRANT_CHUNKS 44
-#define OPENING_CHUNKS 4 /* the most that a peer is sent unasked */
+#define MOST_WINDOW (8 * GRANT_CHUNKS)
+#define OPENING_CHUNKS 4    /* the most that a peer is sent unasked */
+#define OPENINGS_WINDOW 192 /* the most that all peers together send unasked, if each has one */
+
+/* Where chunks come this far apart the link is the limit, and short queues keep it busiest. */
+#define SLOW_GAP (60 * US)
+#define SLOW_WINDOW 64
 
 #define REORDER_TIME (500 * US)
 #define REORDER_CHUNKS 32 /* whose time on a slow link is allowed instead */
@@ -33,6 +38,7 @@ struct source {
 	bool length_known;
 	uint32_t chunk_count;
 	uint32_t next_chunk;
+	uint32_t chunks_in_flight;
 	uint64_t heard_at;
 	uint64_t probed_at;
 };
@@ -53,7 +59,7 @@ struct exchange {
 	const struct iovec *send;
 	struct iovec *receive; /* NULL until it starts */
 	int step;	       /* of the schedule: whose turn it is */
-	int idle_steps;	       /* in a row, at which the source had no more to give */
+	uint32_t open_sources; /* that have chunks yet to be granted */
 	uint32_t chunks_in_flight;
 	struct window window;
 	TAILQ_HEAD(grant_list, grant) grants; /* in the order of their latest FETCH */
@@ -71,8 +77,7 @@ struct exchange *exchange_new(struct engine *engine)
 {
 	uint32_t ranks = engine->config.size;
 	uint32_t chunk_bytes = engine->body_limit - sizeof(struct xg_chunk);
-	/* All peers' openings together stay within a window, as far as they can. */
-	uint32_t opening_chunks = later(earlier(MOST_WINDOW / ranks, OPENING_CHUNKS), 1);
+	uint32_t opening_chunks = later(earlier(OPENINGS_WINDOW / ranks, OPENING_CHUNKS), 1);
 	size_t peer_bytes = sizeof(struct source) + sizeof(struct opening) +
 			    (size_t)opening_chunks * chunk_bytes;
 	struct exchange *exchange = calloc(1, sizeof(*exchange) + ranks * peer_bytes);
@@ -127,7 +132,7 @@ void exchange_start(struct exchange *exchange, struct iovec *receive)
 
 	exchange->receive = receive;
 	exchange->step = 1;
-	exchange->idle_steps = 0;
+	exchange->open_sources = 0;
 	exchange->active_at = exchange->engine->now;
 	for (int rank = 0; rank < config->size; rank++)
 		exchange->sources[rank] = (struct source){
@@ -135,14 +140,16 @@ void exchange_start(struct exchange *exchange, struct iovec *receive)
 			.chunk_count = lengths_known ? chunks_in(exchange, receive[rank].iov_len)
 						     : exchange->opening_chunks,
 		};
+	exchange->sources[config->rank].chunk_count = 0;
+	for (int rank = 0; rank < config->size; rank++)
+		exchange->open_sources += exchange->sources[rank].chunk_count != 0;
 	if ((lengths_known || allocate(exchange, config->rank, own->iov_len)) && own->iov_len)
 		memmove(receive[config->rank].iov_base, own->iov_base, own->iov_len);
 }
 
 bool exchange_done(const struct exchange *exchange)
 {
-	return exchange->idle_steps == exchange->engine->config.size - 1 &&
-	       TAILQ_EMPTY(&exchange->grants);
+	return !exchange->open_sources && TAILQ_EMPTY(&exchange->grants);
 }
 
 static bool is_of_round(const struct incoming *frame, uint32_t round)
@@ -247,7 +254,10 @@ static void end_grant(struct exchange *exchange, struct grant *grant)
 
 static void forget_chunks(struct exchange *exchange, struct grant *grant, uint64_t chunks)
 {
-	exchange->chunks_in_flight -= __builtin_popcountll(grant->missing & chunks);
+	uint32_t count = __builtin_popcountll(grant->missing & chunks);
+
+	exchange->chunks_in_flight -= count;
+	exchange->sources[grant->rank].chunks_in_flight -= count;
 	grant->missing &= ~chunks;
 }
 
@@ -261,8 +271,7 @@ static bool learn_length(struct exchange *exchange, struct grant *grant, uint64_
 	source->chunk_count = chunks_in(exchange, bytes);
 	if (source->chunk_count < exchange->opening_chunks)
 		forget_chunks(exchange, grant, ~0ULL << (source->chunk_count ?: 1));
-	else
-		exchange->idle_steps = 0;
+	exchange->open_sources += source->chunk_count > source->next_chunk;
 	return true;
 }
 
@@ -295,9 +304,6 @@ static void note_arrival(struct exchange *exchange, struct grant *grant, uint32_
 {
 	uint64_t now = exchange->engine->now, bit = 1ULL << (index - grant->first);
 
-	exchange->chunk_gap = (15 * exchange->chunk_gap + now - exchange->active_at) / 16;
-	exchange->active_at = now;
-	exchange->unanswered_probes = 0;
 	exchange->sources[grant->rank].heard_at = now;
 	forget_chunks(exchange, grant, bit);
 	note_overtaken(exchange, grant, bit);
@@ -364,6 +370,15 @@ static void take_opening(struct exchange *exchange, int rank)
 	}
 }
 
+static void note_activity(struct exchange *exchange)
+{
+	uint64_t now = exchange->engine->now;
+
+	exchange->chunk_gap = (15 * exchange->chunk_gap + now - exchange->active_at) / 16;
+	exchange->active_at = now;
+	exchange->unanswered_probes = 0;
+}
+
 bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
 {
 	const struct xg_chunk *chunk = (const struct xg_chunk *)frame->body;
@@ -376,45 +391,64 @@ bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
 			    (chunk_length(exchange, chunk->total, chunk->index) + 3) / 4 * 4)
 		return false;
 	grant = is_current(exchange, frame) ? find_grant(exchange, rank, chunk->index) : NULL;
-	if (grant)
-		return take_chunk(exchange, grant, *chunk, chunk + 1);
-	keep_if_early(exchange, frame);
-	return true;
+	if (!grant) {
+		keep_if_early(exchange, frame);
+		return true;
+	}
+	note_activity(exchange);
+	return take_chunk(exchange, grant, *chunk, chunk + 1);
 }
 
+static void grant_chunks(struct exchange *exchange, int rank, uint32_t chunks)
+{
+	struct source *source = &exchange->sources[rank];
+	/* Each grant in use has a chunk in flight, so within the window one is free. */
+	struct grant *grant = TAILQ_FIRST(&exchange->free_grants);
+
+	TAILQ_REMOVE(&exchange->free_grants, grant, link);
+	*grant = (struct grant){ .rank = rank,
+				 .first = source->next_chunk,
+				 .missing = (1ULL << chunks) - 1 };
+	source->next_chunk += chunks;
+	source->chunks_in_flight += chunks;
+	exchange->chunks_in_flight += chunks;
+	exchange->open_sources -= source->next_chunk == source->chunk_count;
+	begin_grant(exchange, grant);
+	if (grant->first)
+		send_fetch(exchange, grant, grant->missing);
+	else
+		take_opening(exchange, rank);
+}
+
+/*
+ * Each source has an even share of the window. Otherwise all of it ends up queued at one sender,
+ * whose own fetches then wait behind that queue while the other links idle.
+ */
 static void fill_window(struct exchange *exchange)
 {
 	const struct engine_config *config = &exchange->engine->config;
-	uint32_t window = window_limit(&exchange->window);
-	uint32_t most = later(earlier(window / 8, GRANT_CHUNKS), OPENING_CHUNKS);
+	bool slow = exchange->chunk_gap > SLOW_GAP;
+	uint32_t window =
+		earlier(window_limit(&exchange->window), slow ? SLOW_WINDOW : MOST_WINDOW);
+	uint32_t turn = later(slow ? 0 : window / 8, OPENING_CHUNKS);
 
-	for (; exchange->idle_steps < config->size - 1;
+	for (int passed = 0; exchange->open_sources && passed < config->size - 1;
 	     exchange->step = exchange->step % (config->size - 1) + 1) {
 		int rank = (config->rank - exchange->step + config->size) % config->size;
-		struct source *source = &exchange->sources[rank];
-		/* Each grant in use has a chunk in flight, so within the window one is free. */
-		struct grant *grant = TAILQ_FIRST(&exchange->free_grants);
+		const struct source *source = &exchange->sources[rank];
+		uint32_t share = later(window / exchange->open_sources, turn);
 		uint32_t chunks = earlier(source->chunk_count - source->next_chunk,
-					  source->next_chunk ? most : exchange->opening_chunks);
+					  source->next_chunk ? turn : exchange->opening_chunks);
 
-		if (source->next_chunk >= source->chunk_count) {
-			exchange->idle_steps++;
+		if (source->next_chunk >= source->chunk_count ||
+		    source->chunks_in_flight + chunks > share) {
+			passed++;
 			continue;
 		}
 		if (exchange->chunks_in_flight + chunks > window)
 			return;
-		TAILQ_REMOVE(&exchange->free_grants, grant, link);
-		*grant = (struct grant){ .rank = rank,
-					 .first = source->next_chunk,
-					 .missing = (1ULL << chunks) - 1 };
-		exchange->idle_steps = 0;
-		source->next_chunk += chunks;
-		exchange->chunks_in_flight += chunks;
-		begin_grant(exchange, grant);
-		if (grant->first)
-			send_fetch(exchange, grant, grant->missing);
-		else
-			take_opening(exchange, rank);
+		grant_chunks(exchange, rank, chunks);
+		passed = 0;
 	}
 }
 
