@@ -15,7 +15,8 @@
 
 XG_INLINE bool can_add(const struct xg_record *sum, const struct xg_record *term)
 {
-	return sum->words == term->words && !((sum->flags ^ term->flags) & XG_RECORD_IEEE) &&
+	return sum->words == term->words &&
+	       !((sum->flags ^ term->flags) & (XG_RECORD_IEEE | XG_RECORD_ROUNDED)) &&
 	       sum->count + term->count <= XG_SLOT_ROWS;
 }
 

@@ -37,15 +37,32 @@ XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *reques
 	requester->page_in++;
 }
 
+/*
+ * The shift that makes a vector dense, or 0. Only the requester's own switch rounds a sum for it,
+ * so the error doesn't grow with the length of the path.
+ */
+VERIFIED_ALONE int dense_shift(const struct work *work, const struct xg_vector *vector)
+{
+	struct xg_narrowing narrowing;
+
+	if (!work || !vector)
+		return 0;
+	narrowing = xg_narrowing_of(vector);
+	return work->requester.local || !narrowing.rounds ? (int)narrowing.shift : 0;
+}
+
 VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
 			      const struct xg_vector *record)
 {
+	__u32 shift = 0, bytes;
+	struct xg_vector *place;
 	struct xg_page *page;
-	__u32 bytes;
 
 	if (!work || !requester || !record)
 		return 0;
-	bytes = xg_record_bytes(record->head.words);
+	if (record->head.flags & XG_RECORD_ROUNDED && record->head.words == XG_VECTOR_WORDS)
+		shift = dense_shift(work, record);
+	bytes = xg_record_bytes(shift ? XG_DENSE_WORDS : record->head.words);
 	if (requester->page_used + bytes > body_limit)
 		outbox_flush(work, requester);
 	page = page_at(&work->requester, requester->page_in);
@@ -53,8 +70,11 @@ VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requ
 		count(work, XG_COUNT_DROP_OUTBOX);
 		return 0;
 	}
-	xg_vector_copy((struct xg_vector *)&page->body[at_most(requester->page_used, body_limit)],
-		       record);
+	place = (struct xg_vector *)&page->body[at_most(requester->page_used, body_limit)];
+	if (shift)
+		xg_vector_narrow(place, record, shift);
+	else
+		xg_vector_copy(place, record);
 	requester->page_used += bytes;
 	if (record->head.words)
 		count(work, XG_COUNT_VECTORS_EMITTED);

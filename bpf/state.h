@@ -15,6 +15,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "xg_dense.h"
 #include "xg_float.h"
 #include "xg_maps.h"
 
@@ -83,7 +84,7 @@ XG_INLINE void *start_of(struct frame *frame)
 /* The frame in hand. It is worked on in a copy, which needs no bounds check at every access. */
 struct work {
 	struct frame frame;
-	struct xg_line row;	   /* on its way out of the cache */
+	struct xg_line row;	   /* on its way out of the cache, or out of a dense record */
 	struct xg_line loose_hits; /* of the slot in hand, if it has no entry */
 	struct xg_job_config job;
 	struct xg_member requester;

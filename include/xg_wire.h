@@ -18,7 +18,7 @@
 #define XG_INLINE static inline __attribute__((always_inline, unused))
 #define XG_WIRE_STRUCT __attribute__((packed, aligned(4)))
 
-#define XG_WIRE_VERSION 1
+#define XG_WIRE_VERSION 2
 #define XG_DEFAULT_UDP_PORT 4792 /* RoCE NICs keep 4791 for themselves */
 
 #define XG_MIN_MTU 576
@@ -30,6 +30,7 @@
 #define XG_SLOTS 1024	      /* sums that one requester may have open */
 #define XG_SLOT_ROWS 127      /* rows that fit in a lane without overflow */
 #define XG_VECTOR_WORDS 32    /* of 64 bits, each two lanes */
+#define XG_DENSE_WORDS 23     /* that hold as many lanes in xg_dense.h's form */
 #define XG_OPEN_REQUESTS 2048 /* the span of sequence numbers that a requester may have open */
 #define XG_SEQUENCE_MASK 0xffffff
 
@@ -123,6 +124,8 @@ enum xg_record_flag {
 	XG_RECORD_NONFINITE = 1 << 0, /* a vector counts some NaN or Inf cell as zero */
 	XG_RECORD_URGENT = 1 << 1,    /* the receipt of an URGENT request */
 	XG_RECORD_IEEE = 1 << 2,      /* a vector whose lanes are FP32 sums */
+	XG_RECORD_ROUNDED =
+		1 << 3, /* a full vector of block floats that is dense, or may be made so */
 };
 
 struct xg_record {

@@ -104,7 +104,7 @@ static void take_record(struct requester *requester, const struct xg_vector *vec
 
 	if (!slot->burst || slot->generation != head->generation)
 		return;
-	if (head->words && head->words != segment_words(slot->task->segment))
+	if (head->words && !segment_fits(slot->task->segment, head))
 		return;
 	requester->engine->stats.vectors_in += head->words != 0;
 	requester->active_at = requester->engine->now;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "xg_block.h"
+#include "xg_dense.h"
 #include "xgather.h"
 
 #define SEGMENT_LANES (2 * XG_VECTOR_WORDS)
@@ -94,9 +94,23 @@ static inline uint32_t segment_width(struct segment segment)
 	return rest < SEGMENT_LANES ? rest : SEGMENT_LANES;
 }
 
+static inline bool segment_is_dense(struct segment segment)
+{
+	return segment.pool == XG_POOL_SUM && segment.table->precision == XG_PRECISION_AUTO &&
+	       segment_width(segment) == SEGMENT_LANES;
+}
+
+/* Of an owner's vector. */
 static inline uint32_t segment_words(struct segment segment)
 {
-	return (segment_width(segment) + 1) / 2;
+	return segment_is_dense(segment) ? XG_DENSE_WORDS : (segment_width(segment) + 1) / 2;
+}
+
+/* A switch leaves a sum wide if it isn't the one to round it. */
+static inline bool segment_fits(struct segment segment, const struct xg_record *head)
+{
+	return head->words == segment_words(segment) ||
+	       (head->words == XG_VECTOR_WORDS && segment_is_dense(segment));
 }
 
 static inline uint32_t segment_address(struct segment segment, uint32_t row)
