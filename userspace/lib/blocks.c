@@ -52,7 +52,7 @@ static int add_blocks(struct xg_request *request, struct xg_table *table, size_t
 				(int64_t)((first + i) * size + source + rank);
 		arrays.offsets[i + 1] = (int64_t)((i + 1) * sources);
 	}
-	return request_add(request, &bags, GATHER_IF_WEIGHTED);
+	return request_add(request, &bags, GATHER_NONE);
 }
 
 /* How many of a run of blocks fall in a slice. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The other way to look up bags: fetch each distinct row once, and pool them here. Weights need it,
- * since a switch can't multiply, and it moves less when there are fewer such rows than bags.
+ * Gathering a row: fetching it once, on its own, and adding it here to every bag that has it.
+ * Weights need that for all rows, since a switch can't multiply. For some rows it also moves less.
  */
 #ifndef XG_GATHER_H
 #define XG_GATHER_H
@@ -9,24 +9,33 @@
 #include "bags.h"
 #include "group.h"
 
-struct gather {
-	struct bags bags; /* as they were asked for */
-	struct distinct distinct;
-	float *rows;
+enum gathering {
+	GATHER_NONE,
+	GATHER_WHAT_PAYS, /* for sums and means */
+	GATHER_ALL,
 };
 
-/* These return -ENOMEM with the thread's text set. Call gather_free() either way. */
-int gather_init(struct gather *gather, const struct bags *bags);
-/* Describes the lookup that fetches the rows. In XG_MODE_MAX they arrive exact. */
-int gather_plan(struct gather *gather, struct bags *fetch);
+struct gather {
+	struct bags asked;
+	/* The two lookups that replace that one, if any row is gathered. */
+	struct bags singles; /* in XG_MODE_MAX they arrive exact */
+	struct bags rest;    /* the bags without those rows, written to the same place */
+	struct distinct distinct;
+	uint32_t *places; /* for each distinct id: 0, or one more than its place in the singles */
+};
 
-/* The row that was fetched for the id at this position of the bags. */
+/* Returns -ENOMEM with the thread's text set. Call gather_free() either way. */
+int gather_plan(struct gather *gather, const struct bags *bags, enum gathering gathering);
+
+/* The row that was fetched for the id at this position of the bags, or NULL. */
 static inline const float *gather_row(const struct gather *gather, size_t position)
 {
-	return gather->rows + (size_t)gather->distinct.index[position] * gather->bags.table->dim;
+	uint32_t place = gather->places[gather->distinct.index[position]];
+
+	return place ? gather->singles.out + (place - 1) * gather->singles.stride : NULL;
 }
 
-/* Writes the bags' sums. */
+/* Adds the singles to the bags, once both lookups are done. */
 void gather_pool(const struct gather *gather);
 void gather_free(struct gather *gather);
 

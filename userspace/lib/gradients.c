@@ -6,6 +6,9 @@
 
 #include "gradients.h"
 
+/* A touch crosses two links, and then comes back as an item. */
+#define ITEMS_PER_TOUCH 3
+
 /* The ids of a plain sum or mean share their bag's gradient. Others each have their own. */
 static bool shares_rows(const struct bags *bags)
 {
@@ -49,7 +52,7 @@ static void add_sums(struct gradients *gradients, const struct bags *bags)
 /* Each column's gradient goes to the first row that holds its maximum. */
 static void add_maxima_of_bag(struct gradients *gradients, const struct gather *gather, size_t bag)
 {
-	const struct bags *bags = &gather->bags;
+	const struct bags *bags = &gather->asked;
 	int64_t first = bags->offsets[bag], end = bags->offsets[bag + 1];
 	size_t dim = bags->table->dim;
 	float *rows = gradients->matrix + gradients->rows * dim;
@@ -71,14 +74,74 @@ static void add_maxima_of_bag(struct gradients *gradients, const struct gather *
 
 static int add_maxima(struct gradients *gradients, struct xg_job *job, const struct bags *bags)
 {
-	struct bags fetch = {};
 	struct gather gather;
-	int err = gather_init(&gather, bags) ?: gather_plan(&gather, &fetch) ?: job_look_up(job, &fetch, GATHER_IF_WEIGHTED);
+	int err = gather_plan(&gather, bags, GATHER_ALL)
+			  ?: job_look_up(job, &gather.singles, GATHER_NONE);
 
 	for (size_t bag = 0; !err && bag < bags->count; bag++)
 		add_maxima_of_bag(gradients, &gather, bag);
-	free(fetch.storage);
 	gather_free(&gather);
+	return err;
+}
+
+/* Once this many of a rank's gradients touch a row, their sum is cheaper to send than they are. */
+static uint32_t touches_worth_a_sum(const struct xg_table *table)
+{
+	return later(items_per_vector(table) / ITEMS_PER_TOUCH, 2);
+}
+
+VECTORISED static void add_to_sum(double *restrict sum, const float *restrict row, uint32_t dim)
+{
+	for (uint32_t j = 0; j < dim; j++)
+		sum[j] += row[j];
+}
+
+/* `places` has, for each distinct id, 0 or one more than its place in the sums. */
+static void replace_by_sums(struct gradients *gradients, const struct distinct *distinct,
+			    const uint32_t *places, double *sums, uint32_t dim)
+{
+	size_t count = gradients->id_count;
+
+	gradients->id_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t place = places[distinct->index[i]], row = gradients->row_of[i];
+
+		if (place) {
+			add_to_sum(sums + (place - 1UL) * dim,
+				   gradients->matrix + (size_t)row * dim, dim);
+			continue;
+		}
+		gradients->ids[gradients->id_count] = gradients->ids[i];
+		gradients->row_of[gradients->id_count++] = row;
+	}
+	for (size_t id = 0; id < distinct->count; id++) {
+		if (!places[id])
+			continue;
+		for (uint32_t j = 0; j < dim; j++)
+			gradients->matrix[gradients->rows * dim + j] = (float)*sums++;
+		gradients->rows++;
+		add_id(gradients, distinct->ids[id]);
+	}
+}
+
+/* Gives each row that is touched often one gradient of its own, which also spares its owner. */
+static int sum_for_hot_rows(struct gradients *gradients, const struct xg_table *table)
+{
+	uint32_t worth = touches_worth_a_sum(table), hot = 0;
+	struct distinct distinct;
+	double *sums = NULL;
+	int err = distinct_find(&distinct, gradients->ids, gradients->id_count);
+
+	for (size_t id = 0; !err && id < distinct.count; id++)
+		distinct.uses[id] = distinct.uses[id] >= worth ? ++hot : 0;
+	if (hot)
+		sums = calloc(hot, table->dim * sizeof(*sums));
+	if (sums)
+		replace_by_sums(gradients, &distinct, distinct.uses, sums, table->dim);
+	else if (hot)
+		err = error_set(-ENOMEM, "out of memory for %u gradients", hot);
+	free(sums);
+	distinct_free(&distinct);
 	return err;
 }
 
@@ -93,6 +156,7 @@ static int make_room(struct gradients *gradients, const struct xg_table *table,
 		rows += shares_rows(&all[i]) ? all[i].count : all[i].id_count;
 		ids += all[i].id_count;
 	}
+	rows += ids / touches_worth_a_sum(table);
 	if (rows > most_rows)
 		return error_set(-EINVAL, "a step may have %zu gradients on a rank, not %zu",
 				 most_rows, rows);
@@ -124,7 +188,10 @@ int gradients_collect(struct gradients *gradients, struct xg_job *job, const str
 		free(all[i].storage);
 	}
 	free(all);
-	return err;
+	/* At fixed precision, large sums would take bits from all the other gradients. */
+	if (err || table->precision == XG_PRECISION_FIXED || job->engine->config.per_row)
+		return err;
+	return sum_for_hot_rows(gradients, table);
 }
 
 void gradients_free(struct gradients *gradients)

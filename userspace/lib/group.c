@@ -15,9 +15,10 @@ int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count)
 
 	*distinct = (struct distinct){
 		.ids = reallocarray(NULL, count + 1, sizeof(*distinct->ids)),
+		.uses = calloc(count + 1, sizeof(*distinct->uses)),
 		.index = reallocarray(NULL, count + 1, sizeof(*distinct->index)),
 	};
-	if (!buckets || !distinct->ids || !distinct->index) {
+	if (!buckets || !distinct->ids || !distinct->uses || !distinct->index) {
 		free(buckets);
 		return error_set(-ENOMEM, "out of memory for %zu ids", count);
 	}
@@ -31,6 +32,7 @@ int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count)
 			buckets[at] = distinct->count;
 		}
 		distinct->index[i] = buckets[at] - 1;
+		distinct->uses[buckets[at] - 1]++;
 	}
 	free(buckets);
 	return 0;
@@ -39,6 +41,7 @@ int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count)
 void distinct_free(struct distinct *distinct)
 {
 	free(distinct->ids);
+	free(distinct->uses);
 	free(distinct->index);
 }
 

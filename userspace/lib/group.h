@@ -9,6 +9,7 @@
 struct distinct {
 	size_t count;
 	int64_t *ids;	 /* in the order of their first appearance */
+	uint32_t *uses;	 /* of each of those */
 	uint32_t *index; /* for each id given, its place in those */
 };
 

@@ -8,9 +8,9 @@ struct xg_request *request_new(size_t capacity)
 {
 	/* One more lookup's room holds the head, and calloc() checks the product. */
 	struct xg_request *request =
-		capacity < SIZE_MAX ? calloc(capacity + 1, sizeof(struct lookup)) : NULL;
+		capacity < SIZE_MAX ? calloc(capacity + 1, sizeof(struct gather)) : NULL;
 
-	_Static_assert(sizeof(*request) <= sizeof(struct lookup), "room for the head");
+	_Static_assert(sizeof(*request) <= sizeof(struct gather), "room for the head");
 	if (!request)
 		error_describe("out of memory for %zu lookups", capacity);
 	return request;
@@ -18,20 +18,23 @@ struct xg_request *request_new(size_t capacity)
 
 int request_add(struct xg_request *request, const struct bags *bags, enum gathering gathering)
 {
-	struct lookup *lookup = &request->lookups[request->count];
-	int err;
+	if (bags->count)
+		return gather_plan(&request->lookups[request->count++], bags, gathering);
+	free(bags->storage);
+	return 0;
+}
 
-	if (!bags->count) {
-		free(bags->storage);
-		return 0;
-	}
-	request->count++;
-	lookup->bags = *bags;
-	if (!bags->id_count || (!bags->weights && gathering == GATHER_IF_WEIGHTED))
-		return 0;
-	err = gather_init(&lookup->gather, bags);
-	lookup->gathered = !err && (bags->weights || lookup->gather.distinct.count < bags->count);
-	return lookup->gathered ? gather_plan(&lookup->gather, &lookup->bags) : err;
+enum gathering request_gathering(const struct bags *bags)
+{
+	const struct engine_config *config = &bags->table->engine->config;
+
+	if (bags->weights)
+		return GATHER_ALL;
+	/* Gathering rounds parts of a sum, and which parts depends on the batch. */
+	if (bags->table->precision == XG_PRECISION_FIXED || bags->mode == XG_MODE_MAX ||
+	    config->per_row || config->size == 1)
+		return GATHER_NONE;
+	return GATHER_WHAT_PAYS;
 }
 
 int request_prepare(const struct engine *engine, const struct xg_bags *lookups, size_t count,
@@ -47,7 +50,7 @@ int request_prepare(const struct engine *engine, const struct xg_bags *lookups, 
 		if (err)
 			free(bags.storage);
 		else
-			err = request_add(made, &bags, GATHER_IF_WEIGHTED);
+			err = request_add(made, &bags, request_gathering(&bags));
 	}
 	if (err)
 		request_close(made);
@@ -58,14 +61,12 @@ int request_prepare(const struct engine *engine, const struct xg_bags *lookups, 
 void request_close(struct xg_request *request)
 {
 	for (size_t i = 0; request && i < request->count; i++) {
-		struct lookup *lookup = &request->lookups[i];
+		struct gather *lookup = &request->lookups[i];
 
-		if (lookup->gathered && request_done(request))
-			gather_pool(&lookup->gather);
-		if (lookup->gathered)
-			free(lookup->gather.bags.storage);
-		gather_free(&lookup->gather);
-		free(lookup->bags.storage);
+		if (request_done(request))
+			gather_pool(lookup);
+		gather_free(lookup);
+		free(lookup->asked.storage);
 	}
 	free(request);
 }

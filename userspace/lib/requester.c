@@ -38,7 +38,6 @@ void requester_submit(struct requester *requester, struct xg_request *request)
 {
 	if (request_done(request))
 		return;
-	requester->slot_limit = request->lookups[0].bags.table->slot_limit;
 	TAILQ_INSERT_TAIL(&requester->requests, request, link);
 }
 
@@ -79,8 +78,7 @@ static bool send_new_slots(struct requester *requester)
 	int64_t budget = IDS_PER_TICK;
 	struct slot *slot;
 
-	while (may_send(requester) && requester->busy_slots < requester->slot_limit &&
-	       (slot = task_next_slot(requester, &budget)))
+	while (may_send(requester) && (slot = task_next_slot(requester, &budget)))
 		burst_add(requester, slot);
 	return budget <= 0;
 }
@@ -96,7 +94,7 @@ uint64_t requester_tick(struct requester *requester)
 	half_empty = requester->rows_in_flight <= window_limit(&requester->window) / 2;
 	if (half_empty)
 		send_retries(requester);
-	if (half_empty && requester->busy_slots <= requester->slot_limit / 2)
+	if (half_empty && requester->busy_slots <= XG_SLOTS / 2)
 		more = send_new_slots(requester);
 	burst_send(requester);
 	return earlier(recover_watch(requester), more ? requester->engine->now : NEVER);

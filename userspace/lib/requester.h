@@ -85,7 +85,6 @@ struct requester {
 	TAILQ_HEAD(, burst) free_bursts;
 	uint64_t slot_busy[XG_SLOTS / 64];
 	uint32_t busy_slots;
-	uint32_t slot_limit;
 	uint32_t rows_in_flight;
 	uint32_t frame_items; /* the most that fit */
 	uint32_t next_sequence;

@@ -30,7 +30,6 @@ struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows
 	table->index = index;
 	table->first_address = xg_mix(index);
 	table->nonce = nonce;
-	table->slot_limit = XG_SLOTS;
 	table_set_version(table, 0);
 	table->scale = (double *)(table + 1);
 	table->unscale = table->scale + opts->dim;

@@ -28,8 +28,7 @@ struct xg_table {
 	uint32_t first_address;
 	uint16_t index;
 	uint8_t request_flags;
-	uint16_t slot_limit; /* while its lookups are the latest */
-	bool held;	     /* its scales aren't agreed yet, so requests for it wait */
+	bool held; /* its scales aren't agreed yet, so requests for it wait */
 	enum xg_precision precision;
 	/* Powers of two, by column. Sums are kept multiplied by the first. */
 	double *scale;
@@ -111,6 +110,13 @@ static inline bool segment_fits(struct segment segment, const struct xg_record *
 {
 	return head->words == segment_words(segment) ||
 	       (head->words == XG_VECTOR_WORDS && segment_is_dense(segment));
+}
+
+/* How many items of a request take the bytes of one of the table's vectors. */
+static inline uint32_t items_per_vector(const struct xg_table *table)
+{
+	return xg_record_bytes(segment_words((struct segment){ .table = table })) /
+	       sizeof(struct xg_item);
 }
 
 static inline uint32_t segment_address(struct segment segment, uint32_t row)

@@ -30,7 +30,8 @@ static void finish_if_complete(struct requester *requester, struct task *task)
 
 static void step_request(struct requester *requester, struct xg_request *request)
 {
-	const struct bags *bags = &request->lookups[request->lookup].bags;
+	const struct gather *lookup = &request->lookups[request->lookup];
+	const struct bags *bags = request_bags(request);
 
 	if (++request->segment < bags->table->segments)
 		return;
@@ -38,15 +39,18 @@ static void step_request(struct requester *requester, struct xg_request *request
 	if (++request->bag < bags->count)
 		return;
 	request->bag = 0;
-	requester->engine->stats.bags += bags->count;
-	requester->engine->stats.rows += bags->id_count;
+	request->in_rest = bags == &lookup->singles;
+	if (request->in_rest)
+		return;
+	requester->engine->stats.bags += lookup->asked.count;
+	requester->engine->stats.rows += lookup->asked.id_count;
 	if (++request->lookup == request->count)
 		TAILQ_REMOVE(&requester->requests, request, link);
 }
 
 static void make_task(struct requester *requester, struct xg_request *request, struct task *task)
 {
-	const struct bags *bags = &request->lookups[request->lookup].bags;
+	const struct bags *bags = request_bags(request);
 	const int64_t *offsets = &bags->offsets[request->bag];
 
 	task->request = request;

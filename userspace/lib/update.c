@@ -16,9 +16,6 @@
 /* With this many ids to a gradient, other owners are likely to ask for it too. */
 #define IDS_WORTH_CACHING 2
 
-/* Few, or a rank that starts late finds its requests queued behind all of the others' sums. */
-#define GRADIENT_SLOTS 256
-
 struct touch {
 	uint32_t shard_row;
 	uint32_t gradient; /* a row of the scratch table */
@@ -78,7 +75,6 @@ static struct xg_table *offer_gradients(struct revision *revision,
 	scratch->request_flags = gradients->id_count >= IDS_WORTH_CACHING * gradients->rows
 					 ? XG_FLAG_STREAM
 					 : XG_FLAG_UNCACHED;
-	scratch->slot_limit = GRADIENT_SLOTS;
 	table_measure(scratch);
 	return scratch;
 }
@@ -127,8 +123,7 @@ static int sum_gradients(struct touched *touched, const struct revision *revisio
 	if (!bags->out)
 		return error_set(-ENOMEM, "out of memory for the gradients of %zu rows",
 				 bags->count);
-	return job_look_up(job, bags,
-			   job->engine->config.per_row ? GATHER_IF_WEIGHTED : GATHER_IF_FEWER);
+	return job_look_up(job, bags, request_gathering(bags));
 }
 
 /* Turns a row's gradient into its new cells. */
