@@ -7,12 +7,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from programs import XGATHER, lookup_command, run, run_lab
+from programs import XGATHER, busiest_link, lookup_command, run, run_lab
 
 
 def busiest(topology: str, options: list[object], command: list[object]) -> int:
-    links = run_lab(topology, options, command)["links"]
-    return max(max(link["tx_bytes"], link["rx_bytes"]) for link in links)
+    return busiest_link(run_lab(topology, options, command))
 
 
 def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int) -> dict[str, float]:

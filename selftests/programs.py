@@ -55,6 +55,10 @@ def link_bytes(report: dict[str, Any]) -> int:
     return sum(link["tx_bytes"] + link["rx_bytes"] for link in report["links"])
 
 
+def busiest_link(report: dict[str, Any]) -> int:
+    return max(int(link[way]) for link in report["links"] for way in ("tx_bytes", "rx_bytes"))
+
+
 def run_lab(topology: str, options: Sequence[object], command: Sequence[object]) -> dict[str, Any]:
     """Run a command on every host. Return the lab's report, with the command's text as "output"."""
     with tempfile.TemporaryDirectory() as directory:

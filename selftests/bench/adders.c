@@ -84,10 +84,10 @@ static void print_row(bool ieee, uint32_t count)
 				errx(EXIT_FAILURE, "the %s adder's sums differ", adders[i].name);
 		}
 	}
-	printf("| %s | %u |", ieee ? "ieee" : "auto", count);
+	printf("%s, %u rows", ieee ? "ieee" : "auto", count);
 	for (int i = 0; adders[i].name; i++) {
 		qsort(times[i], RUNS, sizeof(**times), compare_times);
-		printf(" %.1f (%.1fx) |", times[i][RUNS / 2],
+		printf("\t%.1f (%.1fx)", times[i][RUNS / 2],
 		       times[0][RUNS / 2] / times[i][RUNS / 2]);
 	}
 	putchar('\n');
@@ -95,12 +95,9 @@ static void print_row(bool ieee, uint32_t count)
 
 int main(void)
 {
-	printf("| Precision | Rows |");
+	printf("ns to add a row");
 	for (const struct native_adder *adder = native_adders(); adder->name; adder++)
-		printf(" %s |", adder->name);
-	printf("\n|---|--:|");
-	for (const struct native_adder *adder = native_adders(); adder->name; adder++)
-		printf("--:|");
+		printf("\t%s", adder->name);
 	putchar('\n');
 	for (int ieee = 1; ieee >= 0; ieee--) {
 		print_row(ieee, 64);

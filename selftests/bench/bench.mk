@@ -2,10 +2,12 @@
 # make bench|bench-train|bench-fabric|bench-torch [TRACES=DIR] [BENCH='--regimes link --runs 3']
 
 MPICC ?= mpicc
-DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,files)
+DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,files) $(O)/userspace/cli/ticker.o
 PEERS := $(addprefix selftests/bench/,distinct.c exchange.c partial.c peer.h)
+MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(O)/libxgather.a
+XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls
 
-$(O)/xg_train: selftests/bench/xg_train.c $(DRIVER) $(O)/libxgather.a
+$(XG_PROGRAMS): $(O)/%: selftests/bench/%.c $(MODEL)
 	$(CC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -o $@ $(filter %.c %.o %.a,$^) $(LIB_LDLIBS)
 
 $(O)/mpi_lookup $(O)/mpi_train: $(O)/%: selftests/bench/%.c $(PEERS) $(DRIVER)
@@ -13,24 +15,23 @@ $(O)/mpi_lookup $(O)/mpi_train: $(O)/%: selftests/bench/%.c $(PEERS) $(DRIVER)
 
 tidy/selftests/bench/%: XG_CPPFLAGS += $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
 
-test-programs: $(O)/mpi_lookup $(O)/mpi_train $(O)/xg_train
+test-programs: $(O)/mpi_lookup $(O)/mpi_train $(XG_PROGRAMS)
 
-.PHONY: bench
+benchmark = @XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/$(1).py $(2) $(BENCH)
+ON_TRACES = $(if $(TRACES),--traces "$$TRACES")
+
+.PHONY: bench bench-train bench-fabric bench-torch bench-wide
 bench: all $(O)/mpi_lookup
-	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/bench.py \
-		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+	$(call benchmark,bench,$(ON_TRACES))
 
-.PHONY: bench-train
 bench-train: all $(O)/mpi_train $(O)/xg_train
-	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/train.py \
-		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+	$(call benchmark,train,$(ON_TRACES))
 
-.PHONY: bench-fabric
 bench-fabric: all $(O)/selftests/netns/training_rank
-	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/fabric.py \
-		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+	$(call benchmark,fabric,$(ON_TRACES))
 
-.PHONY: bench-torch
-bench-torch: all $(O)/xg_train
-	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/pytorch.py \
-		$(if $(TRACES),--traces "$$TRACES") $(BENCH)
+bench-torch: all $(O)/mpi_train $(O)/xg_train
+	$(call benchmark,pytorch,$(ON_TRACES))
+
+bench-wide: all $(O)/mpi_lookup $(O)/xg_lookup
+	$(call benchmark,wide)

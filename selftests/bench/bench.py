@@ -7,25 +7,19 @@ cache, and the sums of every run are checked against float64.
 
 import argparse
 import collections
+import functools
 import json
-import math
 import statistics
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any, Iterator
 
 import numpy as np
 
-from oracle import Mismatch, Oracle, read_bags
-from programs import BUILD, XGATHER, Failed, lab_command, lookup_command, measure, run
+import harness
+from harness import REGIMES, Runs, Table, best, format_ratio, generate_table, variants
+from oracle import Array, Mismatch, Oracle, read_bags
+from programs import BUILD, XGATHER, Failed, lookup_command, measure, run
 
-# Title, hosts and the lab's options.
-REGIMES: dict[str, tuple[str, int, list[str]]] = {
-    "link": ("Link-bound, 100 Mbit/s", 16, ["--rate", "100mbit"]),
-    "wire": ("Wire frames", 8, ["--offload", "off"]),
-    "veth": ("Open veth", 8, []),
-}
 # The lab's options and the lookup's.
 LOOKUPS: dict[str, tuple[list[str], list[str]]] = {
     "xgather": ([], []),
@@ -33,24 +27,14 @@ LOOKUPS: dict[str, tuple[list[str], list[str]]] = {
     "small-cache": (["--cache-lines", "8192"], []),
     "per-row": (["--switch", "bridge"], ["--per-row"]),
 }
-MPI_SCHEMES = {"mpi": ["partial", "distinct"], "mpi-cache": ["cached"]}
-# Pairwise exchange is 10-25% faster than Open MPI's own choice on shaped links, and slower on fast
-# ones, where no other algorithm measured better than the default.
-MPI_TUNING = {"link": ["OMPI_MCA_coll_tuned_use_dynamic_rules=1",
-                       "OMPI_MCA_coll_tuned_alltoallv_algorithm=2"]}
-# On some workloads the linear algorithm beats it, so both run.
-LINEAR = ["OMPI_MCA_coll_tuned_use_dynamic_rules=1", "OMPI_MCA_coll_tuned_alltoallv_algorithm=1"]
-# A row's title, what it measures, and what against.
-RATIOS = [
-    ("xgather / per-row get", "xgather", "per-row"),
-    ("xgather / best MPI", "xgather", "mpi"),
-    ("xgather / MPI + host cache", "xgather", "cached"),
-    ("barrier per batch / best MPI", "barrier", "mpi"),
-    ("8,192 lines / per-row get", "small-cache", "per-row"),
-    ("8,192 lines / best MPI", "small-cache", "mpi"),
-]
-RATES = [("xgather", "xgather"), ("per-row get", "per-row"), ("MPI, partial sums", "partial"),
-         ("MPI, distinct rows", "distinct"), ("MPI + host cache", "cached")]
+# The peers that count at the best of several schemes.
+SCHEMES = {"mpi": ["partial", "distinct"], "mpi-cache": ["cached"],
+           "gloo": ["gloo-partial", "gloo-distinct"]}
+# On shaped links the pairwise all-to-all is 10-25% faster than Open MPI's own choice, and on some
+# workloads the linear one beats it. On fast links none measured better than the default.
+TUNINGS = {"link": {"": {"alltoallv": 2}, "/linear": {"alltoallv": 1}}}
+# Link-bound runs differ by about a tenth, so a scheme that is this far behind another stays there.
+HOPELESS = 1.3
 GENERATED = {
     "short-bags": ["--count", 65536, "--length", 4],
     "meta-reuse": ["--count", 32768, "--length", 16],
@@ -58,162 +42,164 @@ GENERATED = {
     "no-reuse": ["--count", 16384, "--length", 16, "--rows", 1000000, "--ids", "uniform"],
 }
 
-# Bags a second in each run, by regime, contender and workload.
-Samples = dict[str, dict[str, dict[str, list[float]]]]
+# Bags a second, by regime and workload.
+Samples = dict[str, dict[str, Runs]]
 
 
 class Workload:
-    """A file of bags, with a generated table of dim 64 to fit it."""
+    """A file of bags, with a generated table to fit it."""
 
-    peers = ["per-row", *MPI_SCHEMES, "barrier", "small-cache"]
+    peers = ["per-row", "mpi", "mpi-cache", "barrier", "small-cache"]
+    other_peers: list[str] = []  # which run only on request
     regimes = list(REGIMES)
-    ratios, rates = RATIOS, RATES
-    mpi_program = "mpi_lookup"
-    checked = "Every sum of every run was checked."
+    # A row's title, what it measures, and what against if it is a ratio.
+    rows = [("xgather, bags/s", "xgather", ""), ("best MPI, bags/s", "mpi", ""),
+            ("xgather / per-row get", "xgather", "per-row"),
+            ("xgather / best MPI", "xgather", "mpi"),
+            ("xgather / MPI + host cache", "xgather", "mpi-cache"),
+            ("barrier each batch / best MPI", "barrier", "mpi"),
+            ("8,192 lines / per-row get", "small-cache", "per-row"),
+            ("8,192 lines / best MPI", "small-cache", "mpi")]
+    mpi_command: list[object] = [BUILD / "mpi_lookup"]
 
-    def __init__(self, bags: Path, scratch: Path) -> None:
-        self.bags, self.scratch, self.table = bags, scratch, scratch / "table.npy"
+    def __init__(self, bags: Path, scratch: Path, dim: int = 64, table_rows: int = 0) -> None:
+        self.bags, self.scratch = bags, scratch
         try:
-            ids, offsets = read_bags(bags)
+            self.ids, self.offsets = read_bags(bags)
         except ValueError as error:
             raise Failed(f"{bags}: {error}") from error
-        if not ids.size or ids.min() < 0:
+        if not self.ids.size or self.ids.min() < 0:
             raise Failed(f"{bags}: has no row ids, or a negative one")
-        run(XGATHER, "generate", "--table", self.table, "--rows", ids.max() + 1, "--dim", 64)
-        self.oracle = Oracle(np.load(self.table), ids, offsets)
+        self.table = generate_table(scratch, table_rows or self.ids.max() + 1, dim)
+        self.runs: dict[str, Runs] = collections.defaultdict(dict)
+
+    def used_rows(self) -> tuple[Array, Array]:
+        """The rows that occur, and ids among those. They spare the oracle a large table."""
+        rows, places = np.unique(self.ids, return_inverse=True)
+        return np.load(self.table, "r")[rows], places
+
+    @functools.cached_property
+    def oracle(self) -> Oracle:
+        return Oracle(*self.used_rows(), self.offsets)
+
+    def hosts(self, regime: str) -> int:
+        return REGIMES[regime].hosts
 
     def out(self, contender: str) -> Path:
-        return self.scratch / f"{contender}.npy"
+        return self.scratch / f"{contender.replace('/', '-')}.npy"
 
-    def check(self, contender: str, hosts: int) -> None:
+    def check_against(self, oracle: Oracle, contender: str) -> None:
         try:
-            self.oracle.check(np.load(self.out(contender)))
+            oracle.check(np.load(self.out(contender)))
         except Mismatch as error:
             raise Failed(f"{contender} on {self.bags.name}: {error}") from error
         self.out(contender).unlink()
+
+    def check(self, contender: str, hosts: int) -> None:
+        self.check_against(self.oracle, contender)
 
     def rate(self, contender: str, report: dict[str, Any]) -> float:
         if report["proof_failures"]:
             raise Failed(f"{contender} on {self.bags.name}: proofs failed on a clean fabric")
         return float(report["bags_per_s"])
 
+    def sample(self, regime: str, peers: list[str]) -> None:
+        for contender, rate in self.run_once(regime, peers):
+            self.check(contender, self.hosts(regime))
+            self.runs[regime].setdefault(contender, []).append(rate)
+
     def run_once(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
-        _, hosts, links = REGIMES[regime]
         for name, (fabric, options) in LOOKUPS.items():
             if name in peers or name == "xgather":
                 command = lookup_command(self.table, self.bags, self.out(name), *options)
-                yield name, self.rate(name, measure(hosts, links + fabric, command))
-        yield from self.run_peers(regime, peers)
+                report = measure(self.hosts(regime), REGIMES[regime].options + fabric, command)
+                yield name, self.rate(name, report)
+        yield from self.run_mpi(regime, peers)
 
-    def run_peers(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
-        yield from self.run_mpi(regime, peers, MPI_TUNING.get(regime, []))
-        if regime in MPI_TUNING:
-            yield from self.run_mpi(regime, peers, LINEAR, "-linear")
+    def worth_running(self, regime: str, peer: str, contender: str) -> bool:
+        runs = self.runs[regime]
+        return (regime != "link" or contender not in runs
+                or max(runs[contender]) * HOPELESS >= rate_of(runs, peer))
 
-    def run_mpi(self, regime: str, peers: list[str], tuning: list[str],
-                variant: str = "") -> Iterator[tuple[str, float]]:
-        _, hosts, links = REGIMES[regime]
-        outputs = [word for peer in peers for scheme in MPI_SCHEMES.get(peer, [])
-                   for word in (scheme, self.out(scheme + variant))]
-        if outputs:
-            command = ["env", *tuning, BUILD / self.mpi_program, self.table,
-                       self.bags, *outputs]
-            lines = run(*lab_command(hosts, links + ["--switch", "bridge", "--mpi"], command))
-            for result in map(json.loads, lines.splitlines()):
-                yield result["scheme"] + variant, result["bags_per_s"]
-
-
-def generate_traces(directory: Path) -> Path:
-    for name, options in GENERATED.items():
-        run(XGATHER, "generate", "--bags", directory / f"{name}.bags", *options)
-    return directory
+    def run_mpi(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
+        for tuning, algorithms in TUNINGS.get(regime, {"": {}}).items():
+            outputs = [word for peer in ("mpi", "mpi-cache") if peer in peers
+                       for scheme in SCHEMES[peer]
+                       if self.worth_running(regime, peer, scheme + tuning)
+                       for word in (scheme, self.out(scheme + tuning))]
+            if outputs:
+                lines = harness.run_mpi(regime, self.hosts(regime), algorithms,
+                                        [*self.mpi_command, self.table, self.bags, *outputs])
+                for result in map(json.loads, lines.splitlines()):
+                    yield result["scheme"] + tuning, result["bags_per_s"]
 
 
-def collect(kind: type[Workload], args: argparse.Namespace, scratch: Path) -> Samples:
-    samples: Samples = {regime: collections.defaultdict(dict) for regime in args.regimes}
-    traces = args.traces or generate_traces(scratch)
+def trace_files(traces: Path | None, scratch: Path) -> list[Path]:
+    if not traces:
+        for name, options in GENERATED.items():
+            run(XGATHER, "generate", "--bags", scratch / f"{name}.bags", *options)
+        return [scratch / f"{name}.bags" for name in GENERATED]
     files = [traces] if traces.is_file() else sorted(traces.glob("*.bags"))
     if not files:
         raise Failed(f"{traces}: no .bags files there")
-    for bags in files:
+    return files
+
+
+def collect(kind: type[Workload], args: argparse.Namespace, scratch: Path) -> Samples:
+    samples: Samples = {regime: {} for regime in args.regimes}
+    for bags in trace_files(args.traces, scratch):
         workload = kind(bags, scratch)
         for regime in args.regimes:
-            print(f"{bags.stem}: {REGIMES[regime][0]}", file=sys.stderr)
+            harness.progress(f"{bags.stem}: {REGIMES[regime].title}")
             for _ in range(args.runs):
-                for contender, rate in workload.run_once(regime, args.peers):
-                    workload.check(contender, REGIMES[regime][1])
-                    samples[regime][contender].setdefault(bags.stem, []).append(rate)
+                workload.sample(regime, args.peers)
+            samples[regime][bags.stem] = workload.runs[regime]
     return samples
 
 
-def medians(samples: dict[str, dict[str, list[float]]]) -> dict[str, list[float]]:
-    rates = {contender: [statistics.median(runs) for runs in files.values()]
-             for contender, files in samples.items()}
-    # A contender that was also run as NAME-VARIANT counts at its best on each workload.
-    for variant in samples:
-        name = variant.rpartition("-")[0]
-        if name in ("partial", "distinct", "cached"):
-            rates[name] = [max(pair) for pair in zip(rates[name], rates[variant])]
-    if "partial" in rates:
-        rates["mpi"] = [max(pair) for pair in zip(rates["partial"], rates["distinct"])]
-    return rates
+def rate_of(runs: Runs, peer: str) -> float:
+    return best(runs, *SCHEMES.get(peer, [peer]))
 
 
-def format_ratio(ratio: float) -> str:
-    """Round down, so that a near miss never shows as a target met."""
-    return f"{math.floor(ratio * 100) / 100:.2f}x"
+def has(runs: Runs, *peers: str) -> bool:
+    return all(variants(runs, *SCHEMES.get(peer, [peer])) for peer in peers if peer)
 
 
-def table_rows(kind: type[Workload], samples: Samples) -> Iterator[list[str]]:
-    for regime, by_contender in samples.items():
+def ratios(by_workload: dict[str, Runs], ours: str, theirs: str) -> dict[str, float]:
+    return {name: rate_of(runs, ours) / rate_of(runs, theirs) for name, runs in by_workload.items()}
+
+
+def tables(kind: type[Workload], samples: Samples) -> Iterator[Table]:
+    for regime, by_workload in samples.items():
         title, hosts, _ = REGIMES[regime]
-        names, rates = list(by_contender["xgather"]), medians(by_contender)
-        yield [f"{title}, {hosts} hosts", *names, "geomean", "worst"]
-        for label, ours, theirs in kind.ratios:
-            if ours in rates and theirs in rates:
-                ratios = [a / b for a, b in zip(rates[ours], rates[theirs])]
-                summary = [statistics.geometric_mean(ratios), min(ratios)]
-                yield [f"  {label}", *map(format_ratio, ratios + summary)]
-        for label, contender in kind.rates:
-            if contender in rates:
-                yield [f"  bags/s: {label}", *(f"{rate:,.0f}" for rate in rates[contender]), "", ""]
+        table = [[f"{title}, {hosts} hosts", *by_workload, "geomean"]]
+        for label, ours, theirs in kind.rows:
+            if not all(has(runs, ours, theirs) for runs in by_workload.values()):
+                continue
+            if theirs:
+                figures = list(ratios(by_workload, ours, theirs).values())
+                cells = map(format_ratio, [*figures, statistics.geometric_mean(figures)])
+                table.append([label, *cells])
+            else:
+                table.append([label, *(f"{rate_of(runs, ours):,.0f}"
+                                       for runs in by_workload.values()), ""])
+        yield table
 
 
-def print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for label, *cells in rows:
-        line = "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        print(line if label.startswith(" ") else f"\n{line}")
-
-
-def parse_arguments(kind: type[Workload], description: str) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
+def add_traces_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--traces", type=Path,
                         help="a .bags file or a directory of them (default: generated ones)")
-    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=kind.regimes)
-    parser.add_argument("--peers", nargs="*", choices=kind.peers, default=kind.peers,
-                        help="what to run beside xgather (default: all)")
-    parser.add_argument("--runs", type=int, default=5, help="of each (default: 5)")
-    parser.add_argument("--samples", type=Path, help="save every run's bags/s here, as JSON")
-    args = parser.parse_args()
-    if args.runs < 1:
-        parser.error("--runs must be at least 1")
-    return args
 
 
 def main(kind: type[Workload], description: str) -> None:
-    args = parse_arguments(kind, description)
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            samples = collect(kind, args, Path(scratch))
-    except Failed as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    print_table(list(table_rows(kind, samples)))
-    print(f"\nEach figure is the median of {args.runs}. {kind.checked}")
-    if args.samples:
-        args.samples.write_text(json.dumps(samples, indent=1) + "\n")
+    parser = harness.new_parser(description)
+    add_traces_option(parser)
+    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=kind.regimes)
+    parser.add_argument("--peers", nargs="*", choices=kind.peers + kind.other_peers,
+                        default=kind.peers,
+                        help=f"what to run beside xgather (default: {' '.join(kind.peers)})")
+    harness.main(parser.parse_args(), functools.partial(collect, kind),
+                 functools.partial(tables, kind))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "cli/ticker.h"
 #include "driver.h"
+#include "files/sums.h"
 
 char error[ERROR_SIZE];
 
@@ -35,13 +36,15 @@ void load_shard(struct shard *shard, const char *path, unsigned int rank, unsign
 		;
 }
 
-uint64_t load_bags(const struct shard *shard, const char *path, struct spool *spool)
+/* Returns how many bags all the ranks have. */
+static uint64_t load_bags(const struct shard *shard, const char *path, size_t batch_size,
+			  struct spool *spool)
 {
 	struct bag_reader *reader = bags_open_text(path, shard->table_rows, error);
 	uint64_t bags;
 
 	check(reader ? 0 : -1);
-	*spool = (struct spool){ .deal = { BATCH_SIZE, shard->rank, shard->ranks } };
+	*spool = (struct spool){ .deal = { batch_size, shard->rank, shard->ranks } };
 	while (check(spool_fill(spool, reader, error)))
 		;
 	bags = reader->bags;
@@ -49,18 +52,15 @@ uint64_t load_bags(const struct shard *shard, const char *path, struct spool *sp
 	return bags;
 }
 
-void print_rate(const char *scheme, uint64_t bags, double seconds)
+static void print_rate(const char *scheme, uint64_t bags, double seconds)
 {
 	printf("{ \"scheme\": \"%s\", \"bags_per_s\": %.1f }\n", scheme, bags / seconds);
 }
 
-static double seconds_after_barrier(const struct trainer *trainer)
+static double seconds_after_barrier(const struct contender *contender)
 {
-	struct timespec now;
-
-	trainer->barrier(trainer->context);
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec + now.tv_nsec * 1e-9;
+	contender->barrier(contender->context);
+	return seconds_now();
 }
 
 /* A bag's loss is |sum|^2 / (2 x length), so a wrong or stale sum shows in the final table. */
@@ -74,41 +74,100 @@ static void turn_into_gradient(float *sums, const struct batch *batch, size_t di
 	}
 }
 
-static void dump_shard(const struct shard *shard, const char *out)
+static void dump(const char *out, unsigned int rank, const void *data, size_t bytes)
 {
 	char path[PATH_MAX];
 	FILE *file;
 
-	snprintf(path, sizeof(path), "%s.%u", out, shard->rank);
+	snprintf(path, sizeof(path), "%s.%u", out, rank);
 	file = fopen(path, "w");
-	if (!file ||
-	    fwrite(shard->values, shard->dim * sizeof(float), shard->rows, file) != shard->rows ||
-	    fclose(file))
+	if (!file || fwrite(data, 1, bytes, file) != bytes || fclose(file))
 		err(EXIT_FAILURE, "%s", path);
 }
 
-void train(const struct trainer *trainer, const char *bags_path, const char *out)
+static void open_sums(const struct contender *contender, struct sums *sums,
+		      const struct spool *spool, uint64_t bags, const char *out)
 {
-	const struct shard *shard = trainer->shard;
+	const struct shard *shard = contender->shard;
+
+	check(output_name(&sums->output, out, 0, error));
+	if (!shard->rank)
+		check(sums_open(sums, spool, bags, shard->dim, error));
+	contender->barrier(contender->context);
+	if (shard->rank)
+		check(sums_open(sums, spool, bags, shard->dim, error));
+}
+
+static void commit_sums(const struct contender *contender, struct sums *sums)
+{
+	check(sums_close(sums, error));
+	contender->barrier(contender->context);
+	if (!contender->shard->rank)
+		check(output_commit(&sums->output, error));
+	contender->barrier(contender->context);
+	sums_free(sums);
+}
+
+/* Returns the seconds that the call took. */
+static double look_up_batch(const struct contender *contender, struct spool *spool,
+			    struct sums *sums)
+{
+	struct batch batch;
+	double start;
+	float *out;
+
+	check(spool_next(spool, &batch, error));
+	out = sums_next(sums, batch.count, error);
+	check(out ? 0 : -1);
+	start = seconds_now();
+	contender->forward(contender->context, &batch, out);
+	return seconds_now() - start;
+}
+
+void look_up(const struct contender *contender, const char *bags_path, size_t batch_size,
+	     const char *out)
+{
+	struct sums sums = {};
+	struct spool spool;
+	uint64_t bags = load_bags(contender->shard, bags_path, batch_size, &spool);
+	uint64_t rounds = deal_rounds(&spool.deal, bags);
+	double *latencies = allocate(rounds, sizeof(*latencies)), start, end;
+
+	open_sums(contender, &sums, &spool, bags, out);
+	start = seconds_after_barrier(contender);
+	for (uint64_t round = 0; round < rounds; round++)
+		latencies[round] = look_up_batch(contender, &spool, &sums);
+	end = seconds_after_barrier(contender);
+	commit_sums(contender, &sums);
+	if (!spool.deal.rank)
+		print_rate(contender->name, bags, end - start);
+	dump(out, spool.deal.rank, latencies, rounds * sizeof(*latencies));
+	spool_free(&spool);
+	free(latencies);
+}
+
+void train(const struct contender *contender, const char *bags_path, const char *out)
+{
+	const struct shard *shard = contender->shard;
 	float *sums = allocate(BATCH_SIZE, shard->dim * sizeof(*sums));
 	struct spool spool;
-	uint64_t bags = load_bags(shard, bags_path, &spool);
-	double start = seconds_after_barrier(trainer), end;
+	uint64_t bags = load_bags(shard, bags_path, BATCH_SIZE, &spool);
+	double start = seconds_after_barrier(contender), end;
 
 	for (uint64_t steps = deal_rounds(&spool.deal, bags); steps; steps--) {
 		struct batch batch;
 
 		check(spool_next(&spool, &batch, error));
-		trainer->forward(trainer->context, &batch, sums);
+		contender->forward(contender->context, &batch, sums);
 		turn_into_gradient(sums, &batch, shard->dim);
-		trainer->backward(trainer->context, &batch, sums);
+		contender->backward(contender->context, &batch, sums);
 	}
-	end = seconds_after_barrier(trainer);
+	end = seconds_after_barrier(contender);
 	/* Keeps the writing of files off the cores until rank 0 has read the clock. */
-	trainer->barrier(trainer->context);
+	contender->barrier(contender->context);
 	if (!shard->rank)
-		print_rate(trainer->name, bags, end - start);
-	dump_shard(shard, out);
+		print_rate(contender->name, bags, end - start);
+	dump(out, shard->rank, shard->values, shard->rows * shard->dim * sizeof(float));
 	spool_free(&spool);
 	free(sums);
 }

@@ -17,12 +17,9 @@ int check(int result);
 void *allocate(size_t count, size_t size);
 
 void load_shard(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks);
-/* Returns how many bags all the ranks have. */
-uint64_t load_bags(const struct shard *shard, const char *path, struct spool *spool);
-void print_rate(const char *scheme, uint64_t bags, double seconds);
 
-/* One way to train a shard. All three calls are collective. */
-struct trainer {
+/* One way to look up and train a shard. All three calls are collective. */
+struct contender {
 	const char *name;
 	struct shard *shard;
 	void *context;
@@ -31,7 +28,14 @@ struct trainer {
 	void (*backward)(void *context, const struct batch *batch, const float *gradient);
 };
 
+/*
+ * Times one pass over a file of bags, with the file handling and the timed region of xgather
+ * lookup. The sums go to OUT, and the seconds that each call took to OUT.RANK, as doubles.
+ */
+void look_up(const struct contender *contender, const char *bags_path, size_t batch_size,
+	     const char *out);
+
 /* Times one pass over a file of bags, and leaves the shard's floats in the file OUT.RANK. */
-void train(const struct trainer *trainer, const char *bags_path, const char *out);
+void train(const struct contender *contender, const char *bags_path, const char *out);
 
 #endif

@@ -55,6 +55,12 @@ void open_connections(const struct peer *peer)
 	MPI_Alltoallv(out, counts, starts, MPI_CHAR, in, counts, starts, MPI_CHAR, MPI_COMM_WORLD);
 }
 
+void peer_barrier(void *peer)
+{
+	(void)peer;
+	MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void *reserve(struct buffer *buffer, size_t size)
 {
 	if (size > buffer->size || !buffer->data) {

@@ -3,7 +3,6 @@
 
 EXCHANGER := selftests/bench/exchanger
 EXCHANGER_PROGRAMS := $(O)/mpi_sort $(O)/mpi_collectives $(O)/xg_collectives
-COLLECTIVE_TIMER := $(EXCHANGER)/collectives.c $(O)/userspace/cli/ticker.o
 BENCH_FLAGS = $(XG_CPPFLAGS) -Iselftests $(XG_CFLAGS) -O3 -march=native -o $@ $(filter-out %.h,$^)
 
 $(EXCHANGER_PROGRAMS): $(wildcard $(EXCHANGER)/*.h)
@@ -15,14 +14,17 @@ $(O)/vqsort.o: $(EXCHANGER)/vqsort.cc $(EXCHANGER)/vqsort.h
 $(O)/mpi_sort: $(EXCHANGER)/mpi_sort.c $(O)/vqsort.o $(PEERS) $(DRIVER)
 	$(MPICC) $(BENCH_FLAGS) -lhwy_contrib -lhwy -lstdc++
 
-$(O)/mpi_collectives: $(EXCHANGER)/mpi_collectives.c $(COLLECTIVE_TIMER) $(PEERS) $(DRIVER)
+$(O)/mpi_collectives: $(EXCHANGER)/mpi_collectives.c $(EXCHANGER)/collectives.c $(PEERS) $(DRIVER)
 	$(MPICC) $(BENCH_FLAGS)
 
-$(O)/xg_collectives: $(EXCHANGER)/xg_collectives.c $(COLLECTIVE_TIMER) $(O)/libxgather.a
+$(O)/xg_collectives: $(EXCHANGER)/xg_collectives.c $(EXCHANGER)/collectives.c $(MODEL)
 	$(CC) $(BENCH_FLAGS) $(LIB_LDLIBS)
 
 test-programs: $(EXCHANGER_PROGRAMS)
 
-.PHONY: bench-exchange
+.PHONY: bench-exchange bench-calls
 bench-exchange: all $(EXCHANGER_PROGRAMS)
-	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/exchanger.py $(BENCH)
+	$(call benchmark,exchanger)
+
+bench-calls: all $(EXCHANGER_PROGRAMS) $(XG_PROGRAMS) $(O)/mpi_lookup
+	$(call benchmark,calls)

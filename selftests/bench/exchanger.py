@@ -8,36 +8,39 @@ import argparse
 import collections
 import functools
 import json
-import statistics
-import sys
-import tempfile
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Iterator, NamedTuple
 
 import numpy as np
 
-from bench import REGIMES, format_ratio, print_table
+import harness
+from harness import REGIMES, Runs, Table, best, format_number, format_ratio, run_mpi
 from programs import BUILD, Failed, lab_command, run, sort_command
 
 HOSTS = 8
 KEY_BITS = range(4, 33, 4)
 # An all-reduce of counts beats the peer's exchange only with this many keys a rank for each count.
 PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "veth": 4}
-# Open MPI's algorithms for the all-reduce and the all-to-all, of which the peer's best counts.
-TUNINGS = {"default": (0, 0), "ring": (4, 2), "halving": (6, 2)}
-REGIME_TUNINGS = {"link": ["ring"], "wire": ["default", "halving"], "veth": ["default", "halving"]}
-LINK_GB_PER_S = 100e6 / 8 / 1e9
-SECTIONS = ["sort", "collectives", "pairs", "single", "range", "size", "large"]
+# Open MPI's algorithms, of which the peer's best counts.
+TUNINGS = {"mpi/default": {}, "mpi/ring": {"allreduce": 4, "alltoallv": 2},
+           "mpi/halving": {"allreduce": 6, "alltoallv": 2}}
+UNSHAPED_TUNINGS = ["mpi/default", "mpi/halving"]
+# Of a rank's vector, and of what it sends to each other rank.
+COLLECTIVE_BYTES = {"allreduce": 4 << 20, "alltoallv": 1 << 20}
+COLLECTIVE_LABELS = {"allreduce": "allreduce, 4 MB of floats",
+                     "alltoallv": "alltoallv, 1 MB a pair"}
+PLOTTED = ["range", "size"]
+SECTIONS = ["sort", "collectives", "pairs", "single", *PLOTTED, "large"]
 
-# GB/s of each run, by section, regime, case and contender.
-Samples = dict[str, dict[str, dict[str, dict[str, list[float]]]]]
+# GB/s, by section, regime and case. "memory" is the peak over a rank's share of the data.
+Samples = dict[str, dict[str, dict[str, Runs]]]
 
 
 class Case(NamedTuple):
-    """A sort of 2^size uniform keys below 2^bits."""
+    """A sort of uniform keys below 2^bits."""
 
     label: str
-    size: int
+    keys: int
     bits: int = 32
     pairs: bool = False
     hosts: int = HOSTS
@@ -45,41 +48,46 @@ class Case(NamedTuple):
 
 def cases(section: str, size: int) -> list[Case]:
     return {
-        "sort": [Case(f"2^{size} keys", size)],
-        "pairs": [Case(f"2^{size - 2} keys and values", size - 2, pairs=True)],
-        "single": [Case(f"2^{size - 2} keys, one rank", size - 2, hosts=1)],
-        "range": [Case(f"{bits} bits", size, bits) for bits in KEY_BITS],
-        "size": [Case(f"2^{less} keys", less) for less in range(size - 12, size + 1, 2)],
-        "large": [Case(f"2^{size + 3} keys", size + 3)],
+        "sort": [Case(f"2^{size} keys", 2**size)],
+        "pairs": [Case(f"2^{size - 2} keys and values", 2**(size - 2), pairs=True)],
+        "single": [Case(f"2^{size - 2} keys on one rank, against vqsort", 2**(size - 2), hosts=1)],
+        "range": [Case(f"{bits} bits, 2^{size} keys", 2**size, bits) for bits in KEY_BITS],
+        "size": [Case(f"2^{less} keys", 2**less) for less in range(size - 10, size + 1, 2)],
+        "large": [Case(f"2^{size + 3} keys", 2**(size + 3))],
     }[section]
 
 
-def uniform_keys(size: int) -> np.ndarray:
-    return np.random.default_rng(size).integers(0, 2**32, 2**size, np.uint32)
+def uniform_keys(count: int) -> np.ndarray:
+    return np.random.default_rng(count).integers(0, 2**32, count, np.uint32)
 
 
 @functools.lru_cache(maxsize=None)
-def sorted_keys(size: int) -> np.ndarray:
-    keys = uniform_keys(size)
+def sorted_keys(count: int) -> np.ndarray:
+    keys = uniform_keys(count)
     keys.sort()
     return keys
+
+
+@functools.lru_cache(maxsize=None)
+def stable_order(count: int) -> np.ndarray:
+    return np.argsort(uniform_keys(count), kind="stable").astype(np.uint32)
 
 
 class Workload:
     """The files of a case, and what NumPy makes of them."""
 
     def __init__(self, case: Case, scratch: Path) -> None:
-        keys = uniform_keys(case.size)
+        keys = uniform_keys(case.keys)
         keys >>= 32 - case.bits
         self.files = [scratch / "keys.npy", scratch / "sorted.npy"]
         np.save(self.files[0], keys)
-        self.expected = [sorted_keys(case.size)]
+        self.expected = [sorted_keys(case.keys)]
         if case.bits < 32:
             self.expected[0] = self.expected[0] >> 32 - case.bits
         if case.pairs:
             self.files += [scratch / "values.npy", scratch / "moved.npy"]
             np.save(self.files[2], np.arange(len(keys), dtype=np.uint32))
-            self.expected.append(np.argsort(keys, kind="stable"))
+            self.expected.append(stable_order(case.keys))
 
     def warm_memory(self) -> None:
         """A hypervisor takes back idle pages, and their next use can cost more than the sort."""
@@ -92,47 +100,49 @@ class Workload:
             path.unlink()
 
 
-def run_ours(regime: str, hosts: int, command: list[object]) -> dict[str, Any]:
-    return json.loads(run(*lab_command(hosts, REGIMES[regime][2], command)))
-
-
-def run_peer(regime: str, hosts: int, tuning: str, command: list[object]) -> dict[str, Any]:
-    settings = zip(["use_dynamic_rules", "allreduce_algorithm", "alltoallv_algorithm"],
-                   [1, *TUNINGS[tuning]])
-    environment = [f"OMPI_MCA_coll_tuned_{name}={value}" for name, value in settings]
-    options = [*REGIMES[regime][2], "--switch", "bridge", "--mpi"]
-    return json.loads(run(*lab_command(hosts, options, ["env", *environment, *command])))
+def tunings_of(regime: str) -> list[str]:
+    return ["mpi/ring"] if regime == "link" else UNSHAPED_TUNINGS
 
 
 def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str, float]]:
     workload.warm_memory()
-    result = run_ours(regime, case.hosts,
-                      [*sort_command(*workload.files), "--key-bits", case.bits, "--json"])
+    result = json.loads(run(*lab_command(
+        case.hosts, REGIMES[regime].options,
+        [*sort_command(*workload.files), "--key-bits", case.bits, "--json"])))
     workload.check("xgather")
     yield "xgather", result["gb_per_s"]
     yield "memory", result["peak_bytes"] / (result["largest_share"] * (8 if case.pairs else 4))
     counting = not case.pairs and (2**case.bits * PEER_KEYS_PER_COUNT[regime]
-                                   <= 2**case.size / case.hosts)
+                                   <= case.keys / case.hosts)
     command = [BUILD / "mpi_sort", "counts" if counting else "exchange", case.bits, *workload.files]
-    tunings = REGIME_TUNINGS[regime]
-    if counting and case.bits <= 8 or case.hosts == 1:
-        tunings = ["default"]
-    for tuning in tunings:
+    untuned = counting and case.bits <= 8 or case.hosts == 1
+    for tuning in ["mpi/default"] if untuned else tunings_of(regime):
         workload.warm_memory()
-        result = run_peer(regime, case.hosts, tuning, command)
+        result = json.loads(run_mpi(regime, case.hosts, TUNINGS[tuning], command))
         workload.check("MPI sort")
         yield tuning, result["gb_per_s"]
+
+
+def time_collectives(regime: str, sizes: dict[str, int]) -> Iterator[tuple[str, str, float]]:
+    """Yield each call, contender and seconds. The ranks check the results."""
+    words = [word for pair in sizes.items() for word in pair]
+    outputs = {"xgather": run(*lab_command(HOSTS, REGIMES[regime].options,
+                                           [BUILD / "xg_collectives", *words]))}
+    for tuning in tunings_of(regime):
+        outputs[tuning] = run_mpi(regime, HOSTS, TUNINGS[tuning],
+                                  [BUILD / "mpi_collectives", *words])
+    for contender, output in outputs.items():
+        for call, seconds in zip(sizes, output.split(), strict=True):
+            yield call, contender, float(seconds)
 
 
 def time_section(section: str, regime: str, args: argparse.Namespace,
                  scratch: Path) -> Iterator[tuple[str, str, float]]:
     if section == "collectives":
         for _ in range(args.runs):
-            for call, rate in run_ours(regime, HOSTS, [BUILD / "xg_collectives"]).items():
-                yield call, "xgather", rate
-            for tuning in REGIME_TUNINGS[regime]:
-                rates = run_peer(regime, HOSTS, tuning, [BUILD / "mpi_collectives"])
-                yield from ((call, tuning, rate) for call, rate in rates.items())
+            for call, contender, seconds in time_collectives(regime, COLLECTIVE_BYTES):
+                sent = COLLECTIVE_BYTES[call] * (HOSTS - 1 if call == "alltoallv" else 1)
+                yield COLLECTIVE_LABELS[call], contender, sent / seconds / 1e9
         return
     for case in cases(section, args.size - 2 if regime == "link" else args.size):
         workload = Workload(case, scratch)
@@ -144,73 +154,58 @@ def time_section(section: str, regime: str, args: argparse.Namespace,
 def regimes_of(section: str, chosen: list[str] | None) -> list[str]:
     if section in ("single", "large"):
         return ["veth"]
-    return chosen or (["link", "veth"] if section in ("range", "size") else list(REGIMES))
+    return chosen or (["link", "veth"] if section in PLOTTED else list(REGIMES))
 
 
 def collect(args: argparse.Namespace, scratch: Path) -> Samples:
     samples: Samples = {section: {} for section in args.sections}
     for section in args.sections:
         for regime in regimes_of(section, args.regimes):
-            print(f"{section}: {REGIMES[regime][0]}", file=sys.stderr)
+            harness.progress(f"{section}: {REGIMES[regime].title}")
             by_case = samples[section][regime] = collections.defaultdict(dict)
             for label, contender, value in time_section(section, regime, args, scratch):
                 by_case[label].setdefault(contender, []).append(value)
-            for runs in by_case.values():
-                runs["peer"] = max((runs[name] for name in TUNINGS if name in runs),
-                                   key=statistics.median)
     return samples
 
 
-def remark(regime: str, label: str, runs: dict[str, list[float]]) -> str:
-    if regime == "link" and label == "alltoallv":
-        return f"{statistics.median(runs['xgather']) / LINK_GB_PER_S:.1%} of the link"
-    return f"peak {max(runs['memory']):.2f}x a share" if "memory" in runs else ""
-
-
-def table_rows(samples: Samples) -> Iterator[list[str]]:
-    for section, by_regime in samples.items():
-        yield [f"{section}, GB/s", "xgather", "peer", "ratio", ""]
+def each_case(samples: Samples) -> Iterator[tuple[str, str, Runs]]:
+    for by_regime in samples.values():
         for regime, by_case in by_regime.items():
             for label, runs in by_case.items():
-                ours, theirs = statistics.median(runs["xgather"]), statistics.median(runs["peer"])
-                yield [f"  {REGIMES[regime][0]}: {label}", f"{ours:#.3g}", f"{theirs:#.3g}",
-                       format_ratio(ours / theirs), remark(regime, label, runs)]
+                yield regime, label, runs
+
+
+def ratio(runs: Runs) -> float:
+    return best(runs, "xgather") / best(runs, "mpi")
+
+
+def tables(samples: Samples) -> list[Table]:
+    table = [["GB/s", "xgather", "peer", "ratio", "peak memory / share"]]
+    for regime, label, runs in each_case(samples):
+        table.append([f"{REGIMES[regime].title}: {label}", format_number(best(runs, "xgather")),
+                      format_number(best(runs, "mpi")), format_ratio(ratio(runs)),
+                      f"{max(runs['memory']):.2f}" if "memory" in runs else ""])
+    return [table]
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.new_parser(__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS[:4],
                         help="default: the first four; large is one run, and takes 20 GB")
     parser.add_argument("--regimes", nargs="+", choices=REGIMES,
                         help="default: all, but link and veth for range and size")
-    parser.add_argument("--runs", type=int, default=5, help="of each (default: 5)")
     parser.add_argument("--size", type=int, default=27, choices=range(16, 28), metavar="N",
                         help="sort 2^N keys, and a quarter of that link-bound (default: 27)")
-    parser.add_argument("--scratch", default="/dev/shm", help="for files (default: /dev/shm)")
     parser.add_argument("--plots", type=Path, help="draw range and size in this directory")
-    parser.add_argument("--samples", type=Path, help="save every run's GB/s here, as JSON")
-    args = parser.parse_args()
-    if args.runs < 1:
-        parser.error("--runs must be at least 1")
-    return args
+    return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
-    try:
-        with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-            samples = collect(args, Path(scratch))
-    except (Failed, OSError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    print_table(list(table_rows(samples)))
-    if args.samples:
-        args.samples.write_text(json.dumps(samples, indent=1) + "\n")
+    samples = harness.main(args, collect, tables)
     if args.plots:
-        from plots import draw
-        for section in {"range", "size"} & set(samples):
-            draw(samples[section], section, args.plots / f"sort-{section}.svg")
+        from plots import draw_sorts
+        draw_sorts(samples, args.plots)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,6 @@
 
 #include "peer.h"
 
-static void barrier(void *peer)
-{
-	(void)peer;
-	MPI_Barrier(MPI_COMM_WORLD);
-}
-
 static bool sends_partial_sums;
 
 static void forward(void *peer, const struct batch *batch, float *sums)
@@ -40,7 +34,8 @@ int main(int argc, char **argv)
 		load_shard(&peer.shard, argv[1], peer.rank, peer.ranks);
 		start_distinct(&peer, 0);
 		open_connections(&peer);
-		train(&(struct trainer){ argv[i], &peer.shard, &peer, barrier, forward, backward },
+		train(&(struct contender){ argv[i], &peer.shard, &peer, peer_barrier, forward,
+					   backward },
 		      argv[2], argv[i + 1]);
 	}
 	MPI_Finalize();

@@ -34,6 +34,7 @@ void start_mpi(struct peer *peer);
 void start_peer(struct peer *peer, const char *table_path);
 /* Open MPI connects on first use. */
 void open_connections(const struct peer *peer);
+void peer_barrier(void *peer);
 
 /* Makes room for a batch and empties the requests. */
 void start_batch(struct peer *peer, const struct batch *batch);

@@ -6,7 +6,6 @@ The step, the loss and the check of each run's final table are those of train.py
 
 import functools
 import os
-import time
 from typing import Callable, Iterator
 
 import numpy as np
@@ -16,8 +15,9 @@ import torch.distributed as dist
 import bench
 import binding  # noqa: F401
 from gloo_peer import DistinctRows, PartialSums, Peer
-from oracle import Array, read_bags
-from programs import BUILD, measure
+from harness import REGIMES
+from oracle import Array
+from python_ranks import deal, rank_and_size, timed
 from ranks import run_ranks
 from train import BATCH, LEARNING_RATE, Training
 
@@ -32,25 +32,8 @@ Contender = Callable[[Array, list[Batch]], tuple[float, Array]]
 WARM_UP_STEPS = 2
 
 
-def deal(ids: Array, offsets: Array, rank: int, ranks: int) -> list[Batch]:
-    """Every rank takes every step, the last perhaps with no bags."""
-    batches, bags = [], len(offsets) - 1
-    for step in range(0, bags, BATCH * ranks):
-        edges = offsets[min(step + rank * BATCH, bags):][:BATCH + 1]
-        shares = 1 / np.maximum(np.diff(edges), 1).astype(np.float32)
-        batches.append((ids[edges[0]:edges[-1]].copy(), edges - edges[0], shares[:, None]))
-    return batches
-
-
-def timed(barrier: Callable[[], object], steps: Callable[[], None]) -> float:
-    barrier()
-    start = time.monotonic()
-    steps()
-    barrier()
-    seconds = time.monotonic() - start
-    # Keeps the writing of files off the cores until rank 0 has read the clock.
-    barrier()
-    return seconds
+def with_shares(ids: Array, offsets: Array) -> Batch:
+    return ids, offsets, 1 / np.maximum(np.diff(offsets), 1).astype(np.float32)[:, None]
 
 
 def with_numpy(cells: Array, batches: list[Batch]) -> tuple[float, Array]:
@@ -95,30 +78,26 @@ def with_gloo(scheme: type[Peer], cells: Array, batches: list[Batch]) -> tuple[f
     return timed(dist.barrier, steps), shard
 
 
-# The contenders that share a lab, and its options.
+# For each peer, the contenders that share a lab, and its options.
 LABS: dict[str, tuple[dict[str, Contender], list[str]]] = {
-    "xgather": ({"xgather": with_torch}, []),
+    "torch": ({"torch": with_torch}, []),
     "numpy": ({"numpy": with_numpy}, []),
-    "gloo": ({"partial": functools.partial(with_gloo, PartialSums),
-              "distinct": functools.partial(with_gloo, DistinctRows)}, ["--switch", "bridge"]),
+    "gloo": ({"gloo-partial": functools.partial(with_gloo, PartialSums),
+              "gloo-distinct": functools.partial(with_gloo, DistinctRows)}, ["--switch", "bridge"]),
 }
 
 
 class PythonTraining(Training):
+    # C always runs.
     peers = ["gloo", "numpy", "c"]
-    # bench.medians() files the better of the two schemes under "mpi".
-    ratios = [("xgather.torch / best Gloo", "xgather", "mpi"),
-              ("xgather.torch / C", "xgather", "c"), ("NumPy binding / C", "numpy", "c")]
-    rates = [("xgather.torch", "xgather"), ("NumPy binding", "numpy"), ("C", "c"),
-             ("Gloo, partial sums", "partial"), ("Gloo, distinct rows", "distinct")]
-
-    @functools.cached_property
-    def trace(self) -> tuple[Array, Array]:
-        return read_bags(self.bags)
+    other_peers = Training.peers
+    rows = [*Training.rows, ("best Gloo, bags/s", "gloo", ""),
+            ("xgather.torch / best Gloo", "torch", "gloo"),
+            ("xgather.torch / C", "torch", "xgather"), ("NumPy binding / C", "numpy", "xgather")]
 
     def take_part(self, contenders: dict[str, Contender]) -> None:
-        rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        cells, batches = np.load(self.table, "r"), deal(*self.trace, rank, ranks)
+        (rank, _), cells = rank_and_size(), np.load(self.table, "r")
+        batches = [with_shares(*batch) for batch in deal(self.ids, self.offsets, BATCH)]
         for name, contender in contenders.items():
             # Faults in the fork's pages. It is another job on other rows, so it warms no cache.
             contender(np.ones((4096, cells.shape[1]), np.float32),
@@ -130,17 +109,17 @@ class PythonTraining(Training):
                 (self.scratch / name).write_text(str(seconds))
 
     def run_once(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
-        _, hosts, links = bench.REGIMES[regime]
-        bags = len(self.trace[1]) - 1
-        for lab, (contenders, fabric) in LABS.items():
-            if lab in peers or lab == "xgather":
+        yield from super().run_once(regime, peers)
+        _, hosts, links = REGIMES[regime]
+        for peer, (schemes, fabric) in LABS.items():
+            if peer in peers or peer == "torch":
+                contenders = {name: scheme for name, scheme in schemes.items()
+                              if self.worth_running(regime, peer, name)}
                 report = run_ranks(hosts, links + fabric, lambda: self.take_part(contenders))
                 for name in contenders:
-                    report["bags_per_s"] = bags / float((self.scratch / name).read_text())
+                    seconds = float((self.scratch / name).read_text())
+                    report["bags_per_s"] = (len(self.offsets) - 1) / seconds
                     yield name, self.rate(name, report)
-        if "c" in peers:
-            command = [BUILD / "xg_train", self.table, self.bags, "xgather", self.out("c")]
-            yield "c", self.rate("c", measure(hosts, links, command, []))
 
 
 if __name__ == "__main__":

@@ -7,4 +7,4 @@ test-programs: $(O)/bench_adders
 
 .PHONY: bench-switch
 bench-switch: all $(O)/bench_adders
-	@selftests/bench/switch.sh $(O)
+	$(call benchmark,switch)

@@ -11,7 +11,8 @@ from typing import Iterator
 import numpy as np
 
 import bench
-from oracle import Array, pool, read_bags
+from harness import REGIMES
+from oracle import Array, pool
 from programs import BUILD, Failed, measure
 
 # These and the loss are those of driver.h and driver.c.
@@ -46,8 +47,9 @@ def trained(start: Array, ids: Array, offsets: Array, hosts: int) -> tuple[Array
 class Training(bench.Workload):
     peers = ["per-row", "mpi"]
     regimes = ["link"]
-    mpi_program = "mpi_train"
-    checked = "The final table of every run was checked."
+    rows = [("C, bags/s", "xgather", ""), ("best MPI, bags/s", "mpi", ""),
+            ("C / per-row get and put", "xgather", "per-row"), ("C / best MPI", "xgather", "mpi")]
+    mpi_command = [BUILD / "mpi_train"]
 
     def __init__(self, bags: Path, scratch: Path) -> None:
         super().__init__(bags, scratch)
@@ -55,7 +57,7 @@ class Training(bench.Workload):
 
     def check(self, contender: str, hosts: int) -> None:
         if hosts not in self.expected:
-            self.expected[hosts] = trained(np.load(self.table), *read_bags(self.bags), hosts)
+            self.expected[hosts] = trained(np.load(self.table), self.ids, self.offsets, hosts)
         exact, bound = self.expected[hosts]
         table = np.empty_like(exact)
         for rank in range(hosts):
@@ -70,12 +72,12 @@ class Training(bench.Workload):
                          f"{exact[row, column]:.9g} within {bound[row, 0]:.3g}")
 
     def run_once(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
-        _, hosts, links = bench.REGIMES[regime]
+        _, hosts, links = REGIMES[regime]
         for name, fabric in FABRICS.items():
             if name in peers or name == "xgather":
                 command = [BUILD / "xg_train", self.table, self.bags, name, self.out(name)]
                 yield name, self.rate(name, measure(hosts, links + fabric, command, []))
-        yield from self.run_peers(regime, peers)
+        yield from self.run_mpi(regime, peers)
 
 
 if __name__ == "__main__":

@@ -4,36 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "driver.h"
-#include "xgather.h"
-
-struct model {
-	struct xg_job *job;
-	struct xg_bags bags;
-};
-
-static void must(int err)
-{
-	if (err)
-		errx(EXIT_FAILURE, "%s", xg_error());
-}
-
-static void barrier(void *context)
-{
-	const struct model *model = context;
-
-	must(xg_barrier(model->job));
-}
+#include "model.h"
 
 static void forward(void *context, const struct batch *batch, float *sums)
 {
 	struct model *model = context;
 
-	model->bags.count = batch->count;
-	model->bags.offsets = batch->offsets;
-	model->bags.ids = batch->ids;
-	model->bags.id_count = batch->offsets[batch->count];
-	model->bags.out = sums;
+	model_set_batch(model, batch, sums);
 	must(xg_lookup(model->job, &model->bags, 1));
 }
 
@@ -49,23 +26,16 @@ static void backward(void *context, const struct batch *batch, const float *grad
 
 int main(int argc, char **argv)
 {
-	struct xg_job_opts job_opts = { .size = sizeof(job_opts) };
-	struct xg_table_opts table_opts = { .size = sizeof(table_opts) };
-	struct model model = { .bags.size = sizeof(model.bags) };
-	struct shard shard;
+	bool per_row = argc == 5 && !strcmp(argv[3], "per-row");
+	struct model model;
 
-	job_opts.per_row = argc == 5 && !strcmp(argv[3], "per-row");
-	if (argc != 5 || (!job_opts.per_row && strcmp(argv[3], "xgather")))
+	if (argc != 5 || (!per_row && strcmp(argv[3], "xgather")))
 		errx(2, "usage: TABLE.npy BAGS xgather|per-row OUT");
-	must(xg_join(&job_opts, &model.job));
-	load_shard(&shard, argv[1], xg_rank(model.job), xg_world_size(model.job));
-	table_opts.rows = shard.table_rows;
-	table_opts.dim = shard.dim;
-	table_opts.shard = shard.values;
-	must(xg_table_create(model.job, &table_opts, &model.bags.table));
-	train(&(struct trainer){ argv[3], &shard, &model, barrier, forward, backward }, argv[2],
-	      argv[4]);
-	must(xg_leave(model.job));
-	shard_free(&shard);
+	model_start(&model, argv[1], per_row);
+	model.bags.table = model_table(&model, 0, model.shard.table_rows, XG_PRECISION_AUTO);
+	train(&(struct contender){ argv[3], &model.shard, &model, model_barrier, forward,
+				   backward },
+	      argv[2], argv[4]);
+	model_end(&model);
 	return EXIT_SUCCESS;
 }

@@ -24,8 +24,8 @@ def test_the_table_is_made_of_the_samples():
     write_inputs(random_table(1, 1), random_bags(2000, 500))
     output = run(sys.executable, SELFTESTS / "bench/bench.py", "--traces", "bags", "--runs", 1,
                  "--regimes", "wire", "--samples", "samples.json")
-    rates = {name: files["bags"][0]
-             for name, files in json.loads(Path("samples.json").read_text())["wire"].items()}
+    rates = {name: runs[0] for name, runs
+             in json.loads(Path("samples.json").read_text())["wire"]["bags"].items()}
     shown = float(re.search(r"xgather / best MPI +([\d.]+)x", output)[1])
     assert len(rates) == 7, rates
     assert abs(shown - rates["xgather"] / max(rates["partial"], rates["distinct"])) < 0.011, output
@@ -46,7 +46,7 @@ def test_every_contender_trains_the_table_that_the_oracle_does():
     write_inputs(random_table(1, 1), random_bags(3200, 500))
     run(sys.executable, SELFTESTS / "bench/train.py", "--traces", "bags", "--runs", 1,
         "--regimes", "wire", "--samples", "samples.json")
-    assert set(json.loads(Path("samples.json").read_text())["wire"]) == {
+    assert set(json.loads(Path("samples.json").read_text())["wire"]["bags"]) == {
         "xgather", "per-row", "partial", "distinct"}
 
 

@@ -103,7 +103,7 @@ def test_the_benchmark_and_its_peers():
     output = run(sys.executable, Path(__file__).resolve().parent.parent / "bench/exchanger.py",
                  "--sections", "pairs", "collectives", "range", "--regimes", "veth", "--size", 16,
                  "--runs", 1, "--scratch", ".", "--plots", ".", "--samples", "samples.json")
-    runs = json.loads(Path("samples.json").read_text())["range"]["veth"]["32 bits"]
+    runs = json.loads(Path("samples.json").read_text())["range"]["veth"]["32 bits, 2^16 keys"]
     assert f"{runs['xgather'][0]:#.3g}" in output and "alltoallv" in output, output
     assert "MPI sort" in Path("sort-range.svg").read_text()
 

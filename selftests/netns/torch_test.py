@@ -323,7 +323,7 @@ def test_the_benchmark_checks_every_contender():
     write_inputs(random_table(1, 1), random_bags(1100, 500))
     output = run(sys.executable, Path(__file__).parent.parent / "bench/pytorch.py", "--traces",
                  "bags", "--runs", 1, "--regimes", "wire")
-    assert output.count("bags/s") == 5 and "xgather.torch / best Gloo" in output, output
+    assert "NumPy binding / C" in output and "xgather.torch / best Gloo" in output, output
 
 
 ktap.run_tests(globals())

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Times an all-reduce and an all-to-all, and checks every result. */
+/* Times collective calls, and checks every result. */
 #include "collectives.h"
 
 #include <err.h>
@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/driver.h"
 #include "cli/ticker.h"
 #include "xg_wire.h"
 
-#define FLOATS (1 << 20)
-#define PAIR_WORDS (1 << 17) /* of 8 bytes */
+#define BARRIERS 20
 
 static int rank, ranks;
 
@@ -24,8 +24,13 @@ static double start_clock(void)
 
 static double stop_clock(double start)
 {
+	double seconds;
+
 	barrier();
-	return seconds_now() - start;
+	seconds = seconds_now() - start;
+	/* Keeps the checks off the cores until rank 0 has read the clock. */
+	barrier();
+	return seconds;
 }
 
 static uint64_t noise(uint64_t round, uint64_t from, uint64_t index)
@@ -39,17 +44,18 @@ static float addend(int round, int from, size_t index)
 	return (int32_t)noise(round, from, index) * 0x1p-31F;
 }
 
-static double time_all_reduce(int round)
+static double time_all_reduce(int round, size_t bytes)
 {
-	static float in[FLOATS], out[FLOATS];
+	size_t count = bytes / sizeof(float);
+	float *in = allocate(2, bytes), *out = in + count;
 	double seconds;
 
-	for (size_t i = 0; i < FLOATS; i++)
-		out[i] = in[i] = addend(round, rank, i);
+	for (size_t i = 0; i < count; i++)
+		in[i] = addend(round, rank, i);
 	seconds = start_clock();
-	all_reduce(in, out, FLOATS);
+	all_reduce(in, out, count);
 	seconds = stop_clock(seconds);
-	for (size_t i = 0; i < FLOATS; i++) {
+	for (size_t i = 0; i < count; i++) {
 		double sum = 0;
 
 		for (int from = 0; from < ranks; from++)
@@ -57,49 +63,114 @@ static double time_all_reduce(int round)
 		if (!(fabs(out[i] - sum) <= 1e-6 * ranks))
 			errx(EXIT_FAILURE, "sum %zu is %g, not %g", i, out[i], sum);
 	}
-	return seconds;
-}
-
-static double time_all_to_all(int round)
-{
-	size_t words = (size_t)ranks * PAIR_WORDS;
-	uint64_t *in = malloc(2 * words * sizeof(*in)), *out;
-	double seconds;
-
-	if (!in)
-		err(EXIT_FAILURE, "allocating buffers");
-	out = in + words;
-	for (size_t i = 0; i < words; i++)
-		out[i] = ~(in[i] = noise(round, rank, i));
-	seconds = start_clock();
-	all_to_all((char *)in, (char *)out, PAIR_WORDS * sizeof(*in));
-	seconds = stop_clock(seconds);
-	for (size_t i = 0; i < words; i++)
-		if (out[i] != noise(round, i / PAIR_WORDS, rank * PAIR_WORDS + i % PAIR_WORDS))
-			errx(EXIT_FAILURE, "word %zu of the all-to-all is wrong", i);
 	free(in);
 	return seconds;
 }
 
-/* The second of two calls, so that windows have opened. */
-static double warm(double (*time_call)(int round))
+static char *own_noise(int round, size_t bytes)
 {
-	time_call(0);
-	return time_call(1);
+	uint64_t *words = allocate(1, bytes);
+
+	for (size_t i = 0; i < bytes / sizeof(*words); i++)
+		words[i] = noise(round, rank, i);
+	return (char *)words;
 }
 
-int main(void)
+/* Checks that data has a part from each of some ranks, which began at that byte of its noise. */
+static void check_parts(const char *data, int round, int senders, size_t bytes, size_t first)
 {
-	double reduce, exchange;
+	const uint64_t *word = (const uint64_t *)data;
 
+	for (int from = 0; from < senders; from++)
+		for (size_t at = first; at < first + bytes; at += sizeof(*word))
+			if (*word++ != noise(round, from, at / sizeof(*word)))
+				errx(EXIT_FAILURE, "byte %zu from rank %d is wrong", at, from);
+}
+
+static double time_all_to_all(int round, size_t bytes)
+{
+	char *in = own_noise(round, ranks * bytes), *out = allocate(ranks, bytes);
+	double seconds = start_clock();
+
+	all_to_all(in, out, bytes);
+	seconds = stop_clock(seconds);
+	check_parts(out, round, ranks, bytes, rank * bytes);
+	free(in);
+	free(out);
+	return seconds;
+}
+
+static double time_all_gather(int round, size_t bytes)
+{
+	char *in = own_noise(round, bytes), *out = allocate(ranks, bytes);
+	double seconds = start_clock();
+
+	all_gather(in, out, bytes);
+	seconds = stop_clock(seconds);
+	check_parts(out, round, ranks, bytes, 0);
+	free(in);
+	free(out);
+	return seconds;
+}
+
+static double time_broadcast(int round, size_t bytes)
+{
+	char *data = own_noise(round, bytes);
+	double seconds = start_clock();
+
+	broadcast(data, bytes);
+	seconds = stop_clock(seconds);
+	check_parts(data, round, 1, bytes, 0);
+	free(data);
+	return seconds;
+}
+
+static double time_barrier(int round, size_t bytes)
+{
+	double seconds = start_clock();
+
+	(void)round;
+	(void)bytes;
+	for (int i = 1; i < BARRIERS; i++)
+		barrier();
+	return stop_clock(seconds) / BARRIERS;
+}
+
+static const struct call {
+	const char *name;
+	double (*time)(int round, size_t bytes);
+} calls[] = {
+	{ "allreduce", time_all_reduce }, { "alltoallv", time_all_to_all },
+	{ "allgather", time_all_gather }, { "broadcast", time_broadcast },
+	{ "barrier", time_barrier },
+};
+
+static const struct call *find_call(const char *name)
+{
+	for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++)
+		if (!strcmp(calls[i].name, name))
+			return &calls[i];
+	errx(2, "'%s' is not a collective call", name);
+}
+
+/* BYTES are those of a rank's vector, or in an all-to-all of a pair's. Prints seconds, a line each.
+ */
+int main(int argc, char **argv)
+{
+	if (argc < 3 || argc % 2 == 0)
+		errx(2, "usage: {allreduce|alltoallv|allgather|broadcast|barrier BYTES}...");
 	join(&rank, &ranks);
-	reduce = warm(time_all_reduce);
-	exchange = warm(time_all_to_all);
-	/* GB/s of one rank's vector, and of what it sends to the others. */
-	if (!rank)
-		printf("{ \"allreduce\": %g, \"alltoallv\": %g }\n",
-		       FLOATS * sizeof(float) / reduce / 1e9,
-		       (ranks - 1.0) * PAIR_WORDS * sizeof(uint64_t) / exchange / 1e9);
+	for (int i = 1; i < argc; i += 2) {
+		const struct call *call = find_call(argv[i]);
+		size_t bytes = roundup(strtoul(argv[i + 1], NULL, 10), sizeof(uint64_t));
+		double seconds;
+
+		/* The second of two calls counts, so that windows have opened. */
+		call->time(0, bytes);
+		seconds = call->time(1, bytes);
+		if (!rank)
+			printf("%g\n", seconds);
+	}
 	leave();
 	return EXIT_SUCCESS;
 }

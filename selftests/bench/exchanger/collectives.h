@@ -9,6 +9,8 @@ void join(int *rank, int *ranks);
 void barrier(void);
 void all_reduce(const float *in, float *out, size_t count);
 void all_to_all(char *in, char *out, size_t bytes_a_pair);
+void all_gather(const char *in, char *out, size_t bytes_a_rank);
+void broadcast(char *data, size_t bytes); /* from rank 0 */
 void leave(void);
 
 #endif

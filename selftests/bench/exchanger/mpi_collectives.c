@@ -32,6 +32,16 @@ void all_to_all(char *in, char *out, size_t bytes_a_pair)
 	MPI_Alltoallv(in, counts, starts, MPI_CHAR, out, counts, starts, MPI_CHAR, MPI_COMM_WORLD);
 }
 
+void all_gather(const char *in, char *out, size_t bytes_a_rank)
+{
+	MPI_Allgather(in, bytes_a_rank, MPI_CHAR, out, bytes_a_rank, MPI_CHAR, MPI_COMM_WORLD);
+}
+
+void broadcast(char *data, size_t bytes)
+{
+	MPI_Bcast(data, bytes, MPI_CHAR, 0, MPI_COMM_WORLD);
+}
+
 void leave(void)
 {
 	MPI_Finalize();

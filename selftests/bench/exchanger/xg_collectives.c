@@ -1,34 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <err.h>
-#include <stdlib.h>
 #include <sys/uio.h>
 
+#include "bench/model.h"
 #include "collectives.h"
-#include "xgather.h"
 
 static struct xg_job *job;
 
-static void check(int err)
-{
-	if (err)
-		errx(EXIT_FAILURE, "%s", xg_error());
-}
-
 void join(int *rank, int *ranks)
 {
-	check(xg_join(NULL, &job));
+	must(xg_join(NULL, &job));
 	*rank = xg_rank(job);
 	*ranks = xg_world_size(job);
 }
 
 void barrier(void)
 {
-	check(xg_barrier(job));
+	must(xg_barrier(job));
 }
 
 void all_reduce(const float *in, float *out, size_t count)
 {
-	check(xg_allreduce(job, in, out, count, XG_FLOAT32));
+	must(xg_allreduce(job, in, out, count, XG_FLOAT32));
 }
 
 void all_to_all(char *in, char *out, size_t bytes_a_pair)
@@ -39,10 +31,20 @@ void all_to_all(char *in, char *out, size_t bytes_a_pair)
 		send[rank] = (struct iovec){ in + rank * bytes_a_pair, bytes_a_pair };
 		receive[rank] = (struct iovec){ out + rank * bytes_a_pair, bytes_a_pair };
 	}
-	check(xg_alltoallv(job, send, receive));
+	must(xg_alltoallv(job, send, receive));
+}
+
+void all_gather(const char *in, char *out, size_t bytes_a_rank)
+{
+	must(xg_allgather(job, in, bytes_a_rank, out));
+}
+
+void broadcast(char *data, size_t bytes)
+{
+	must(xg_broadcast(job, data, bytes, 0));
 }
 
 void leave(void)
 {
-	check(xg_leave(job));
+	must(xg_leave(job));
 }

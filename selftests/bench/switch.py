@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Time the XDP programs with xgather bench switch, which checks the switch's counters.
+
+The module's adders are timed in user space.
+"""
+
+import argparse
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+import harness
+from harness import Table, format_number
+from programs import BUILD, XGATHER, run
+
+SCENARIOS = [
+    "pass", "forward", "forward --frame-bytes 80", "hit", "hit --ids zipf", "hit --precision fixed",
+    "hit --precision ieee", "hit --bag 2", "hit --dim 16", "hit --rows 100000", "miss", "reduce",
+    "reduce --precision ieee", "reduce --bag 2", "reduce --frame-bytes 3400",
+    "forward --threads 2", "hit --threads 2", "hit --ids zipf --threads 2", "reduce --threads 2",
+]
+FRAMES = {"pass": 200000, "forward": 200000, "hit": 3000, "miss": 3000, "reduce": 20000}
+COLUMNS = {"ns_per_frame": "ns a frame", "ns_per_row": "ns a row", "mrows_per_s": "M rows/s",
+           "gbit_per_s": "Gbit/s", "bare_ns": "bare program's ns", "ratio": "ratio"}
+
+# "scenarios" has each one's runs by column, and "adders" a table.
+Samples = dict[str, Any]
+
+
+def collect(args: argparse.Namespace, scratch: Path) -> Samples:
+    scenarios: dict[str, harness.Runs] = {scenario: {} for scenario in SCENARIOS}
+    for scenario in SCENARIOS * args.runs:
+        words = scenario.split()
+        result = json.loads(run(XGATHER, "bench", "switch", "--json", "--frames", FRAMES[words[0]],
+                                "--scenario", *words))["results"][0]
+        if result.get("rows_per_s"):
+            result["mrows_per_s"] = result["rows_per_s"] / 1e6
+        for column in [*COLUMNS, "handled_mpps"]:
+            if result.get(column):
+                scenarios[scenario].setdefault(column, []).append(result[column])
+    return {"scenarios": scenarios,
+            "adders": [line.split("\t") for line in run(BUILD / "bench_adders").splitlines()]}
+
+
+def figure(samples: Samples, scenario: str, column: str) -> float:
+    return float(statistics.median(samples["scenarios"][scenario][column]))
+
+
+def tables(samples: Samples) -> list[Table]:
+    table = [["--scenario", *COLUMNS.values()]]
+    for scenario, runs in samples["scenarios"].items():
+        table.append([scenario, *(format_number(figure(samples, scenario, column))
+                                  if column in runs else "" for column in COLUMNS)])
+    return [table, samples["adders"]]
+
+
+if __name__ == "__main__":
+    harness.main(harness.new_parser(__doc__).parse_args(), collect, tables)
