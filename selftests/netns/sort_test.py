@@ -50,10 +50,23 @@ def test_every_type_on_odd_numbers_of_ranks():
     sort(3, np.random.default_rng(1).standard_normal(1 << 20, "f4"))
 
 
+def test_one_rank_without_avx512():
+    keys = random_bits(1 << 20, "u4")
+    script = '[ $RANK = 1 ] && export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F; exec "$@"'
+    run(*lab_command(3, [], ["sh", "-c", script, "sh", *write_inputs(keys)]))
+    check_outputs(keys, None)
+
+
+def test_more_ranks_than_a_merge_takes():
+    sort(17, random_bits(1 << 20, "i4"))
+
+
 def test_skews_stay_stable():
     for dtype in "u4", "f8":
         for keys in skewed_keys(600001, dtype).values():
-            sort(4, keys, positions(keys) if dtype == "u4" else None)
+            sort(4, keys)
+            if dtype == "u4":
+                sort(4, keys, positions(keys))
 
 
 def test_empty_and_tiny_inputs():

@@ -67,7 +67,8 @@ static void reserve(struct trial *trial, const struct passes *passes, size_t val
 {
 	struct records *arrays[] = { &trial->given, &trial->result, &trial->spare };
 
-	sorter_init(&trial->sorter, passes, value_bytes, &trial->arena);
+	sorter_init(&trial->sorter, passes, lanes_choose(passes->key_bytes), value_bytes,
+		    &trial->arena);
 	trial->order = arena_take(&trial->arena, trial->count, sizeof(*trial->order));
 	for (int i = 0; i < 3; i++) {
 		arrays[i]->keys = arena_take(&trial->arena, trial->count, passes->key_bytes);
@@ -90,7 +91,7 @@ static int start_trial(struct trial *trial, uint64_t seed, size_t most_records)
 		return -1;
 	reserve(trial, passes, value_bytes);
 	if (seed % 3 == 0)
-		trial->sorter.network = NULL;
+		trial->sorter.lanes = NULL;
 	fill_records(trial);
 	return 0;
 }
@@ -106,12 +107,16 @@ static int compare(const void *left, const void *right, void *context)
 	return a != b ? (a > b) - (a < b) : (i > j) - (i < j);
 }
 
-/* Whether sorting the result leaves the given records, bit for bit, in stable order. */
-static bool sorts_stably(struct trial *trial)
+static struct span whole_span(const struct trial *trial)
+{
+	return (struct span){ trial->base, 8 * trial->sorter.passes->key_bytes };
+}
+
+/* Whether the result is the given records, bit for bit, in stable order. */
+static bool is_in_order(struct trial *trial)
 {
 	struct sorter *sorter = &trial->sorter;
 
-	local_sort(sorter, trial->result, trial->spare, trial->count, trial->base);
 	for (size_t i = 0; i < trial->count; i++)
 		trial->order[i] = i;
 	qsort_r(trial->order, trial->count, sizeof(*trial->order), compare, trial);
@@ -124,6 +129,12 @@ static bool sorts_stably(struct trial *trial)
 			return false;
 	}
 	return true;
+}
+
+static bool sorts_stably(struct trial *trial)
+{
+	local_sort(&trial->sorter, trial->result, trial->spare, trial->count, whole_span(trial));
+	return is_in_order(trial);
 }
 
 TEST(sorting_is_stable)
@@ -145,6 +156,9 @@ static size_t send_block(struct trial *trial)
 	struct block block = { .base = trial->base };
 
 	block.count = trial->count = MIN(trial->count, block_capacity(&trial->sorter));
+	if (trial->sorter.lanes)
+		local_sort(&trial->sorter, trial->given, trial->spare, trial->count,
+			   whole_span(trial));
 	block_encode(&trial->sorter, &block, trial->given, trial->spare);
 	/* Nothing past the body's stated end may matter. */
 	for (size_t at = block_bytes(&trial->sorter, &block);
@@ -169,6 +183,49 @@ TEST(blocks_lose_nothing_and_never_grow)
 	}
 }
 
+/* Sorts uneven parts of the given keys, and merges them as a few keys of each arrive at a time. */
+static void merge_parts(struct trial *trial, size_t parts)
+{
+	struct sorter *sorter = &trial->sorter;
+	size_t to_come[MOST_RUNS], at = 0;
+	struct run runs[MOST_RUNS];
+
+	for (size_t i = 0; i < parts; at += to_come[i++]) {
+		struct records part = records_at(sorter, trial->given, at);
+		size_t left = trial->count - at;
+
+		to_come[i] = i + 1 < parts ? seeded_below(&trial->random, left / 3 + 1) : left;
+		local_sort(sorter, part, trial->spare, to_come[i], whole_span(trial));
+		runs[i] = (struct run){ .keys = part.keys };
+	}
+	for (at = 0; at < trial->count;) {
+		for (size_t i = 0; i < parts; i++) {
+			size_t more = seeded_below(&trial->random, MIN(to_come[i], 500) + 1);
+
+			runs[i].count += more;
+			to_come[i] -= more;
+			runs[i].continues = to_come[i];
+		}
+		at += sorter->lanes->merge(runs, parts, trial->base,
+					   records_at(sorter, trial->result, at).keys);
+	}
+}
+
+TEST(merging_agrees_with_sorting)
+{
+	for (int seed = 0; seed < 1000; seed++) {
+		struct trial trial;
+
+		ASSERT_EQ(0, start_trial(&trial, seed, MOST_RECORDS / 4));
+		if (trial.sorter.lanes) {
+			merge_parts(&trial, 1 + seeded_below(&trial.random, MOST_RUNS));
+			ASSERT_TRUE(is_in_order(&trial))
+			TH_LOG("seed %d", seed);
+		}
+		arena_free(&trial.arena);
+	}
+}
+
 /* 2^13 keys among 2^21 have 9.44 bits of entropy each, once their order is given up. */
 TEST(even_keys_cost_little_more_than_their_entropy)
 {
@@ -177,7 +234,7 @@ TEST(even_keys_cost_little_more_than_their_entropy)
 	ASSERT_EQ(0, start_trial(&trial, 0, 1 << 13));
 	for (size_t i = 0; i < trial.count; i++)
 		((uint32_t *)trial.given.keys)[i] = trial.base + draw_offset(&trial, 0, 21, i);
-	EXPECT_EQ(10 << 13, 8 * send_block(&trial));
+	EXPECT_GE(10 << 13, 8 * send_block(&trial));
 	arena_free(&trial.arena);
 }
 

@@ -8,7 +8,6 @@
 
 #include "lib/error.h"
 
-#define CACHE_LINE 64
 /* Below this, rounding up to a huge page would be a large part of the whole. */
 #define HUGE_PAGES_FROM (8 << 20)
 

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#define CACHE_LINE 64
+
 /* Take everything once from an empty arena to measure it, then map it, and take it all again. */
 struct arena {
 	char *memory;

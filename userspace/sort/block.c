@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <sys/param.h>
 
+#define MOST_CELLS (1 << WIDEST_CACHED_DIGIT)
+/* Sorted keys code as well in short blocks, which stay in the first-level cache. */
+#define SORTED_BLOCK_BYTES (8 << 10)
+
 /* For each byte of a unary code: how many zeros come before each of its ones, and in all. */
 static eight_counts zeros_before[256] __attribute__((aligned(64)));
 static uint8_t zeros_in[256];
@@ -21,19 +25,18 @@ static void build_tables(void)
 
 size_t block_capacity(const struct sorter *sorter)
 {
-	return MIN(sorter->capacity, 1 << WIDEST_CACHED_DIGIT);
+	return sorter->lanes ? SORTED_BLOCK_BYTES / sorter->passes->key_bytes
+			     : MIN(sorter->capacity, MOST_CELLS);
 }
 
 static struct digit cell_digit(const struct block *block)
 {
-	return (struct digit){ block->base, block->cell_bits ? block->low_bits : 0,
-			       block->cell_bits };
+	return (struct digit){ block->base, block->low_bits, bit_width(block->last_cell) };
 }
 
 static size_t unary_bytes(const struct block *block)
 {
-	return block->cell_bits ? plane_bytes(block->count + digit_values(cell_digit(block)), 1)
-				: 0;
+	return block->last_cell ? plane_bytes(block->count + block->last_cell, 1) : 0;
 }
 
 /* Steps from a zeroed digit through the planes that make up the low bits, the widest first. */
@@ -56,14 +59,14 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block)
 	return bytes;
 }
 
-/* A one for each key and a zero after each cell. Bits start as bytes, which need no shifts. */
-CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends, size_t cells,
+/* A one for each key and a zero between cells. Bits start as bytes, which need no shifts. */
+CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *places, size_t count,
 			       uint8_t *restrict bits)
 {
-	memset(bits, 1, 8 * bytes);
+	memset(bits, 0, 8 * bytes);
 	UNROLLED
-	for (size_t cell = 0; cell < cells; cell++)
-		bits[ends[cell] + cell] = 0;
+	for (size_t i = 0; i < count; i++)
+		bits[places[i]] = 1;
 	UNROLLED
 	for (size_t i = 0; i < bytes; i++)
 		code[i] = le64toh(((uint64_t *)bits)[i]) * 0x0102040810204080 >> 56;
@@ -86,13 +89,14 @@ CLONED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restr
 
 static void choose_code(const struct sorter *sorter, struct block *block, const void *keys)
 {
-	struct span span = local_span(sorter, keys, block->count, block->base);
-	/* The power of two that is nearest to the count. */
-	unsigned int cell_bits = bit_width(block->count * 2 / 3);
+	struct extremes offsets = sorter->passes->extremes(keys, block->count, block->base);
+	uint64_t extent = offsets.most - offsets.least;
+	/* From here, halving the cells saves more bits than it adds. */
+	size_t most_cells = MIN(2 * block->count, MOST_CELLS);
 
-	block->base = span.base;
-	block->cell_bits = MIN(cell_bits, span.bits);
-	block->low_bits = span.bits - block->cell_bits;
+	block->base += offsets.least;
+	block->low_bits = bit_width(extent / most_cells);
+	block->last_cell = extent >> block->low_bits;
 	block->plain = sorter->passes->ties ||
 		       block_bytes(sorter, block) >= block->count * sorter->passes->key_bytes;
 }
@@ -108,12 +112,16 @@ void block_encode(struct sorter *sorter, struct block *block, struct records fro
 		records_copy(sorter, to, from, block->count);
 		return;
 	}
-	if (block->cell_bits) {
+	if (sorter->lanes || !block->last_cell)
+		records_copy(sorter, sorter->cached, from, block->count);
+	else
 		local_pass(sorter, from, sorter->cached, block->count, cell_digit(block));
-		write_unary(body, unary_bytes(block), sorter->counts,
-			    digit_values(cell_digit(block)), (uint8_t *)sorter->lines);
+	from = sorter->cached;
+	if (block->last_cell) {
+		sorter->passes->place(from.keys, block->count, cell_digit(block), sorter->counts);
+		write_unary(body, unary_bytes(block), sorter->counts, block->count,
+			    (uint8_t *)sorter->lines);
 		body += unary_bytes(block);
-		from = sorter->cached;
 	}
 	for (struct digit plane = {}; next_plane(block, &plane);) {
 		sorter->passes->pack(from.keys, block->count, plane, body);
@@ -132,7 +140,7 @@ void block_decode(struct sorter *sorter, const struct block *block, struct recor
 		records_copy(sorter, to, from, block->count);
 		return;
 	}
-	if (block->cell_bits) {
+	if (block->last_cell) {
 		read_unary(body, unary_bytes(block), sorter->counts);
 		sorter->passes->expand(to.keys, block->count, cell_digit(block), sorter->counts);
 		body += unary_bytes(block);

@@ -14,10 +14,9 @@ struct block {
 	uint64_t base;
 	uint16_t count;
 	uint16_t bucket;
-	uint8_t plain; /* the body is the keys as they were */
-	uint8_t cell_bits;
+	uint16_t last_cell;
 	uint8_t low_bits;
-	uint8_t reserved;
+	uint8_t plain; /* the body is the keys as they were */
 };
 
 /* The most keys in a block. */
@@ -27,7 +26,8 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block);
 
 /*
  * Takes a block with its count set, and base at or below its keys, and fills in the rest. Writes
- * the body to to.keys and the values to to.values. Equal keys keep their order.
+ * the body to to.keys and the values to to.values. Equal keys keep their order. A sorter with lanes
+ * takes sorted keys, which the body may overlap, and keeps their order.
  */
 void block_encode(struct sorter *sorter, struct block *block, struct records from,
 		  struct records to);

@@ -1,11 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The all-to-all. Records are coded from spare into the caller's arrays, travel from there into
- * other ranks' spare, and are decoded and sorted into the caller's arrays again.
+ * The all-to-all. Records are coded from their buckets into the caller's arrays, travel from there
+ * into other ranks' spare, and are decoded and sorted into the caller's arrays again.
  */
 #include <sys/param.h>
 
 #include "sort.h"
+
+static bool can_merge(const struct sort *sort)
+{
+	return sort->sorter.lanes && sort->ranks <= MOST_RUNS;
+}
+
+static size_t run_bytes(const struct sorter *sorter)
+{
+	return (SHORT_RUN + block_capacity(sorter)) * sorter->passes->key_bytes;
+}
 
 void exchange_reserve(struct sort *sort)
 {
@@ -22,14 +32,20 @@ void exchange_reserve(struct sort *sort)
 		arena_take(arena, full_blocks + buckets + sort->ranks, sizeof(struct block));
 	sort->blocks_in = arena_take(arena, MIN(full_blocks + buckets * sort->ranks, count),
 				     sizeof(struct block));
+	if (can_merge(sort))
+		sort->run_keys = arena_take(arena, sort->ranks, run_bytes(&sort->sorter));
 }
 
-/* Moves past a block's body and its values. */
+/* Moves past a block's body and its values, and fetches the next if it is as long. */
 static void skip_block(const struct sorter *sorter, struct records *coded,
 		       const struct block *block)
 {
-	coded->keys += block_bytes(sorter, block);
+	size_t bytes = block_bytes(sorter, block);
+
+	coded->keys += bytes;
 	coded->values += block->count * sorter->value_bytes;
+	for (size_t at = 0; at < bytes; at += CACHE_LINE)
+		__builtin_prefetch(coded->keys + at, 0, 2);
 }
 
 static void encode_parcels(struct sort *sort)
@@ -52,7 +68,7 @@ static void encode_parcels(struct sort *sort)
 						 .plain = rank == sort->rank };
 			block->count = MIN(MIN(end, sort->starts[bucket + 1]) - at,
 					   block_capacity(sorter));
-			block_encode(sorter, block, records_at(sorter, sort->spare, at), coded);
+			block_encode(sorter, block, records_at(sorter, sort->parted, at), coded);
 			skip_block(sorter, &coded, block);
 			parcel->blocks++;
 			parcel->body_bytes += block_bytes(sorter, block);
@@ -106,20 +122,25 @@ static void open_inboxes(struct sort *sort)
 	}
 }
 
+/* Returns how many records the block had. */
+static size_t decode_next(struct sorter *sorter, struct inbox *inbox, struct records to)
+{
+	const struct block *block = inbox->next++;
+
+	block_decode(sorter, block, inbox->records, to);
+	skip_block(sorter, &inbox->records, block);
+	return block->count;
+}
+
 /* In order of rank, which keeps the sort stable. Returns how many records there were. */
 static size_t decode_bucket(struct sort *sort, size_t bucket, struct records to)
 {
 	struct sorter *sorter = &sort->sorter;
 	size_t count = 0;
 
-	for (struct inbox *inbox = sort->inboxes; inbox < sort->inboxes + sort->ranks; inbox++) {
-		for (; inbox->next < inbox->end && inbox->next->bucket == bucket; inbox->next++) {
-			block_decode(sorter, inbox->next, inbox->records,
-				     records_at(sorter, to, count));
-			skip_block(sorter, &inbox->records, inbox->next);
-			count += inbox->next->count;
-		}
-	}
+	for (struct inbox *inbox = sort->inboxes; inbox < sort->inboxes + sort->ranks; inbox++)
+		while (inbox->next < inbox->end && inbox->next->bucket == bucket)
+			count += decode_next(sorter, inbox, records_at(sorter, to, count));
 	return count;
 }
 
@@ -135,13 +156,42 @@ static void sort_buckets(struct sort *sort)
 
 		starts[bucket + 1] = starts[bucket] + count;
 		if (count <= sorter->capacity)
-			local_sort(sorter, records, sort->spare, count, sort->span.base);
+			local_sort(sorter, records, sort->spare, count, sort->span);
 	}
 	for (size_t bucket = 0; bucket < digit_values(sort->digit); bucket++)
 		if (starts[bucket + 1] - starts[bucket] > sorter->capacity)
 			local_sort(sorter, records_at(sorter, sort->records, starts[bucket]),
-				   sort->spare, starts[bucket + 1] - starts[bucket],
-				   sort->span.base);
+				   sort->spare, starts[bucket + 1] - starts[bucket], sort->span);
+}
+
+static void top_up(struct sort *sort, unsigned int rank, struct run *run)
+{
+	struct sorter *sorter = &sort->sorter;
+	struct inbox *inbox = &sort->inboxes[rank];
+	struct records room = { sort->run_keys + rank * run_bytes(sorter), sort->records.values };
+
+	if (run->count > SHORT_RUN || !run->continues)
+		return;
+	run->keys = memmove(room.keys, run->keys, run->count * sorter->passes->key_bytes);
+	while (run->count <= SHORT_RUN && inbox->next < inbox->end)
+		run->count += decode_next(sorter, inbox, records_at(sorter, room, run->count));
+	run->continues = inbox->next < inbox->end;
+}
+
+/* Each rank's keys arrive sorted, and are decoded a block at a time as the merge needs them. */
+static void merge_runs(struct sort *sort)
+{
+	struct sorter *sorter = &sort->sorter;
+	struct run runs[MOST_RUNS];
+
+	for (unsigned int rank = 0; rank < sort->ranks; rank++)
+		runs[rank] = (struct run){ .keys = sort->run_keys, .continues = true };
+	for (size_t done = 0; done < sort->opts.count;) {
+		for (unsigned int rank = 0; rank < sort->ranks; rank++)
+			top_up(sort, rank, &runs[rank]);
+		done += sorter->lanes->merge(runs, sort->ranks, sort->span.base,
+					     records_at(sorter, sort->records, done).keys);
+	}
 }
 
 int exchange_records(struct sort *sort)
@@ -157,6 +207,9 @@ int exchange_records(struct sort *sort)
 	if (err)
 		return err;
 	open_inboxes(sort);
-	sort_buckets(sort);
+	if (can_merge(sort))
+		merge_runs(sort);
+	else
+		sort_buckets(sort);
 	return 0;
 }

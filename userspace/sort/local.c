@@ -13,16 +13,16 @@
 /* Sorting by this many bits more than it takes to number the keys leaves few of them unordered. */
 #define EXTRA_BITS 6
 
-void sorter_init(struct sorter *sorter, const struct passes *passes, size_t value_bytes,
-		 struct arena *arena)
+void sorter_init(struct sorter *sorter, const struct passes *passes, const struct lanes *lanes,
+		 size_t value_bytes, struct arena *arena)
 {
 	size_t capacity = MAX(CACHED_BYTES / (passes->key_bytes + value_bytes), FEW_RECORDS);
 
 	*sorter = (struct sorter){ .passes = passes,
 				   .value_bytes = value_bytes,
 				   .capacity = capacity };
-	if (keys_suffice(sorter) && passes->key_bytes == sizeof(uint32_t))
-		sorter->network = network_choose();
+	if (keys_suffice(sorter))
+		sorter->lanes = lanes;
 	sorter->cached.keys = arena_take(arena, capacity, passes->key_bytes);
 	sorter->cached.values = arena_take(arena, capacity, value_bytes);
 	sorter->counts = arena_take(arena, (1 << WIDEST_CACHED_DIGIT) + OVERRUN, sizeof(uint32_t));
@@ -30,7 +30,9 @@ void sorter_init(struct sorter *sorter, const struct passes *passes, size_t valu
 	sorter->lines = arena_take(arena, 1, LINES_BYTES);
 }
 
-struct span local_span(const struct sorter *sorter, const void *keys, size_t count, uint64_t base)
+/* The narrowest span that holds some keys, none of which is below base. */
+static struct span local_span(const struct sorter *sorter, const void *keys, size_t count,
+			      uint64_t base)
 {
 	struct extremes offsets = sorter->passes->extremes(keys, count, base);
 
@@ -109,16 +111,6 @@ static bool sort_repeats(struct sorter *sorter, struct records from, struct reco
 	return true;
 }
 
-static bool sort_by_networks(struct sorter *sorter, struct records from, struct records to,
-			     size_t count, struct span span)
-{
-	struct cells cells = { (void *)sorter->cached.keys, sorter->counts };
-
-	return sorter->network &&
-	       digit_values(network_digit(span, count)) * sizeof(*cells.lanes) <= CACHED_BYTES &&
-	       sorter->network((uint32_t *)from.keys, (uint32_t *)to.keys, count, span, cells);
-}
-
 static void sort_cached(struct sorter *sorter, struct records from, struct records to, size_t count,
 			uint64_t base);
 
@@ -177,7 +169,7 @@ static void sort_cached(struct sorter *sorter, struct records from, struct recor
 	if (span.bits <= MIN(bit_width(count), WIDEST_CACHED_DIGIT)) {
 		local_pass(sorter, from, sorter->cached, count, top_digit(span, span.bits));
 		records_copy(sorter, to, sorter->cached, count);
-	} else if (!sort_by_networks(sorter, from, to, count, span)) {
+	} else {
 		sort_by_two_digits(sorter, from, to, count, span);
 	}
 }
@@ -205,7 +197,10 @@ static void sort_level(struct sorter *sorter, struct records from, struct record
 }
 
 void local_sort(struct sorter *sorter, struct records records, struct records spare, size_t count,
-		uint64_t base)
+		struct span span)
 {
-	sort_level(sorter, records, spare, records, count, base, sorter->starts);
+	if (sorter->lanes)
+		sorter->lanes->sort(records.keys, count, span);
+	else
+		sort_level(sorter, records, spare, records, count, span.base, sorter->starts);
 }

@@ -6,23 +6,23 @@
 #include <string.h>
 
 #include "arena.h"
-#include "network.h"
+#include "lanes.h"
 
 #define WIDEST_CACHED_DIGIT 15 /* bits */
 
 struct sorter {
 	const struct passes *passes;
 	size_t value_bytes;
-	network_fn *network; /* or NULL */
-	size_t capacity;     /* the most records that are sorted within the cache */
+	const struct lanes *lanes; /* or NULL, as always unless keys_suffice() */
+	size_t capacity;	   /* the most records that are sorted within the cache */
 	struct records cached;
 	uint32_t *counts; /* for a digit of WIDEST_CACHED_DIGIT */
 	uint32_t *starts; /* for each level of partitions */
 	char *lines;
 };
 
-void sorter_init(struct sorter *sorter, const struct passes *passes, size_t value_bytes,
-		 struct arena *arena);
+void sorter_init(struct sorter *sorter, const struct passes *passes, const struct lanes *lanes,
+		 size_t value_bytes, struct arena *arena);
 
 static inline struct records records_at(const struct sorter *sorter, struct records records,
 					size_t index)
@@ -36,7 +36,7 @@ static inline void records_copy(const struct sorter *sorter, struct records to, 
 {
 	if (to.keys == from.keys)
 		return;
-	memcpy(to.keys, from.keys, count * sorter->passes->key_bytes);
+	memmove(to.keys, from.keys, count * sorter->passes->key_bytes);
 	if (sorter->value_bytes)
 		memcpy(to.values, from.values, count * sorter->value_bytes);
 }
@@ -46,9 +46,6 @@ static inline bool keys_suffice(const struct sorter *sorter)
 {
 	return !sorter->value_bytes && !sorter->passes->ties;
 }
-
-/* The narrowest span that holds some keys, none of which is below base. */
-struct span local_span(const struct sorter *sorter, const void *keys, size_t count, uint64_t base);
 
 /* The bits of a partition that leaves buckets which fit the cache, if the keys are even. */
 unsigned int local_partition_bits(const struct sorter *sorter, uint64_t count);
@@ -61,8 +58,8 @@ void local_pass(struct sorter *sorter, struct records from, struct records to, s
 void local_partition(struct sorter *sorter, struct records from, struct records to, size_t count,
 		     struct digit digit, uint32_t *starts);
 
-/* Sorts by offset from base. Only more than sorter->capacity records need as many spare ones. */
+/* Sorts keys of a span. Only more than sorter->capacity records need as many spare ones. */
 void local_sort(struct sorter *sorter, struct records records, struct records spare, size_t count,
-		uint64_t base);
+		struct span span);
 
 #endif

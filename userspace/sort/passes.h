@@ -86,6 +86,8 @@ struct passes {
 
 	/* A plane is a digit of 1, 2, 4 or 8 bits from each key, in plane_bytes(). */
 	void (*pack)(const void *keys, size_t count, struct digit digit, uint8_t *plane);
+	/* Gives each key's digit plus its index: the place of its one in a unary code. */
+	void (*place)(const void *keys, size_t count, struct digit digit, uint32_t *places);
 	/* Sets keys to the base plus their digits. */
 	void (*expand)(void *keys, size_t count, struct digit digit, const uint32_t *digits);
 	/* Adds a plane to keys. */

@@ -247,6 +247,15 @@ CLONED static void pack(const void *array, size_t count, struct digit digit,
 	}
 }
 
+CLONED static void find_places(const void *array, size_t count, struct digit digit,
+			       uint32_t *restrict places)
+{
+	const word *keys = array;
+
+	for (uint32_t i = 0; i < (uint32_t)count; i++)
+		places[i] = digit_of(keys[i], digit) + i;
+}
+
 CLONED static void expand(void *array, size_t count, struct digit digit,
 			  const uint32_t *restrict digits)
 {
@@ -287,6 +296,7 @@ const struct passes PASSES = {
 	.insert = insert,
 	.fill = fill,
 	.pack = pack,
+	.place = find_places,
 	.expand = expand,
 	.unpack = unpack,
 };

@@ -6,7 +6,7 @@
 
 static void reserve(struct sort *sort)
 {
-	sorter_init(&sort->sorter, sort->passes, sort->opts.value_bytes, &sort->arena);
+	sorter_init(&sort->sorter, sort->passes, sort->lanes, sort->opts.value_bytes, &sort->arena);
 	if (histogram_suffices(sort)) {
 		histogram_reserve(sort);
 		return;
@@ -23,7 +23,7 @@ static int sort_reserved(struct sort *sort)
 		return histogram_sort(sort);
 	if (sort->ranks > 1)
 		return split_records(sort) ?: exchange_records(sort);
-	local_sort(&sort->sorter, sort->records, sort->spare, sort->opts.count, sort->span.base);
+	local_sort(&sort->sorter, sort->records, sort->spare, sort->opts.count, sort->span);
 	return 0;
 }
 

@@ -15,8 +15,9 @@ struct survey {
 	uint32_t value_bytes;
 	uint8_t key_type;
 	uint8_t key_bits;
-	uint8_t ties;
 	uint8_t refused;
+	uint8_t ties : 1;
+	uint8_t has_lanes : 1;
 };
 
 /* The search for the place in this rank's records at which another rank's part starts. */
@@ -47,8 +48,9 @@ struct sort {
 	unsigned int rank;
 	unsigned int ranks;
 	const struct passes *passes;
-	struct records records; /* the caller's */
-	bool converted;		/* from floats */
+	const struct lanes *lanes; /* if every rank's CPU has them */
+	struct records records;	   /* the caller's */
+	bool converted;		   /* from floats */
 
 	struct survey *surveys; /* by rank */
 	uint64_t total;		/* of all ranks' keys */
@@ -61,10 +63,11 @@ struct sort {
 	uint64_t *totals; /* its sum over the ranks */
 
 	struct records spare;
-	struct digit digit; /* of the buckets */
-	uint32_t *starts;   /* of the buckets, in spare */
-	struct cut *cuts;   /* by rank, and then the end */
-	uint32_t *equals;   /* by rank and cut: keys that equal the one at the cut */
+	struct records parted; /* in buckets: one of the two above */
+	struct digit digit;    /* of the buckets */
+	uint32_t *starts;      /* of the buckets, in parted */
+	struct cut *cuts;      /* by rank, and then the end */
+	uint32_t *equals;      /* by rank and cut: keys that equal the one at the cut */
 
 	struct block *blocks_out;
 	struct block *blocks_in;
@@ -73,6 +76,7 @@ struct sort {
 	struct iovec *send;
 	struct iovec *receive;
 	struct inbox *inboxes;
+	char *run_keys; /* decoded, for each run of a merge */
 };
 
 /* Checks all ranks' options and keys. Converts floats, and sets the fields up to span. */
@@ -89,7 +93,8 @@ bool histogram_suffices(const struct sort *sort);
 void histogram_reserve(struct sort *sort);
 int histogram_sort(struct sort *sort);
 
-/* Moves the records to spare, in buckets, and leaves each rank's part starting at cuts[].first. */
+/* Puts the records in buckets, sorted if there are lanes, and leaves each rank's part starting at
+ * cuts[].first. */
 void split_reserve(struct sort *sort);
 int split_records(struct sort *sort);
 

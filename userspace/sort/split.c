@@ -17,7 +17,8 @@
 
 static unsigned int bucket_bits(const struct sort *sort)
 {
-	unsigned int for_cache = local_partition_bits(&sort->sorter, sort->total);
+	unsigned int for_cache =
+		sort->sorter.lanes ? 0 : local_partition_bits(&sort->sorter, sort->total);
 	unsigned int for_cuts = bit_width(sort->ranks * BUCKETS_PER_RANK - 1);
 	unsigned int most = bit_width(sort->total / sort->ranks / (2 * SHORTEST_RUN) | 1);
 
@@ -80,7 +81,7 @@ static void sort_cut_buckets(struct sort *sort)
 		if (cut->end <= done || !cut->span.bits)
 			continue;
 		local_sort(&sort->sorter, records_at(&sort->sorter, sort->spare, cut->first),
-			   sort->records, cut->end - cut->first, sort->span.base);
+			   sort->records, cut->end - cut->first, cut->span);
 		done = cut->end;
 	}
 }
@@ -91,7 +92,7 @@ static size_t search(const struct sort *sort, size_t first, size_t end, struct d
 {
 	while (first < end) {
 		size_t middle = first + (end - first) / 2;
-		const char *key = records_at(&sort->sorter, sort->spare, middle).keys;
+		const char *key = records_at(&sort->sorter, sort->parted, middle).keys;
 
 		if (sort->passes->offset(key, digit.base) >> digit.shift > value)
 			end = middle;
@@ -171,15 +172,31 @@ static int cut_between_copies(struct sort *sort)
 	return err;
 }
 
+static void fill_buckets(struct sort *sort)
+{
+	struct sorter *sorter = &sort->sorter;
+	size_t count = sort->opts.count;
+
+	sort->parted = sorter->lanes ? sort->records : sort->spare;
+	if (!sorter->lanes) {
+		local_partition(sorter, sort->records, sort->parted, count, sort->digit,
+				sort->starts);
+		return;
+	}
+	local_sort(sorter, sort->records, sort->spare, count, sort->span);
+	for (size_t i = 0; i < digit_values(sort->digit); i++)
+		sort->starts[i + 1] = search(sort, sort->starts[i], count, sort->digit, i);
+}
+
 int split_records(struct sort *sort)
 {
 	int err;
 
-	local_partition(&sort->sorter, sort->records, sort->spare, sort->opts.count, sort->digit,
-			sort->starts);
+	fill_buckets(sort);
 	err = cut_between_buckets(sort);
 	if (err)
 		return err;
-	sort_cut_buckets(sort);
+	if (!sort->sorter.lanes)
+		sort_cut_buckets(sort);
 	return cut_between_keys(sort) ?: cut_between_copies(sort);
 }

@@ -80,7 +80,9 @@ static struct survey survey_own(struct sort *sort)
 	sort->records.keys = opts->keys ?: &nothing;
 	sort->records.values = opts->values ?: &nothing;
 	sort->passes = type->passes;
+	sort->lanes = lanes_choose(type->passes->key_bytes);
 	sort->converted = type->tied_passes;
+	own.has_lanes = sort->lanes != NULL;
 	own.ties = sort->converted && sort->passes->from_floats(opts->keys, opts->count);
 	own.keys = sort->passes->extremes(opts->keys, opts->count, type->least);
 	return own;
@@ -140,6 +142,8 @@ static int find_span(struct sort *sort)
 		all.most = MAX(all.most, peer->keys.most);
 		if (peer->ties)
 			sort->passes = type->tied_passes;
+		if (!peer->has_lanes)
+			sort->lanes = NULL;
 	}
 	if (!sort->total)
 		return 0;

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdint.h>
+
+typedef uint32_t word;
+#define LANES 16
+#define FOR_WORDS(name, suffix) _mm512_##name##32##suffix
+#define PASSES passes_32
+#define TABLE lanes_32
+
+#include "lanes_template.h"

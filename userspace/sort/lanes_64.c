@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdint.h>
+
+typedef uint64_t word;
+#define LANES 8
+#define FOR_WORDS(name, suffix) _mm512_##name##64##suffix
+#define PASSES passes_64
+#define TABLE lanes_64
+
+#include "lanes_template.h"
