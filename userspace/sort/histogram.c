@@ -1,42 +1,92 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Histograms of all ranks' keys, and the sort that needs nothing else. */
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "sort.h"
 
-/* A count is 32 bits on the wire, and a key that repeats often is under 2 in a block. */
+/* A count is up to 32 bits on the wire, and a key that repeats often is under 2 in a block. */
 #define KEYS_PER_COUNT 16
 /* So few counts cost less than the round trips of an exchange. */
 #define FEW_COUNTS 1024
 
-int histogram_sum(struct sort *sort, size_t cells)
+#define TALLY_BITS 16
+#define TALLY_CELLS (1U << TALLY_BITS)
+#define TALLY_STRIDE 4096 /* keys, which stay in the cache */
+
+int histogram_sum(struct sort *sort, size_t cells, uint64_t most)
 {
-	const uint32_t *narrow = (uint32_t *)sort->totals;
+	/* No sum can carry, so counts share each of the switches' words. */
+	unsigned int bits = bit_width(most);
+	size_t words = howmany(cells, 64 / bits);
+	uint64_t *totals = sort->totals;
 	int err;
 
-	if (sort->total > UINT32_MAX) {
-		for (size_t i = 0; i < cells; i++)
-			sort->totals[i] = sort->counts[i];
-		return xg_allreduce(sort->job, sort->totals, sort->totals, cells, XG_INT64);
-	}
-	/* No sum can carry, so two counts share each of the switches' words. */
-	if (cells % 2)
-		sort->counts[cells] = 0;
-	err = xg_allreduce(sort->job, sort->counts, sort->totals, (cells + 1) / 2, XG_INT64);
-	for (size_t i = cells; i--;)
-		sort->totals[i] = narrow[i];
+	memset(totals, 0, words * sizeof(*totals));
+	for (size_t first = 0, shift = 0; first < cells; first += words, shift += bits)
+		for (size_t i = first; i < MIN(first + words, cells); i++)
+			totals[i - first] |= (uint64_t)sort->counts[i] << shift;
+	err = xg_allreduce(sort->job, totals, totals, words, XG_INT64);
+	for (size_t part = howmany(cells, words); part--;)
+		for (size_t i = part * words; i < MIN((part + 1) * words, cells); i++)
+			totals[i] = totals[i - part * words] >> part * bits & ~0ULL >> (64 - bits);
 	return err;
+}
+
+static bool is_narrow(uint64_t extent, uint64_t share)
+{
+	return extent < MAX(share / KEYS_PER_COUNT, FEW_COUNTS);
+}
+
+static bool is_worth_tallying(const struct sort *sort, struct extremes keys)
+{
+	return !sort->opts.value_bytes && keys.most - keys.least < TALLY_CELLS &&
+	       is_narrow(keys.most - keys.least, sort->opts.count);
+}
+
+static void widen(const struct sort *sort, struct extremes *keys, size_t first, size_t count,
+		  uint64_t base)
+{
+	struct extremes more = sort->passes->extremes(
+		sort->records.keys + first * sort->passes->key_bytes, count, base);
+
+	*keys = (struct extremes){ MIN(keys->least, more.least), MAX(keys->most, more.most) };
+}
+
+void histogram_survey(struct sort *sort, struct survey *own, uint64_t base)
+{
+	size_t count = sort->opts.count, at = 0;
+
+	own->keys = sort->passes->extremes(sort->records.keys, MIN(count, TALLY_STRIDE), base);
+	if (is_worth_tallying(sort, own->keys))
+		sort->tally = calloc(TALLY_CELLS, sizeof(*sort->tally));
+	while (sort->tally && at < count) {
+		size_t part = MIN(count - at, TALLY_STRIDE);
+
+		sort->passes->count(sort->records.keys + at * sort->passes->key_bytes, part,
+				    (struct digit){ .bits = TALLY_BITS }, sort->tally);
+		widen(sort, &own->keys, at, part, base);
+		at += part;
+		if (!is_worth_tallying(sort, own->keys)) {
+			free(sort->tally);
+			sort->tally = NULL;
+		}
+	}
+	widen(sort, &own->keys, at, count - at, base);
+	own->most_copies = sort->tally ? 0 : count;
+	for (uint64_t i = 0; sort->tally && count && i <= own->keys.most - own->keys.least; i++)
+		own->most_copies = MAX(own->most_copies,
+				       sort->tally[(base + own->keys.least + i) % TALLY_CELLS]);
 }
 
 bool histogram_suffices(const struct sort *sort)
 {
-	return keys_suffice(&sort->sorter) &&
-	       sort->extent < MAX(sort->total / sort->ranks / KEYS_PER_COUNT, FEW_COUNTS);
+	return keys_suffice(&sort->sorter) && is_narrow(sort->extent, sort->total / sort->ranks);
 }
 
 void histogram_reserve(struct sort *sort)
 {
-	sort->counts = arena_take(&sort->arena, sort->extent + 2, sizeof(*sort->counts));
+	sort->counts = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->counts));
 	sort->totals = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->totals));
 }
 
@@ -60,11 +110,18 @@ static void write_keys(const struct sort *sort)
 
 int histogram_sort(struct sort *sort)
 {
+	uint64_t most = 0;
 	int err;
 
-	sort->passes->count(sort->records.keys, sort->opts.count,
-			    top_digit(sort->span, sort->span.bits), sort->counts);
-	err = histogram_sum(sort, sort->extent + 1);
+	if (sort->tally && sort->extent < TALLY_CELLS)
+		for (size_t i = 0; i <= sort->extent; i++)
+			sort->counts[i] = sort->tally[(sort->span.base + i) % TALLY_CELLS];
+	else
+		sort->passes->count(sort->records.keys, sort->opts.count,
+				    top_digit(sort->span, sort->span.bits), sort->counts);
+	for (unsigned int rank = 0; rank < sort->ranks; rank++)
+		most += sort->surveys[rank].most_copies;
+	err = histogram_sum(sort, sort->extent + 1, most);
 	if (!err)
 		write_keys(sort);
 	return err;

@@ -3,6 +3,7 @@
 #include "sort.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 static void reserve(struct sort *sort)
 {
@@ -54,6 +55,7 @@ int xg_sort(struct xg_job *job, const struct xg_sort_opts *opts)
 	err = survey_take(&sort, opts) ?: sort_surveyed(&sort);
 	if (sort.converted)
 		sort.passes->to_floats(sort.records.keys, sort.opts.count);
+	free(sort.tally);
 	arena_free(&sort.arena);
 	return err;
 }

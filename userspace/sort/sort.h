@@ -10,8 +10,9 @@
 
 /* What each rank tells the others before any key moves. */
 struct survey {
-	uint64_t count;
 	struct extremes keys; /* as offsets from the least that their type allows */
+	uint32_t count;
+	uint32_t most_copies; /* of any one key, at most */
 	uint32_t value_bytes;
 	uint8_t key_type;
 	uint8_t key_bits;
@@ -26,6 +27,7 @@ struct cut {
 	uint64_t wanted;  /* keys in the span, of all ranks, that come before the place */
 	uint32_t first;	  /* this rank's records in the span */
 	uint32_t end;
+	uint64_t size; /* keys in the span, of all ranks */
 };
 
 /* What goes to a peer or comes from it. */
@@ -52,6 +54,7 @@ struct sort {
 	struct records records;	   /* the caller's */
 	bool converted;		   /* from floats */
 
+	uint32_t *tally;	/* of this rank's keys by their low bits, or NULL */
 	struct survey *surveys; /* by rank */
 	uint64_t total;		/* of all ranks' keys */
 	uint64_t extent;	/* from the least key to the greatest */
@@ -85,8 +88,14 @@ int survey_take(struct sort *sort, const struct xg_sort_opts *opts);
 /* Collective: if any rank passes an error, all return code, with that rank's text. */
 int survey_agree(struct sort *sort, int err, int code);
 
-/* Sums counts into totals, in the switches. */
-int histogram_sum(struct sort *sort, size_t cells);
+/* An all-gather of a few bytes, which takes fewer round trips than xg_allgather(). */
+int survey_share(struct sort *sort, const void *own, size_t bytes, void *all);
+
+/* Sums counts into totals, in the switches. No total is above `most`, which is not 0. */
+int histogram_sum(struct sort *sort, size_t cells, uint64_t most);
+
+/* Finds the extremes and most_copies. Keys of a small range are tallied in the same pass. */
+void histogram_survey(struct sort *sort, struct survey *own, uint64_t base);
 
 /* Sorts keys of a small range, of which only the counts travel. */
 bool histogram_suffices(const struct sort *sort);

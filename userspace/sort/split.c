@@ -53,6 +53,7 @@ static void narrow(const struct sort *sort, struct cut *cut, struct digit digit,
 		cut->first += sort->counts[cell];
 	}
 	cut->end = cut->first + (cut->wanted ? sort->counts[cell] : 0);
+	cut->size = cut->wanted ? sort->totals[cell] : 0;
 	cut->span = (struct span){ digit.base + (value << digit.shift), digit.shift };
 }
 
@@ -63,7 +64,7 @@ static int cut_between_buckets(struct sort *sort)
 
 	for (size_t i = 0; i < digit_values(sort->digit); i++)
 		sort->counts[i] = sort->starts[i + 1] - sort->starts[i];
-	err = histogram_sum(sort, digit_values(sort->digit));
+	err = histogram_sum(sort, digit_values(sort->digit), sort->total);
 	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++) {
 		position += sort->surveys[rank].count;
 		sort->cuts[rank + 1].wanted = position;
@@ -124,12 +125,22 @@ static size_t count_finer(struct sort *sort)
 	return cells;
 }
 
+static uint64_t largest_open(const struct sort *sort)
+{
+	uint64_t largest = 0;
+
+	for (const struct cut *cut = sort->cuts; cut < sort->cuts + sort->ranks; cut++)
+		if (is_open(cut))
+			largest = MAX(largest, cut->size);
+	return largest;
+}
+
 static int cut_between_keys(struct sort *sort)
 {
 	size_t cells;
 
 	while ((cells = count_finer(sort))) {
-		int err = histogram_sum(sort, cells);
+		int err = histogram_sum(sort, cells, largest_open(sort));
 		size_t cell = 0;
 
 		if (err)
@@ -157,7 +168,7 @@ static int cut_between_copies(struct sort *sort)
 			sort->counts[cuts++] = cut->end - cut->first;
 	if (!cuts)
 		return 0;
-	err = xg_allgather(sort->job, sort->counts, cuts * sizeof(*sort->counts), sort->equals);
+	err = survey_share(sort, sort->counts, cuts * sizeof(*sort->counts), sort->equals);
 	for (struct cut *cut = sort->cuts; !err && cut < sort->cuts + sort->ranks; cut++) {
 		uint64_t before = 0;
 

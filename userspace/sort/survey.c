@@ -33,6 +33,17 @@ int survey_agree(struct sort *sort, int err, int code)
 	return err == -ECANCELED ? code : err;
 }
 
+int survey_share(struct sort *sort, const void *own, size_t bytes, void *all)
+{
+	struct iovec send[sort->ranks], receive[sort->ranks];
+
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		send[rank] = (struct iovec){ (void *)own, bytes };
+		receive[rank] = (struct iovec){ (char *)all + rank * bytes, bytes };
+	}
+	return xg_alltoallv(sort->job, send, receive);
+}
+
 /* Leaves key_bits at 0 if it allows every key. */
 static int check_key_bits(struct xg_sort_opts *opts, const struct key_type *type)
 {
@@ -84,7 +95,7 @@ static struct survey survey_own(struct sort *sort)
 	sort->converted = type->tied_passes;
 	own.has_lanes = sort->lanes != NULL;
 	own.ties = sort->converted && sort->passes->from_floats(opts->keys, opts->count);
-	own.keys = sort->passes->extremes(opts->keys, opts->count, type->least);
+	histogram_survey(sort, &own, type->least);
 	return own;
 }
 
@@ -159,7 +170,7 @@ int survey_take(struct sort *sort, const struct xg_sort_opts *opts)
 {
 	int refusal = OPTIONS_COPY(&sort->opts, opts, value_bytes) ?: check_options(&sort->opts);
 	struct survey own = refusal ? (struct survey){ .refused = true } : survey_own(sort);
-	int err = xg_allgather(sort->job, &own, sizeof(own), sort->surveys);
+	int err = survey_share(sort, &own, sizeof(own), sort->surveys);
 
 	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++)
 		if (sort->surveys[rank].refused)
