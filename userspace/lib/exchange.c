@@ -7,12 +7,11 @@
 #include "life.h"
 #include "window.h"
 
-/* In chunks. A grant fits in one GSO send. */
+/* In chunks. A window fits in a receive ring, and a grant in one GSO send. */
 #define FIRST_WINDOW 96
+#define MOST_WINDOW 192
 #define GRANT_CHUNKS 44
-#define MOST_WINDOW (8 * GRANT_CHUNKS)
-#define OPENING_CHUNKS 4    /* the most that a peer is sent unasked */
-#define OPENINGS_WINDOW 192 /* the most that all peers together send unasked, if each has one */
+#define OPENING_CHUNKS 4 /* the most that a peer is sent unasked */
 
 /* Where chunks come this far apart the link is the limit, and short queues keep it busiest. */
 #define SLOW_GAP (60 * US)
@@ -77,7 +76,7 @@ struct exchange *exchange_new(struct engine *engine)
 {
 	uint32_t ranks = engine->config.size;
 	uint32_t chunk_bytes = engine->body_limit - sizeof(struct xg_chunk);
-	uint32_t opening_chunks = later(earlier(OPENINGS_WINDOW / ranks, OPENING_CHUNKS), 1);
+	uint32_t opening_chunks = later(earlier(MOST_WINDOW / ranks, OPENING_CHUNKS), 1);
 	size_t peer_bytes = sizeof(struct source) + sizeof(struct opening) +
 			    (size_t)opening_chunks * chunk_bytes;
 	struct exchange *exchange = calloc(1, sizeof(*exchange) + ranks * peer_bytes);
@@ -113,6 +112,16 @@ static size_t chunk_length(const struct exchange *exchange, uint64_t total, uint
 {
 	return earlier(total - earlier(total, index * exchange->chunk_bytes),
 		       exchange->chunk_bytes);
+}
+
+/* Buffers are large and cold, and a chunk is too short for the CPU to fetch ahead by itself. */
+static inline __attribute__((always_inline)) void
+prefetch_chunk(const struct exchange *exchange, const struct iovec *buffer, uint64_t index)
+{
+	size_t bytes = chunk_length(exchange, buffer->iov_len, index);
+
+	for (size_t at = 0; at < bytes; at += 64)
+		__builtin_prefetch((char *)buffer->iov_base + index * exchange->chunk_bytes + at);
 }
 
 static bool allocate(struct exchange *exchange, int rank, uint64_t bytes)
@@ -188,6 +197,7 @@ static void send_chunks(struct exchange *exchange, int rank, struct xg_fetch fet
 		if (index && !bytes)
 			break;
 		*(struct xg_chunk *)frame.body = (struct xg_chunk){ buffer->iov_len, index };
+		prefetch_chunk(exchange, buffer, index + 2);
 		memset(data + bytes, 0, 3);
 		if (bytes)
 			memcpy(data, (const char *)buffer->iov_base + index * exchange->chunk_bytes,
@@ -327,6 +337,7 @@ static bool take_chunk(struct exchange *exchange, struct grant *grant, struct xg
 	if (bytes)
 		memcpy((char *)buffer->iov_base + (size_t)chunk.index * exchange->chunk_bytes, data,
 		       bytes);
+	prefetch_chunk(exchange, buffer, chunk.index + 2ULL);
 	note_arrival(exchange, grant, chunk.index);
 	return true;
 }
@@ -430,7 +441,7 @@ static void fill_window(struct exchange *exchange)
 	bool slow = exchange->chunk_gap > SLOW_GAP;
 	uint32_t window =
 		earlier(window_limit(&exchange->window), slow ? SLOW_WINDOW : MOST_WINDOW);
-	uint32_t turn = later(slow ? 0 : window / 8, OPENING_CHUNKS);
+	uint32_t turn = later(slow ? 0 : earlier(window / 4, GRANT_CHUNKS), OPENING_CHUNKS);
 
 	for (int passed = 0; exchange->open_sources && passed < config->size - 1;
 	     exchange->step = exchange->step % (config->size - 1) + 1) {

@@ -53,30 +53,48 @@ static void widen(const struct sort *sort, struct extremes *keys, size_t first, 
 	*keys = (struct extremes){ MIN(keys->least, more.least), MAX(keys->most, more.most) };
 }
 
-void histogram_survey(struct sort *sort, struct survey *own, uint64_t base)
+/* Gives up the tally if the keys turn out to be too widely spread. */
+static void tally_keys(struct sort *sort, struct survey *own, uint64_t base)
 {
+	uint32_t *tally = calloc(TALLY_CELLS, sizeof(*tally));
 	size_t count = sort->opts.count, at = 0;
 
-	own->keys = sort->passes->extremes(sort->records.keys, MIN(count, TALLY_STRIDE), base);
-	if (is_worth_tallying(sort, own->keys))
-		sort->tally = calloc(TALLY_CELLS, sizeof(*sort->tally));
-	while (sort->tally && at < count) {
+	while (tally && at < count && is_worth_tallying(sort, own->keys)) {
 		size_t part = MIN(count - at, TALLY_STRIDE);
 
 		sort->passes->count(sort->records.keys + at * sort->passes->key_bytes, part,
-				    (struct digit){ .bits = TALLY_BITS }, sort->tally);
+				    (struct digit){ .bits = TALLY_BITS }, tally);
 		widen(sort, &own->keys, at, part, base);
 		at += part;
-		if (!is_worth_tallying(sort, own->keys)) {
-			free(sort->tally);
-			sort->tally = NULL;
-		}
 	}
 	widen(sort, &own->keys, at, count - at, base);
-	own->most_copies = sort->tally ? 0 : count;
-	for (uint64_t i = 0; sort->tally && count && i <= own->keys.most - own->keys.least; i++)
-		own->most_copies = MAX(own->most_copies,
-				       sort->tally[(base + own->keys.least + i) % TALLY_CELLS]);
+	if (!tally || !is_worth_tallying(sort, own->keys)) {
+		free(tally);
+		return;
+	}
+	sort->tally = tally;
+	own->most_copies = 0;
+	for (uint64_t i = 0; i <= own->keys.most - own->keys.least; i++)
+		own->most_copies =
+			MAX(own->most_copies, tally[(base + own->keys.least + i) % TALLY_CELLS]);
+}
+
+void histogram_survey(struct sort *sort, struct survey *own, uint64_t base)
+{
+	uint64_t greatest = UINT64_MAX >> (64 - 8 * sort->passes->key_bytes);
+	size_t count = sort->opts.count;
+
+	own->most_copies = count;
+	own->keys = sort->passes->extremes(sort->records.keys, MIN(count, TALLY_STRIDE), base);
+	/* These alone need every bit of a key, so the rest can tell nothing more. */
+	if (count && own->keys.most - own->keys.least > greatest / 2) {
+		own->keys = (struct extremes){ 0, greatest };
+		return;
+	}
+	if (count && is_worth_tallying(sort, own->keys))
+		tally_keys(sort, own, base);
+	else
+		widen(sort, &own->keys, 0, count, base);
 }
 
 bool histogram_suffices(const struct sort *sort)
