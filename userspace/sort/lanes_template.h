@@ -11,6 +11,8 @@
 #define WHOLLY _Pragma("GCC unroll 16")
 
 #define ROWS 16 /* registers that the network sorts as one */
+#define ROW_BITS __builtin_ctz(ROWS)
+#define LANE_BITS __builtin_ctz(LANES)
 #define LEAF_KEYS ((size_t)ROWS * LANES)
 /* What a split aims to leave for the network. Chance seldom adds more than there is room for. */
 #define LEAF_AIM (LEAF_KEYS * 7 / 8)
@@ -115,44 +117,47 @@ AVX512 INLINE void order_columns(row rows[ROWS], int level)
 	}
 }
 
-/* Interleaves the first half of the keys with the second. */
-AVX512 INLINE void riffle(row rows[ROWS])
+/* Interleaves the first half of the keys with the second, some number of times. */
+AVX512 INLINE void riffle(row rows[ROWS], int times)
 {
 	const row places = lane_numbers() / 2 + lane_numbers() % 2 * LANES;
 	row old[ROWS];
 
-	memcpy(old, rows, sizeof(old));
 	WHOLLY
-	for (int i = 0; i < ROWS; i++)
-		rows[i] = FOR_ROWS(permutex2var_epi, (__m512i)old[i / 2],
-				   (__m512i)(places + i % 2 * LANES / 2),
-				   (__m512i)old[i / 2 + ROWS / 2]);
+	while (times--) {
+		memcpy(old, rows, sizeof(old));
+		WHOLLY
+		for (int i = 0; i < ROWS; i++)
+			rows[i] = FOR_ROWS(permutex2var_epi, (__m512i)old[i / 2],
+					   (__m512i)(places + i % 2 * LANES / 2),
+					   (__m512i)old[i / 2 + ROWS / 2]);
+	}
 }
 
-/* Batcher's bitonic network. Keys are numbered down the columns, so most steps need no shuffle. */
-AVX512 INLINE void sort_rows(row rows[ROWS])
+/*
+ * Batcher's bitonic network, from sorted runs of 2^first_level keys. It numbers the keys down the
+ * columns, so that most steps need no shuffle.
+ */
+AVX512 INLINE void sort_columns(row rows[ROWS], int first_level)
 {
-	const int row_bits = __builtin_ctz(ROWS);
-
 	WHOLLY
-	for (int level = 0; level < __builtin_ctz(LEAF_KEYS); level++) {
-		if (level < row_bits)
+	for (int level = 0; level < ROW_BITS + LANE_BITS; level++) {
+		if (level < first_level)
+			continue;
+		if (level < ROW_BITS)
 			order_rows(rows, (2 << level) - 1);
 		else
-			order_columns(rows, level - row_bits);
+			order_columns(rows, level - ROW_BITS);
 		WHOLLY
-		for (int bit = MIN(level, row_bits) - 1; bit >= 0; bit--)
+		for (int bit = MIN(level, ROW_BITS) - 1; bit >= 0; bit--)
 			order_rows(rows, 1 << bit);
 	}
-	WHOLLY
-	for (int bit = 0; bit < row_bits; bit++)
-		riffle(rows);
 }
 
-/* Sorts rows of offsets from base, and writes the first keys. */
-AVX512 INLINE void write_sorted(row rows[ROWS], word *to, size_t count, word base)
+/* Writes the first keys, of columns of offsets from base. */
+AVX512 INLINE void write_columns(row rows[ROWS], word *to, size_t count, word base)
 {
-	sort_rows(rows);
+	riffle(rows, ROW_BITS);
 	WHOLLY
 	for (size_t i = 0; i < ROWS; i++)
 		store(to + i * LANES, lanes_used(count, i * LANES), rows[i] + base);
@@ -165,7 +170,8 @@ AVX512 static void sort_leaf(word *keys, size_t count, word base)
 	WHOLLY
 	for (size_t i = 0; i < ROWS; i++)
 		rows[i] = load(keys + i * LANES, lanes_used(count, i * LANES), base - 1) - base;
-	write_sorted(rows, keys, count, base);
+	sort_columns(rows, 0);
+	write_columns(rows, keys, count, base);
 }
 
 /* Free room, which a split fills from both ends: keys up to base + limit go to the low one. */
@@ -346,7 +352,9 @@ AVX512 static size_t merge(struct run *runs, size_t count, uint64_t base, void *
 			rows[i] = heads[i];
 			__builtin_prefetch(to + 2 * LEAF_KEYS + i * LANES, 1);
 		}
-		write_sorted(rows, to, taken, base);
+		riffle(rows, LANE_BITS);
+		sort_columns(rows, MAX(__builtin_ctz(share), LANE_BITS));
+		write_columns(rows, to, taken, base);
 		to += taken;
 	}
 	return to - (word *)array;
