@@ -17,7 +17,7 @@
 int histogram_sum(struct sort *sort, size_t cells, uint64_t most)
 {
 	/* No sum can carry, so counts share each of the switches' words. */
-	unsigned int bits = bit_width(most);
+	unsigned int bits = bit_width(most | 1);
 	size_t words = howmany(cells, 64 / bits);
 	uint64_t *totals = sort->totals;
 	int err;

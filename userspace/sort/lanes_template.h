@@ -19,6 +19,11 @@
 #define STRIDE ((size_t)8 * LANES)	/* keys that a split reads from one end at a time */
 #define AHEAD ((ptrdiff_t)(6 * STRIDE)) /* of the reading, keys are prefetched */
 
+#define SAMPLE_KEYS 32
+#define SAMPLED_KEYS (8 * LEAF_KEYS) /* the fewest that repay a sample */
+/* Samples can mislead without end, but halving the range ends within the bits of a key. */
+#define SAMPLED_DEPTH 48
+
 _Static_assert(LEAF_KEYS <= SHORT_RUN, "a round of a merge looks just past its share of a run");
 
 typedef word row __attribute__((vector_size(64), aligned(sizeof(word))));
@@ -263,23 +268,42 @@ AVX512 static struct range tighten(const word *keys, size_t count, word base)
 }
 
 /* Near the middle, where even keys leave a whole number of leaves on each side. */
-INLINE word choose_limit(size_t count, word extent)
+INLINE word even_limit(size_t count, word extent)
 {
 	size_t leaves = (count + LEAF_AIM - (LEAF_KEYS - LEAF_AIM)) / LEAF_AIM;
 
 	return leaves % 2 && leaves < 32 ? extent / leaves * (leaves / 2) : extent / 2;
 }
 
-AVX512 static void sort_range(word *keys, size_t count, struct range range)
+/* The same, unless a sample shows the keys to be uneven; then its median. */
+AVX512 static word sampled_limit(const word *keys, size_t count, struct range range)
+{
+	word sample[SAMPLE_KEYS], limit = even_limit(count, range.extent);
+	size_t lows = 0;
+
+	for (size_t i = 0; i < SAMPLE_KEYS; i++) {
+		sample[i] = keys[count / SAMPLE_KEYS * i] - range.base;
+		lows += sample[i] <= limit;
+	}
+	if (lows > SAMPLE_KEYS / 4 && lows < SAMPLE_KEYS * 3 / 4)
+		return limit;
+	sort_leaf(sample, SAMPLE_KEYS, 0);
+	return MIN(sample[SAMPLE_KEYS / 2], range.extent - 1);
+}
+
+AVX512 static void sort_range(word *keys, size_t count, struct range range, int depth)
 {
 	while (range.extent && count > LEAF_KEYS) {
-		word limit = choose_limit(count, range.extent);
+		word limit = depth++ < SAMPLED_DEPTH && count >= SAMPLED_KEYS
+				     ? sampled_limit(keys, count, range)
+				     : even_limit(count, range.extent);
 		size_t lows = split((struct gap){ keys, keys + count, range.base, limit }) - keys;
 		size_t highs = count - lows;
 		struct range low = { range.base, limit };
 		struct range high = { range.base + limit + 1, range.extent - limit - 1 };
 
-		sort_range(keys, lows, highs < count / 16 ? tighten(keys, lows, low.base) : low);
+		sort_range(keys, lows, highs < count / 16 ? tighten(keys, lows, low.base) : low,
+			   depth);
 		keys += lows;
 		range = lows < count / 16 ? tighten(keys, highs, high.base) : high;
 		count = highs;
@@ -292,7 +316,7 @@ static void sort(void *keys, size_t count, struct span span)
 {
 	word extent = span.bits ? (word)-1 >> (8 * sizeof(word) - span.bits) : 0;
 
-	sort_range(keys, count, (struct range){ span.base, extent });
+	sort_range(keys, count, (struct range){ span.base, extent }, 0);
 }
 
 /* How many runs have keys left, or 0 if one has to be topped up first. */

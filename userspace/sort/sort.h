@@ -91,7 +91,7 @@ int survey_agree(struct sort *sort, int err, int code);
 /* An all-gather of a few bytes, which takes fewer round trips than xg_allgather(). */
 int survey_share(struct sort *sort, const void *own, size_t bytes, void *all);
 
-/* Sums counts into totals, in the switches. No total is above `most`, which is not 0. */
+/* Sums counts into totals, in the switches. No total is above `most`. */
 int histogram_sum(struct sort *sort, size_t cells, uint64_t most);
 
 /* Finds the extremes and most_copies. Keys of a small range are tallied in the same pass. */
