@@ -3,7 +3,7 @@
  * The all-to-all. Receivers pull: rank r takes a turn's worth from r - 1, then r - 2, and so on
  * round, so ranks in step never share a sender. Turns are short, because ranks that have drifted
  * onto one sender would otherwise slow each other and bunch up. A sender keeps nothing but its
- * buffers.
+ * buffers, whose first chunks it sends unasked.
  */
 #ifndef XG_EXCHANGE_H
 #define XG_EXCHANGE_H
