@@ -74,12 +74,23 @@ struct link_device link_shaper(const struct lab *lab, int end)
 	return (struct link_device){ lab->ends[end ^ 1].node, HOST_SHAPER };
 }
 
+static uint64_t burst_bytes(const struct lab_options *options)
+{
+	return MAX(BURST_FRAMES * (options->mtu + (uint64_t)ETH_HLEN),
+		   options->rate / 8 / BURSTS_A_SECOND);
+}
+
 /* The kernel takes up to a second to notice the carrier of a pair whose indexes are equal. */
 static void write_end(const struct lab *lab, int end, FILE *script)
 {
+	uint64_t burst = burst_bytes(&lab->options);
+
 	fprintf(script, " name %s netns %s index %d mtu %u address " LINK_MAC_FORMAT,
 		lab->ends[end].interface, lab->ends[end].node,
 		CABLE_FIRST_IFINDEX + lab->end_count + end, lab->fabric->mtu, LINK_MAC(end));
+	/* If GRO joined more than a burst, the shaper after it would cut that up again. */
+	if (lab->options.rate && burst < UINT16_MAX && lab->ends[end].switch_index < 0)
+		fprintf(script, " gro_max_size %" PRIu64, burst);
 }
 
 /* A cable's ends take XDP's frames through GRO, but must not merge them. */
@@ -173,9 +184,7 @@ static void write_shaper(const struct lab *lab, int end, FILE *script)
 	fprintf(script,
 		"qdisc add dev %s root tbf rate %" PRIu64 "bit burst %" PRIu64 " limit %" PRIu64
 		"\n",
-		shaper.interface, options->rate,
-		MAX(BURST_FRAMES * frame, options->rate / 8 / BURSTS_A_SECOND),
-		options->queue * frame);
+		shaper.interface, options->rate, burst_bytes(options), options->queue * frame);
 	/* Hosts send straight into their shaper, and the fault injector feeds a faulty cable's. */
 	if (lab->ends[end].switch_index < 0 || options->faulty)
 		return;

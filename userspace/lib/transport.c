@@ -16,6 +16,9 @@
 #define DATAGRAM_BYTES 65536 /* the most that GRO joins */
 #define GSO_SEGMENTS 64
 #define GSO_BYTES 65000
+/* Answers interleave with others', and a traffic shaper passes a message this short in one piece.
+ */
+#define RESPONSE_SEGMENTS 4
 
 /* A full queue on our own link holds us back, but a dead link must not for long. */
 #define SEND_TIMEOUT_US 50000
@@ -115,12 +118,13 @@ int transport_fd(const struct transport *transport)
 
 /* GSO cuts a message into frames of one size, of which the last may be shorter. */
 static bool extends(const struct transport *transport, const struct message *last, int rank,
-		    size_t bytes)
+		    const struct xg_header *frame, size_t bytes)
 {
+	size_t most = frame->bth.opcode == XG_OP_RESPONSE ? RESPONSE_SEGMENTS : GSO_SEGMENTS;
 	size_t length = last->data.iov_len;
 
 	return !transport->no_gso && last->rank == rank && bytes <= last->segment_bytes &&
-	       length % last->segment_bytes == 0 && length / last->segment_bytes < GSO_SEGMENTS &&
+	       length % last->segment_bytes == 0 && length / last->segment_bytes < most &&
 	       length + bytes <= GSO_BYTES;
 }
 
@@ -133,7 +137,7 @@ void transport_queue(struct transport *transport, int rank, const void *payload,
 	data = memcpy(transport->send_data + transport->queued_bytes, payload, bytes);
 	transport->queued_bytes += bytes;
 	if (transport->queued &&
-	    extends(transport, &transport->sends[transport->queued - 1], rank, bytes)) {
+	    extends(transport, &transport->sends[transport->queued - 1], rank, payload, bytes)) {
 		transport->sends[transport->queued - 1].data.iov_len += bytes;
 		return;
 	}
