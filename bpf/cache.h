@@ -12,7 +12,6 @@
 #define PENDING_CREDIT 2 /* extra, so that a line usually outlives the wait for its fill */
 #define SKETCH_BUCKET 4	 /* cells in which a row may be counted */
 #define SIGHTING_BITS 4
-#define CPU_CACHE_LINE 64
 #define STREAM_SIGHTINGS (MAX_CREDIT + PENDING_CREDIT + 1)
 
 /* A row, as the cache knows it. With the address, the proof determines the whole identity. */
@@ -26,18 +25,20 @@ XG_INLINE __u32 set_index(const struct work *work, __u32 row)
 	return work->job.first_set + xg_set_number(row, work->job.set_count);
 }
 
+XG_INLINE bool uses_cache(const struct work *work)
+{
+	return work->job.set_count && !(work->frame.xg.flags & XG_FLAG_UNCACHED);
+}
+
 XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)
 {
-	if (work->frame.xg.flags & XG_FLAG_UNCACHED)
-		return NULL;
-	return work->job.set_count ? lookup(&sets, set_index(work, row)) : NULL;
+	return uses_cache(work) ? lookup(&sets, set_index(work, row)) : NULL;
 }
 
 /* First ways fill first, so keeping them together lets a small cache's rows share pages. */
-XG_INLINE struct xg_line *line_of(const struct work *work, __u32 row, __u32 way)
+XG_INLINE __u32 line_index(const struct work *work, __u32 row, __u32 way)
 {
-	return lookup(&lines, xg_line_index(work->job.first_set, work->job.set_count,
-					    set_index(work, row), way));
+	return xg_line_index(work->job.first_set, work->job.set_count, set_index(work, row), way);
 }
 
 /* The index of the row's way, or XG_CACHE_WAYS. */
@@ -56,63 +57,62 @@ XG_INLINE struct xg_way *way_at(struct xg_set *set, __u64 index)
 	return &set->ways[at_most(index, XG_CACHE_WAYS - 1)];
 }
 
-XG_INLINE bool copy_line(struct work *work, const struct xg_line *line, struct identity id)
+/* What the cache has for a row. A line may change while it is read, so see reading_held(). */
+struct reading {
+	int state;
+	__u32 sequence;
+	const struct xg_line *line; /* set only if it is valid */
+};
+
+XG_INLINE struct reading begin_reading(const struct xg_line *line, struct identity id)
 {
-	struct xg_vector *copy = &work->row.vector;
 	__u32 sequence = READ_ONCE(line->sequence);
 
 	memory_fence();
-	xg_vector_copy(copy, &line->vector);
-	memory_fence();
-	return sequence % 2 == 0 && sequence == READ_ONCE(line->sequence) &&
-	       copy->head.proof == id.proof && copy->head.row == id.row;
+	if (sequence % 2 || line->vector.head.proof != id.proof || line->vector.head.row != id.row)
+		return (struct reading){ .state = XG_LINE_INVALID };
+	return (struct reading){ XG_LINE_VALID, sequence, line };
 }
 
-/* Returns the state of the row's line, and leaves a valid one's vector in work->row. */
-XG_INLINE int cache_read(struct work *work, __u32 row, __u64 proof)
+XG_INLINE bool reading_held(const struct reading *reading)
 {
+	memory_fence();
+	return reading->sequence == READ_ONCE(reading->line->sequence);
+}
+
+XG_INLINE struct reading cache_read(const struct work *work, __u32 row, __u64 proof)
+{
+	struct reading absent = { .state = XG_LINE_INVALID };
 	struct identity id = { proof, row };
+	struct xg_set *set = set_of(work, row);
 	const struct xg_line *line;
-	struct xg_set *set;
 	struct xg_way *way;
 	__u64 index;
 	int state;
 
-	set = set_of(work, row);
 	if (!set)
-		return XG_LINE_INVALID;
+		return absent;
 	index = find_way(set, id);
 	if (index == XG_CACHE_WAYS)
-		return XG_LINE_INVALID;
+		return absent;
 	way = way_at(set, index);
 	/* At the limit nothing is written, so CPUs share a hot set without contention. */
 	if (way->credit < MAX_CREDIT)
 		way->credit++;
 	state = READ_ONCE(way->state);
 	if (state != XG_LINE_VALID)
-		return state;
-	line = line_of(work, row, index);
-	return line && copy_line(work, line, id) ? XG_LINE_VALID : XG_LINE_INVALID;
+		return (struct reading){ .state = state };
+	line = lookup(&lines, line_index(work, row, index));
+	return line ? begin_reading(line, id) : absent;
 }
 
-/*
- * Brings a row's set and line into the CPU's cache. BPF has no prefetch, but in a tight loop the
- * loads for many rows overlap just as well.
- */
-XG_INLINE void cache_touch(const struct work *work, __u32 row)
+/* Leaves a valid line's vector in work->row. */
+XG_INLINE bool copy_line(struct work *work, const struct reading *reading)
 {
-	const struct xg_set *set = set_of(work, row);
-	const __u8 *line;
-	__u32 way;
-
-	if (!set)
-		return;
-	for (way = 0; way < XG_CACHE_WAYS; way++)
-		if (set->ways[way].row == row)
-			break;
-	line = way < XG_CACHE_WAYS ? (const __u8 *)line_of(work, row, way) : NULL;
-	for (__u32 i = 0; line && i < sizeof(struct xg_line); i += CPU_CACHE_LINE)
-		READ_ONCE(line[i]);
+	if (!reading->line)
+		return false;
+	xg_vector_copy(&work->row.vector, &reading->line->vector);
+	return reading_held(reading);
 }
 
 /* Counts a miss, and returns how often the row has missed lately. */
@@ -123,7 +123,7 @@ XG_INLINE int cache_sight(const struct work *work, __u32 row, __u64 proof)
 	struct xg_sketch *sketch;
 	__u16 *bucket, *weakest;
 
-	if (!work->job.set_count || work->frame.xg.flags & XG_FLAG_UNCACHED)
+	if (!uses_cache(work))
 		return 0;
 	if (work->frame.xg.flags & XG_FLAG_STREAM)
 		return STREAM_SIGHTINGS;
@@ -218,7 +218,7 @@ VERIFIED_ALONE int cache_fill(const struct work *work, const struct xg_vector *v
 		count(work, XG_COUNT_FILLS_REFUSED);
 		return 0;
 	}
-	line = line_of(work, vector->head.row, index);
+	line = lookup(&lines, line_index(work, vector->head.row, index));
 	if (!line)
 		return 0;
 	sequence = READ_ONCE(line->sequence) & ~1U;

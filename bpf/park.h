@@ -65,35 +65,30 @@ XG_INLINE void address_row(struct work *work, const struct xg_item *item)
 	work->hits += head->kind != XG_RECORD_NACK;
 }
 
-XG_INLINE void deliver_row(struct work *work, struct xg_requester *requester,
-			   struct xg_entry *entry, const struct xg_item *item)
-{
-	address_row(work, item);
-	absorb(work, requester, entry, &work->row.vector);
-}
-
 VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *requester, __u64 key,
 				     __u32 index)
 {
 	const struct xg_item *item;
+	struct reading reading = {};
 	struct xg_entry *entry;
 	__u64 proof;
-	bool fits;
 
 	if (!work || !requester)
 		return 0;
 	item = &requester->parked[index % XG_PARKED_ITEMS];
 	proof = xg_row_proof(key, item->row);
 	entry = item->fill ? NULL : find_entry(work, item->slot, item->generation);
-	fits = entry || outbox_has_room(work, requester);
-	if (!fits || cache_read(work, item->row, proof) != XG_LINE_VALID) {
+	if (entry || outbox_has_room(work, requester))
+		reading = cache_read(work, item->row, proof);
+	if (!copy_line(work, &reading)) {
 		count(work, XG_COUNT_NACKS);
 		cache_demote(work, item->row, proof, XG_LINE_PENDING, XG_LINE_OVERDUE);
 		work->row.vector.head = (struct xg_record){
 			.proof = proof, .row = item->row, .count = 1, .kind = XG_RECORD_NACK
 		};
 	}
-	deliver_row(work, requester, entry, item);
+	address_row(work, item);
+	absorb(work, requester, entry, &work->row.vector);
 	release_entry(work, requester, item->slot, item->generation);
 	return 0;
 }

@@ -204,13 +204,15 @@ VERIFIED_ALONE int items_valid(struct work *work)
 
 #define MAX_RECORDS (XG_MAX_BODY / sizeof(struct xg_record))
 
-/* A bad record sends the cursor past any body. */
+/* A bad record sends the cursor past any body. Also notes the rows that will fill lines. */
 VERIFIED_ALONE int skip_some_records(struct work *work)
 {
 #pragma nounroll
 	for (int i = 0; work && i < PASSES_PER_CALL && work->cursor < work->body_bytes; i++) {
 		const struct xg_record *record = &record_at(work, work->cursor)->head;
 
+		work->touched[work->touched_rows % TOUCHED_ROWS] = record->row;
+		work->touched_rows += (record->fill + XG_MAX_FILL) / (XG_MAX_FILL + 1);
 		work->cursor +=
 			xg_record_valid(record) ? xg_record_bytes(record->words) : XG_MAX_BODY + 1;
 		xg_barrier_compiler();
@@ -221,6 +223,7 @@ VERIFIED_ALONE int skip_some_records(struct work *work)
 XG_INLINE bool records_valid(struct work *work)
 {
 	work->cursor = 0;
+	work->touched_rows = 0;
 	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
 		skip_some_records(work);
 	return work->cursor == work->body_bytes;

@@ -39,6 +39,13 @@ XG_INLINE void close_entry(struct xg_requester *requester, struct xg_entry *entr
 		requester->open_entries--;
 }
 
+XG_INLINE void abandon_entry(const struct work *work, struct xg_requester *requester,
+			     struct xg_entry *entry)
+{
+	close_entry(requester, entry);
+	count(work, XG_COUNT_ENTRIES_ABANDONED);
+}
+
 /* Finds the item's entry, or starts it. */
 XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_requester *requester,
 				      const struct xg_item *item)
@@ -55,10 +62,8 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 		/* Once a total has been met, more of its items can only be duplicates. */
 		if (behind ? behind <= OLDER_GENERATIONS : work->requester.local)
 			return NULL;
-		if (entry->open) {
-			close_entry(requester, entry);
-			count(work, XG_COUNT_ENTRIES_ABANDONED);
-		}
+		if (entry->open)
+			abandon_entry(work, requester, entry);
 	}
 	entry->nonce = work->frame.xg.nonce;
 	entry->waiting = work->requester.local ? item->total : 0;
@@ -87,6 +92,18 @@ XG_INLINE struct xg_entry *entry_for(const struct work *work, const struct xg_re
 	return head->fill ? NULL : find_entry(work, head->slot, head->generation);
 }
 
+XG_INLINE void start_sum(struct xg_entry *entry, const struct xg_vector *first)
+{
+	__u8 generation = entry->sum.head.generation;
+	__u16 slot = entry->sum.head.slot;
+
+	xg_vector_copy(&entry->sum, first);
+	entry->sum.head.row = 0;
+	entry->sum.head.slot = slot;
+	entry->sum.head.fill = 0;
+	entry->sum.head.generation = generation;
+}
+
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
 XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
 		      const struct xg_vector *record)
@@ -98,8 +115,7 @@ XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct 
 	if (head->kind == XG_RECORD_NACK) {
 		outbox_add(work, requester, record);
 	} else if (entry && !entry->sum.head.count) {
-		xg_vector_copy(&entry->sum, record);
-		entry->sum.head.row = 0;
+		start_sum(entry, record);
 	} else if (entry && can_add(&entry->sum.head, head)) {
 		work->merges++;
 		add_vector(work, &entry->sum, record);

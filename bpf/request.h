@@ -5,8 +5,6 @@
 
 #include "response.h"
 
-#define TOUCHES_PER_CALL 16
-
 XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
 {
 	int sightings = cached ? 0 : cache_sight(work, item->row, proof);
@@ -57,11 +55,35 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 	return 0;
 }
 
+/*
+ * Adds a line to the entry with no copy between. A line changes a round trip after it stops being
+ * valid, so only a stalled CPU sees that happen. The sum is then dropped, like a lost frame.
+ */
+XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
+			const struct reading *reading)
+{
+	const struct xg_vector *row = &reading->line->vector;
+
+	if (!entry->sum.head.count) {
+		start_sum(entry, row);
+	} else if (can_add(&entry->sum.head, &row->head)) {
+		work->merges++;
+		add_vector(work, &entry->sum, row);
+	} else {
+		return false;
+	}
+	work->hits++;
+	entry->waiting--;
+	if (!reading_held(reading))
+		abandon_entry(work, requester, entry);
+	return true;
+}
+
 XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct xg_item *item)
 {
 	struct xg_entry *entry = NULL;
+	struct reading reading;
 	__u64 proof;
-	int state;
 
 	if (work->requester.local)
 		item->fill = 0;
@@ -72,13 +94,19 @@ XG_INLINE void take_item(struct work *work, struct xg_requester *requester, stru
 		entry->waiting++;
 
 	proof = xg_row_proof(work->frame.get.key, item->row);
-	state = cache_read(work, item->row, proof);
-	if (state == XG_LINE_VALID && entry)
-		deliver_row(work, requester, entry, item);
-	else if (state == XG_LINE_VALID && outbox_has_room(work, requester))
-		serve_without_entry(work, requester, item);
-	else if (state != XG_LINE_PENDING || !park(work, requester, item))
-		keep_miss(work, item, proof, state == XG_LINE_VALID);
+	reading = cache_read(work, item->row, proof);
+	if (reading.line && entry) {
+		if (add_line(work, requester, entry, &reading))
+			return;
+	} else if (reading.line) {
+		if (outbox_has_room(work, requester) && copy_line(work, &reading)) {
+			serve_without_entry(work, requester, item);
+			return;
+		}
+	} else if (reading.state == XG_LINE_PENDING && park(work, requester, item)) {
+		return;
+	}
+	keep_miss(work, item, proof, reading.line);
 }
 
 /* A slot's only miss comes back on its own anyway, so it may fill a line for free. */
@@ -105,16 +133,6 @@ XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 	release_entry(work, requester, item.slot, item.generation);
 }
 
-VERIFIED_ALONE int touch_some_rows(struct work *work, __u32 first)
-{
-	if (!work)
-		return 0;
-#pragma nounroll
-	for (__u32 i = 0; i < TOUCHES_PER_CALL && first + i < work->items; i++)
-		cache_touch(work, item_at(work, first + i)->row);
-	return 0;
-}
-
 VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *requester)
 {
 	if (!work || !requester)
@@ -137,8 +155,8 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 		begin_parking(work, requester);
 	work->cursor = 0;
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->items; i += PASSES_PER_CALL) {
-		if (i % TOUCHES_PER_CALL == 0)
-			touch_some_rows(work, i);
+		if (i % TOUCHED_ROWS == 0)
+			touch_items(work, i);
 		take_some_items(work, requester);
 	}
 	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->items_kept);

@@ -4,6 +4,7 @@
 #define XG_BPF_RESPONSE_H
 
 #include "park.h"
+#include "touch.h"
 
 /* The requester's own switch holds a part-filled page while more results are sure to follow. */
 XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
@@ -63,6 +64,8 @@ VERIFIED_ALONE int take_some_records(struct work *work, struct xg_requester *req
 XG_INLINE void take_response(struct work *work, struct xg_requester *requester)
 {
 	count(work, XG_COUNT_RESPONSES);
+	if (work->touched_rows)
+		touch_rows(work, work->touched_rows);
 	work->cursor = 0;
 	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
 		take_some_records(work, requester);

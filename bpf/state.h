@@ -31,6 +31,8 @@
  */
 #define PASSES_PER_CALL 4
 
+#define TOUCHED_ROWS 32 /* at a time; see touch.h */
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 
 /* The largest body on this fabric's links. */
@@ -100,6 +102,9 @@ struct work {
 	__u32 slot_misses;
 	__u32 last_miss;
 	__u32 last_miss_sightings;
+	__u32 touched[TOUCHED_ROWS];
+	__u32 touched_rows;
+	__u32 lines_found;
 	__u16 next_macs[6];
 	__u16 out_port;
 	bool routed;
