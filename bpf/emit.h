@@ -92,9 +92,13 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 
 	if (!ready)
 		return XDP_DROP;
+	/* The original, unlike its copies, may have no room to grow. */
+	if (!(ready & (ready - 1)) && !resize(ctx, frame_bytes(body_limit)))
+		ready++;
 	for (int i = 0; i < XG_FANOUTS - 1; i++)
 		fanout += ready > 1U << i;
 	work->frame.xg.bth.opcode = XG_OP_CARRIER;
+	work->frame.xg.bth.reserved = bulk_add_carriers(work, 1U << fanout);
 	work->frame.xg.bth.psn = work->requester_member;
 	work->frame.xg.flags = work->job.index;
 	copies = lookup(&fanouts, work->out_port * XG_FANOUTS + fanout);
@@ -113,7 +117,6 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_
 	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
 		return false;
 	bytes = at_most(page->bytes - 1, body_limit - 1) + 1;
-	/* The original, unlike its copies, may have no room to grow. */
 	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_seal)))
 		return false;
 	/* Through the frame, since no helper copies from one map to another. */
@@ -124,28 +127,42 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_
 	return true;
 }
 
+XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work, const struct xg_member *member)
+{
+	struct xg_requester *requester = lookup(&requesters, member->requester);
+	bool taken;
+
+	if (!requester || !pages_ready(requester))
+		return false;
+	if (!requester_lock(requester)) {
+		count(work, XG_COUNT_DROP_BUSY);
+		return false;
+	}
+	taken = take_page(ctx, work, member, requester);
+	requester_unlock(requester);
+	return taken;
+}
+
 /* Runs at the port, some frames after send_carriers(), so all that it knows is in the carrier. */
 XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
-	struct xg_requester *requester;
 	const struct xg_member *member;
-	bool taken;
+	bool needed;
 
 	if (!load_headers(ctx, frame))
 		return XDP_DROP;
 	work->job.index = frame->xg.flags;
 	member = lookup(&members, frame->xg.bth.psn);
-	requester = member ? lookup(&requesters, member->requester) : NULL;
-	if (!requester || !pages_ready(requester))
+	if (!member)
 		return XDP_DROP;
-	if (!requester_lock(requester))
-		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
-	taken = take_page(ctx, work, member, requester);
-	requester_unlock(requester);
-	if (!taken)
+	needed = bulk_needs_carrier(work, member->back_port, frame->xg.bth.reserved);
+	work->body_bytes = 0;
+	if (!load_carrier(ctx, work, member) &&
+	    (!needed || bpf_xdp_adjust_tail(ctx, sizeof(struct xg_seal))))
 		return XDP_DROP;
 
+	frame->xg.bth.reserved = 0;
 	frame->xg.bth.opcode = XG_OP_RESPONSE;
 	frame->xg.bth.psn = 0;
 	frame->xg.flags = 0;

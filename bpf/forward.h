@@ -3,6 +3,7 @@
 #ifndef XG_BPF_FORWARD_H
 #define XG_BPF_FORWARD_H
 
+#include "bulk.h"
 #include "parse.h"
 
 #define MAC_WORDS (ETH_ALEN / 2)
@@ -180,6 +181,7 @@ XG_INLINE int redirect(struct work *work, bool written)
 	if (!written || bpf_redirect_map(&tx_ports, work->out_port, 0) != XDP_REDIRECT)
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
 	count_sent(work->out_port, work->body_bytes);
+	bulk_add_frame(work);
 	return XDP_REDIRECT;
 }
 

@@ -83,6 +83,13 @@ XG_INLINE void *start_of(struct frame *frame)
 	return ipv6 ? &frame->eth6 : &frame->eth;
 }
 
+/* What this CPU has queued for a port; see bulk.h. */
+struct bulk {
+	__u16 frames; /* since its last carrier reached the port */
+	__u8 serial;  /* of the latest broadcast */
+	__u8 copies_left;
+};
+
 /* The frame in hand. It is worked on in a copy, which needs no bounds check at every access. */
 struct work {
 	struct frame frame;
@@ -108,6 +115,8 @@ struct work {
 	__u16 next_macs[6];
 	__u16 out_port;
 	bool routed;
+
+	struct bulk bulks[XG_MAX_PORTS]; /* these outlast the frame */
 };
 
 #define DEFINE_MAP(name, kind, value_type, size) \

@@ -109,13 +109,12 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);
 }
 
-/* The last entry gets the original frame, which may be unable to grow, so it isn't counted. */
 static int make_fanout(const struct bpf_devmap_val *target, uint32_t copies)
 {
 	int fd = bpf_map_create(BPF_MAP_TYPE_DEVMAP, "fanout", sizeof(uint32_t), sizeof(*target),
-				copies + 1, NULL);
+				copies, NULL);
 
-	for (uint32_t i = 0; fd >= 0 && target->ifindex && i <= copies; i++) {
+	for (uint32_t i = 0; fd >= 0 && target->ifindex && i < copies; i++) {
 		int err = bpf_map_update_elem(fd, &i, target, BPF_ANY);
 
 		if (err) {
