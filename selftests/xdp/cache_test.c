@@ -265,8 +265,8 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 	};
 	struct xg_vector records[SLOTS + 1];
 	struct xg_item items[SLOTS];
+	struct packet request, empty = make_response(&run, ROUTE(1, 2), NULL, 0);
 	static struct rig_output out;
-	struct packet request;
 
 	for (int slot = 0; slot < SLOTS; slot++) {
 		items[slot] = (struct xg_item){ .row = ROW, .slot = slot, .total = 1 };
@@ -276,7 +276,9 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 	request = make_request(&run, ROUTE(2, 1, 1), items, SLOTS);
 	ASSERT_TRUE(misses(ROW));
 	rig_run(sw, &request, &out);
-	ASSERT_EQ(FRAMES, out.count);
+	/* The last carrier is spare, but the port would sit on its full bulk without it. */
+	ASSERT_EQ(FRAMES + 1, out.count);
+	EXPECT_TRUE(same_bytes(&empty, &out.packets[FRAMES]));
 	for (int i = 0; i < FRAMES; i++) {
 		struct packet expected =
 			make_response(&run, ROUTE(1, 2), &records[i * 5], 5 + (i == FRAMES - 1));

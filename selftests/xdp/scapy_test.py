@@ -23,12 +23,12 @@ from programs import BUILD, XGATHER, run
 
 RANKS, JOB_KEY, UDP_PORT, NONCE, TABLE = 3, 0x8123, 4792, 0xFEEDFACE12345678, 2
 GET_REDUCE, RESPONSE, RECEIPT, ETH_P_IP = 0xC0, 0xC1, 2, 0x0800
-BIAS = 1 << 24
+BIAS, ROUNDED = 1 << 24, 8
 
 
 class Header(Packet):
     fields_desc = [ByteField("opcode", 0), ByteField("reserved", 0), ShortField("pkey", JOB_KEY),
-                   IntField("destination", 0), IntField("psn", 0), ByteField("version", 1),
+                   IntField("destination", 0), IntField("psn", 0), ByteField("version", 2),
                    ByteField("flags", 0), LEShortField("source", 0), LELongField("nonce", NONCE)]
 
     def post_build(self, pkt, pay):
@@ -100,6 +100,14 @@ def vector(rows, slot, values, exponent, fill=0):
                   lanes=[value + len(rows) * BIAS for value in values])
 
 
+def dense(rows, slot, values, exponent, fill=0):
+    record = vector(rows, slot, values, exponent, fill)
+    fields = sum(value + 2**22 << 23 * j for j, value in enumerate(values))
+    record.words, record.kind = 23, ROUNDED << 4
+    record.lanes = list(struct.unpack("<46I", fields.to_bytes(184, "little")))
+    return record
+
+
 def receipt(owner, sequence):
     return Record(row=sequence, slot_and_fill=owner, kind=RECEIPT)
 
@@ -159,6 +167,19 @@ def test_merge_then_hit_then_flush():
         assert (total["vectors_merged"], total["cache_fills"], total["cache_hits"]) == (1, 2, 1)
         assert [port["tx_frames"] for port in show("ports")["ports"]] == [1, 1, 2]
         assert show("cache")["cache"][0]["valid"] == 2
+
+        # A dense sum outgrows its fields, so it is rounded to the next exponent.
+        first, second = [2**22 - 1 - 1000 * j for j in range(64)], [7 * j - 99 for j in range(64)]
+        second[1] = 2**21
+        for sequence, row in enumerate([7, 8], 2):
+            hosts[0].send(request(0, row, sequence, slot=301, total=2))
+            expect(row % RANKS, request(0, row, sequence, slot=301, total=2, fill=1))
+        hosts[1].send(response(1, 0, dense([7], 301, first, -9, fill=1), receipt(1, 2)))
+        hosts[2].send(response(2, 0, dense([8], 301, second, -9, fill=1), receipt(2, 3)))
+        halves = [a + b + 1 >> 1 for a, b in zip(first, second)]
+        expect(0, response(2, 0, receipt(1, 2), dense([7, 8], 301, halves, -8), receipt(2, 3)))
+        hosts[2].send(request(2, 7, 11, slot=3, total=1))
+        expect(2, response(1, 2, dense([7], 3, first, -9), receipt(1, 11)))
 
         run(XGATHER, "flush", "--run-dir", ".")
         hosts[2].send(request(2, 4, 10, slot=2, total=1))

@@ -169,9 +169,9 @@ static bool tend(int rank, bool pauses)
 	struct batch *batch = &batches[rank];
 
 	while (!batch->request || request_done(batch->request)) {
+		request_close(batch->request);
 		if (batch->request)
 			check_batch(&batch->bags);
-		request_close(batch->request);
 		batch->request = NULL;
 		if (!batch->left)
 			return false;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "bags.h"
+#include "group.h"
 #include "options.h"
 
 VECTORISED static bool all_below(const int64_t *ids, size_t count, uint64_t limit)
@@ -41,6 +42,33 @@ int bags_allocate(struct bags *bags, struct bag_arrays *arrays, bool weighted)
 	bags->ids = arrays->ids = words + bags->count + 1;
 	bags->weights = arrays->weights = weighted ? (float *)(arrays->ids + bags->id_count) : NULL;
 	arrays->offsets[0] = 0;
+	return 0;
+}
+
+int bags_sort_by_owner(struct bags *bags)
+{
+	uint32_t *places = reallocarray(NULL, bags->id_count, sizeof(*places));
+	uint32_t size = bags->table->engine->config.size;
+	int64_t starts[XG_MAX_RANKS + 1];
+	const struct bags given = *bags;
+	struct bag_arrays arrays;
+
+	if (!places || bags_allocate(bags, &arrays, false)) {
+		free(places);
+		return error_set(-ENOMEM, "out of memory for %zu ids", given.id_count);
+	}
+	for (size_t bag = 0; bag < given.count; bag++) {
+		size_t first = given.offsets[bag], length = bag_length(&given, bag);
+
+		for (size_t i = 0; i < length; i++)
+			places[i] = (uint32_t)given.ids[first + i] % size;
+		group_places(places, length, starts, size);
+		for (size_t i = 0; i < length; i++)
+			arrays.ids[first + places[i]] = given.ids[first + i];
+		arrays.offsets[bag + 1] = given.offsets[bag + 1];
+	}
+	free(places);
+	free(given.storage);
 	return 0;
 }
 

@@ -16,8 +16,26 @@ struct bags {
 	float *out;
 	const float *gradient;
 	size_t stride;
-	void *storage; /* for the user to free, if the arrays aren't the caller's */
+	uint8_t request_flags; /* if not the table's */
+	void *storage;	       /* for the user to free, if the arrays aren't the caller's */
 };
+
+/* Part of a mean: a sum that is scaled down exactly, so that it is finite wherever the mean is. */
+#define MODE_PART_OF_MEAN ((enum xg_mode)(XG_MODE_MAX + 1))
+
+static inline size_t bag_length(const struct bags *bags, size_t bag)
+{
+	return bags->offsets[bag + 1] - bags->offsets[bag];
+}
+
+static inline double bag_divisor(const struct bags *bags, size_t bag)
+{
+	size_t length = bag_length(bags, bag) ?: 1;
+
+	if (bags->mode == MODE_PART_OF_MEAN)
+		return power_of_two(64 - __builtin_clzll(length));
+	return bags->mode == XG_MODE_MEAN ? (double)length : 1;
+}
 
 enum bags_pass {
 	BAGS_FORWARD,
@@ -36,6 +54,10 @@ struct bag_arrays {
 };
 
 int bags_allocate(struct bags *bags, struct bag_arrays *arrays, bool weighted);
+
+/* Moves the bags to storage of their own, in which each one's ids are in the order of their owners.
+ */
+int bags_sort_by_owner(struct bags *bags);
 
 /* The index of the first id that isn't a row of the table, or count. */
 size_t ids_first_outside(const int64_t *ids, size_t count, uint64_t rows);

@@ -88,6 +88,8 @@ static int plan_rest(struct gather *gather)
 
 	gather->rest = *asked;
 	gather->rest.storage = NULL;
+	if (asked->mode == XG_MODE_MEAN)
+		gather->rest.mode = MODE_PART_OF_MEAN;
 	if (bags_allocate(&gather->rest, &arrays, false))
 		return -ENOMEM;
 	for (size_t bag = 0; bag < asked->count; bag++) {
@@ -118,17 +120,10 @@ int gather_plan(struct gather *gather, const struct bags *bags, enum gathering g
 	return gather->singles.count ? plan_singles(gather) ?: plan_rest(gather) : 0;
 }
 
-static int64_t length_of(const struct bags *bags, size_t bag)
-{
-	return bags->offsets[bag + 1] - bags->offsets[bag];
-}
-
 XG_INLINE void pool_columns(uint32_t width, const struct gather *gather, size_t bag, uint32_t first)
 {
 	const struct bags *bags = &gather->asked;
-	bool mean = bags->mode == XG_MODE_MEAN;
-	double share = mean ? 1 / (double)length_of(bags, bag) : 1;
-	double rest_weight = mean ? (double)length_of(&gather->rest, bag) : 1;
+	double divisor = bag_divisor(bags, bag), rest_weight = bag_divisor(&gather->rest, bag);
 	float *out = bags->out + bag * bags->stride + first;
 	double sums[SEGMENT_LANES];
 
@@ -144,7 +139,7 @@ XG_INLINE void pool_columns(uint32_t width, const struct gather *gather, size_t 
 			sums[j] += weight * row[first + j];
 	}
 	for (uint32_t j = 0; j < width; j++)
-		out[j] = (float)(sums[j] * share);
+		out[j] = (float)(divisor == 1 ? sums[j] : sums[j] / divisor);
 }
 
 VECTORISED static void pool_bag(const struct gather *gather, size_t bag)
@@ -160,7 +155,8 @@ VECTORISED static void pool_bag(const struct gather *gather, size_t bag)
 void gather_pool(const struct gather *gather)
 {
 	for (size_t bag = 0; gather->singles.count && bag < gather->asked.count; bag++)
-		if (length_of(&gather->rest, bag) < length_of(&gather->asked, bag))
+		if (gather->asked.mode == XG_MODE_MEAN ||
+		    bag_length(&gather->rest, bag) < bag_length(&gather->asked, bag))
 			pool_bag(gather, bag);
 }
 

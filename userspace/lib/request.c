@@ -16,12 +16,30 @@ struct xg_request *request_new(size_t capacity)
 	return request;
 }
 
+/* An owner's sum is then smaller than the items that ask for it, so a cache has little to save. */
+static bool are_long(const struct bags *bags)
+{
+	const struct engine_config *config = &bags->table->engine->config;
+
+	return config->size > 1 && !config->per_row && bags->id_count < UINT32_MAX &&
+	       bags->id_count / bags->count / config->size >= items_per_vector(bags->table);
+}
+
 int request_add(struct xg_request *request, const struct bags *bags, enum gathering gathering)
 {
-	if (bags->count)
-		return gather_plan(&request->lookups[request->count++], bags, gathering);
-	free(bags->storage);
-	return 0;
+	struct gather *lookup = &request->lookups[request->count];
+
+	if (!bags->count) {
+		free(bags->storage);
+		return 0;
+	}
+	request->count++;
+	if (gathering == GATHER_ALL || !are_long(bags))
+		return gather_plan(lookup, bags, gathering);
+	/* A slot then has few owners, each of which sends one vector for many rows. */
+	lookup->asked = *bags;
+	lookup->asked.request_flags = XG_FLAG_UNCACHED;
+	return bags_sort_by_owner(&lookup->asked);
 }
 
 enum gathering request_gathering(const struct bags *bags)

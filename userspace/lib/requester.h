@@ -21,6 +21,7 @@ struct task {
 	size_t id_count;
 	size_t next_id;
 	uint32_t open_slots;
+	uint8_t request_flags;
 	double divisor;
 	float *out;
 	struct pooled pooled;

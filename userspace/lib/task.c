@@ -51,16 +51,16 @@ static void step_request(struct requester *requester, struct xg_request *request
 static void make_task(struct requester *requester, struct xg_request *request, struct task *task)
 {
 	const struct bags *bags = request_bags(request);
-	const int64_t *offsets = &bags->offsets[request->bag];
 
 	task->request = request;
+	task->request_flags = bags->request_flags ?: bags->table->request_flags;
 	task->segment = (struct segment){ .table = bags->table, .index = request->segment };
-	task->id_count = offsets[1] - offsets[0];
-	task->divisor = bags->mode == XG_MODE_MEAN ? (double)task->id_count : 1;
+	task->id_count = bag_length(bags, request->bag);
+	task->divisor = bag_divisor(bags, request->bag);
 	task->out =
 		bags->out + request->bag * bags->stride + (size_t)request->segment * SEGMENT_LANES;
 	if (task->id_count) {
-		task->ids = bags->ids + offsets[0];
+		task->ids = bags->ids + bags->offsets[request->bag];
 		request->open_tasks++;
 		TAILQ_REMOVE(&requester->free_tasks, task, link);
 		start_task(requester, task, bags->mode == XG_MODE_MAX ? XG_POOL_MAX : XG_POOL_SUM);
@@ -126,9 +126,8 @@ static void take_slot(struct requester *requester, struct task *task, struct slo
 	if (task->segment.pool != XG_POOL_SUM)
 		slot->flags = XG_FLAG_BYPASS;
 	else
-		slot->flags = requester->engine->config.per_row
-				      ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
-				      : task->segment.table->request_flags;
+		slot->flags = requester->engine->config.per_row ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
+								: task->request_flags;
 }
 
 /* Returns whether any of the rows that it went through are remote. */
