@@ -78,16 +78,15 @@ VERIFIED_ALONE int sample_request(struct work *work)
 VERIFIED_ALONE int stamp_trace(struct xdp_md *ctx, struct work *work)
 {
 	const struct xg_member *source = work ? member_of(work, work->frame.xg.source) : NULL;
+	enum xg_counter verdict;
 	struct xg_trace *trace;
 
 	if (!source)
 		return XDP_ABORTED;
 	trace = (struct xg_trace *)work->frame.body;
-	if (work->body_bytes != sizeof(*trace) ||
-	    bpf_xdp_load_bytes(ctx, HEADER_BYTES, trace, sizeof(*trace) + sizeof(struct xg_seal)))
-		return refuse(work->job.index, XG_COUNT_DROP_MALFORMED);
-	if (!seal_intact(work))
-		return refuse(work->job.index, XG_COUNT_DROP_CHECKSUM);
+	verdict = load_fixed_body(ctx, work, sizeof(*trace));
+	if (verdict != ACCEPTED)
+		return refuse(work->job.index, verdict);
 	trace->switches++;
 	trace->caching += source->page_count && work->job.set_count;
 	trace->merging += source->page_count && source->slot_count;

@@ -229,6 +229,14 @@ XG_INLINE bool records_valid(struct work *work)
 	return work->cursor == work->body_bytes;
 }
 
+XG_INLINE enum xg_counter load_fixed_body(struct xdp_md *ctx, struct work *work, __u32 bytes)
+{
+	if (work->body_bytes != bytes ||
+	    bpf_xdp_load_bytes(ctx, HEADER_BYTES, work->frame.body, bytes + sizeof(struct xg_seal)))
+		return XG_COUNT_DROP_MALFORMED;
+	return seal_intact(work) ? ACCEPTED : XG_COUNT_DROP_CHECKSUM;
+}
+
 XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The switch's programs. docs/architecture.md describes how they fit together. */
+#include "barrier.h"
 #include "observe.h"
 #include "request.h"
 
@@ -117,6 +118,8 @@ int xg_ingress(struct xdp_md *ctx)
 		return refuse(work->job.index, verdict);
 	if (work->frame.xg.bth.opcode == XG_OP_TRACE)
 		return stamp_trace(ctx, work);
+	if (work->frame.xg.bth.opcode == XG_OP_ARRIVE)
+		return take_arrival(ctx, work);
 	return concerns_tables(work) ? cache_and_reduce(ctx, work) : forward_untouched(ctx, work);
 }
 
@@ -155,6 +158,7 @@ int xg_wipe(struct xdp_md *ctx)
 	if (!requester || !requester_lock(requester))
 		return XDP_ABORTED;
 	reset_requester(requester, 0);
+	requester->barrier.nonce = 0;
 	for (__u32 slot = 0; slot < XG_SLOTS && slot < member->slot_count; slot++) {
 		struct xg_entry *entry = lookup(&entries, member->first_entry + slot);
 

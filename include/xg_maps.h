@@ -39,39 +39,40 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 #define XG_PARKED_REQUESTS XG_OPEN_REQUESTS
 
 /* One row of the counters map for each job, and a last one for frames of no job. */
-#define XG_COUNTERS(X)                                                         \
-	X(PASSED, passed, "frames left to the kernel")                         \
-	X(FORWARDED, forwarded, "frames sent on untouched")                    \
-	X(REQUESTS, requests, "request frames worked on")                      \
-	X(REQUESTS_SERVED, requests_served, "requests that went no further")   \
-	X(RESPONSES, responses, "response frames worked on")                   \
-	X(CACHE_HITS, cache_hits, "rows served from the cache")                \
-	X(PENDING_HITS, pending_hits, "rows that waited for a pending line")   \
-	X(CACHE_MISSES, cache_misses, "rows sent on towards their owner")      \
-	X(CACHE_FILLS, cache_fills, "lines made valid")                        \
-	X(CACHE_EVICTIONS, cache_evictions, "lines given up")                  \
-	X(FILLS_REFUSED, fills_refused, "lone rows that no line awaited")      \
-	X(NACKS, nacks, "rows that waited in vain")                            \
-	X(VECTORS_MERGED, vectors_merged, "vectors added to another")          \
-	X(VECTORS_UNMERGED, vectors_unmerged, "vectors with no entry")         \
-	X(ENTRIES_ABANDONED, entries_abandoned, "sums given up for a retry")   \
-	X(CARRIERS, carriers, "frames made to carry results")                  \
-	X(FRAMES_EMITTED, frames_emitted, "carriers that left filled")         \
-	X(VECTORS_EMITTED, vectors_emitted, "vectors queued for carriers")     \
-	X(MODULE_ADDS, module_adds, "vectors added by the kernel module")      \
-	X(SIMD_ADDS, simd_adds, "those of them for which it had the FPU")      \
-	X(FPU_SECTIONS, fpu_sections, "times that it claimed the FPU")         \
-	X(DROP_MALFORMED, drop_malformed, "bad lengths, opcode or body")       \
-	X(DROP_VERSION, drop_version, "another wire version")                  \
-	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")             \
-	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                        \
-	X(DROP_IP_OPTIONS, drop_ip_options, "IP options or extension headers") \
-	X(DROP_TAGGED, drop_tagged, "not tagged as the port is")               \
-	X(DROP_JOB, drop_job, "a key of no job on that UDP port")              \
-	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")   \
-	X(DROP_DESTINATION, drop_destination, "a destination outside the job") \
-	X(DROP_BUSY, drop_busy, "another CPU kept the requester's lock")       \
-	X(DROP_OUTBOX, drop_outbox, "records with no room to wait")            \
+#define XG_COUNTERS(X)                                                          \
+	X(PASSED, passed, "frames left to the kernel")                          \
+	X(FORWARDED, forwarded, "frames sent on untouched")                     \
+	X(REQUESTS, requests, "request frames worked on")                       \
+	X(REQUESTS_SERVED, requests_served, "requests that went no further")    \
+	X(RESPONSES, responses, "response frames worked on")                    \
+	X(CACHE_HITS, cache_hits, "rows served from the cache")                 \
+	X(PENDING_HITS, pending_hits, "rows that waited for a pending line")    \
+	X(CACHE_MISSES, cache_misses, "rows sent on towards their owner")       \
+	X(CACHE_FILLS, cache_fills, "lines made valid")                         \
+	X(CACHE_EVICTIONS, cache_evictions, "lines given up")                   \
+	X(FILLS_REFUSED, fills_refused, "lone rows that no line awaited")       \
+	X(NACKS, nacks, "rows that waited in vain")                             \
+	X(VECTORS_MERGED, vectors_merged, "vectors added to another")           \
+	X(VECTORS_UNMERGED, vectors_unmerged, "vectors with no entry")          \
+	X(ARRIVALS_MERGED, arrivals_merged, "barrier arrivals added to others") \
+	X(ENTRIES_ABANDONED, entries_abandoned, "sums given up for a retry")    \
+	X(CARRIERS, carriers, "frames made to carry results")                   \
+	X(FRAMES_EMITTED, frames_emitted, "carriers that left filled")          \
+	X(VECTORS_EMITTED, vectors_emitted, "vectors queued for carriers")      \
+	X(MODULE_ADDS, module_adds, "vectors added by the kernel module")       \
+	X(SIMD_ADDS, simd_adds, "those of them for which it had the FPU")       \
+	X(FPU_SECTIONS, fpu_sections, "times that it claimed the FPU")          \
+	X(DROP_MALFORMED, drop_malformed, "bad lengths, opcode or body")        \
+	X(DROP_VERSION, drop_version, "another wire version")                   \
+	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")              \
+	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                         \
+	X(DROP_IP_OPTIONS, drop_ip_options, "IP options or extension headers")  \
+	X(DROP_TAGGED, drop_tagged, "not tagged as the port is")                \
+	X(DROP_JOB, drop_job, "a key of no job on that UDP port")               \
+	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")    \
+	X(DROP_DESTINATION, drop_destination, "a destination outside the job")  \
+	X(DROP_BUSY, drop_busy, "another CPU kept the requester's lock")        \
+	X(DROP_OUTBOX, drop_outbox, "records with no room to wait")             \
 	X(DROP_REDIRECT, drop_redirect, "frames that could not be resized or sent")
 
 #define XG_COUNTER_ID(id, name, help) XG_COUNT_##id,
@@ -198,6 +199,11 @@ struct xg_entry {
 	struct xg_vector sum;
 };
 
+struct xg_barrier_entry {
+	__u64 nonce;
+	struct xg_arrival sum;
+};
+
 /* The items of one request that wait for pending lines. */
 struct xg_parked_request {
 	__u64 key;
@@ -216,6 +222,7 @@ struct xg_requester {
 	__u32 page_used;    /* bytes of it */
 	__u32 parked_items; /* back to 0 whenever no request is parked */
 	__u32 parked_requests;
+	struct xg_barrier_entry barrier;
 	struct xg_parked_request requests[XG_PARKED_REQUESTS];
 	struct xg_item parked[XG_PARKED_ITEMS];
 };

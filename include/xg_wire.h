@@ -38,7 +38,7 @@ enum xg_opcode {
 	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items */
 	XG_OP_RESPONSE = 0xc1,	 /* records */
 	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
-	/* Switches only forward the opcodes from here up. */
+	/* Switches only forward the opcodes from here up, but for ARRIVE and TRACE. */
 	XG_OP_JOIN = 0xd0,
 	XG_OP_WELCOME = 0xd1,
 	XG_OP_CONTRIBUTE = 0xd2,
@@ -47,9 +47,10 @@ enum xg_opcode {
 	XG_OP_PONG = 0xd5,
 	XG_OP_BYE = 0xd6,
 	XG_OP_ABORT = 0xd7,
+	XG_OP_ARRIVE = 0xd8, /* struct xg_arrival */
 	XG_OP_FETCH = 0xe0,  /* struct xg_fetch */
 	XG_OP_CHUNK = 0xe1,  /* struct xg_chunk, then data */
-	XG_OP_TRACE = 0xe2,  /* struct xg_trace; the one opcode up here that switches write to */
+	XG_OP_TRACE = 0xe2,  /* struct xg_trace */
 	XG_OP_TRACED = 0xe3, /* the same, sent back as it arrived */
 };
 
@@ -156,6 +157,13 @@ struct xg_control {
 
 #define XG_CONTROL_DATA 1408 /* where the MTU allows */
 
+/* Some ranks have reached a barrier. Rank 0's switch adds these up. */
+struct xg_arrival {
+	__u64 proof; /* the sum of xg_arrival_proof() over those ranks */
+	__u32 round;
+	__u32 count;
+} XG_WIRE_STRUCT;
+
 /* The all-to-all. A frame's PSN numbers the exchange. */
 struct xg_fetch {
 	__u64 wanted; /* bit i asks for chunk first + i */
@@ -192,6 +200,11 @@ XG_INLINE __u64 xg_mix(__u64 x)
 XG_INLINE __u64 xg_row_proof(__u64 key, __u32 row)
 {
 	return xg_mix(key + row);
+}
+
+XG_INLINE __u64 xg_arrival_proof(__u64 nonce, __u32 round, __u32 source)
+{
+	return xg_row_proof(xg_mix(nonce + round), source);
 }
 
 XG_INLINE __u32 xg_record_bytes(__u32 words)

@@ -5,6 +5,8 @@
  */
 #include <errno.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "rank.h"
 #include "seeded.h"
@@ -162,6 +164,34 @@ static void floats(size_t count)
 	free(data);
 }
 
+static int64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+/* The lab's hosts share a clock, by which nobody may leave a barrier before all have entered it. */
+static void barriers(size_t count)
+{
+	int64_t *entered = calloc(count * (size + 1), sizeof(*entered));
+	int64_t *left = entered + count * size;
+
+	check(entered);
+	for (size_t i = 0; i < count; i++) {
+		if (i % size == (size_t)rank)
+			usleep(200);
+		entered[rank * count + i] = now();
+		check(!xg_barrier(job));
+		left[i] = now();
+	}
+	check(!xg_allgather(job, entered + rank * count, count * sizeof(*entered), entered));
+	for (size_t i = 0; i < count * size; i++)
+		check(entered[i] <= left[i % count]);
+	free(entered);
+}
+
 static void refusals(size_t count)
 {
 	struct iovec send[MOST_RANKS] = {}, receive[MOST_RANKS] = {};
@@ -187,7 +217,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		{ "alltoall", alltoall },   { "transfer", transfer }, { "allgather", allgather },
 		{ "broadcast", broadcast }, { "integers", integers }, { "floats", floats },
-		{ "refusals", refusals },
+		{ "barriers", barriers },   { "refusals", refusals },
 	};
 
 	join();

@@ -39,6 +39,14 @@ def test_switches_sum_an_allreduce():
     assert busiest(report, "rx_bytes") < 1.35 * (1 << 20), report
 
 
+def test_switches_sum_barriers():
+    for topology in "star:8", "fattree:2x4":
+        report = run_lab(topology, [], [COLLECTIVE, "barriers", 200])
+        assert report["switch_total"]["arrivals_merged"] >= 150 * 6, report
+        # Seven releases and one sum a barrier, against 14 frames unsummed.
+        assert report["host_total"]["frames_in"] < 200 * 12, report
+
+
 def test_caches_multiply_a_broadcast():
     report = run_lab("star:8", ["--cache-lines", 16384], [COLLECTIVE, *["broadcast", 1 << 20] * 3])
     assert report["cache_hits"] >= 0.95 * 3 * 4096 * 6, report
@@ -56,7 +64,7 @@ def test_bad_arguments_are_refused_by_all():
 
 def test_collectives_under_faults():
     for topology in "star:4", "fattree:2x2":
-        report = run_lab(topology, FAULTS, every_call(5, 30000))
+        report = run_lab(topology, FAULTS, every_call(5, 30000) + ["barriers", 30])
         assert report["retries"] > 0 and report["cache_hits"] > 0, report
 
 

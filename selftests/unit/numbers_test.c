@@ -2,13 +2,14 @@
 /* The accuracy promise, through the owner's encoder, the switch's adder and the requester's
  * decoder. */
 #include <float.h>
+#include <sys/param.h>
 
 #include "kselftest_harness.h"
 #include "lib/table.h"
 #include "seeded.h"
 
 #define ROWS 200
-#define DIM 63
+#define DIM 127 /* a dense segment, and a wide one of odd width */
 #define TRIALS 300
 #define PROMISE 2e-5
 
@@ -50,22 +51,39 @@ static struct xg_table *random_table(enum xg_precision precision, int spread)
 static void sum_in_network(struct segment segment, const float *const *rows, uint32_t count,
 			   float *out)
 {
-	struct xg_vector pieces[XG_SLOT_ROWS] = {};
+	struct xg_vector pieces[XG_SLOT_ROWS] = {}, sent;
+	const float *parts[XG_SLOT_ROWS];
 	struct pooled pooled;
 	uint32_t made = 0;
 
+	for (uint32_t i = 0; i < count; i++)
+		parts[i] = rows[i] + (size_t)segment.index * SEGMENT_LANES;
 	for (uint32_t at = 0; at < count; at += pieces[made++].head.count) {
 		pieces[made].head.count =
 			seeded_below(&state, 4) ? 1 : 1 + seeded_below(&state, count - at);
 		pooled_clear(&pooled, segment);
-		pooled_add_rows(&pooled, segment, rows + at, pieces[made].head.count);
+		pooled_add_rows(&pooled, segment, parts + at, pieces[made].head.count);
 		pooled_encode(&pooled, segment, &pieces[made]);
+		sent = pieces[made];
+		if (xg_is_dense(&sent.head))
+			xg_vector_widen(&pieces[made], &sent);
 	}
 	while (--made)
 		xg_vector_add(&pieces[seeded_below(&state, made)], &pieces[made]);
+	sent = *pieces;
+	if (sent.head.flags & XG_RECORD_ROUNDED)
+		xg_vector_narrow(&sent, pieces, xg_narrowing_of(pieces).shift);
 	pooled_clear(&pooled, segment);
-	pooled_add_vector(&pooled, segment, pieces);
-	pooled_write(&pooled, segment, 1, out);
+	pooled_add_vector(&pooled, segment, &sent);
+	pooled_write(&pooled, segment, 1, out + (size_t)segment.index * SEGMENT_LANES);
+}
+
+static void sum_bag(const struct xg_table *table, const float *const *rows, uint32_t count,
+		    float *out)
+{
+	for (uint32_t index = 0; index < table->segments; index++)
+		sum_in_network((struct segment){ .table = table, .index = index }, rows, count,
+			       out);
 }
 
 static uint32_t random_bag(const float **rows)
@@ -109,7 +127,7 @@ TEST(auto_keeps_the_promise_at_any_spread)
 			}
 			sizes += size;
 		}
-		sum_in_network((struct segment){ .table = table }, rows, count, out);
+		sum_bag(table, rows, count, out);
 		for (int j = 0; j < DIM; j++)
 			ASSERT_TRUE(fabs(out[j] - sums[j]) <= PROMISE * typical[j] * sizes);
 		table_free(table);
@@ -123,8 +141,8 @@ TEST(fixed_ignores_the_order_of_adding)
 		const float *rows[XG_SLOT_ROWS];
 		uint32_t count = random_bag(rows), first[DIM], second[DIM];
 
-		sum_in_network((struct segment){ .table = table }, rows, count, (float *)first);
-		sum_in_network((struct segment){ .table = table }, rows, count, (float *)second);
+		sum_bag(table, rows, count, (float *)first);
+		sum_bag(table, rows, count, (float *)second);
 		ASSERT_EQ(0, memcmp(first, second, sizeof(first)));
 		table_free(table);
 	}
@@ -140,6 +158,44 @@ TEST(the_largest_mantissas_do_not_carry_between_lanes)
 		xg_vector_add(&sum, &row);
 	EXPECT_EQ(XG_SLOT_ROWS * (2U << XG_MANTISSA_BITS), sum.lanes[0]);
 	EXPECT_EQ(0, sum.lanes[1]);
+}
+
+/* At every size, with the lanes at the very ends of it too. */
+TEST(narrowing_is_off_by_half_a_unit_and_exact_when_it_says_so)
+{
+	for (int trial = 0; trial < 20 * TRIALS; trial++) {
+		struct xg_vector wide = { .head = { .count = 2 +
+							     seeded_below(&state, XG_SLOT_ROWS - 1),
+						    .words = XG_VECTOR_WORDS } },
+				 dense, back;
+		int64_t bias = (int64_t)wide.head.count << XG_MANTISSA_BITS;
+		int64_t most = MIN(bias, 1LL << (20 + trial % 12)),
+			step = 1 << seeded_below(&state, 10);
+		struct xg_narrowing narrowing;
+		bool exact = true;
+
+		for (int j = 0; j < SEGMENT_LANES; j++) {
+			int64_t inset = seeded_below(&state, trial % 5 ? most : 300) / step * step;
+
+			wide.lanes[j] =
+				bias + (seeded_below(&state, 2) ? most - inset : inset - most);
+		}
+		narrowing = xg_narrowing_of(&wide);
+		xg_vector_narrow(&dense, &wide, narrowing.shift);
+		xg_vector_widen(&back, &dense);
+		ASSERT_TRUE(narrowing.shift == XG_SPARE_BITS ||
+			    most >= 1LL << (XG_FIELD_BITS - 2 + narrowing.shift));
+		for (int j = 0; j < SEGMENT_LANES; j++) {
+			int64_t value = back.lanes[j] - bias, unit = 1LL << narrowing.shift;
+			int64_t error =
+				llabs(value * (1 << back.head.exponent) - (wide.lanes[j] - bias));
+			bool held = value >> XG_SPARE_BITS == XG_FIELD_BIAS - 1;
+
+			ASSERT_LE(error, held ? unit - 1 : unit / 2);
+			exact &= !error;
+		}
+		ASSERT_EQ(exact, !narrowing.rounds);
+	}
 }
 
 TEST(the_seal_catches_every_pair_of_flipped_bits)

@@ -273,4 +273,25 @@ TEST_F(reduce, lost_carrier_strands_nothing)
 	EXPECT_COUNT(FRAMES_EMITTED, 2);
 }
 
+static struct packet arrival(int from, uint32_t round, uint32_t count, uint64_t proof)
+{
+	struct xg_arrival body = { proof, round, count };
+
+	return make_message(&run, XG_OP_ARRIVE, ROUTE(from, 0), &body, sizeof(body));
+}
+
+TEST_F(reduce, arrivals_leave_as_one)
+{
+	int last = run.fabric->jobs[0].rank_count - 1;
+
+	/* What a round that lost an arrival leaves is no part of the next. */
+	EXPECT_TRUE(absorbed(arrival(1, 6, 1, 1000)));
+	for (int rank = 1; rank < last; rank++)
+		EXPECT_TRUE(absorbed(arrival(rank, 7, 1, 10)));
+	EXPECT_TRUE(forwarded(arrival(last, 6, 1, 1000), 0));
+	EXPECT_TRUE(yields(arrival(last, 7, 1, 10), 0, arrival(last, 7, last, 10UL * last)));
+	EXPECT_TRUE(forwarded(arrival(1, 7, 1, 10), 0));
+	EXPECT_COUNT(ARRIVALS_MERGED, last - 1);
+}
+
 FRAME_TEST_MAIN(STAR("mode = reduce\nslots = 512"))

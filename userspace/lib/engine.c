@@ -67,6 +67,8 @@ static bool dispatch(struct engine *engine, const struct incoming *frame)
 	if (opcode == XG_OP_RESPONSE)
 		return requester_receive(engine->requester, frame);
 	engine->heard[frame->header->source] = engine->now;
+	if (opcode == XG_OP_ARRIVE)
+		return life_take_arrival(engine->life, frame);
 	if (opcode == XG_OP_TRACE || opcode == XG_OP_TRACED)
 		return tracer_receive(engine->tracer, frame);
 	if (opcode == XG_OP_CHUNK)

@@ -7,9 +7,8 @@
 #include "life.h"
 
 #define FIRST_REPEAT (4 * MS)
-#define PATIENT_REPEAT                                                             \
-	(20 * MS) /* unless frames are being lost, it is other ranks that are late \
-		   */
+/* Unless frames are being lost, it is other ranks that are late. */
+#define PATIENT_REPEAT (20 * MS)
 #define SLOWEST_REPEAT (50 * MS)
 #define LINGER SECOND /* for ranks that have missed the release of their last call */
 #define ABORT_COPIES 8
@@ -42,6 +41,7 @@ struct life {
 	int abort_copies;
 	struct follower own;
 	struct life_data result;
+	struct xg_arrival arrived; /* at rank 0: the sum of this round's */
 	struct follower followers[];
 };
 
@@ -193,6 +193,47 @@ struct life *life_new(struct engine *engine)
 	return life;
 }
 
+/* If any arrival is lost, doubled or missing, the ranks go on to contribute one by one. */
+static void send_arrival(struct life *life)
+{
+	struct engine *engine = life->engine;
+	struct outgoing frame;
+
+	frame_begin(engine, &frame, XG_OP_ARRIVE, 0, 0);
+	*(struct xg_arrival *)frame.body = (struct xg_arrival){
+		xg_arrival_proof(engine->nonce, life->round, engine->config.rank), life->round, 1
+	};
+	frame_send(engine, &frame, sizeof(struct xg_arrival));
+	life->next_repeat = engine->now + PATIENT_REPEAT;
+}
+
+bool life_take_arrival(struct life *life, const struct incoming *frame)
+{
+	const struct xg_arrival *arrival = (const struct xg_arrival *)frame->body;
+	uint32_t size = life->engine->config.size;
+	uint64_t proof = 0;
+
+	if (!leads(life) || frame->bytes != sizeof(*arrival))
+		return false;
+	if (arrival->round != life->round)
+		return true;
+	if (life->arrived.round != life->round)
+		life->arrived = (struct xg_arrival){ .round = life->round };
+	life->arrived.proof += arrival->proof;
+	life->arrived.count += arrival->count;
+	if (life->arrived.count != size - 1)
+		return true;
+	for (uint32_t rank = 1; rank < size; rank++)
+		proof += xg_arrival_proof(life->engine->nonce, life->round, rank);
+	for (uint32_t rank = 1; proof == life->arrived.proof && rank < size; rank++) {
+		life->followers[rank].present = true;
+		life->followers[rank].call = CALL_AGREE;
+		life->followers[rank].data.bytes = 0;
+	}
+	advance(life);
+	return true;
+}
+
 void life_call(struct life *life, enum life_call call, const struct life_data *data)
 {
 	life->succeeded = false;
@@ -203,6 +244,8 @@ void life_call(struct life *life, enum life_call call, const struct life_data *d
 	enter(life, CALLING, leads(life) ? SLOWEST_REPEAT : 0);
 	if (!is_wary(life->engine))
 		life->repeat_interval = PATIENT_REPEAT;
+	if (!is_wary(life->engine) && !leads(life) && call == CALL_AGREE && !data->bytes)
+		send_arrival(life);
 	advance(life);
 }
 

@@ -55,6 +55,7 @@ const struct life_data *life_result(const struct life *life);
 
 void life_announce_failure(struct life *life, int origin, const char *cause);
 bool life_receive(struct life *life, const struct incoming *frame);
+bool life_take_arrival(struct life *life, const struct incoming *frame);
 uint64_t life_tick(struct life *life);
 
 #endif
