@@ -8,15 +8,21 @@
 #define SUM_STRIDE 16 /* words between two tests for the end */
 
 /* A sealed payload sums to zero, so it is left out. Hosts' GRO needs a real checksum. */
+XG_INLINE __u16 udp_checksum(const struct frame *frame)
+{
+	__u16 check = checksum_of(ip_address_sum(frame) + bpf_htons(IPPROTO_UDP) +
+				  frame->udp.source + frame->udp.dest + 2ULL * frame->udp.len);
+
+	return check ? check : 0xffff;
+}
+
 XG_INLINE void set_lengths_and_checksums(struct frame *frame, __u32 body_bytes)
 {
 	__u32 datagram = sizeof(frame->udp) + XG_FRAME_OVERHEAD + body_bytes;
-	__u16 check;
 
+	ip_set_payload_bytes(frame, datagram);
 	frame->udp.len = bpf_htons(datagram);
-	check = checksum_of(ip_set_payload_bytes(frame, datagram) + bpf_htons(IPPROTO_UDP) +
-			    frame->udp.source + frame->udp.dest + 2ULL * frame->udp.len);
-	frame->udp.check = check ? check : 0xffff;
+	frame->udp.check = udp_checksum(frame);
 }
 
 /* Even and odd words have sums of their own, which halves the chain of dependent additions. */

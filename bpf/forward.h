@@ -185,9 +185,17 @@ XG_INLINE int redirect(struct work *work, bool written)
 	return XDP_REDIRECT;
 }
 
+/* Even a bridged frame needs its UDP checksum: one from a local socket has only part of it. */
 XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
 {
+	void *headers = headers_in(ctx);
+
 	count(work, XG_COUNT_FORWARDED);
+	if (headers && !work->routed) {
+		((struct udphdr *)(headers + ETH_HLEN + sizeof(struct iphdr)))->check =
+			udp_checksum(&work->frame);
+		return redirect(work, true);
+	}
 	address_next_hop(work);
 	set_lengths_and_checksums(&work->frame, work->body_bytes);
 	return redirect(work, store_headers(ctx, &work->frame));

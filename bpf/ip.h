@@ -43,21 +43,28 @@ XG_INLINE __u32 ip_payload_bytes(const struct frame *frame)
 		    : bpf_ntohs(frame->ip.tot_len) - sizeof(frame->ip);
 }
 
-/* Also sets the checksum, and returns the addresses' share of UDP's. */
-XG_INLINE __u64 ip_set_payload_bytes(struct frame *frame, __u32 bytes)
+/* Also sets the checksum. */
+XG_INLINE void ip_set_payload_bytes(struct frame *frame, __u32 bytes)
 {
-	__u64 sum = 0;
-
 	if (ipv6) {
 		frame->ip6.payload_len = bpf_htons(bytes);
-		for (int i = 0; i < IPV6_WORDS; i++)
-			sum += (__u64)frame->ip6.saddr.s6_addr32[i] + frame->ip6.daddr.s6_addr32[i];
-		return sum;
+		return;
 	}
 	frame->ip.tot_len = bpf_htons(sizeof(frame->ip) + bytes);
 	frame->ip.check = 0;
 	frame->ip.check = ipv4_checksum(&frame->ip);
-	return (__u64)frame->ip.saddr + frame->ip.daddr;
+}
+
+/* The addresses' share of UDP's checksum. */
+XG_INLINE __u64 ip_address_sum(const struct frame *frame)
+{
+	__u64 sum = 0;
+
+	if (!ipv6)
+		return (__u64)frame->ip.saddr + frame->ip.daddr;
+	for (int i = 0; i < IPV6_WORDS; i++)
+		sum += (__u64)frame->ip6.saddr.s6_addr32[i] + frame->ip6.daddr.s6_addr32[i];
+	return sum;
 }
 
 XG_INLINE bool has_ipv6_address(const struct xg_member *member, const struct in6_addr *address)

@@ -112,9 +112,8 @@ struct xg_bags {
 	const int64_t *offsets; /* count + 1 of them, rising from 0 to id_count */
 	const int64_t *ids;
 	size_t id_count;
-	float *out;	   /* a row of dim floats for each bag */
-	size_t out_stride; /* floats from one row of out, or of gradient, to the next; default dim
-			    */
+	float *out;		  /* a row of dim floats for each bag */
+	size_t out_stride;	  /* floats between rows of out, or of gradient; default dim */
 	const int32_t *offsets32; /* instead of offsets */
 	const int32_t *ids32;	  /* instead of ids */
 	const float *weights;	  /* one for each id; for sums only */

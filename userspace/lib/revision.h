@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A collective change to a table's rows: messages go to the rows' owners, and a new version
- * follows. */
+/* A collective change to a table: messages go to the rows' owners, and a new version follows. */
 #ifndef XG_REVISION_H
 #define XG_REVISION_H
 
@@ -39,8 +38,7 @@ int revision_deliver(struct revision *revision, struct xg_table *scratch, size_t
 /* Retires the table's version, so that its rows may be written. */
 void revision_open_table(struct revision *revision);
 
-/* Collective: publishes the new version, unless err says that the call has failed. Returns its
- * result. */
+/* Collective: publishes the new version, unless err is set. Returns the call's result. */
 int revision_end(struct revision *revision, int err);
 
 #endif
