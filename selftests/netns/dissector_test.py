@@ -31,7 +31,8 @@ kill $!
 
 def capture(*options):
     write_inputs(random_table(500, 70), random_bags(300, 500))
-    run_lab("star:3", options, ["timeout", 60, "bash", "-c", CAPTURE, "bash", *LOOKUP, "--json"])
+    run_lab("star:3", options, ["timeout", 60, "bash", "-c", CAPTURE, "bash", *LOOKUP, "--json",
+                                "--barrier"])
     return json.loads(Path("stats.json").read_text())
 
 
@@ -52,10 +53,14 @@ def assert_matches(stats):
     assert len(addresses) >= stats["remote_rows"] > 0
     # Table 0 starts at address 0, and has two segments a row.
     assert {int(address) // 2 % 3 for address in addresses} == {1, 2}
-    counts, words, merging = values("xgather.record.count", "xgather.record.words",
-                                    "xgather.trace.merging", where="xgather.destination == 0")
+    counts, words, rounded, merging, arrived = values(
+        "xgather.record.count", "xgather.record.words", "xgather.record.rounded",
+        "xgather.trace.merging", "xgather.arrival.count", where="xgather.destination == 0")
     assert sum(map(int, counts)) >= stats["remote_rows"]
-    assert set(words) == {"0", "3", "32"} and set(merging) == {"1"}
+    assert set(words) == {"0", "3", "23"} and set(merging) == {"1"}
+    assert [flag == "1" for flag in rounded] == [count == "23" for count in words]
+    # The switch has added the other two ranks' arrivals.
+    assert "2" in arrived, arrived
 
 
 def test_frames_that_offloads_joined():

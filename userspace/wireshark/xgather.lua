@@ -1,13 +1,14 @@
 -- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
--- A Wireshark dissector for version 1 of the protocol in docs/protocol.md.
+-- A Wireshark dissector for the protocol in docs/protocol.md.
 
-local HEADER, SEAL, RECORD, WORD = 24, 8, 20, 2 ^ 32
+local VERSION, HEADER, SEAL, RECORD, WORD = 2, 24, 8, 20, 2 ^ 32
 local xgather = Proto("xgather", "xgather")
 
 local opcodes = {
 	[0xc0] = "GET_REDUCE", [0xc1] = "RESPONSE", [0xd0] = "JOIN", [0xd1] = "WELCOME",
 	[0xd2] = "CONTRIBUTE", [0xd3] = "RELEASE", [0xd4] = "PING", [0xd5] = "PONG", [0xd6] = "BYE",
-	[0xd7] = "ABORT", [0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE", [0xe3] = "TRACED",
+	[0xd7] = "ABORT", [0xd8] = "ARRIVE", [0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE",
+	[0xe3] = "TRACED",
 }
 local kinds = { [0] = "Vector", "NACK", "Receipt" }
 local fields = {}
@@ -44,6 +45,8 @@ local item = layout("item.", 8, {
 })
 local record = layout("record.", RECORD, {
 	{ "kind", 19, 1, mask = 0x0f, names = kinds }, { "flags", 19, 1, mask = 0xf0 },
+	{ "nonfinite", 19, 1, mask = 0x10 }, { "urgent", 19, 1, mask = 0x20 },
+	{ "ieee", 19, 1, mask = 0x40 }, { "rounded", 19, 1, mask = 0x80 },
 	{ "proof", 0, 8, base = base.HEX }, { "row", 8, 4 }, { "slot", 12, 2, mask = 0x0fff },
 	{ "fill", 12, 2, mask = 0xf000 }, { "generation", 14, 1 }, { "count", 15, 1 },
 	{ "words", 18, 1 },
@@ -51,12 +54,17 @@ local record = layout("record.", RECORD, {
 local control = layout("control.", 16, {
 	{ "token", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "call", 12, 2 }, { "bytes", 14, 2 },
 })
+local arrival = layout("arrival.", 16, {
+	{ "proof", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "count", 12, 4 },
+})
 local fetch = layout("fetch.", 12, { { "wanted", 0, 8, base = base.HEX }, { "first", 8, 4 } })
 local chunk = layout("chunk.", 12, { { "total", 0, 8 }, { "index", 8, 4 } })
 local trace = layout("trace.", 12, {
 	{ "serial", 0, 4 }, { "switches", 4, 2 }, { "caching", 6, 2 }, { "merging", 8, 2 },
 })
-local heads = { [0xc0] = get, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace }
+local heads = {
+	[0xc0] = get, [0xd8] = arrival, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace,
+}
 
 local exponent = ProtoField.int16("xgather.record.exponent", "exponent")
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")
@@ -153,7 +161,7 @@ end
 local function add_frame(root, frame)
 	local tree, stop = root:add(xgather, frame()), frame:len() - SEAL
 
-	if stop < HEADER or stop % 4 ~= 0 or frame(12, 1):uint() ~= 1 then
+	if stop < HEADER or stop % 4 ~= 0 or frame(12, 1):uint() ~= VERSION then
 		tree:add_proto_expert_info(malformed)
 		return "Malformed"
 	end
