@@ -24,7 +24,8 @@ test_counters_match_at_the_extremes() {
 }
 
 test_bad_options_are_refused() {
-	assert_error 'needs --frame-bytes 336 or more' xgather bench switch --frame-bytes 300
+	assert_error 'needs --frame-bytes 264 or more' xgather bench switch --frame-bytes 260
+	assert_error '336 or more' xgather bench switch --frame-bytes 300 --precision fixed
 	assert_error 'needs as many CPUs' taskset 1 xgather bench switch --threads 2
 	assert_error "unknown option '--rate'" xgather bench switch --rate 1
 	assert_error 'go together' xgather bench pktgen --interfaces a,b

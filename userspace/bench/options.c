@@ -24,7 +24,7 @@ static int check(const struct bench_options *options, char *error)
 {
 	uint32_t body = xg_body_limit(options->frame_bytes);
 	uint32_t request = sizeof(struct xg_get) + options->bag * sizeof(struct xg_item);
-	uint32_t response = xg_record_bytes((options->dim + 1) / 2);
+	uint32_t response = xg_record_bytes(tape_vector_words(options));
 	bool rows = options->scenario != SCENARIO_PASS && options->scenario != SCENARIO_FORWARD;
 
 	if (!options->fabric != !options->interfaces)

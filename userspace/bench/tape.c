@@ -12,9 +12,7 @@
 #define MAX_HIT_FRAMES 16384
 #define DISCARD_PORT 9
 
-/*
- * Passes over the slots alternate between two generations, each of which is newer than the other.
- */
+/* Passes over the slots alternate between two generations, each newer than the other. */
 #define GENERATION_STEP 128
 
 struct recorder {
@@ -26,6 +24,16 @@ struct recorder {
 	uint32_t next_row;
 	struct tape tape;
 };
+
+static bool is_dense(const struct bench_options *options)
+{
+	return options->precision == XG_PRECISION_AUTO && options->dim == 2 * XG_VECTOR_WORDS;
+}
+
+uint8_t tape_vector_words(const struct bench_options *options)
+{
+	return is_dense(options) ? XG_DENSE_WORDS : howmany(options->dim, 2);
+}
 
 static uint64_t draw(struct recorder *recorder)
 {
@@ -72,6 +80,8 @@ static void record_requests(struct recorder *recorder, struct xg_item *items, ui
 			    uint32_t bag, uint8_t generation)
 {
 	uint32_t count = slots * bag, step = items_per_frame(recorder) / bag * bag;
+	enum xg_counter outcome =
+		recorder->scenario == SCENARIO_HIT ? XG_COUNT_CACHE_HITS : XG_COUNT_CACHE_MISSES;
 
 	for (uint32_t i = 0; i < count; i++)
 		items[i] = (struct xg_item){ .row = next_row(recorder),
@@ -87,38 +97,46 @@ static void record_requests(struct recorder *recorder, struct xg_item *items, ui
 		       XG_COUNT_REQUESTS);
 	}
 	recorder->tape.rows += count;
-	recorder->tape.expected.value[recorder->scenario == SCENARIO_HIT ? XG_COUNT_CACHE_HITS
-									 : XG_COUNT_CACHE_MISSES] +=
-		count;
+	recorder->tape.expected.value[outcome] += count;
 }
 
 /* Cells have random signs, and at auto precision rows have one of three exponents. */
-static struct xg_vector answer_item(struct recorder *recorder, const struct xg_item *item)
+static void draw_cells(struct recorder *recorder, struct xg_vector *vector)
 {
 	enum xg_precision precision = recorder->options->precision;
-	struct xg_vector vector = { .head = {
-					    .proof = xg_row_proof(recorder->run.key, item->row),
-					    .row = item->row,
-					    .slot = item->slot,
-					    .fill = recorder->scenario == SCENARIO_FILL,
-					    .generation = item->generation,
-					    .count = 1,
-					    .exponent = precision == XG_PRECISION_AUTO
-								? draw(recorder) % 3
-								: 0,
-					    .words = recorder->run.words,
-					    .flags = precision == XG_PRECISION_IEEE ? XG_RECORD_IEEE
-										    : 0,
-				    } };
 
-	for (int lane = 0; lane < 2 * vector.head.words; lane++) {
+	for (int lane = 0; lane < 2 * vector->head.words; lane++) {
 		uint64_t bits = draw(recorder);
 		float cell = ldexpf((float)(int64_t)bits, -63);
 
-		vector.lanes[lane] = bits % (2U << XG_MANTISSA_BITS);
-		if (precision == XG_PRECISION_IEEE)
-			memcpy(&vector.lanes[lane], &cell, sizeof(cell));
+		if (precision == XG_PRECISION_IEEE) {
+			memcpy(&vector->lanes[lane], &cell, sizeof(cell));
+			vector->head.flags = XG_RECORD_IEEE;
+		} else if (is_dense(recorder->options)) {
+			vector->lanes[lane] = bits; /* any bits are valid fields */
+			vector->head.flags = XG_RECORD_ROUNDED;
+		} else {
+			vector->lanes[lane] = bits % (2U << XG_MANTISSA_BITS);
+		}
 	}
+	if (precision == XG_PRECISION_AUTO)
+		vector->head.exponent = draw(recorder) % 3;
+}
+
+static struct xg_vector answer_item(struct recorder *recorder, const struct xg_item *item)
+{
+	struct xg_vector vector;
+
+	vector.head = (struct xg_record){
+		.proof = xg_row_proof(recorder->run.key, item->row),
+		.row = item->row,
+		.slot = item->slot,
+		.fill = recorder->scenario == SCENARIO_FILL,
+		.generation = item->generation,
+		.count = 1,
+		.words = recorder->run.words,
+	};
+	draw_cells(recorder, &vector);
 	return vector;
 }
 
@@ -205,7 +223,7 @@ struct tape tape_make(const struct bench *bench, enum scenario scenario, int thr
 		.run = { .fabric = bench->fabric,
 			 .nonce = bench->nonce,
 			 .key = xg_mix(bench->nonce) << 32,
-			 .words = (bench->options.dim + 1) / 2 },
+			 .words = tape_vector_words(&bench->options) },
 		.rank = thread + 1,
 		.random = (uint64_t)thread << 32,
 		.next_row = (uint32_t)thread << 24,
