@@ -44,7 +44,7 @@ endif
 
 all: $(O)/xgather $(O)/xgatherd $(O)/libxgather.a $(O)/libxgather.so
 
-$(O)/xgather: $(CLI_OBJECTS) $(O)/libxgather.a
+$(O)/xgather: $(CLI_OBJECTS) $(LIB_OBJECTS)
 	$(LINK)
 
 $(O)/xgatherd: $(DAEMON_OBJECTS)

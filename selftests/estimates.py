@@ -14,17 +14,18 @@ def busiest(topology: str, options: list[object], command: list[object]) -> int:
     return busiest_link(run_lab(topology, options, command))
 
 
-def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int) -> dict[str, float]:
-    cache: list[object] = ["--cache-lines", cache_lines]
+def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int,
+            *flags: str) -> dict[str, float]:
+    fabric: list[object] = ["--cache-lines", cache_lines, *flags]
     answer = json.loads(run(XGATHER, "estimate", "--bags", bags, "--topology", topology,
-                            "--dim", dim, "--batch", batch, *cache, "--json"))
+                            "--dim", dim, "--batch", batch, *fabric, "--json"))
     with tempfile.TemporaryDirectory() as directory:
         table = Path(directory, "table.npy")
         rows = max(map(int, Path(bags).read_text().split())) + 1
         run(XGATHER, "generate", "--table", table, "--rows", rows, "--dim", dim)
         lookup = lookup_command(table, bags, Path(directory, "sums.npy"), "--batch", batch)
         # With offloads, the lab would count one set of headers for many frames.
-        options = [*cache, "--offload", "off"]
+        options = [*fabric, "--offload", "off"]
         measured = {
             "per-row": busiest(topology, [*options, "--switch", "bridge"], [*lookup, "--per-row"]),
             "no-switch": busiest(topology, [*options, "--switch", "bridge"], lookup),

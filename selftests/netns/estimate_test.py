@@ -11,9 +11,9 @@ from lookups import assert_refused
 from programs import XGATHER, run
 
 
-def assert_close(topology, generate=(), dim=64, batch=128, cache_lines=65536):
+def assert_close(topology, generate=(), dim=64, batch=128, cache_lines=65536, flags=()):
     run(XGATHER, "generate", "--bags", "bags", "--rows", 30000, "--count", 8192, *generate)
-    ratios = compare("bags", topology, dim, batch, cache_lines)
+    ratios = compare("bags", topology, dim, batch, cache_lines, *flags)
     assert len(ratios) == 3 and all(0.8 < ratio < 1.2 for ratio in ratios.values()), ratios
 
 
@@ -27,6 +27,10 @@ def test_small_cache_wide_rows_and_small_batches():
 
 def test_fat_tree_with_no_popular_rows():
     assert_close("fattree:2x3", ["--ids", "uniform"], dim=16, cache_lines=4096)
+
+
+def test_long_bags_over_ipv6():
+    assert_close("star:3", ["--length", 200, "--count", 1024], flags=["--ipv6"])
 
 
 def test_hosts_each_fill_a_cache_where_a_switch_fills_one():

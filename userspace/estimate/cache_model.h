@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/*
- * Which rows a cache would hold: the switch's rule of admission, without its values or its waits.
- */
+/* Which rows a cache would hold: the switch's rule of admission, without its values or waits. */
 #ifndef XG_CACHE_MODEL_H
 #define XG_CACHE_MODEL_H
 

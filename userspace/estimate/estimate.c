@@ -66,6 +66,7 @@ static int parse_flags(struct estimate *run, int argc, char **argv)
 		  FABRIC_MAX_CACHE_LINES },
 		{ "mtu", "BYTES", "of every link", .number = &run->lab.mtu, XG_MIN_MTU,
 		  UINT16_MAX },
+		{ "ipv6", NULL, "count IPv6 headers", .set = &run->lab.ipv6 },
 		{ "json", NULL, "print one JSON object", .set = &run->json },
 		{},
 	};
@@ -106,7 +107,7 @@ static int make_models(struct estimate *run)
 
 static int replay(struct estimate *run)
 {
-	uint64_t most_rows = (1ULL << 32) / howmany(run->dim, 2 * XG_VECTOR_WORDS);
+	uint64_t most_rows = traffic_model_most_rows(run->dim);
 	struct bag_reader *reader = bags_open_text(run->path, most_rows, run->error);
 	struct bag_list batch = {};
 	ssize_t count = 1;
@@ -118,7 +119,8 @@ static int replay(struct estimate *run)
 		count = words_push(&batch.offsets, 0, run->error)
 				?: reader->read(reader, run->batch, &batch, run->error);
 		for (int i = 0; count > 0 && i < SETTING_COUNT; i++)
-			traffic_model_look_up(run->models[i], rank, &batch);
+			if (traffic_model_look_up(run->models[i], rank, &batch))
+				count = fail_with(run->error, "%s", xg_error());
 		run->ids += batch.ids.count;
 	}
 	run->bags = reader->bags;

@@ -2,13 +2,13 @@
 #include "traffic_model.h"
 
 #include <linux/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <stdlib.h>
 
 #include "cache_model.h"
+#include "lib/request.h"
 #include "xg_maps.h"
-
-#define SEGMENT_COLUMNS (2 * XG_VECTOR_WORDS)
-#define FRAME_BYTES (ETH_HLEN + XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD)
 
 /* A link, as seen from one end. */
 struct link {
@@ -16,6 +16,7 @@ struct link {
 	struct link *back; /* the other end */
 	int to_switch;	   /* there, or -1 for a host */
 	uint64_t summed_slot;
+	uint32_t summed_rows; /* of that slot */
 };
 
 struct wanted_row {
@@ -34,10 +35,12 @@ struct traffic_model {
 	const struct fabric *fabric;
 	const struct routes *routes;
 	enum setting setting;
-	uint32_t dim;
-	uint32_t segments;
+	/* With no cells: the library plans lookups on them. */
+	struct engine engine;
+	struct xg_table table;
 	uint32_t body_limit;
-	struct link *links; /* the hosts' ends come first */
+	uint32_t frame_bytes; /* around a body */
+	struct link *links;   /* the hosts' ends come first */
 	int link_count;
 	int first_link[FABRIC_MAX_SWITCHES];
 	struct cache_model *host_caches[XG_MAX_RANKS];
@@ -47,7 +50,10 @@ struct traffic_model {
 	int rank;
 	uint64_t slot_serial;
 	uint32_t burst_slots;
-	double vector_bytes; /* with its share of a frame's headers */
+	bool uncached;
+	/* With their shares of a frame's headers. */
+	double vector_bytes;
+	double wide_bytes;
 	struct order orders[XG_MAX_RANKS];
 };
 
@@ -113,6 +119,11 @@ static bool make_caches(struct cache_model **caches, int count, uint32_t lines)
 	return true;
 }
 
+uint64_t traffic_model_most_rows(uint32_t dim)
+{
+	return (1ULL << 32) / howmany(dim, SEGMENT_LANES);
+}
+
 struct traffic_model *traffic_model_new(const struct fabric *fabric, const struct routes *routes,
 					uint32_t dim, enum setting setting)
 {
@@ -124,8 +135,17 @@ struct traffic_model *traffic_model_new(const struct fabric *fabric, const struc
 	model->fabric = fabric;
 	model->routes = routes;
 	model->setting = setting;
-	model->dim = dim;
-	model->segments = howmany(dim, SEGMENT_COLUMNS);
+	model->engine.config.size = fabric->host_count;
+	model->engine.config.per_row = setting == SETTING_PER_ROW;
+	model->table = (struct xg_table){
+		.engine = &model->engine,
+		.rows = traffic_model_most_rows(dim),
+		.dim = dim,
+		.segments = howmany(dim, SEGMENT_LANES),
+		.precision = XG_PRECISION_AUTO,
+	};
+	model->frame_bytes = ETH_HLEN + XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD +
+			     (fabric->ipv6 ? sizeof(struct ip6_hdr) - sizeof(struct iphdr) : 0);
 	model->body_limit = xg_body_limit(fabric_ipv4_mtu(fabric));
 	model->link_count = fabric->host_count;
 	for (int i = 0; i < fabric->switch_count; i++) {
@@ -197,20 +217,32 @@ static bool far_end_merges(const struct traffic_model *model, const struct link 
 	return model->burst_slots < (link->back->to_switch < 0 ? sw->slots : sw->transit_slots);
 }
 
+/* What these rows add to the bytes of their slot's sums on the link. */
+static double sum_bytes(struct traffic_model *model, struct link *link, uint32_t rows)
+{
+	uint32_t before = link->summed_slot == model->slot_serial ? link->summed_rows : 0;
+	/* Only the requester's own switch rounds a sum to make it dense. */
+	bool widens = link->back->to_switch >= 0 && before < 2 && before + rows >= 2;
+
+	if (!far_end_merges(model, link))
+		return model->vector_bytes;
+	link->summed_slot = model->slot_serial;
+	link->summed_rows = before + rows;
+	return (before ? 0 : model->vector_bytes) +
+	       (widens ? model->wide_bytes - model->vector_bytes : 0);
+}
+
 static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
 		       uint32_t count)
 {
-	struct link *link = step.out;
-	uint32_t vectors = 0;
+	uint32_t alone = 0;
 
 	for (uint32_t i = 0; i < count; i++)
-		vectors += rows[i].alone;
-	if (vectors < count) {
-		vectors += !far_end_merges(model, link) || link->summed_slot != model->slot_serial;
-		link->summed_slot = model->slot_serial;
-	}
-	link->bytes += count * sizeof(struct xg_item);
-	step.home->bytes += vectors * model->vector_bytes;
+		alone += rows[i].alone;
+	step.out->bytes += count * sizeof(struct xg_item);
+	step.home->bytes += alone * model->vector_bytes;
+	if (alone < count)
+		step.home->bytes += sum_bytes(model, step.out, count - alone);
 }
 
 /* Follows one slot's rows of one owner until they reach it, or caches have served them all. */
@@ -225,7 +257,7 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 	for (uint32_t crossed = 1; step.out && step.home && count; crossed++) {
 		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
-		if (step.out->to_switch >= 0)
+		if (step.out->to_switch >= 0 && !model->uncached)
 			count = pass_cache(model, model->switch_caches[step.out->to_switch], rows,
 					   count);
 		step = next_step(model, step, owner);
@@ -248,9 +280,9 @@ static void end_burst(struct traffic_model *model)
 		for (uint32_t i = 0; step.out && step.home && i < order->links; i++) {
 			bool repacked = !i && model->setting == SETTING_SWITCH;
 
-			step.out->bytes += frames * (FRAME_BYTES + sizeof(struct xg_get));
-			step.home->bytes +=
-				frames * (xg_record_bytes(0) + (repacked ? 0 : FRAME_BYTES / 2.0));
+			step.out->bytes += frames * (model->frame_bytes + sizeof(struct xg_get));
+			step.home->bytes += frames * (xg_record_bytes(0) +
+						      (repacked ? 0 : model->frame_bytes / 2.0));
 			step = next_step(model, step, owner);
 		}
 		*order = (struct order){};
@@ -277,18 +309,24 @@ static void send_slot(struct traffic_model *model, struct wanted_row *rows, uint
 		end_burst(model);
 }
 
-static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
-			    uint32_t segment)
+static double bytes_on_link(const struct traffic_model *model, uint32_t words)
 {
-	uint32_t columns = MIN(model->dim - segment * SEGMENT_COLUMNS, SEGMENT_COLUMNS);
-	uint32_t bytes = xg_record_bytes(howmany(columns, 2)), in_frame = model->body_limit / bytes;
+	uint32_t bytes = xg_record_bytes(words), in_frame = model->body_limit / bytes;
+
+	return bytes + (double)model->frame_bytes / in_frame;
+}
+
+static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
+			    struct segment segment)
+{
 	uint32_t limit = MIN(frame_items(model), XG_SLOT_ROWS), count = 0;
 	struct wanted_row rows[XG_SLOT_ROWS];
 
-	model->vector_bytes = bytes + (double)FRAME_BYTES / in_frame;
+	model->vector_bytes = bytes_on_link(model, segment_words(segment));
+	model->wide_bytes = bytes_on_link(model, howmany(segment_width(segment), 2));
 	for (size_t i = 0; i < id_count; i++) {
 		rows[count] = (struct wanted_row){
-			.address = ids[i] * model->segments + segment,
+			.address = segment_address(segment, ids[i]),
 			.owner = ids[i] % model->fabric->host_count,
 			.alone = model->setting == SETTING_PER_ROW,
 		};
@@ -300,18 +338,40 @@ static void look_up_segment(struct traffic_model *model, const int64_t *ids, siz
 	}
 }
 
-void traffic_model_look_up(struct traffic_model *model, int rank, const struct bag_list *batch)
+static void look_up_bags(struct traffic_model *model, const struct bags *bags)
 {
-	const int64_t *offsets = batch->offsets.at;
+	model->uncached = bags->request_flags & XG_FLAG_UNCACHED;
+	for (size_t bag = 0; bag < bags->count; bag++)
+		for (uint32_t i = 0; i < model->table.segments && bag_length(bags, bag); i++)
+			look_up_segment(model, bags->ids + bags->offsets[bag],
+					bag_length(bags, bag),
+					(struct segment){ .table = &model->table, .index = i });
+}
 
-	model->rank = rank;
-	for (size_t bag = 0; bag + 1 < batch->offsets.count; bag++) {
-		size_t count = offsets[bag + 1] - offsets[bag];
+int traffic_model_look_up(struct traffic_model *model, int rank, const struct bag_list *batch)
+{
+	struct xg_request *request;
+	const struct gather *plan;
+	float never_written;
+	struct xg_bags bags = {
+		.size = sizeof(bags),
+		.table = &model->table,
+		.count = batch->offsets.count - 1,
+		.offsets = batch->offsets.at,
+		.ids = batch->ids.at,
+		.id_count = batch->ids.count,
+		.out = &never_written,
+	};
 
-		for (uint32_t segment = 0; count && segment < model->segments; segment++)
-			look_up_segment(model, batch->ids.at + offsets[bag], count, segment);
-	}
+	model->engine.config.rank = model->rank = rank;
+	if (request_prepare(&model->engine, &bags, 1, &request))
+		return -1;
+	plan = request->lookups;
+	look_up_bags(model, &plan->singles);
+	look_up_bags(model, plan->singles.count ? &plan->rest : &plan->asked);
 	end_burst(model);
+	request_close(request);
+	return 0;
 }
 
 struct traffic_totals traffic_model_totals(const struct traffic_model *model)

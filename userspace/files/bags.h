@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* Readers of bags of row ids, from text or from PyTorch's indices and offsets. */
-#ifndef XG_BAGS_H
-#define XG_BAGS_H
+#ifndef XG_FILES_BAGS_H
+#define XG_FILES_BAGS_H
 
 #include "io.h"
 
