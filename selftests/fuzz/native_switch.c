@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "xg_dense.h"
 #include "xg_float.h"
 #include "xg_maps.h"
 
