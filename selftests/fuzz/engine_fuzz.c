@@ -47,10 +47,13 @@ static void deliver(void *engine, int rank, const void *payload, size_t bytes)
 static void repair(const struct engine *engine, struct outgoing *frame)
 {
 	struct xg_record *record = (struct xg_record *)frame->body;
+	struct xg_arrival *arrival = (struct xg_arrival *)frame->body;
 
 	if (frame->header.bth.opcode == XG_OP_GET_REDUCE)
 		memcpy(frame->body, &engine->tables[0]->keys[frame->body[10] % POOL_COUNT],
 		       sizeof(uint64_t));
+	else if (frame->header.bth.opcode == XG_OP_ARRIVE)
+		arrival->proof = xg_arrival_proof(NONCE, arrival->round, frame->header.source);
 	else if (record->kind == XG_RECORD_NACK)
 		record->proof = xg_row_proof(engine->tables[0]->keys[XG_POOL_SUM], record->row);
 	else

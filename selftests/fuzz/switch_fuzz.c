@@ -15,6 +15,8 @@
 #define RANKS 3
 #define MAX_VALUES 2048 /* in a map */
 #define MAX_RECORDS 11	/* that fit in a frame */
+#define PORTS 4
+#define BULK 16 /* frames that the kernel queues for a port */
 
 /* Each job has two ranks on the switch under test, and one beyond it. */
 static const char fabric_text[] =
@@ -39,7 +41,24 @@ static struct {
 	bool forged;	       /* some vector may not be a sum of real rows */
 	struct run asked_in;   /* of the request below */
 	struct packet request; /* the latest to leave for an owner */
+	bool dense;	       /* owners answer as at auto precision */
 } script;
+
+/* A frame that waits for the egress program. */
+struct queued {
+	struct packet packet;
+	struct run run;
+	int job;
+	bool written; /* by the switch */
+};
+
+/* The kernel's queue for a port, in one poll. */
+static struct port_queue {
+	struct queued frames[BULK];
+	int count;
+	bool unsent; /* the driver has frames, and hasn't been told to send them */
+	bool lossy;
+} queues[PORTS];
 
 static uint8_t take(void)
 {
@@ -143,8 +162,9 @@ static void check_records(const struct packet *response)
 }
 
 /* Only what the switch wrote is its responsibility; a host checks the rest. */
-static void check_output(const struct packet *in, const struct packet *out, bool carried)
+static void check_output(const struct queued *frame, const struct packet *out)
 {
+	bool carried = packet_header(&frame->packet)->bth.opcode == XG_OP_CARRIER;
 	const struct xg_header *header = packet_header(out);
 	const struct xg_job_config *job = &sw.jobs[script.job];
 	uint32_t rank = ntohl(header->bth.dest_qp);
@@ -154,8 +174,7 @@ static void check_output(const struct packet *in, const struct packet *out, bool
 	assert(packet_ip(out)->daddr == sw.members[job->first_member + rank].address);
 	assert(out->port == sw.members[job->first_member + rank].out_port);
 	assert(out->bytes <= ETH_HLEN + sw.fabric->mtu);
-	if (carried || out->bytes != in->bytes ||
-	    memcmp(header, packet_header(in), packet_payload_bytes(in)))
+	if (frame->written)
 		assert(packet_intact(out));
 	if (carried)
 		check_records(out);
@@ -164,6 +183,50 @@ static void check_output(const struct packet *in, const struct packet *out, bool
 static struct native_run run_of(struct packet *packet)
 {
 	return (struct native_run){ packet->data, packet->bytes, PACKET_CAPACITY, packet->port };
+}
+
+static bool run_egress(const struct queued *frame)
+{
+	struct packet out = frame->packet;
+	struct native_run egress = run_of(&out);
+
+	script.job = frame->job;
+	if (native_egress(&egress) != XDP_PASS)
+		return false;
+	out.bytes = egress.bytes;
+	check_output(frame, &out);
+	if (packet_is_request(&out) && !script.forged) {
+		script.request = out;
+		script.asked_in = frame->run;
+	}
+	return true;
+}
+
+/* A driver sends only when it gets some of a poll's last bulk. */
+static void send_bulk(struct port_queue *queue, bool last)
+{
+	for (int i = 0; i < queue->count; i++)
+		if (run_egress(&queue->frames[i]))
+			queue->unsent = !last;
+	queue->count = 0;
+}
+
+static void end_poll(void)
+{
+	for (struct port_queue *queue = queues; queue < queues + PORTS; queue++) {
+		send_bulk(queue, true);
+		assert(!queue->unsent || queue->lossy || script.forged);
+		queue->unsent = queue->lossy = false;
+	}
+}
+
+static void enqueue(const struct queued *frame)
+{
+	struct port_queue *queue = &queues[frame->packet.port];
+
+	if (queue->count == BULK)
+		send_bulk(queue, false);
+	queue->frames[queue->count++] = *frame;
 }
 
 static uint64_t frames_accounted_for(void)
@@ -185,30 +248,30 @@ static uint64_t frames_accounted_for(void)
 static void run_frame(const struct run *run, const struct packet *in, bool lose_output)
 {
 	uint64_t accounted = frames_accounted_for();
-	struct packet packet = *in;
-	struct native_run ingress = run_of(&packet);
+	struct queued frame = { *in, *run };
+	struct native_run ingress = run_of(&frame.packet);
 	int verdict;
 
 	script.job = -1;
 	verdict = native_ingress(&ingress);
-	assert(verdict != XDP_ABORTED && frames_accounted_for() == accounted + 1);
+	accounted = frames_accounted_for() - accounted;
+	/* An arrival that joins a sum is neither sent on nor lost. */
+	assert(verdict != XDP_ABORTED &&
+	       (accounted == 1 || (!accounted && packet_header(in)->bth.opcode == XG_OP_ARRIVE)));
 	if (verdict == XDP_PASS)
-		assert(ingress.bytes == in->bytes && !memcmp(packet.data, in->data, in->bytes));
-	packet.bytes = ingress.bytes;
-	packet.port = ingress.port;
-	for (uint32_t i = 0; verdict == XDP_REDIRECT && !lose_output && i < ingress.copies; i++) {
-		struct packet copy = packet;
-		struct native_run egress = run_of(&copy);
-
-		if (native_egress(&egress) != XDP_PASS)
-			continue;
-		copy.bytes = egress.bytes;
-		check_output(in, &copy, packet_header(&packet)->bth.opcode == XG_OP_CARRIER);
-		if (packet_header(&copy)->bth.opcode == XG_OP_GET_REDUCE && !script.forged) {
-			script.request = copy;
-			script.asked_in = *run;
-		}
-	}
+		assert(ingress.bytes == in->bytes &&
+		       !memcmp(frame.packet.data, in->data, in->bytes));
+	if (verdict != XDP_REDIRECT)
+		return;
+	frame.packet.bytes = ingress.bytes;
+	frame.packet.port = ingress.port;
+	frame.job = script.job;
+	frame.written =
+		ingress.bytes != in->bytes ||
+		memcmp(packet_header(&frame.packet), packet_header(in), packet_payload_bytes(in));
+	queues[ingress.port].lossy |= lose_output;
+	for (uint32_t i = 0; !lose_output && i < ingress.copies; i++)
+		enqueue(&frame);
 }
 
 static uint16_t arrival_port(int job, const struct packet *packet)
@@ -219,8 +282,16 @@ static uint16_t arrival_port(int job, const struct packet *packet)
 static void send_answer(void *context, const struct packet *response)
 {
 	const struct run *run = context;
-	struct packet packet = *response;
+	const struct xg_header *header = packet_header(response);
+	struct xg_vector records[XG_MAX_BODY / sizeof(struct xg_record) + 1];
+	size_t count = 0, offset = 0;
+	struct packet packet;
 
+	for (; next_record(response, &offset, &records[count]); count++)
+		if (script.dense)
+			records[count] = dense_record(records[count]);
+	packet = make_response(run, (struct route){ header->source, ntohl(header->bth.dest_qp) },
+			       records, count);
 	packet.port = arrival_port(run->job, &packet);
 	run_frame(run, &packet, false);
 }
@@ -262,8 +333,18 @@ static struct packet take_response(const struct run *run, struct route route)
 		else
 			records[i] = lone_record(run, item.slot, item.row, item.fill);
 		records[i].head.generation = item.generation;
+		if (script.dense)
+			records[i] = dense_record(records[i]);
 	}
 	return make_response(run, route, records, count);
+}
+
+static struct packet take_arrival(const struct run *run, struct route route)
+{
+	struct xg_arrival arrival = { xg_arrival_proof(run->nonce, route.sequence, route.from),
+				      route.sequence, take() % RANKS };
+
+	return make_message(run, XG_OP_ARRIVE, route, &arrival, sizeof(arrival));
 }
 
 static void damage(struct packet *packet)
@@ -295,26 +376,44 @@ enum step_bits {
 	STEP_NARROW = 1 << 7,
 };
 
+enum more_bits {
+	MORE_DENSE = 1 << 0,
+	MORE_ARRIVAL = 1 << 1,
+	MORE_SAME_POLL = 1 << 2, /* as the step before */
+	MORE_REPEAT = 1 << 3,	 /* the frame comes up to 32 times */
+};
+
 static void take_step(void)
 {
-	uint8_t step = take(), ranks = take(), sequence = take(), flags = take();
+	uint8_t step = take(), more = take(), ranks = take(), sequence = take(), flags = take();
 	struct route route = { ranks % RANKS, ranks / RANKS % RANKS, sequence, flags };
 	struct run run = { sw.fabric, !!(step & STEP_JOB), 1 + !!(step & STEP_NONCE),
 			   xg_mix(step & STEP_KEY), step & STEP_NARROW ? 1 : XG_VECTOR_WORDS };
 	struct packet packet;
 
+	if (!(more & MORE_SAME_POLL))
+		end_poll();
+	script.dense = more & MORE_DENSE;
 	if (step & STEP_ANSWER) {
 		run = script.asked_in;
 		packet = script.request;
+		/* A slot with more rows than it may have would outgrow the fields. */
+		script.dense &= packet_body_bytes(&packet) <= XG_SLOT_ROWS * sizeof(struct xg_item);
 		if (packet.bytes)
 			answer_request(&run, &packet, send_answer, &run);
 		return;
 	}
-	packet = step & STEP_RESPONSE ? take_response(&run, route) : take_request(&run, route);
+	if (more & MORE_ARRIVAL)
+		packet = take_arrival(&run, route);
+	else if (step & STEP_RESPONSE)
+		packet = take_response(&run, route);
+	else
+		packet = take_request(&run, route);
 	packet.port = arrival_port(run.job, &packet);
 	if (step & STEP_DAMAGE)
 		damage(&packet);
-	run_frame(&run, &packet, step & STEP_LOSE);
+	for (int left = more & MORE_REPEAT ? take() % 32 : 0; left >= 0; left--)
+		run_frame(&run, &packet, step & STEP_LOSE);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -340,6 +439,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	native_reset();
 	while (script.left)
 		take_step();
+	end_poll();
 	while (made_count) {
 		void **value = made[--made_count];
 

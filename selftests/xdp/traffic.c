@@ -27,13 +27,31 @@ struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int 
 	return record;
 }
 
+struct xg_vector dense_record(struct xg_vector record)
+{
+	struct xg_vector dense = { record.head };
+
+	if (record.head.words != XG_VECTOR_WORDS)
+		return record;
+	xg_pack_fields(&dense, record.lanes, XG_FIELD_BIAS - (int64_t)record.head.count * LANE_BIAS,
+		       0);
+	dense.head.flags |= XG_RECORD_ROUNDED;
+	return dense;
+}
+
+/* No sum of toy rows outgrows a field, so none is rounded. */
 bool lanes_match_proof(const struct xg_vector *record)
 {
-	for (int lane = 0; lane < 2 * record->head.words; lane++)
-		if ((uint16_t)record->lanes[lane] !=
-		    (uint16_t)(record->head.proof * (2 * lane + 1)))
+	int spare_bits = record->head.flags & XG_RECORD_ROUNDED ? XG_SPARE_BITS : 0;
+	struct xg_vector wide = *record;
+
+	if (xg_is_dense(&record->head))
+		xg_vector_widen(&wide, record);
+	for (int lane = 0; lane < 2 * wide.head.words; lane++)
+		if ((uint16_t)(wide.lanes[lane] >> spare_bits) !=
+		    (uint16_t)(wide.head.proof * (2 * lane + 1)))
 			return false;
-	return true;
+	return wide.head.exponent == -spare_bits;
 }
 
 struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *rows, size_t count)

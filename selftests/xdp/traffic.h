@@ -4,7 +4,7 @@
 #define XG_TRAFFIC_H
 
 #include "bench/packet.h"
-#include "xg_block.h"
+#include "xg_dense.h"
 
 #define LANE_BIAS (1U << XG_MANTISSA_BITS)
 
@@ -22,6 +22,9 @@ struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *row
 struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int fill);
 struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int fill);
 struct xg_vector receipt_record(int owner, uint32_t sequence);
+
+/* A full vector as an owner sends it at auto precision; any other record as it is. */
+struct xg_vector dense_record(struct xg_vector record);
 
 /* The toy rows are multiples of their proofs modulo 2^16, and so is any true sum of them. */
 bool lanes_match_proof(const struct xg_vector *record);
