@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "hot.h"
 
-#include <bpf/bpf.h>
 #include <stdlib.h>
 
 #include "control/answer.h"
+#include "maps.h"
 
 #define SHOWN_ROWS 20
 
@@ -21,8 +21,7 @@ static bool is_cached(const struct xdp_switch *sw, int job, const struct xg_hot_
 	uint32_t index = config->first_set + xg_set_number(hot->row, config->set_count);
 	struct xg_set set;
 
-	if (!config->set_count ||
-	    bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.sets), &index, &set))
+	if (!config->set_count || map_lookup(sw->bpf->maps.sets, index, &set))
 		return false;
 	for (int way = 0; way < XG_CACHE_WAYS; way++)
 		if (set.ways[way].proof == xg_row_proof(hot->key, hot->row))
@@ -33,8 +32,7 @@ static bool is_cached(const struct xdp_switch *sw, int job, const struct xg_hot_
 int describe_hot_rows(const struct xdp_switch *sw, int job, struct json_object *rows)
 {
 	struct xg_heat heat;
-	int err =
-		bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.heats), &sw->jobs[job].index, &heat);
+	int err = map_lookup(sw->bpf->maps.heats, sw->jobs[job].index, &heat);
 
 	if (err)
 		return err;

@@ -10,6 +10,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "control/answer.h"
 #include "drops.h"
 #include "neighbours.h"
 #include "netlink.h"
@@ -76,12 +77,19 @@ static int replace_switch(struct service *service, struct fabric *fabric, int in
 	return 0;
 }
 
+/* Returns the switch's index in the file, or -1. Free the fabric either way. */
+static int read_file(const struct service_options *options, struct fabric **fabric, char *error)
+{
+	*fabric = fabric_load(options->config, error);
+	if (!*fabric)
+		return -1;
+	return fabric_choose_switch(*fabric, options->config, options->switch_name, error);
+}
+
 static int reload_file(struct service *service, char *error)
 {
-	struct fabric *fabric = fabric_load(service->options.config, error);
-	int index = fabric ? fabric_choose_switch(fabric, service->options.config,
-						  service->options.switch_name, error)
-			   : -1;
+	struct fabric *fabric;
+	int index = read_file(&service->options, &fabric, error);
 	struct tables tables;
 
 	tables_of(service->sw, &tables);
@@ -131,12 +139,11 @@ static struct json_object *answer(void *context, const char *topic)
 	if (!reloading && strcmp(topic, "detach") != 0)
 		return topics_answer(service->sw, topic);
 	outcome = json_object_new_object();
-	json_object_object_add(outcome, "switch", json_object_new_string(service->name));
+	put_text(outcome, "switch", service->name);
 	if (reloading ? reload(service, error) : detach(service, error))
-		json_object_object_add(outcome, "error", json_object_new_string(error));
+		put_text(outcome, "error", error);
 	else
-		json_object_object_add(outcome, reloading ? "reloaded" : "detached",
-				       json_object_new_boolean(true));
+		put(outcome, reloading ? "reloaded" : "detached", json_object_new_boolean(true));
 	return outcome;
 }
 
@@ -153,7 +160,7 @@ static void follow_links(struct service *service)
 	    (!memcmp(found, before, sw->config->port_count * sizeof(*found)) &&
 	     !switch_lost_a_link(sw)))
 		return;
-	if (switch_update_ports(sw, found, error))
+	if (switch_set_ports(sw, found, SWITCH_LIVE, error))
 		warnx("%s", error);
 	memcpy(old_links, sw->links, sizeof(old_links));
 	memset(sw->links, -1, sizeof(sw->links));
@@ -235,12 +242,8 @@ static int start_switch(struct service *service, int index, char *error)
 static int start(struct service *service, char *error)
 {
 	struct service_options *options = &service->options;
-	int index;
+	int index = read_file(options, &service->fabric, error);
 
-	service->fabric = fabric_load(options->config, error);
-	index = service->fabric ? fabric_choose_switch(service->fabric, options->config,
-						       options->switch_name, error)
-				: -1;
 	if (index < 0)
 		return -1;
 	memcpy(service->name, service->fabric->switches[index].name, sizeof(service->name));

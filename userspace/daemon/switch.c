@@ -6,16 +6,11 @@
 #include <linux/if_ether.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "drops.h"
+#include "maps.h"
 #include "switch_alone.skel.h"
 #include "tables.h"
-
-static int update(const struct bpf_map *map, uint32_t key, const void *value)
-{
-	return bpf_map_update_elem(bpf_map__fd(map), &key, value, BPF_ANY);
-}
 
 /* Some may appear later, but a box that has none of them is the wrong box. */
 static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces, char *error)
@@ -109,138 +104,20 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);
 }
 
-static int make_fanout(const struct bpf_devmap_val *target, uint32_t copies)
-{
-	int fd = bpf_map_create(BPF_MAP_TYPE_DEVMAP, "fanout", sizeof(uint32_t), sizeof(*target),
-				copies, NULL);
-
-	for (uint32_t i = 0; fd >= 0 && target->ifindex && i < copies; i++) {
-		int err = bpf_map_update_elem(fd, &i, target, BPF_ANY);
-
-		if (err) {
-			close(fd);
-			return err;
-		}
-	}
-	return fd;
-}
-
-static struct bpf_devmap_val port_target(const struct xdp_switch *sw, uint32_t port,
-					 enum switch_use use)
-{
-	return (struct bpf_devmap_val){
-		.ifindex = sw->ifindex[port],
-		.bpf_prog.fd = use == SWITCH_LIVE ? bpf_program__fd(sw->bpf->progs.xg_egress) : 0,
-	};
-}
-
-/* In batches, since each update of a map of maps waits for an RCU grace period. */
-static int add_fanouts(struct xdp_switch *sw, enum switch_use use)
-{
-	enum {
-		BATCH = 64 * XG_FANOUTS
-	}; /* within the usual limit on descriptors */
-	uint32_t total = sw->requester_count ? sw->config->port_count * XG_FANOUTS : 0;
-	int err = 0;
-
-	for (uint32_t key = 0; key < total && !err;) {
-		uint32_t keys[BATCH], made = 0, updated;
-		int maps[BATCH];
-
-		for (; made < BATCH && key < total; key++) {
-			struct bpf_devmap_val target = port_target(sw, key / XG_FANOUTS, use);
-
-			maps[made] = make_fanout(&target, 1U << key % XG_FANOUTS);
-			if (maps[made] < 0) {
-				err = maps[made];
-				break;
-			}
-			keys[made++] = key;
-		}
-		updated = made;
-		if (!err)
-			err = bpf_map_update_batch(bpf_map__fd(sw->bpf->maps.fanouts), keys, maps,
-						   &updated, NULL);
-		while (made)
-			close(maps[--made]);
-	}
-	return err;
-}
-
-static int set_port(struct xdp_switch *sw, uint32_t port, enum switch_use use)
-{
-	struct bpf_devmap_val target = port_target(sw, port, use);
-	struct xg_port_config config = { .index = port, .vlan = sw->config->ports[port].vlan };
-
-	if (!sw->ifindex[port])
-		return bpf_map_delete_elem(bpf_map__fd(sw->bpf->maps.tx_ports), &port);
-	memcpy(config.mac, sw->interfaces[port].router_mac, ETH_ALEN);
-	return update(sw->bpf->maps.ports, sw->ifindex[port], &config)
-		       ?: update(sw->bpf->maps.tx_ports, port, &target);
-}
-
-/* Keeps what the program has learnt of each member. */
-static int set_routers(struct xdp_switch *sw)
-{
-	int err = 0;
-
-	for (uint32_t i = 0; i < sw->member_count && !err; i++) {
-		uint32_t ifindex = sw->interfaces[sw->members[i].out_port].router_ifindex;
-		struct xg_member member;
-
-		if (sw->members[i].out_ifindex == ifindex)
-			continue;
-		err = bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.members), &i, &member);
-		member.out_ifindex = sw->members[i].out_ifindex = ifindex;
-		err = err ?: update(sw->bpf->maps.members, i, &member);
-	}
-	return err;
-}
-
-static int set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use,
-		     char *error)
-{
-	int err = 0;
-
-	for (int port = 0; port < sw->config->port_count; port++) {
-		if (sw->ifindex[port] && sw->ifindex[port] != interfaces[port].ifindex)
-			bpf_map_delete_elem(bpf_map__fd(sw->bpf->maps.ports), &sw->ifindex[port]);
-		sw->interfaces[port] = interfaces[port];
-		sw->ifindex[port] = interfaces[port].ifindex;
-	}
-	for (int port = 0; port < sw->config->port_count; port++) {
-		int refusal = set_port(sw, port, use);
-
-		if (refusal)
-			err = switch_fail(error, refusal, "cannot use %s as a port",
-					  sw->config->ports[port].interface);
-	}
-	if (err)
-		return err;
-	err = set_routers(sw) ?: add_fanouts(sw, use);
-	return err ? switch_fail(error, err, "cannot create the ports' devmaps") : 0;
-}
-
-int switch_update_ports(struct xdp_switch *sw, const struct interface *interfaces,
-			char error[FABRIC_ERROR_SIZE])
-{
-	return set_ports(sw, interfaces, SWITCH_LIVE, error);
-}
-
 static int add_jobs(struct xdp_switch *sw)
 {
 	int err = 0;
 
 	for (uint32_t i = 0; i < sw->member_count && !err; i++)
-		err = update(sw->bpf->maps.members, i, &sw->members[i]);
+		err = map_update(sw->bpf->maps.members, i, &sw->members[i]);
 	for (int j = 0; j < sw->fabric->job_count && !err; j++) {
 		const struct fabric_job *job = &sw->fabric->jobs[j];
 
 		sw->bpf->bss->udp_ports[job->udp_port / 8] |= 1 << job->udp_port % 8;
 		if (sw->jobs[j].rank_count)
-			err = update(sw->bpf->maps.jobs,
-				     xg_job_id(htons(job->udp_port), htons(job->key)),
-				     &sw->jobs[j]);
+			err = map_update(sw->bpf->maps.jobs,
+					 xg_job_id(htons(job->udp_port), htons(job->key)),
+					 &sw->jobs[j]);
 	}
 	return err;
 }
@@ -262,7 +139,7 @@ static int set_up(struct xdp_switch *sw, enum switch_use use, const struct table
 	err = add_jobs(sw);
 	if (err)
 		return switch_fail(error, err, "cannot configure the jobs");
-	err = set_ports(sw, interfaces, use, error);
+	err = switch_set_ports(sw, interfaces, use, error);
 	if (err || !old)
 		return err;
 	err = tables_copy(sw, old);
@@ -308,8 +185,8 @@ int switch_wipe(struct xdp_switch *sw)
 	int err = 0;
 
 	for (uint32_t i = 0; i < sw->set_count && !err; i++)
-		err = update(sw->bpf->maps.sets, i, &empty)
-			      ?: update(sw->bpf->maps.sketches, i, &unseen);
+		err = map_update(sw->bpf->maps.sets, i, &empty)
+			      ?: map_update(sw->bpf->maps.sketches, i, &unseen);
 	for (uint32_t i = 0; i < sw->member_count && !err; i++) {
 		uint32_t frame[ETH_ZLEN / sizeof(uint32_t)] = { i };
 		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
@@ -343,17 +220,5 @@ const char *switch_adder(const struct xdp_switch *sw, char name[SWITCH_ADDER_SIZ
 
 int switch_read_counters(const struct xdp_switch *sw, uint32_t job, struct xg_counters *counters)
 {
-	int cpus = libbpf_num_possible_cpus();
-	struct xg_counters *per_cpu = cpus > 0 ? calloc(cpus, sizeof(*per_cpu)) : NULL;
-	int err;
-
-	if (!per_cpu)
-		return -ENOMEM;
-	err = bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.counters), &job, per_cpu);
-	*counters = (struct xg_counters){};
-	for (int cpu = 0; cpu < cpus; cpu++)
-		for (int i = 0; i < XG_COUNTER_COUNT; i++)
-			counters->value[i] += per_cpu[cpu].value[i];
-	free(per_cpu);
-	return err;
+	return sum_over_cpus(sw->bpf->maps.counters, job, counters);
 }

@@ -56,8 +56,8 @@ struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
 				    const struct tables *old, char error[FABRIC_ERROR_SIZE]);
 
 /* Points the maps at the interfaces that the ports have now; traffic may be flowing. */
-int switch_update_ports(struct xdp_switch *sw, const struct interface *interfaces,
-			char error[FABRIC_ERROR_SIZE]);
+int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use,
+		     char error[FABRIC_ERROR_SIZE]);
 
 /* The step of switch_load() that works out the jobs, the members and the sizes of the maps. */
 int switch_plan(struct xdp_switch *sw);

@@ -3,21 +3,15 @@
 
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "control/answer.h"
 #include "hot.h"
+#include "maps.h"
 #include "switch.h"
 
 #define COUNTER_NAME(id, name, help) #name,
 const char *const counter_names[] = { XG_COUNTERS(COUNTER_NAME) };
-
-static int lookup(const struct bpf_map *map, uint32_t key, void *value)
-{
-	return bpf_map_lookup_elem(bpf_map__fd(map), &key, value);
-}
 
 static const char *port_name(const struct xdp_switch *sw, uint16_t port)
 {
@@ -26,18 +20,9 @@ static const char *port_name(const struct xdp_switch *sw, uint16_t port)
 
 static int put_traffic(const struct xdp_switch *sw, int port, struct json_object *row)
 {
-	int cpus = libbpf_num_possible_cpus(), err;
-	struct xg_port_counters *per_cpu = cpus > 0 ? calloc(cpus, sizeof(*per_cpu)) : NULL;
-	struct xg_port_counters sum = {};
+	struct xg_port_counters sum;
+	int err = sum_over_cpus(sw->bpf->maps.port_counters, port, &sum);
 
-	if (!per_cpu)
-		return -ENOMEM;
-	err = lookup(sw->bpf->maps.port_counters, port, per_cpu);
-#define ADD(name, help) sum.name += per_cpu[cpu].name;
-	for (int cpu = 0; cpu < cpus; cpu++) {
-		XG_PORT_COUNTERS(ADD)
-	}
-	free(per_cpu);
 #define PUT(name, help) put_number(row, #name, sum.name);
 	XG_PORT_COUNTERS(PUT)
 	return err;
@@ -129,7 +114,7 @@ static int describe_cache(const struct xdp_switch *sw, int job, struct json_obje
 
 	for (uint32_t i = 0; i < config->set_count; i++) {
 		struct xg_set set;
-		int err = lookup(sw->bpf->maps.sets, config->first_set + i, &set);
+		int err = map_lookup(sw->bpf->maps.sets, config->first_set + i, &set);
 
 		if (err)
 			return err;
@@ -154,7 +139,7 @@ static int describe_reduce(const struct xdp_switch *sw, int job, struct json_obj
 
 		if (!member->page_count)
 			continue;
-		err = lookup(sw->bpf->maps.requesters, member->requester, &requester);
+		err = map_lookup(sw->bpf->maps.requesters, member->requester, &requester);
 		if (err)
 			return err;
 		row = add_rank_row(sw, job, rank, rows);

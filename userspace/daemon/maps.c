@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "maps.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+int map_lookup(const struct bpf_map *map, uint32_t key, void *value)
+{
+	return bpf_map_lookup_elem(bpf_map__fd(map), &key, value);
+}
+
+int map_update(const struct bpf_map *map, uint32_t key, const void *value)
+{
+	return bpf_map_update_elem(bpf_map__fd(map), &key, value, BPF_ANY);
+}
+
+int sum_over_cpus(const struct bpf_map *map, uint32_t key, void *sums)
+{
+	size_t count = bpf_map__value_size(map) / sizeof(uint64_t);
+	int cpus = libbpf_num_possible_cpus(), err;
+	uint64_t *per_cpu = cpus > 0 ? calloc(cpus, count * sizeof(*per_cpu)) : NULL;
+
+	memset(sums, 0, count * sizeof(*per_cpu));
+	if (!per_cpu)
+		return -ENOMEM;
+	err = map_lookup(map, key, per_cpu);
+	for (size_t i = 0; i < cpus * count; i++)
+		((uint64_t *)sums)[i % count] += per_cpu[i];
+	free(per_cpu);
+	return err;
+}
