@@ -1,9 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <arpa/inet.h>
 #include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "draft.h"
+#include "xg_wire.h"
+
+static const char *const mode_names[] = {
+	[FABRIC_MODE_FULL] = "full",	 [FABRIC_MODE_CACHE] = "cache",
+	[FABRIC_MODE_REDUCE] = "reduce", [FABRIC_MODE_FORWARD] = "forward",
+	[FABRIC_MODE_PLAIN] = "plain",
+};
 
 struct fabric *fabric_read(FILE *file, const char *name, char error[FABRIC_ERROR_SIZE])
 {
@@ -65,6 +76,32 @@ int fabric_find_job(const struct fabric *fabric, const char *name)
 		if (!strcmp(fabric->jobs[i].name, name))
 			return i;
 	return -1;
+}
+
+const char *fabric_mode_name(enum fabric_mode mode)
+{
+	return mode_names[mode];
+}
+
+int fabric_find_mode(const char *name)
+{
+	for (size_t mode = 0; mode < sizeof(mode_names) / sizeof(*mode_names); mode++)
+		if (!strcmp(name, mode_names[mode]))
+			return mode;
+	return -1;
+}
+
+uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
+{
+	const uint32_t longer_header = sizeof(struct ip6_hdr) - sizeof(struct iphdr);
+
+	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - longer_header : fabric->mtu;
+}
+
+const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN])
+{
+	return inet_ntop(fabric->ipv6 ? AF_INET6 : AF_INET, &fabric->hosts[host].address6, text,
+			 INET6_ADDRSTRLEN);
 }
 
 void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *distance)

@@ -2,11 +2,8 @@
 /* The sections and keys of the fabric file, and all that can be checked within one section. */
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "draft.h"
 #include "xg_maps.h"
@@ -19,25 +16,6 @@
 #define MAX_SHARE 1000000
 
 #define fail(draft, ...) fabric_fail(&(draft)->source, (draft)->source.line, __VA_ARGS__)
-
-static const char *const mode_names[] = {
-	[FABRIC_MODE_FULL] = "full",	 [FABRIC_MODE_CACHE] = "cache",
-	[FABRIC_MODE_REDUCE] = "reduce", [FABRIC_MODE_FORWARD] = "forward",
-	[FABRIC_MODE_PLAIN] = "plain",
-};
-
-const char *fabric_mode_name(enum fabric_mode mode)
-{
-	return mode_names[mode];
-}
-
-int fabric_find_mode(const char *name)
-{
-	for (size_t mode = 0; mode < COUNT(mode_names); mode++)
-		if (!strcmp(name, mode_names[mode]))
-			return mode;
-	return -1;
-}
 
 /* Makes room for one more element. The capacity is the count's next power of two. */
 static int grow(struct draft *draft, void *array_pointer, int count, size_t size)
@@ -116,14 +94,25 @@ static int parse_mode(struct draft *draft, char *value)
 	return 0;
 }
 
-static int parse_vlan(struct draft *draft, const char *text, struct fabric_port *port)
+/* Returns the number, or -1. */
+static int64_t read_number(struct draft *draft, const char *name, const char *text, uint32_t min,
+			   uint32_t max)
 {
 	char *end;
-	unsigned long id = strtoul(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	uint64_t number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
 
-	if (!isdigit((unsigned char)*text) || *end || !id || id > MAX_VLAN)
-		return fail(draft, "vlan must be a whole number from 1 to %d, not \"%s\"", MAX_VLAN,
-			    text);
+	if (!isdigit((unsigned char)*text) || *end || number < min || number > max)
+		return fail(draft, "%s must be a whole number from %u to %u, not \"%s\"", name, min,
+			    max, text);
+	return (int64_t)number;
+}
+
+static int parse_vlan(struct draft *draft, const char *text, struct fabric_port *port)
+{
+	int64_t id = read_number(draft, "vlan", text, 1, MAX_VLAN);
+
+	if (id < 0)
+		return -1;
 	port->vlan = id;
 	return 0;
 }
@@ -149,19 +138,6 @@ static int parse_port(struct draft *draft, char *value)
 	return refer(draft, peer, sw->port_count - 1);
 }
 
-uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
-{
-	const uint32_t longer_header = sizeof(struct ip6_hdr) - sizeof(struct iphdr);
-
-	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - longer_header : fabric->mtu;
-}
-
-const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN])
-{
-	return inet_ntop(fabric->ipv6 ? AF_INET6 : AF_INET, &fabric->hosts[host].address6, text,
-			 INET6_ADDRSTRLEN);
-}
-
 static bool is_unicast(const struct fabric_host *host, bool ipv6)
 {
 	if (ipv6)
@@ -183,10 +159,10 @@ static int parse_address(struct draft *draft, char *value)
 		return fail(draft, "%s is not a unicast address", value);
 	if (ipv6 &&
 	    (IN6_IS_ADDR_LINKLOCAL(&host->address6) || IN6_IS_ADDR_V4MAPPED(&host->address6)))
-		return fail(
-			draft,
-			"%s is link-local or stands for IPv4; use a global or unique local address",
-			value);
+		return fail(draft,
+			    "%s is link-local or stands for IPv4; use a global or unique "
+			    "local address",
+			    value);
 	if (host != fabric->hosts && ipv6 != fabric->ipv6)
 		return fail(draft, "a fabric is all IPv4 or all IPv6, and host %s has the other",
 			    fabric->hosts[0].name);
@@ -245,18 +221,21 @@ static const char *const kind_names[] = {
 	[SECTION_JOB] = "job",
 };
 
+static void *numbers_of_section(const struct draft *draft, enum section_kind kind)
+{
+	if (kind == SECTION_SWITCH)
+		return this_switch(draft);
+	return kind == SECTION_JOB ? (void *)this_job(draft) : draft->fabric;
+}
+
 static int parse_number(struct draft *draft, const struct key *key, const char *value)
 {
-	char *end, *owner = key->kind == SECTION_SWITCH ? (char *)this_switch(draft)
-			    : key->kind == SECTION_JOB	? (char *)this_job(draft)
-							: (char *)draft->fabric;
-	unsigned long long number = strtoull(value, &end, strncasecmp(value, "0x", 2) ? 10 : 16);
+	int64_t number = read_number(draft, key->name, value, key->min, key->max);
 
-	if (!isdigit((unsigned char)*value) || *end || number < key->min || number > key->max)
-		return fail(draft, "%s must be a whole number from %u to %u, not \"%s\"", key->name,
-			    key->min, key->max, value);
+	if (number < 0)
+		return -1;
 	/* xg_wire.h admits only little-endian machines. */
-	memcpy(owner + key->offset, &number, key->size);
+	memcpy((char *)numbers_of_section(draft, key->kind) + key->offset, &number, key->size);
 	return 0;
 }
 

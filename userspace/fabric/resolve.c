@@ -129,8 +129,7 @@ static int resolve_references(struct draft *draft)
 	if (!jobs_on)
 		return fabric_fail(&draft->source, 0, "out of memory");
 	for (at = draft->references; at < end && !status; at++)
-		status =
-			at->kind == SECTION_JOB ? resolve_rank(draft, at) : resolve_port(draft, at);
+		status = (at->kind == SECTION_JOB ? resolve_rank : resolve_port)(draft, at);
 	for (at = draft->references; at < end && !status; at++)
 		status = at->kind == SECTION_JOB ? check_udp_port(draft, at, jobs_on)
 						 : pair_port(draft, at);
