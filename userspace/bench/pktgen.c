@@ -178,7 +178,7 @@ static int read_result(const struct sender *sender, uint64_t count, double *seco
 
 static volatile sig_atomic_t caught;
 
-static void catch (int number)
+static void note_signal(int number)
 {
 	caught = number;
 }
@@ -205,7 +205,7 @@ struct playback play_pktgen(const struct bench *bench, enum scenario scenario,
 
 	if (scenario == SCENARIO_FILL)
 		rate = MIN(rate ?: FILL_RATE, FILL_RATE);
-	on_signals(catch);
+	on_signals(note_signal);
 	for (int i = 0; i < threads && !failed; i++)
 		failed = attach(&senders[i], bench->interfaces[i + 1], bpf, error) ||
 			 configure(&senders[i], bench, i, count, rate, error);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "control/answer.h"
 #include "control/control.h"
 #include "daemon/topics.h"
 
@@ -40,8 +41,7 @@ static struct xg_counters read_counters(const struct bench *bench)
 	struct xg_counters counters;
 
 	for (int i = 0; i < XG_COUNTER_COUNT; i++)
-		counters.value[i] =
-			json_object_get_uint64(json_object_object_get(total, counter_names[i]));
+		counters.value[i] = get_number(total, counter_names[i]);
 	json_object_put(stats);
 	return counters;
 }
@@ -62,52 +62,41 @@ struct xg_counters results_read_counters(const struct bench *bench)
 	return counters;
 }
 
-static void put_count(struct json_object *object, const char *key, uint64_t count)
-{
-	json_object_object_add(object, key, json_object_new_uint64(count));
-}
-
 static void put_figure(struct json_object *object, const char *key, int decimals, double figure)
 {
 	char text[32];
 
 	snprintf(text, sizeof(text), "%.*f", decimals, figure);
-	json_object_object_add(object, key,
-			       isnormal(figure) ? json_object_new_double_s(figure, text) : NULL);
+	put(object, key, isnormal(figure) ? json_object_new_double_s(figure, text) : NULL);
 }
 
 struct json_object *results_begin(const struct bench *bench)
 {
 	struct json_object *report = json_object_new_object(), *stats = ask_stats(bench);
 
-	json_object_object_add(report, "adder",
-			       json_object_get(json_object_object_get(stats, "adder")));
-	put_count(report, "threads", bench->options.threads);
-	json_object_object_add(report, "results", json_object_new_array());
-	json_object_object_add(report, "drops", json_object_new_array());
+	put_text(report, "adder", get_text(stats, "adder"));
+	put_number(report, "threads", bench->options.threads);
+	put(report, "results", json_object_new_array());
+	put(report, "drops", json_object_new_array());
 	json_object_put(stats);
 	return report;
 }
 
-static struct json_object *add_row(struct json_object *report, const char *table,
-				   enum scenario scenario)
+static struct json_object *scenario_row(struct json_object *report, const char *table,
+					enum scenario scenario)
 {
-	struct json_object *row = json_object_new_object();
-
-	json_object_array_add(json_object_object_get(report, table), row);
-	json_object_object_add(row, "scenario", json_object_new_string(scenario_names[scenario]));
-	return row;
+	return add_row(json_object_object_get(report, table), "scenario", scenario_names[scenario]);
 }
 
 static void add_drop(struct json_object *report, enum scenario scenario, const char *reason,
 		     uint64_t count)
 {
-	struct json_object *row = count ? add_row(report, "drops", scenario) : NULL;
+	struct json_object *row = count ? scenario_row(report, "drops", scenario) : NULL;
 
 	if (!row)
 		return;
-	json_object_object_add(row, "reason", json_object_new_string(reason));
-	put_count(row, "count", count);
+	put_text(row, "reason", reason);
+	put_number(row, "count", count);
 }
 
 /* With every frame handled the counters must be exact. After a loss they may only fall short. */
@@ -140,7 +129,7 @@ static void put_rates(struct json_object *row, const struct bench *bench, const 
 	double laps_per_s = playback->laps * bench->options.threads / playback->seconds;
 	double lap_ns = 1e9 * playback->seconds / playback->laps;
 
-	put_count(row, "frames", offered);
+	put_number(row, "frames", offered);
 	if (!playback->bare)
 		put_figure(row, "offered_mpps", 3, laps_per_s * tape->count / 1e6);
 	put_figure(row, "handled_mpps", 3, laps_per_s * frames / 1e6);
@@ -150,7 +139,7 @@ static void put_rates(struct json_object *row, const struct bench *bench, const 
 		return;
 	put_figure(row, "ns_per_frame", 1, lap_ns / tape->count);
 	put_figure(row, "ns_per_row", 1, tape->rows ? lap_ns / tape->rows : 0);
-	json_object_object_add(row, "bare", json_object_new_string(playback->bare));
+	put_text(row, "bare", playback->bare);
 	put_figure(row, "bare_ns", 1,
 		   1e9 * playback->bare_seconds / playback->laps / (tape->rows ?: tape->count));
 	put_figure(row, "ratio", 2, playback->seconds / playback->bare_seconds);
@@ -162,7 +151,7 @@ static void excuse_unmerged(struct json_object *row, struct xg_counters *seen, u
 	__u64 *merged = &seen->value[XG_COUNT_VECTORS_MERGED];
 	uint64_t unmerged = seen->value[XG_COUNT_VECTORS_UNMERGED];
 
-	put_count(row, "unmerged", unmerged);
+	put_number(row, "unmerged", unmerged);
 	if (*merged < due)
 		*merged = MIN(*merged + unmerged, due);
 }
@@ -187,7 +176,7 @@ bool results_add(struct json_object *report, const struct bench *bench, enum sce
 		dropped += seen.value[i];
 	}
 	add_drop(report, scenario, "before_the_switch", offered - MIN(offered, handled + dropped));
-	row = add_row(report, "results", scenario);
+	row = scenario_row(report, "results", scenario);
 	put_rates(row, bench, tape, playback, offered, handled);
 	if (!playback->bare)
 		excuse_unmerged(row, &seen, tape->expected.value[XG_COUNT_VECTORS_MERGED] * laps);

@@ -132,45 +132,28 @@ static bool runs_daemon(const struct lab *lab, int end)
 	return index >= 0 && lab->fabric->switches[index].mode != FABRIC_MODE_PLAIN;
 }
 
-/* Faults need single frames that carry their own checksums. */
-static void set_offloads(const struct lab *lab, const char *node, const char *interface,
-			 bool from_xdp)
-{
-	const char *argv[] = { "ethtool",
-			       "-K",
-			       interface,
-			       "gro",
-			       "on",
-			       "tso",
-			       "off",
-			       "gso",
-			       "off",
-			       "tx-udp-segmentation",
-			       "off",
-			       "tx",
-			       lab->options.faulty ? "off" : "on",
-			       NULL };
+#define ETHTOOL_SET(node, interface, ...) \
+	tool_run(node, (const char *[]){ "ethtool", "-K", interface, __VA_ARGS__, NULL })
 
-	if (!lab->options.offload_off && !lab->options.faulty) {
-		/* A veth drops what XDP sends it unless GRO is on. */
-		if (!from_xdp)
-			return;
-		argv[5] = NULL;
-	}
-	tool_run(node, argv);
+/* Faults need single frames that carry their own checksums. */
+static void turn_offloads_off(const struct lab *lab, const struct lab_end *end)
+{
+	ETHTOOL_SET(end->node, end->interface, "gro", "on", "tso", "off", "gso", "off",
+		    "tx-udp-segmentation", "off", "tx", lab->options.faulty ? "off" : "on");
 }
 
+/* A veth drops what XDP sends it unless GRO is on. */
 void links_set_offloads(const struct lab *lab)
 {
 	for (int end = 0; end < lab->end_count; end++) {
 		bool cable = link_has_cable(lab, end);
 
-		set_offloads(lab, lab->ends[end].node, lab->ends[end].interface,
-			     !cable && runs_daemon(lab, end ^ 1));
+		if (lab->options.offload_off || lab->options.faulty)
+			turn_offloads_off(lab, &lab->ends[end]);
+		else if (!cable && runs_daemon(lab, end ^ 1))
+			ETHTOOL_SET(lab->ends[end].node, lab->ends[end].interface, "gro", "on");
 		if (cable && runs_daemon(lab, end))
-			tool_run(LAB_HUB,
-				 (const char *[]){ "ethtool", "-K", link_cable_end(end).interface,
-						   "gro", "on", NULL });
+			ETHTOOL_SET(LAB_HUB, link_cable_end(end).interface, "gro", "on");
 	}
 }
 

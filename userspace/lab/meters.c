@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/answer.h"
 #include "links.h"
 #include "meters.h"
 #include "process.h"
@@ -16,11 +17,6 @@ struct source {
 static const struct source interfaces = { { "ip", "-s", "-j", "link" }, "ifname", NULL };
 static const struct source shapers = { { "tc", "-s", "-j", "qdisc" }, "dev", "tbf" };
 
-static bool has_text(struct json_object *object, const char *key, const char *text)
-{
-	return !strcmp(json_object_get_string(json_object_object_get(object, key)) ?: "", text);
-}
-
 /* Asks once for each node, and keeps the answers. */
 static struct json_object *find(const struct source *source, struct json_object *answers,
 				const char *node, const char *interface)
@@ -29,13 +25,13 @@ static struct json_object *find(const struct source *source, struct json_object 
 
 	if (!list) {
 		list = tool_query(node, source->argv);
-		json_object_object_add(answers, node, list);
+		put(answers, node, list);
 	}
 	for (size_t i = 0; i < json_object_array_length(list); i++) {
 		struct json_object *entry = json_object_array_get_idx(list, i);
 
-		if (has_text(entry, source->name_key, interface) &&
-		    (!source->kind || has_text(entry, "kind", source->kind)))
+		if (!strcmp(get_text(entry, source->name_key), interface) &&
+		    (!source->kind || !strcmp(get_text(entry, "kind"), source->kind)))
 			return entry;
 	}
 	lab_die("%s has no counts for %s of %s", source->argv[0], interface, node);
@@ -43,11 +39,8 @@ static struct json_object *find(const struct source *source, struct json_object 
 
 static struct meter to_meter(struct json_object *counts, const char *drops_key)
 {
-	return (struct meter){
-		json_object_get_uint64(json_object_object_get(counts, "bytes")),
-		json_object_get_uint64(json_object_object_get(counts, "packets")),
-		json_object_get_uint64(json_object_object_get(counts, drops_key)),
-	};
+	return (struct meter){ get_number(counts, "bytes"), get_number(counts, "packets"),
+			       get_number(counts, drops_key) };
 }
 
 /* Sums one of veth's own statistics over a device's queues. */
@@ -86,16 +79,16 @@ struct meter *meters_read(const struct lab *lab)
 	for (int end = 0; end < lab->end_count; end++) {
 		struct json_object *device =
 			find(&interfaces, devices, lab->ends[end].node, lab->ends[end].interface);
-		struct meter sent = to_meter(
-			json_object_object_get(json_object_object_get(device, "stats64"), "tx"),
-			"dropped");
+		struct json_object *stats = json_object_object_get(device, "stats64");
+		struct meter sent = to_meter(json_object_object_get(stats, "tx"), "dropped");
 
 		/* A shaper counts only what it lets through, with a header for each segment. */
 		if (lab->options.rate) {
 			struct link_device shaper = link_shaper(lab, end);
+			struct json_object *qdisc =
+				find(&shapers, qdiscs, shaper.node, shaper.interface);
 
-			meters[end] = to_meter(
-				find(&shapers, qdiscs, shaper.node, shaper.interface), "drops");
+			meters[end] = to_meter(qdisc, "drops");
 			meters[end].drops += sent.drops;
 		} else {
 			meters[end] = sent;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "control/answer.h"
 #include "files/output.h"
 #include "meters.h"
 #include "process.h"
@@ -17,28 +18,16 @@ static const char *const fault_names[] = {
 	[FAULT_CORRUPT] = "corrupted",
 };
 
-static struct json_object *put(struct json_object *parent, const char *key,
-			       struct json_object *value)
-{
-	if (json_object_object_add(parent, key, lab_need(value)))
-		lab_die("out of memory");
-	return value;
-}
-
 /* Finds the object under a key, or adds it. */
 static struct json_object *child(struct json_object *parent, const char *key)
 {
-	return json_object_object_get(parent, key) ?: put(parent, key, json_object_new_object());
-}
-
-static uint64_t count_of(struct json_object *object, const char *key)
-{
-	return json_object_get_uint64(json_object_object_get(object, key));
+	return json_object_object_get(parent, key)
+		       ?: put(parent, key, lab_need(json_object_new_object()));
 }
 
 static void add(struct json_object *object, const char *key, uint64_t count)
 {
-	put(object, key, json_object_new_uint64(count_of(object, key) + count));
+	put_number(object, key, get_number(object, key) + count);
 }
 
 void report_add_counts(struct json_object *sums, struct json_object *counts)
@@ -64,7 +53,7 @@ static void add_switches(const struct lab *lab, struct json_object *report)
 		struct json_object *sw = child(child(report, "switches"), config->name);
 		struct json_object *counters = lab->switches[i].counters;
 
-		put(sw, "mode", json_object_new_string(fabric_mode_name(config->mode)));
+		put_text(sw, "mode", fabric_mode_name(config->mode));
 		report_add_counts(sw, json_object_object_get(counters, "total"));
 		report_add_counts(child(sw, "jobs"), json_object_object_get(counters, "jobs"));
 		report_add_counts(total, json_object_object_get(counters, "total"));
@@ -123,7 +112,7 @@ static struct json_object *describe_link(const struct lab *lab, const struct met
 	char name[2 * FABRIC_NAME_SIZE];
 
 	snprintf(name, sizeof(name), "%s-%s", lab->ends[end].node, lab->ends[end + 1].node);
-	put(link, "name", json_object_new_string(name));
+	put_text(link, "name", name);
 	add(link, "tx_bytes", meters[end].bytes);
 	add(link, "rx_bytes", meters[end + 1].bytes);
 	add(link, "tx_frames", meters[end].frames);
@@ -154,8 +143,9 @@ static double mean_hops(const struct lab *lab, const struct meter *meters,
 			struct json_object *report)
 {
 	struct json_object *hosts = child(report, "host_total");
-	double rows = count_of(hosts, "remote_rows"), crossings = count_of(hosts, "vectors_out");
-	double host_vectors = crossings + count_of(hosts, "vectors_in"), host_bytes = 0;
+	double rows = get_number(hosts, "remote_rows"),
+	       crossings = get_number(hosts, "vectors_out");
+	double host_vectors = crossings + get_number(hosts, "vectors_in"), host_bytes = 0;
 
 	for (int end = 0; end < 2 * lab->fabric->host_count; end++)
 		host_bytes += meters[end].bytes;
@@ -163,13 +153,13 @@ static double mean_hops(const struct lab *lab, const struct meter *meters,
 		return 0;
 	/* Other traffic goes from host to host, so over two host links. */
 	if (!rows)
-		return 2 * count_of(report, "link_bytes") / host_bytes;
+		return 2 * get_number(report, "link_bytes") / host_bytes;
 	for (int i = 0; i < lab->fabric->switch_count; i++) {
 		struct json_object *sw =
 			child(child(report, "switches"), lab->fabric->switches[i].name);
 
-		crossings += count_of(sw, "responses")
-				     ? count_of(sw, "vectors_emitted")
+		crossings += get_number(sw, "responses")
+				     ? get_number(sw, "vectors_emitted")
 				     : bytes_sent(lab, meters, i) * host_vectors / host_bytes;
 	}
 	return crossings / rows;
@@ -203,13 +193,13 @@ static struct json_object *compose(const struct lab *lab)
 	struct json_object *report = lab_need(json_object_new_object()), *links;
 	struct meter *meters = meters_read(lab);
 
-	put(report, "topology", json_object_new_string(lab->options.topology_text));
+	put_text(report, "topology", lab->options.topology_text);
 	add_hosts(lab, report);
 	add_switches(lab, report);
 	add_traffic(lab, meters, report);
 	for (size_t i = 0; i < sizeof(headlines) / sizeof(*headlines); i++)
 		add(report, headlines[i][1],
-		    count_of(child(report, headlines[i][0]), headlines[i][1]));
+		    get_number(child(report, headlines[i][0]), headlines[i][1]));
 	links = put(report, "links", json_object_new_array());
 	for (int end = 0; end < lab->end_count; end += 2)
 		if (json_object_array_add(links, describe_link(lab, meters, end)))
@@ -243,10 +233,9 @@ void report_check_path(const char *path)
 
 void report_write(const struct lab *lab)
 {
+	const int layout = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
 	struct json_object *report = compose(lab);
 
-	save(lab->options.report,
-	     lab_need((char *)json_object_to_json_string_ext(
-		     report, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED)));
+	save(lab->options.report, lab_need((char *)json_object_to_json_string_ext(report, layout)));
 	json_object_put(report);
 }
