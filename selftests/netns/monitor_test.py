@@ -20,11 +20,11 @@ def acceleration(topology, *options, command=LOOKUP):
     return json.loads(run_lab(topology, options, [*command, "--json"])["output"])["acceleration"]
 
 
-def on_rank_0(script, *options):
+def on_rank_0(script, *options, lookup=LOOKUP):
     """Rank 0 runs the script, in which $@ is the lookup that the other ranks run."""
     return run_lab("star:4", options, [
         "timeout", 60, "bash", "-ec",
-        f'[ $RANK = 0 ] || exec "$@"; PATH=${{1%/*}}:$PATH\n{script}', "bash", *LOOKUP])
+        f'[ $RANK = 0 ] || exec "$@"; PATH=${{1%/*}}:$PATH\n{script}', "bash", *lookup])
 
 
 def load(name):
@@ -64,7 +64,9 @@ def test_the_hottest_rows_are_named():
     bags = [[*bag[:3], 701, 701, 701, *[402] * (i % 2)]
             for i, bag in enumerate(random_bags(8000, 1000))]
     write_inputs(random_table(1005, 100), [[row + 5 for row in bag] for bag in bags])
-    on_rank_0('"$@"; xgather show hot --dim 100 --json >hot')
+    # At any other precision, a host would ask for so hot a row only once a batch.
+    on_rank_0('"$@"; xgather show hot --dim 100 --json >hot',
+              lookup=[*LOOKUP, "--precision", "fixed"])
     hot = load("hot")["hot"]
     assert {(row["table"], row["row"], row["cached"]) for row in hot[:2]} == {(0, 706, True)}, hot
     assert {row["segment"] for row in hot[:2]} == {1412, 1413}
