@@ -25,14 +25,9 @@ XG_INLINE __u32 set_index(const struct work *work, __u32 row)
 	return work->job.first_set + xg_set_number(row, work->job.set_count);
 }
 
-XG_INLINE bool uses_cache(const struct work *work)
-{
-	return work->job.set_count && !(work->frame.xg.flags & XG_FLAG_UNCACHED);
-}
-
 XG_INLINE struct xg_set *set_of(const struct work *work, __u32 row)
 {
-	return uses_cache(work) ? lookup(&sets, set_index(work, row)) : NULL;
+	return work->job.set_count ? lookup(&sets, set_index(work, row)) : NULL;
 }
 
 /* First ways fill first, so keeping them together lets a small cache's rows share pages. */
@@ -123,7 +118,7 @@ XG_INLINE int cache_sight(const struct work *work, __u32 row, __u64 proof)
 	struct xg_sketch *sketch;
 	__u16 *bucket, *weakest;
 
-	if (!uses_cache(work))
+	if (!work->job.set_count)
 		return 0;
 	if (work->frame.xg.flags & XG_FLAG_STREAM)
 		return STREAM_SIGHTINGS;

@@ -202,6 +202,27 @@ VERIFIED_ALONE int items_valid(struct work *work)
 	return true;
 }
 
+/* A bad run sends the cursor past any body. */
+VERIFIED_ALONE int skip_run(struct work *work)
+{
+	const struct xg_run *run = work ? run_at(work, work->cursor) : NULL;
+
+	if (run)
+		work->cursor +=
+			run->count && run->total ? xg_run_bytes(run->count) : XG_MAX_BODY + 1;
+	return 0;
+}
+
+VERIFIED_ALONE int runs_valid(struct work *work)
+{
+	if (!work || work->frame.get.pool != XG_POOL_SUM || work->frame.xg.flags & XG_FLAG_BYPASS)
+		return false;
+	work->cursor = sizeof(struct xg_get);
+	for (__u32 i = 0; i < XG_MAX_ITEMS && work->cursor < work->body_bytes; i++)
+		skip_run(work);
+	return work->cursor == work->body_bytes;
+}
+
 #define MAX_RECORDS (XG_MAX_BODY / sizeof(struct xg_record))
 
 /* A bad record sends the cursor past any body. Also notes the rows that will fill lines. */
@@ -247,7 +268,10 @@ XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_MALFORMED;
 	if (!seal_intact(work))
 		return XG_COUNT_DROP_CHECKSUM;
-	valid = frame->xg.bth.opcode == XG_OP_GET_REDUCE ? items_valid(work) : records_valid(work);
+	if (frame->xg.bth.opcode == XG_OP_RESPONSE)
+		valid = records_valid(work);
+	else
+		valid = frame->xg.flags & XG_FLAG_UNCACHED ? runs_valid(work) : items_valid(work);
 	return valid ? ACCEPTED : XG_COUNT_DROP_MALFORMED;
 }
 

@@ -64,6 +64,7 @@ VERIFIED_ALONE int take_some_records(struct work *work, struct xg_requester *req
 XG_INLINE void take_response(struct work *work, struct xg_requester *requester)
 {
 	count(work, XG_COUNT_RESPONSES);
+	work->touched_words = record_at(work, 0)->head.words;
 	if (work->touched_rows)
 		touch_rows(work, work->touched_rows);
 	work->cursor = 0;

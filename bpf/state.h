@@ -111,6 +111,7 @@ struct work {
 	__u32 last_miss_sightings;
 	__u32 touched[TOUCHED_ROWS];
 	__u32 touched_rows;
+	__u32 touched_words; /* of each */
 	__u32 lines_found;
 	__u16 next_macs[6];
 	__u16 out_port;
@@ -192,6 +193,11 @@ XG_INLINE __u64 at_most(__u64 value, const __u64 limit)
 XG_INLINE struct xg_item *item_at(struct work *work, __u32 index)
 {
 	return &work->frame.items[at_most(index, XG_MAX_ITEMS - 1)];
+}
+
+XG_INLINE const struct xg_run *run_at(const struct work *work, __u32 offset)
+{
+	return (const struct xg_run *)&work->frame.body[at_most(offset, XG_MAX_BODY)];
 }
 
 XG_INLINE struct xg_vector *record_at(struct work *work, __u32 offset)

@@ -3,6 +3,7 @@
 #include "barrier.h"
 #include "observe.h"
 #include "request.h"
+#include "runs.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -43,6 +44,10 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 		reset_requester(requester, work->frame.xg.nonce);
 	if (work->frame.xg.flags & XG_FLAG_BYPASS) {
 		take_cancellation(work, requester);
+		return UNTOUCHED;
+	}
+	if (work->frame.xg.flags & XG_FLAG_UNCACHED) {
+		take_runs(work, requester);
 		return UNTOUCHED;
 	}
 	return take_request(work, requester) ? ANSWERED : ONWARD;

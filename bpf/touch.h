@@ -37,8 +37,9 @@ XG_INLINE __u32 note_line(struct work *work, __u32 row, __u32 place)
 VERIFIED_ALONE int touch_rows(struct work *work, __u32 rows)
 {
 	__u32 found = 0;
+	bool narrow;
 
-	if (!work || !uses_cache(work))
+	if (!work || !work->job.set_count)
 		return 0;
 #pragma nounroll
 	for (__u32 i = 0; i < TOUCHED_ROWS && i < rows; i++) {
@@ -57,14 +58,20 @@ VERIFIED_ALONE int touch_rows(struct work *work, __u32 rows)
 		work->lines_found = found + note_line(work, *touched_at(work, i), found);
 	}
 	found = READ_ONCE(work->lines_found);
+	narrow = work->touched_words - 1 < XG_BLOCK_WORDS;
 #pragma nounroll
 	for (__u32 i = 0; i < TOUCHED_ROWS && i < found; i++) {
 		const __u8 *line = lookup(&lines, *touched_at(work, i));
 
 		if (!line)
 			break;
+		READ_ONCE(line[0]);
+		READ_ONCE(line[CPU_CACHE_LINE]);
+		if (narrow)
+			continue;
 #pragma unroll
-		for (__u32 at = 0; at < sizeof(struct xg_line); at += CPU_CACHE_LINE)
+		for (__u32 at = 2 * CPU_CACHE_LINE; at < sizeof(struct xg_line);
+		     at += CPU_CACHE_LINE)
 			READ_ONCE(line[at]);
 		READ_ONCE(line[sizeof(struct xg_line) - 1]);
 	}
@@ -78,6 +85,7 @@ VERIFIED_ALONE int touch_items(struct work *work, __u32 first)
 #pragma nounroll
 	for (__u32 i = 0; i < TOUCHED_ROWS && first + i < work->items; i++)
 		*touched_at(work, i) = item_at(work, first + i)->row;
+	work->touched_words = work->frame.get.words;
 	return touch_rows(work, work->items - first);
 }
 

@@ -35,7 +35,7 @@
 #define XG_SEQUENCE_MASK 0xffffff
 
 enum xg_opcode {
-	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items */
+	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items or runs */
 	XG_OP_RESPONSE = 0xc1,	 /* records */
 	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
 	/* Switches only forward the opcodes from here up, but for ARRIVE and TRACE. */
@@ -61,7 +61,7 @@ enum xg_flag {
 	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
 	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the receipt */
 	XG_FLAG_PER_ROW = 1 << 5,  /* the owner sends each row on its own */
-	XG_FLAG_UNCACHED = 1 << 6, /* nobody else will ask for these rows */
+	XG_FLAG_UNCACHED = 1 << 6, /* switches only sum these rows, which come in runs */
 	XG_FLAG_STREAM = 1 << 7,   /* others will ask for them soon, and then never again */
 };
 
@@ -100,7 +100,7 @@ struct xg_get {
 	__u64 key; /* stands for the run, table, version and precision */
 	__u16 table;
 	__u8 pool;
-	__u8 reserved;
+	__u8 words; /* of a row as a cache holds it, or 0: a hint, for speed */
 } XG_WIRE_STRUCT;
 
 /* "Add this row to my slot." The items of one slot are adjacent. */
@@ -110,6 +110,14 @@ struct xg_item {
 	__u16 fill : 4; /* switches passed since one asked for this row on its own */
 	__u8 generation;
 	__u8 total; /* rows that the slot awaits from all owners */
+};
+
+/* Instead of items, where no cache takes rows out or marks them: this, then `count` addresses. */
+struct xg_run {
+	__u32 slot : 10;
+	__u32 count : 7;
+	__u32 total : 7;
+	__u32 generation : 8;
 };
 
 #define XG_MAX_FILL 15
@@ -187,6 +195,7 @@ struct xg_trace {
 _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 12, "wire layout");
 _Static_assert(sizeof(struct xg_item) == 8, "wire layout");
+_Static_assert(sizeof(struct xg_run) == 4, "wire layout");
 _Static_assert(sizeof(struct xg_record) == 20, "wire layout");
 
 /* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
@@ -205,6 +214,11 @@ XG_INLINE __u64 xg_row_proof(__u64 key, __u32 row)
 XG_INLINE __u64 xg_arrival_proof(__u64 nonce, __u32 round, __u32 source)
 {
 	return xg_row_proof(xg_mix(nonce + round), source);
+}
+
+XG_INLINE __u32 xg_run_bytes(__u32 count)
+{
+	return sizeof(struct xg_run) + count * sizeof(__u32);
 }
 
 XG_INLINE __u32 xg_record_bytes(__u32 words)

@@ -102,7 +102,14 @@ TEST_F(cache, retry_waits_for_no_pending_line)
 
 TEST_F(cache, uncached_rows_take_no_line)
 {
-	EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1, XG_FLAG_UNCACHED), { .row = ROW, .total = 1 }),
+	struct {
+		struct xg_get get;
+		struct xg_run head;
+		uint32_t row;
+	} body = { { .key = run.key }, { .count = 1, .total = 1 }, ROW };
+
+	EXPECT_TRUE(forwarded(make_message(&run, XG_OP_GET_REDUCE, ROUTE(0, 1, 1, XG_FLAG_UNCACHED),
+					   &body, sizeof(body)),
 			      1));
 	EXPECT_TRUE(misses(ROW));
 }

@@ -273,6 +273,41 @@ TEST_F(reduce, lost_carrier_strands_nothing)
 	EXPECT_COUNT(FRAMES_EMITTED, 2);
 }
 
+/* Rank 0 asks for the first `count` of rows 1, 2 and 3 in one run, cut `short_by` bytes short. */
+static struct packet run_request(int owner, uint32_t count, uint32_t total, size_t short_by)
+{
+	struct {
+		struct xg_get get;
+		struct xg_run head;
+		uint32_t rows[3];
+	} body = { { .key = run.key }, { .slot = X, .count = count, .total = total }, { 1, 2, 3 } };
+
+	return make_message(&run, XG_OP_GET_REDUCE, ROUTE(0, owner, owner, XG_FLAG_UNCACHED), &body,
+			    sizeof(body.get) + xg_run_bytes(count) - short_by);
+}
+
+TEST_F(reduce, runs_open_entries_as_items_do)
+{
+	EXPECT_TRUE(forwarded(run_request(1, 3, 4, 0), 1));
+	EXPECT_TRUE(forwarded(run_request(2, 1, 4, 0), 2));
+	EXPECT_TRUE(sums_two(SUM(X, 1, 2, 3), SUM(X, 1), SUM(X, 1, 2, 3, 1)));
+	EXPECT_COUNT(CACHE_MISSES, 4);
+	EXPECT_COUNT(VECTORS_MERGED, 1);
+}
+
+TEST_F(reduce, bad_runs_change_nothing)
+{
+	struct packet bad[] = { run_request(1, 3, 4, 4), run_request(1, 0, 4, 0),
+				run_request(1, 3, 0, 0) };
+	uint64_t before = state_digest();
+	int carriers;
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		EXPECT_EQ(XDP_DROP, rig_ingress(sw, &bad[i], &carriers));
+	EXPECT_COUNT(DROP_MALFORMED, ARRAY_SIZE(bad));
+	EXPECT_EQ(before, state_digest());
+}
+
 static struct packet arrival(int from, uint32_t round, uint32_t count, uint64_t proof)
 {
 	struct xg_arrival body = { proof, round, count };

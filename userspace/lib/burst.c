@@ -4,25 +4,26 @@
 
 #include "requester.h"
 
-static struct xg_item *items_of(struct staged *staged)
+#define ROWS_PER_WEIGHT 8
+
+static uint8_t *staged_at(struct staged *staged, uint32_t offset)
 {
-	return (struct xg_item *)(staged->frame.body + sizeof(struct xg_get));
+	return staged->frame.body + sizeof(struct xg_get) + offset;
 }
 
 static void send_request(struct requester *requester, uint32_t owner, uint8_t flags,
-			 uint32_t sequence, uint32_t items)
+			 uint32_t sequence, uint32_t bytes)
 {
 	struct outgoing *frame = &requester->staged[owner].frame;
 
 	frame_begin(requester->engine, frame, XG_OP_GET_REDUCE, (int)owner, flags);
 	frame->header.bth.psn = htonl(sequence);
-	*(struct xg_get *)frame->body = items ? requester->filling_get : (struct xg_get){};
-	frame_send(requester->engine, frame,
-		   sizeof(struct xg_get) + items * sizeof(struct xg_item));
+	*(struct xg_get *)frame->body = bytes ? requester->filling_get : (struct xg_get){};
+	frame_send(requester->engine, frame, sizeof(struct xg_get) + bytes);
 }
 
-/* Sends the first `items` that are staged for an owner. */
-static void send_items(struct requester *requester, uint32_t owner, uint32_t items)
+/* Sends the first `bytes` that are staged for an owner. */
+static void send_staged(struct requester *requester, uint32_t owner, uint32_t bytes)
 {
 	uint8_t flags =
 		requester->filling_flags | (is_wary(requester->engine) ? XG_FLAG_URGENT : 0);
@@ -33,21 +34,21 @@ static void send_items(struct requester *requester, uint32_t owner, uint32_t ite
 	requester->staged[owner].last_sequence = sequence;
 	burst->frames++;
 	burst->unanswered++;
-	send_request(requester, owner, flags, sequence % PROBE_BIT, items);
+	send_request(requester, owner, flags, sequence % PROBE_BIT, bytes);
 }
 
-/* The items of the slot in hand move on to the next frame together. */
+/* What the slot in hand has staged moves on to the next frame, in one piece. */
 static void send_full_frame(struct requester *requester, uint32_t owner)
 {
 	struct staged *staged = &requester->staged[owner];
-	uint32_t count = staged->items - staged->slot_start;
+	uint32_t bytes = staged->bytes - staged->slot_start;
 	struct xg_item moved[XG_SLOT_ROWS];
 
-	memcpy(moved, items_of(staged) + staged->slot_start, count * sizeof(*moved));
-	send_items(requester, owner, staged->slot_start);
-	memcpy(items_of(staged), moved, count * sizeof(*moved));
+	memcpy(moved, staged_at(staged, staged->slot_start), bytes);
+	send_staged(requester, owner, staged->slot_start);
+	memcpy(staged_at(staged, 0), moved, bytes);
 	staged->slot_start = 0;
-	staged->items = count;
+	staged->bytes = bytes;
 }
 
 bool burst_has_room(const struct requester *requester)
@@ -75,28 +76,47 @@ static void begin_burst(struct requester *requester, const struct slot *slot)
 		.key = segment.table->keys[segment.pool],
 		.table = segment.table->index,
 		.pool = segment.pool,
+		.words = (segment_width((struct segment){ .table = segment.table }) + 1) / 2,
 	};
+}
+
+static void *stage(struct requester *requester, uint32_t owner, uint32_t bytes)
+{
+	struct staged *staged = &requester->staged[owner];
+
+	if (staged->bytes + bytes > requester->frame_room)
+		send_full_frame(requester, owner);
+	staged->bytes += bytes;
+	return staged_at(staged, staged->bytes - bytes);
 }
 
 static void stage_item(struct requester *requester, uint32_t owner, struct xg_item item)
 {
 	struct staged *staged = &requester->staged[owner];
+	bool in_runs = requester->filling_flags & XG_FLAG_UNCACHED;
 
 	if (staged->slot_serial != requester->slot_serial) {
 		staged->slot_serial = requester->slot_serial;
-		staged->slot_start = staged->items;
-		requester->frames_staged += !staged->items;
+		staged->slot_start = staged->bytes;
+		requester->frames_staged += !staged->bytes;
 		requester->filling->outcome.pieces++;
+		if (in_runs)
+			*(struct xg_run *)stage(requester, owner, sizeof(struct xg_run)) =
+				(struct xg_run){ item.slot, 0, item.total, item.generation };
 	}
-	if (staged->items == requester->frame_items)
-		send_full_frame(requester, owner);
-	items_of(staged)[staged->items++] = item;
+	if (!in_runs) {
+		*(struct xg_item *)stage(requester, owner, sizeof(item)) = item;
+		return;
+	}
+	*(uint32_t *)stage(requester, owner, sizeof(item.row)) = item.row;
+	((struct xg_run *)staged_at(staged, staged->slot_start))->count++;
 }
 
 void burst_add(struct requester *requester, struct slot *slot)
 {
 	struct segment segment = slot->task->segment;
 	uint64_t key = segment.table->keys[segment.pool], proof = 0;
+	uint32_t pieces;
 	struct xg_item item = {
 		.slot = slot - requester->slots,
 		.generation = ++slot->generation,
@@ -108,6 +128,7 @@ void burst_add(struct requester *requester, struct slot *slot)
 	if (!requester->filling)
 		begin_burst(requester, slot);
 	requester->slot_serial++;
+	pieces = requester->filling->outcome.pieces;
 	for (uint32_t i = 0; i < item.total; i++) {
 		item.row = segment_address(segment, slot->rows[i]);
 		proof += xg_row_proof(key, item.row);
@@ -115,14 +136,19 @@ void burst_add(struct requester *requester, struct slot *slot)
 	}
 	slot->proof_due = proof;
 	slot->total = slot->count;
+	/* Any cacheable row may come back on its own. Others cost little more than their address.
+	 */
+	pieces = requester->filling->outcome.pieces - pieces;
+	slot->weight = slot->flags & XG_FLAG_UNCACHED ? later(pieces, slot->total / ROWS_PER_WEIGHT)
+						      : slot->total;
 	slot->arrived = 0;
 	slot->nack_count = 0;
 	slot->has_partial = false;
 	slot->burst = requester->filling;
 	TAILQ_INSERT_TAIL(&slot->burst->slots, slot, link);
 	slot->burst->outcome.slots++;
-	slot->burst->outcome.rows += slot->total;
-	requester->rows_in_flight += slot->total;
+	slot->burst->outcome.rows += slot->weight;
+	requester->rows_in_flight += slot->weight;
 }
 
 void burst_send(struct requester *requester)
@@ -137,13 +163,13 @@ void burst_send(struct requester *requester)
 		uint32_t owner = (engine->config.rank + step) % engine->config.size;
 		struct staged *staged = &requester->staged[owner];
 
-		if (staged->items)
-			send_items(requester, owner, staged->items);
-		staged->items = 0;
+		if (staged->bytes)
+			send_staged(requester, owner, staged->bytes);
+		staged->bytes = 0;
 	}
 	burst->outcome.sent_at = engine->now;
 	burst->outcome.rows_in_flight = requester->rows_in_flight;
-	requester->active_at = engine->now;
+	requester->quiet.since = engine->now;
 	requester->frames_staged = 0;
 	requester->filling = NULL;
 }
@@ -152,7 +178,7 @@ void burst_remove(struct requester *requester, struct slot *slot)
 {
 	struct burst *burst = slot->burst;
 
-	requester->rows_in_flight -= slot->total;
+	requester->rows_in_flight -= slot->weight;
 	slot->burst = NULL;
 	TAILQ_REMOVE(&burst->slots, slot, link);
 	if (!TAILQ_EMPTY(&burst->slots))

@@ -107,8 +107,7 @@ static void take_record(struct requester *requester, const struct xg_vector *vec
 	if (head->words && !segment_fits(slot->task->segment, head))
 		return;
 	requester->engine->stats.vectors_in += head->words != 0;
-	requester->active_at = requester->engine->now;
-	requester->unanswered_probes = 0;
+	quiet_heard(&requester->quiet, requester->engine);
 	if ((slot->flags & (XG_FLAG_BYPASS | XG_FLAG_PER_ROW)) == XG_FLAG_BYPASS)
 		take_piece(requester, slot, vector, source);
 	else

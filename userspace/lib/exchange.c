@@ -5,6 +5,7 @@
 
 #include "exchange.h"
 #include "life.h"
+#include "quiet.h"
 #include "window.h"
 
 /* In chunks. A window fits in a receive ring, and a grant in one GSO send. */
@@ -19,9 +20,6 @@
 
 #define REORDER_TIME (500 * US)
 #define REORDER_CHUNKS 32 /* whose time on a slow link is allowed instead */
-#define CALM_QUIET_TIME (10 * MS)
-#define WARY_QUIET_TIME MS
-#define LONGEST_QUIET_TIME (200 * MS)
 
 /* Chunks that one FETCH has asked for, or an opening. */
 struct grant {
@@ -63,9 +61,8 @@ struct exchange {
 	struct window window;
 	TAILQ_HEAD(grant_list, grant) grants; /* in the order of their latest FETCH */
 	struct grant_list free_grants;
-	uint64_t active_at;
+	struct quiet quiet;
 	uint64_t chunk_gap; /* a running mean */
-	uint32_t unanswered_probes;
 	struct grant grant_pool[MOST_WINDOW];
 	struct opening *openings; /* by rank */
 	char *opening_data;
@@ -142,7 +139,7 @@ void exchange_start(struct exchange *exchange, struct iovec *receive)
 	exchange->receive = receive;
 	exchange->step = 1;
 	exchange->open_sources = 0;
-	exchange->active_at = exchange->engine->now;
+	exchange->quiet.since = exchange->engine->now;
 	for (int rank = 0; rank < config->size; rank++)
 		exchange->sources[rank] = (struct source){
 			.length_known = lengths_known,
@@ -385,9 +382,8 @@ static void note_activity(struct exchange *exchange)
 {
 	uint64_t now = exchange->engine->now;
 
-	exchange->chunk_gap = (15 * exchange->chunk_gap + now - exchange->active_at) / 16;
-	exchange->active_at = now;
-	exchange->unanswered_probes = 0;
+	exchange->chunk_gap = (15 * exchange->chunk_gap + now - exchange->quiet.since) / 16;
+	quiet_heard(&exchange->quiet, exchange->engine);
 }
 
 bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
@@ -506,17 +502,12 @@ static void probe_sources(struct exchange *exchange)
 			   source->length_known ? 1ULL << (63 - __builtin_clzll(grant->missing))
 						: 1);
 	}
-	exchange->active_at = engine->now;
-	exchange->unanswered_probes++;
+	quiet_probed(&exchange->quiet, engine);
 }
 
 static uint64_t probe_time(const struct exchange *exchange)
 {
-	uint64_t least = is_wary(exchange->engine) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
-	uint64_t quiet = later(least, 4 * exchange->chunk_gap)
-			 << earlier(exchange->unanswered_probes, 16);
-
-	return exchange->active_at + earlier(quiet, LONGEST_QUIET_TIME);
+	return quiet_probe_time(&exchange->quiet, exchange->engine, 4 * exchange->chunk_gap);
 }
 
 uint64_t exchange_tick(struct exchange *exchange)

@@ -6,6 +6,8 @@
 
 #include "engine.h"
 
+#define MOST_ROWS (XG_MAX_BODY / sizeof(uint32_t))
+
 struct response {
 	struct engine *engine;
 	struct outgoing frame;
@@ -18,8 +20,9 @@ struct order {
 	const struct xg_item *items;
 	uint32_t count;
 	const struct xg_table *table;
-	const float *cells[XG_MAX_ITEMS];
-	uint32_t segments[XG_MAX_ITEMS];
+	struct xg_item from_runs[MOST_ROWS];
+	const float *cells[MOST_ROWS];
+	uint32_t segments[MOST_ROWS];
 };
 
 static void *make_room(struct response *response, uint32_t bytes)
@@ -108,6 +111,40 @@ static uint32_t serve_slot(struct response *response, const struct order *order,
 	return i;
 }
 
+static bool read_runs(struct order *order, const uint8_t *body, uint32_t bytes)
+{
+	order->items = order->from_runs;
+	order->count = 0;
+	for (uint32_t at = 0; at < bytes;) {
+		const struct xg_run *run = (const struct xg_run *)(body + at);
+		const uint32_t *rows = (const uint32_t *)(run + 1);
+
+		at += xg_run_bytes(run->count);
+		if (at > bytes)
+			return false;
+		for (uint32_t i = 0; i < run->count; i++)
+			order->from_runs[order->count++] = (struct xg_item){
+				.row = rows[i], .slot = run->slot, .generation = run->generation
+			};
+	}
+	return true;
+}
+
+static bool read_order(struct order *order, const struct incoming *request)
+{
+	const uint8_t *body = request->body + sizeof(order->get);
+	uint32_t bytes = request->bytes - sizeof(order->get);
+
+	if (request->bytes < sizeof(order->get))
+		return false;
+	memcpy(&order->get, request->body, sizeof(order->get));
+	if (request->header->flags & XG_FLAG_UNCACHED)
+		return read_runs(order, body, bytes);
+	order->items = (const struct xg_item *)body;
+	order->count = bytes / sizeof(*order->items);
+	return bytes % sizeof(*order->items) == 0;
+}
+
 bool owner_serve(struct engine *engine, const struct incoming *request)
 {
 	const struct xg_header *header = request->header;
@@ -116,12 +153,8 @@ bool owner_serve(struct engine *engine, const struct incoming *request)
 	struct order order;
 	bool known;
 
-	if (request->bytes < sizeof(order.get) ||
-	    (request->bytes - sizeof(order.get)) % sizeof(*order.items))
+	if (!read_order(&order, request))
 		return false;
-	memcpy(&order.get, request->body, sizeof(order.get));
-	order.items = (const struct xg_item *)(request->body + sizeof(order.get));
-	order.count = (request->bytes - sizeof(order.get)) / sizeof(*order.items);
 	known = !order.count || locate_rows(engine, &order);
 
 	response.engine = engine;

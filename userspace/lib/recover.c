@@ -15,10 +15,6 @@
 #define CALM_REORDER_TIME (5 * MS)
 #define WARY_REORDER_TIME (50 * US)
 
-#define CALM_QUIET_TIME (8 * MS)
-#define WARY_QUIET_TIME (300 * US)
-#define LONGEST_QUIET_TIME (100 * MS)
-
 /*
  * So many in a row mean that a switch is holding results back for an entry that will never close.
  */
@@ -29,8 +25,7 @@ static void settle(struct requester *requester, struct sent_frame *frame)
 	struct burst *burst = frame->burst;
 
 	frame->burst = NULL;
-	requester->active_at = requester->engine->now;
-	requester->unanswered_probes = 0;
+	quiet_heard(&requester->quiet, requester->engine);
 	if (!--burst->unanswered)
 		burst->lost_at =
 			requester->engine->now +
@@ -68,7 +63,7 @@ void recover_take_receipt(struct requester *requester, const struct xg_record *r
 			continue;
 		if (!probe && !frame->burst->timed)
 			time_answer(requester, frame->burst->outcome.sent_at);
-		else if (probe && requester->unanswered_probes)
+		else if (probe && requester->quiet.probes)
 			time_answer(requester, requester->probed_at);
 		frame->burst->timed = true;
 		settle(requester, frame);
@@ -117,12 +112,9 @@ void recover_lost_slots(struct requester *requester)
 	}
 }
 
-static uint64_t quiet_time(const struct requester *requester)
+static uint64_t probe_time(const struct requester *requester)
 {
-	uint64_t least = is_wary(requester->engine) ? WARY_QUIET_TIME : CALM_QUIET_TIME;
-	uint64_t time = later(least, 2 * requester->round_trip);
-
-	return earlier(time << earlier(requester->unanswered_probes, 16), LONGEST_QUIET_TIME);
+	return quiet_probe_time(&requester->quiet, requester->engine, 2 * requester->round_trip);
 }
 
 static void probe_owners(struct requester *requester, struct burst *burst)
@@ -154,7 +146,7 @@ static void probe_owners(struct requester *requester, struct burst *burst)
 uint64_t recover_watch(struct requester *requester)
 {
 	uint64_t now = requester->engine->now, next = NEVER;
-	bool quiet = now >= requester->active_at + quiet_time(requester);
+	bool quiet = now >= probe_time(requester);
 	struct burst *burst;
 
 	if (TAILQ_EMPTY(&requester->bursts))
@@ -165,9 +157,8 @@ uint64_t recover_watch(struct requester *requester)
 		next = earlier(next, burst->lost_at);
 	}
 	if (quiet) {
-		requester->active_at = now;
+		quiet_probed(&requester->quiet, requester->engine);
 		requester->probed_at = now;
-		requester->unanswered_probes++;
 	}
-	return earlier(next, requester->active_at + quiet_time(requester));
+	return earlier(next, probe_time(requester));
 }

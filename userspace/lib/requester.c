@@ -18,8 +18,7 @@ struct requester *requester_new(struct engine *engine)
 	if (!requester)
 		return NULL;
 	requester->engine = engine;
-	requester->frame_items =
-		(engine->body_limit - sizeof(struct xg_get)) / sizeof(struct xg_item);
+	requester->frame_room = engine->body_limit - sizeof(struct xg_get);
 	window_init(&requester->window, FIRST_WINDOW_ROWS, MOST_WINDOW_ROWS);
 	TAILQ_INIT(&requester->requests);
 	TAILQ_INIT(&requester->ready_tasks);

@@ -8,6 +8,7 @@
 #ifndef XG_REQUESTER_H
 #define XG_REQUESTER_H
 
+#include "quiet.h"
 #include "request.h"
 #include "window.h"
 
@@ -38,6 +39,7 @@ struct slot {
 	uint8_t attempts; /* that have failed */
 	uint8_t total;	  /* rows that this generation asked for */
 	uint8_t count;	  /* rows still wanted */
+	uint8_t weight;	  /* in the window */
 	uint8_t nack_count;
 	bool has_partial;
 	uint32_t arrived;
@@ -68,8 +70,8 @@ struct sent_frame {
 
 /* The request frame being filled for one owner. */
 struct staged {
-	uint32_t items;
-	uint32_t slot_start; /* where the items of the slot in hand begin */
+	uint32_t bytes;	     /* of items or runs */
+	uint32_t slot_start; /* where those of the slot in hand begin */
 	uint64_t slot_serial;
 	uint32_t last_sequence;
 	uint64_t probed_at;
@@ -87,7 +89,7 @@ struct requester {
 	uint64_t slot_busy[XG_SLOTS / 64];
 	uint32_t busy_slots;
 	uint32_t rows_in_flight;
-	uint32_t frame_items; /* the most that fit */
+	uint32_t frame_room; /* bytes, for items or runs */
 	uint32_t next_sequence;
 	struct window window;
 	uint64_t paused_until;
@@ -100,10 +102,9 @@ struct requester {
 	uint64_t slot_serial;
 
 	/* Finding losses. */
-	uint64_t active_at;
+	struct quiet quiet;
 	uint64_t round_trip; /* a running mean of the time to a first answer */
 	uint64_t probed_at;
-	uint32_t unanswered_probes;
 	uint32_t probed_bursts; /* in a row */
 
 	struct sent_frame sent[XG_OPEN_REQUESTS];

@@ -74,7 +74,7 @@ static void make_task(struct requester *requester, struct xg_request *request, s
 static size_t sort_ids(struct requester *requester, struct task *task, struct slot *slot)
 {
 	const struct engine_config *config = &requester->engine->config;
-	uint32_t limit = earlier(requester->frame_items, XG_SLOT_ROWS);
+	uint32_t limit = earlier(requester->frame_room / sizeof(struct xg_item), XG_SLOT_ROWS);
 	uint32_t size = config->size, rank = config->rank;
 	uint32_t local_count = 0, count = slot->count;
 	size_t first = task->next_id, at;
@@ -124,7 +124,7 @@ static void take_slot(struct requester *requester, struct task *task, struct slo
 	slot->attempts = 0;
 	slot->progress_at = requester->engine->now;
 	if (task->segment.pool != XG_POOL_SUM)
-		slot->flags = XG_FLAG_BYPASS;
+		slot->flags = XG_FLAG_BYPASS | (task->request_flags & XG_FLAG_UNCACHED);
 	else
 		slot->flags = requester->engine->config.per_row ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
 								: task->request_flags;
