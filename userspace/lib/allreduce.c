@@ -86,7 +86,7 @@ static void begin(struct slab *slab, struct xg_job *job, const char *subject, si
 }
 
 /* Rank r's bytes are at data + r * stride. With a root, only that rank has any. */
-static int spread(struct slab *slab, char *data, size_t bytes, size_t stride, int root)
+static int spread_slabs(struct slab *slab, char *data, size_t bytes, size_t stride, int root)
 {
 	struct part *parts = slab->plan.parts, *own = parts ? &parts[xg_rank(slab->job)] : NULL;
 	size_t at = 0;
@@ -106,7 +106,21 @@ static int spread(struct slab *slab, char *data, size_t bytes, size_t stride, in
 		err = move_slab(slab);
 		at += length;
 	} while (at < bytes && !err);
-	free(parts);
+	return err;
+}
+
+/* A few bytes travel with the meeting, which saves two round trips. */
+static int spread(struct slab *slab, char *data, size_t bytes, int root)
+{
+	size_t parts = root < 0 ? xg_world_size(slab->job) : 1, stride = root < 0 ? bytes : 0;
+	int own = xg_rank(slab->job), err;
+
+	if (bytes <= collective_room(slab->job) / parts)
+		err = collective_share(slab->job, &slab->terms, data, parts * bytes, own * stride,
+				       root < 0 || root == own ? bytes : 0);
+	else
+		err = spread_slabs(slab, data, bytes, stride, root);
+	free(slab->plan.parts);
 	return err;
 }
 
@@ -117,7 +131,7 @@ int xg_allgather(struct xg_job *job, const void *in, size_t bytes, void *out)
 	begin(&slab, job, "the size of an all-gather", bytes, 0, in && out);
 	if (bytes && in && out)
 		memmove((char *)out + xg_rank(job) * bytes, in, bytes);
-	return spread(&slab, out, bytes, bytes, -1);
+	return spread(&slab, out, bytes, -1);
 }
 
 int xg_broadcast(struct xg_job *job, void *data, size_t bytes, int root)
@@ -128,7 +142,7 @@ int xg_broadcast(struct xg_job *job, void *data, size_t bytes, int root)
 	if (root < 0 || root >= xg_world_size(job))
 		slab.terms.refusal =
 			error_set(-EINVAL, "there is no rank %d to broadcast from", root);
-	return spread(&slab, data, bytes, 0, root);
+	return spread(&slab, data, bytes, root);
 }
 
 /* Each rank sums an equal share of the blocks, and fetches the others' shares. */

@@ -14,37 +14,64 @@ static int explain_mismatch(struct xg_job *job, const struct terms *terms)
 	return err == -ECANCELED ? -EINVAL : err;
 }
 
-int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table)
+/* The data, whose head this fills in, becomes the result. */
+static int meet_once(struct xg_job *job, const struct terms *terms, struct life_data *data)
 {
-	uint32_t step =
-		(life_capacity(job->engine->life) - MEETING_HEAD) / sizeof(struct column_summary);
-	uint32_t dim = table && table_is_scaled(table) ? table->dim : 0, first = 0;
 	uint64_t fingerprint = terms->fingerprint;
-	struct life_data data;
+	int err;
 
 	for (const char *letter = terms->subject; *letter; letter++)
 		fingerprint = xg_mix(fingerprint + *letter);
+	data->meeting.sum = fingerprint + terms->balance + (terms->refusal != 0);
+	err = job_collect(job, CALL_MEET, data);
+	if (!err && data->meeting.sum != fingerprint * xg_world_size(job))
+		err = explain_mismatch(job, terms);
+	return err;
+}
+
+size_t collective_room(const struct xg_job *job)
+{
+	return life_capacity(job->engine->life) - MEETING_HEAD;
+}
+
+int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table)
+{
+	uint32_t step = collective_room(job) / sizeof(struct column_summary);
+	uint32_t dim = table && table_is_scaled(table) ? table->dim : 0, first = 0;
+
 	do {
 		uint32_t count = earlier(step, dim - first);
+		struct life_data data = {
+			.bytes = MEETING_HEAD + count * sizeof(struct column_summary),
+			.meeting.precision = dim ? table->precision : 0,
+		};
 		int err;
 
-		data.bytes = MEETING_HEAD + count * sizeof(*data.meeting.columns);
-		data.meeting = (struct meeting){
-			.sum = fingerprint + terms->balance + (terms->refusal != 0),
-			.precision = dim ? table->precision : 0,
-		};
 		for (uint32_t j = 0; j < count; j++)
 			data.meeting.columns[j] = table_summarise(table, first + j);
-		err = job_collect(job, CALL_MEET, &data);
+		err = meet_once(job, terms, &data);
 		if (err)
 			return err;
-		if (data.meeting.sum != fingerprint * xg_world_size(job))
-			return explain_mismatch(job, terms);
 		for (uint32_t j = 0; j < count; j++)
 			table_set_exponent(table, first + j, data.meeting.exponents[j]);
 		first += count;
 	} while (first < dim);
 	return 0;
+}
+
+int collective_share(struct xg_job *job, const struct terms *terms, char *buffer, size_t bytes,
+		     size_t own_first, size_t own_bytes)
+{
+	struct life_data data = { .bytes = MEETING_HEAD + bytes,
+				  .meeting.precision = PRECISION_WORDS };
+	int err;
+
+	if (!terms->refusal && own_bytes)
+		memcpy(data.meeting.bytes + own_first, buffer + own_first, own_bytes);
+	err = meet_once(job, terms, &data);
+	if (!err && !terms->refusal && bytes)
+		memcpy(buffer, data.meeting.bytes, bytes);
+	return err;
 }
 
 void collective_resume(struct xg_job *job, struct xg_table *table)

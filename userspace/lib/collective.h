@@ -24,6 +24,13 @@ static inline void terms_add(struct terms *terms, uint64_t value)
  */
 int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table);
 
+/*
+ * A meeting that also fills a buffer of up to collective_room() bytes, of which each rank has a
+ * part of its own.
+ */
+int collective_share(struct xg_job *job, const struct terms *terms, char *buffer, size_t bytes,
+		     size_t own_first, size_t own_bytes);
+size_t collective_room(const struct xg_job *job);
 /* Serves the requests that have waited for the table, which may be NULL, or for an exchange. */
 void collective_resume(struct xg_job *job, struct xg_table *table);
 

@@ -134,6 +134,9 @@ static void combine(struct life_data *into, const struct life_data *other, enum 
 		return;
 	into->meeting.sum += other->meeting.sum;
 	into->meeting.largest = later(into->meeting.largest, other->meeting.largest);
+	for (int at = 0;
+	     into->meeting.precision == PRECISION_WORDS && at < into->bytes - MEETING_HEAD; at++)
+		into->meeting.bytes[at] += other->meeting.bytes[at];
 }
 
 static bool combine_all(struct life *life)
@@ -149,7 +152,7 @@ static bool combine_all(struct life *life)
 		}
 		combine(&life->result, &follower->data, follower->call);
 	}
-	if (life->own.call == CALL_MEET)
+	if (life->own.call == CALL_MEET && life->result.meeting.precision != PRECISION_WORDS)
 		agree_on_scales(life);
 	return true;
 }

@@ -19,11 +19,12 @@ enum life_call {
 struct meeting {
 	uint64_t sum;
 	uint32_t largest;
-	uint32_t precision; /* of the table whose columns follow */
-	/* Each rank gives summaries, and gets exponents. */
+	uint32_t precision; /* of the table whose columns follow, or PRECISION_WORDS */
+	/* Each rank gives summaries and gets exponents, or gives bytes and gets their sums. */
 	union {
 		struct column_summary columns[MEETING_COLUMNS];
 		int16_t exponents[MEETING_COLUMNS];
+		uint8_t bytes[XG_CONTROL_DATA - MEETING_HEAD];
 	};
 };
 

@@ -88,9 +88,6 @@ int survey_take(struct sort *sort, const struct xg_sort_opts *opts);
 /* Collective: if any rank passes an error, all return code, with that rank's text. */
 int survey_agree(struct sort *sort, int err, int code);
 
-/* An all-gather of a few bytes, which takes fewer round trips than xg_allgather(). */
-int survey_share(struct sort *sort, const void *own, size_t bytes, void *all);
-
 /* Sums counts into totals, in the switches. No total is above `most`. */
 int histogram_sum(struct sort *sort, size_t cells, uint64_t most);
 

@@ -168,7 +168,7 @@ static int cut_between_copies(struct sort *sort)
 			sort->counts[cuts++] = cut->end - cut->first;
 	if (!cuts)
 		return 0;
-	err = survey_share(sort, sort->counts, cuts * sizeof(*sort->counts), sort->equals);
+	err = xg_allgather(sort->job, sort->counts, cuts * sizeof(*sort->counts), sort->equals);
 	for (struct cut *cut = sort->cuts; !err && cut < sort->cuts + sort->ranks; cut++) {
 		uint64_t before = 0;
 

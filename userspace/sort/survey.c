@@ -33,17 +33,6 @@ int survey_agree(struct sort *sort, int err, int code)
 	return err == -ECANCELED ? code : err;
 }
 
-int survey_share(struct sort *sort, const void *own, size_t bytes, void *all)
-{
-	struct iovec send[sort->ranks], receive[sort->ranks];
-
-	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		send[rank] = (struct iovec){ (void *)own, bytes };
-		receive[rank] = (struct iovec){ (char *)all + rank * bytes, bytes };
-	}
-	return xg_alltoallv(sort->job, send, receive);
-}
-
 /* Leaves key_bits at 0 if it allows every key. */
 static int check_key_bits(struct xg_sort_opts *opts, const struct key_type *type)
 {
@@ -170,7 +159,7 @@ int survey_take(struct sort *sort, const struct xg_sort_opts *opts)
 {
 	int refusal = OPTIONS_COPY(&sort->opts, opts, value_bytes) ?: check_options(&sort->opts);
 	struct survey own = refusal ? (struct survey){ .refused = true } : survey_own(sort);
-	int err = survey_share(sort, &own, sizeof(own), sort->surveys);
+	int err = xg_allgather(sort->job, &own, sizeof(own), sort->surveys);
 
 	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++)
 		if (sort->surveys[rank].refused)
