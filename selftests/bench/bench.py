@@ -16,7 +16,7 @@ from typing import Any, Iterator
 import numpy as np
 
 import harness
-from harness import REGIMES, Runs, Table, best, format_ratio, generate_table, variants
+from harness import REGIMES, Runs, Table, best, format_ratio, generate_table, is_beaten, variants
 from oracle import Array, Mismatch, Oracle, read_bags
 from programs import BUILD, XGATHER, Failed, lookup_command, measure, run
 
@@ -117,9 +117,11 @@ class Workload:
         yield from self.run_mpi(regime, peers)
 
     def worth_running(self, regime: str, peer: str, contender: str) -> bool:
+        """Shaped runs are slow and steady, so there a peer's losing schemes are dropped."""
         runs = self.runs[regime]
-        return (regime != "link" or contender not in runs
-                or max(runs[contender]) * HOPELESS >= rate_of(runs, peer))
+        return regime != "link" or contender not in runs or not (
+            max(runs[contender]) * HOPELESS < rate_of(runs, peer)
+            or is_beaten(runs[contender], variants(runs, *SCHEMES[peer])))
 
     def run_mpi(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
         for tuning, algorithms in TUNINGS.get(regime, {"": {}}).items():

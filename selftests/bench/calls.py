@@ -11,7 +11,7 @@ import json
 import statistics
 import sys
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 import numpy as np
 
@@ -67,7 +67,8 @@ def named_rows(rows: int, rank: int) -> Array:
 
 
 def change_table(job: xgather.Job, first: Path, loaded: Path, saved: Path) -> list[float]:
-    cells, tables = np.load(first, "r"), []
+    cells = np.load(first, "r")
+    tables: list[xgather.Table] = []
     ids, shard = named_rows(len(cells), job.rank), cells[job.rank::HOSTS].copy()
     values, state = shard[:len(ids)].copy(), np.zeros(len(shard), np.float32)
 
@@ -76,7 +77,7 @@ def change_table(job: xgather.Job, first: Path, loaded: Path, saved: Path) -> li
         tables[0].update([(bags, values[:len(bags)])], optimiser)
 
     return [timed(job.barrier, call) for call in (
-        lambda: tables.append(xgather.Table(job, *cells.shape, shard)),
+        lambda: tables.append(xgather.Table(job, len(cells), DIM, shard)),
         lambda: tables[0].load(loaded), lambda: tables[0].replace(ids, values),
         lambda: update(xgather.SGD(RATE)), lambda: update(xgather.RowwiseAdagrad(RATE, state)),
         lambda: tables[0].save(saved))]
@@ -117,7 +118,8 @@ def exchange(job: xgather.Job, size: int) -> list[float]:
     for seed in 0, 1:
         # By sender and receiver.
         cells = np.random.default_rng(seed).random((HOSTS, HOSTS, size // 4), np.float32)
-        own, copy, got = cells[job.rank], cells[job.rank, 0].copy(), []
+        own, copy = cells[job.rank], cells[job.rank, 0].copy()
+        got: list[Any] = []
         seconds = [timed(job.barrier, lambda: got.append(call())) for call in (
             lambda: xgather.allreduce(job, own[0]), lambda: xgather.alltoall(job, list(own)),
             lambda: xgather.allgather(job, own[0]), lambda: xgather.broadcast(job, copy))]
@@ -195,16 +197,16 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
 
 def fastest(runs: Runs) -> dict[str, float]:
     """The median seconds of each contender that ran, at its best tuning."""
-    return {name: min(map(statistics.median, variants(runs, name)))
+    return {name: min(statistics.median(seconds) for seconds in variants(runs, name))
             for name in CONTENDERS if variants(runs, name)}
 
 
 def tables(samples: Samples) -> list[Table]:
-    table = [["Milliseconds at 1x, and at 10x", *CONTENDERS.values()]]
+    table = [["Milliseconds at 1x → 10x", *CONTENDERS.values()]]
     for call, by_scale in samples.items():
         scales = [fastest(runs) for runs in by_scale.values()][:1 if call == "barrier" else None]
-        table.append([call, *(", ".join(format_number(1e3 * seconds[name])
-                                        for seconds in scales if name in seconds)
+        table.append([call, *(" → ".join(format_number(1e3 * seconds[name])
+                                         for seconds in scales if name in seconds)
                               for name in CONTENDERS)])
     return [table]
 

@@ -9,12 +9,13 @@ import collections
 import functools
 import json
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Container, Iterator, NamedTuple
 
 import numpy as np
 
 import harness
-from harness import REGIMES, Runs, Table, best, format_number, format_ratio, run_mpi
+from harness import (REGIMES, Runs, Table, best, format_number, format_ratio, is_beaten, run_mpi,
+                     variants)
 from programs import BUILD, Failed, lab_command, run, sort_command
 
 HOSTS = 8
@@ -22,13 +23,15 @@ KEY_BITS = range(4, 33, 4)
 # An all-reduce of counts beats the peer's exchange only with this many keys a rank for each count.
 PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "veth": 4}
 # Open MPI's algorithms, of which the peer's best counts.
-TUNINGS = {"mpi/default": {}, "mpi/ring": {"allreduce": 4, "alltoallv": 2},
-           "mpi/halving": {"allreduce": 6, "alltoallv": 2}}
+TUNINGS: dict[str, dict[str, int]] = {
+    "mpi/default": {}, "mpi/ring": {"allreduce": 4, "alltoallv": 2},
+    "mpi/halving": {"allreduce": 6, "alltoallv": 2}}
 UNSHAPED_TUNINGS = ["mpi/default", "mpi/halving"]
 # Of a rank's vector, and of what it sends to each other rank.
 COLLECTIVE_BYTES = {"allreduce": 4 << 20, "alltoallv": 1 << 20}
 COLLECTIVE_LABELS = {"allreduce": "allreduce, 4 MB of floats",
                      "alltoallv": "alltoallv, 1 MB a pair"}
+CHUNK_KEYS = 2**16
 PLOTTED = ["range", "size"]
 SECTIONS = ["sort", "collectives", "pairs", "single", *PLOTTED, "large"]
 
@@ -52,7 +55,7 @@ def cases(section: str, size: int) -> list[Case]:
         "pairs": [Case(f"2^{size - 2} keys and values", 2**(size - 2), pairs=True)],
         "single": [Case(f"2^{size - 2} keys on one rank, against vqsort", 2**(size - 2), hosts=1)],
         "range": [Case(f"{bits} bits, 2^{size} keys", 2**size, bits) for bits in KEY_BITS],
-        "size": [Case(f"2^{less} keys", 2**less) for less in range(size - 10, size + 1, 2)],
+        "size": [Case(f"2^{less} keys", 2**less) for less in range(size - 8, size + 1, 2)],
         "large": [Case(f"2^{size + 3} keys", 2**(size + 3))],
     }[section]
 
@@ -91,7 +94,7 @@ class Workload:
 
     def warm_memory(self) -> None:
         """A hypervisor takes back idle pages, and their next use can cost more than the sort."""
-        np.ones(min(3 * self.expected[0].nbytes * len(self.expected), 2**31), np.uint8)
+        np.ones(min(3 * sum(path.stat().st_size for path in self.files[::2]), 2**31), np.uint8)
 
     def check(self, contender: str) -> None:
         for path, expected in zip(self.files[1::2], self.expected):
@@ -100,11 +103,37 @@ class Workload:
             path.unlink()
 
 
+class LargeWorkload(Workload):
+    """Checked for order and by a hash of the keys, since NumPy would take minutes to sort them."""
+
+    def __init__(self, case: Case, scratch: Path) -> None:
+        self.files = [scratch / "keys.npy", scratch / "sorted.npy"]
+        np.save(self.files[0], uniform_keys(case.keys))
+        self.hash, _ = self.survey(self.files[0])
+
+    @staticmethod
+    def survey(path: Path) -> tuple[int, bool]:
+        """A hash that ignores the keys' order, and whether they rise."""
+        keys, total, rising = np.load(path, mmap_mode="r"), 0, True
+        for first in range(0, len(keys), CHUNK_KEYS):
+            chunk = np.asarray(keys[first:first + CHUNK_KEYS + 1])
+            rising = rising and bool((chunk[:-1] <= chunk[1:]).all())
+            mixed = (chunk[:CHUNK_KEYS].astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            total += int(np.dot(mixed, mixed >> np.uint64(29)))
+        return total % 2**64, rising
+
+    def check(self, contender: str) -> None:
+        if self.survey(self.files[1]) != (self.hash, True):
+            raise Failed(f"{contender}: the output is not the keys in order")
+        self.files[1].unlink()
+
+
 def tunings_of(regime: str) -> list[str]:
     return ["mpi/ring"] if regime == "link" else UNSHAPED_TUNINGS
 
 
-def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str, float]]:
+def time_sort(regime: str, case: Case, workload: Workload,
+              dropped: Container[str] = ()) -> Iterator[tuple[str, float]]:
     workload.warm_memory()
     result = json.loads(run(*lab_command(
         case.hosts, REGIMES[regime].options,
@@ -117,6 +146,8 @@ def time_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str
     command = [BUILD / "mpi_sort", "counts" if counting else "exchange", case.bits, *workload.files]
     untuned = counting and case.bits <= 8 or case.hosts == 1
     for tuning in ["mpi/default"] if untuned else tunings_of(regime):
+        if tuning in dropped:
+            continue
         workload.warm_memory()
         result = json.loads(run_mpi(regime, case.hosts, TUNINGS[tuning], command))
         workload.check("MPI sort")
@@ -145,9 +176,13 @@ def time_section(section: str, regime: str, args: argparse.Namespace,
                 yield COLLECTIVE_LABELS[call], contender, sent / seconds / 1e9
         return
     for case in cases(section, args.size - 2 if regime == "link" else args.size):
-        workload = Workload(case, scratch)
+        workload = (LargeWorkload if section == "large" else Workload)(case, scratch)
+        runs: Runs = {}
         for _ in range(1 if section == "large" else args.runs):
-            for contender, value in time_sort(regime, case, workload):
+            dropped = [name for name in TUNINGS if section == "large" or section in PLOTTED
+                       and is_beaten(runs.get(name, []), variants(runs, "mpi"))]
+            for contender, value in time_sort(regime, case, workload, dropped):
+                runs.setdefault(contender, []).append(value)
                 yield case.label, contender, value
 
 
@@ -182,16 +217,17 @@ def ratio(runs: Runs) -> float:
 def tables(samples: Samples) -> list[Table]:
     table = [["GB/s", "xgather", "peer", "ratio", "peak memory / share"]]
     for regime, label, runs in each_case(samples):
+        peer = ([format_number(best(runs, "mpi")), format_ratio(ratio(runs))]
+                if variants(runs, "mpi") else ["", ""])
         table.append([f"{REGIMES[regime].title}: {label}", format_number(best(runs, "xgather")),
-                      format_number(best(runs, "mpi")), format_ratio(ratio(runs)),
-                      f"{max(runs['memory']):.2f}" if "memory" in runs else ""])
+                      *peer, f"{max(runs['memory']):.2f}" if "memory" in runs else ""])
     return [table]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.new_parser(__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS[:4],
-                        help="default: the first four; large is one run, and takes 20 GB")
+                        help="default: the first four; large is one run, with no peer, in 16 GB")
     parser.add_argument("--regimes", nargs="+", choices=REGIMES,
                         help="default: all, but link and veth for range and size")
     parser.add_argument("--size", type=int, default=27, choices=range(16, 28), metavar="N",

@@ -22,8 +22,9 @@ from programs import BUILD, XGATHER, Failed, busiest_link, lookup_command, run, 
 ROW_BYTES = 64 * 4
 SETTINGS = {"forward": "forward", "cache": "cache only", "reduce": "reduce only", "full": "both"}
 # The settings that xgather estimate has a model of: its name for each, and its options.
-MODELS = {"forward": ("no-switch", []), "reduce": ("switch", ["--cache-lines", "0"]),
-          "full": ("switch", [])}
+MODELS: dict[str, tuple[str, list[str]]] = {
+    "forward": ("no-switch", []), "reduce": ("switch", ["--cache-lines", "0"]),
+    "full": ("switch", [])}
 ESTIMATED = ["fattree:16x16", "mesh:8x8x4"]
 GENERATED_BAGS = 65536
 SOAK_SAMPLES = 10
@@ -59,29 +60,30 @@ def measured_setting(workloads: list[Workload], topology: str, switch: str) -> s
     return f"{busiest:,.0f} / {crossing:,.0f} / {hops:.2f}"
 
 
-def estimated_setting(workload: Workload, topology: str, switch: str) -> str:
+def estimated_setting(workloads: list[Workload], topology: str, switch: str) -> str:
     if switch not in MODELS:
         return "no model"
     setting, options = MODELS[switch]
-    answer = json.loads(run(XGATHER, "estimate", "--bags", workload.bags, "--topology", topology,
-                            *options, "--json"))
-    row, = (row for row in answer["settings"] if row["setting"] == setting)
-    return f"{row['busiest_link_bytes'] / answer['bags']:,.0f}"
+    answers = [json.loads(run(XGATHER, "estimate", "--bags", workload.bags, "--topology", topology,
+                              *options, "--json")) for workload in workloads]
+    busiest = statistics.geometric_mean(
+        row["busiest_link_bytes"] / answer["bags"]
+        for answer in answers for row in answer["settings"] if row["setting"] == setting)
+    return f"{busiest:,.0f}"
 
 
 def ablation(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     """TRACI's measures of each table's worth. They count bytes, so one run is enough."""
     yield ["Busiest link / bisection / hops", *SETTINGS.values()]
-    real, made = traces(args, scratch), generated(scratch, "--count", GENERATED_BAGS)
-    # A trace may not have even one batch for each host of a larger fabric.
-    for name, workloads, topologies in (("traces", real, args.topologies[:2]),
-                                        ("generated", [made], args.topologies)):
-        for topology in topologies:
-            yield [f"{topology}, {name}",
-                   *(measured_setting(workloads, topology, switch) for switch in SETTINGS)]
+    if args.traces:
+        workloads = traces(args, scratch)
+    else:
+        workloads = [generated(scratch, "--count", GENERATED_BAGS)]
+    for topology in args.topologies:
+        yield [topology, *(measured_setting(workloads, topology, switch) for switch in SETTINGS)]
     for topology in ESTIMATED:
-        yield [f"{topology}, generated, estimated",
-               *(estimated_setting(made, topology, switch) for switch in SETTINGS)]
+        yield [f"{topology}, estimated",
+               *(estimated_setting(workloads, topology, switch) for switch in SETTINGS)]
 
 
 def loss(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
@@ -91,7 +93,7 @@ def loss(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
                                               "--seed", seed + 1])["bags_per_s"]
                  for share in (0, 0.01)]
                 for seed in range(args.runs)]
-        clean, lossy = map(statistics.median, zip(*runs))
+        clean, lossy = np.median(runs, axis=0)
         kept[workload.bags.stem] = lossy / clean
     kept["geomean"] = statistics.geometric_mean(kept.values())
     yield ["8 hosts at 100 Mbit/s", *kept]
@@ -100,15 +102,19 @@ def loss(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
 
 def incast(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     """Every row is rank 0's. The cache is off, so each crosses that rank's link."""
-    ids = np.arange(64 * 128 * 6) % 1000 * 64
+    ids = np.random.default_rng(1).integers(0, 1000, 64 * 128 * 12) * 64
     np.savetxt(scratch / "incast.bags", ids, fmt="%d")
     workload = Workload(scratch / "incast.bags", scratch)
-    yield ["63 hosts ask one, at 100 Mbit/s", "rows' FP32 bytes / link rate"]
+    yield ["63 hosts ask one, at 100 Mbit/s", "its link is busy",
+           "rows delivered, as FP32 / link rate"]
     for queue in 16, 64:
         options = ["--rate", "100mbit", "--queue", queue, "--switch", "reduce"]
         reports = [look_up(workload, "star:64", options) for _ in range(args.runs)]
-        rows = statistics.median(r["host_total"]["remote_rows"] / r["seconds"] for r in reports)
-        yield [f"queues of {queue} frames", f"{rows * ROW_BYTES / LINK_BYTES_PER_SECOND:.0%}"]
+        rates = [(busiest_link(report) / report["seconds"],
+                  report["host_total"]["remote_rows"] * ROW_BYTES / report["seconds"])
+                 for report in reports]
+        yield [f"queues of {queue} frames",
+               *(f"{statistics.median(runs) / LINK_BYTES_PER_SECOND:.0%}" for runs in zip(*rates))]
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
@@ -182,7 +188,7 @@ def main() -> None:
     parser = harness.new_parser(__doc__)
     add_traces_option(parser)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--topologies", nargs="+", help="the traces run on the first two",
+    parser.add_argument("--topologies", nargs="+",
                         default=["fattree:4x4", "mesh:4x2x2", "fattree:8x8", "mesh:4x4x4"])
     parser.add_argument("--soak-seconds", type=int, default=600)
     harness.main(parser.parse_args(), collect, dict.values)

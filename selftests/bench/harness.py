@@ -4,6 +4,8 @@
 import argparse
 import json
 import math
+import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -25,6 +27,10 @@ REGIMES = {
     "veth": Regime("Open veth", 8, []),
 }
 LINK_BYTES_PER_SECOND = 100e6 / 8
+SCRATCH_BYTES = 4 << 30
+
+# Every MPI rank would survey the PCI bus, which is a third of its start-up in a guest.
+os.environ.setdefault("HWLOC_COMPONENTS", "-pci,-linuxio,-opencl,-gl")
 
 # Each contender's figure in each run.
 Runs = dict[str, list[float]]
@@ -56,7 +62,13 @@ def variants(runs: Runs, *names: str) -> list[list[float]]:
 
 def best(runs: Runs, *names: str) -> float:
     """The highest median among them."""
-    return max(map(statistics.median, variants(runs, *names)))
+    return max(statistics.median(figures) for figures in variants(runs, *names))
+
+
+def is_beaten(figures: list[float], rivals: list[list[float]]) -> bool:
+    """Whether a scheme's best run, of two or more, is slower than every run of some rival."""
+    return len(figures) > 1 and any(len(rival) > 1 and min(rival) > max(figures)
+                                    for rival in rivals)
 
 
 def format_ratio(ratio: float) -> str:
@@ -89,7 +101,9 @@ def count(text: str) -> int:
 def new_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--runs", type=count, default=5, help="of each (default: 5)")
-    parser.add_argument("--scratch", default="/dev/shm", help="for files (default: /dev/shm)")
+    roomy = shutil.disk_usage("/dev/shm").free > SCRATCH_BYTES
+    parser.add_argument("--scratch", default="/dev/shm" if roomy else None,
+                        help="for files (default: /dev/shm, or if that is small $TMPDIR)")
     parser.add_argument("--samples", type=Path, help="save every run's figures here, as JSON")
     return parser
 

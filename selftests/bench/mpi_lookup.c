@@ -51,7 +51,8 @@ int main(int argc, char **argv)
 	start_peer(&peer, argv[1]);
 	for (int i = 3; i < argc; i += 2) {
 		scheme = find_scheme(argv[i]);
-		start_distinct(&peer, scheme->cache_lines);
+		if (scheme->look_up == look_up_distinct)
+			start_distinct(&peer, scheme->cache_lines);
 		open_connections(&peer);
 		look_up(&(struct contender){ argv[i], &peer.shard, &peer, peer_barrier, forward,
 					     NULL },

@@ -91,9 +91,6 @@ class PythonTraining(Training):
     # C always runs.
     peers = ["gloo", "numpy", "c"]
     other_peers = Training.peers
-    rows = [*Training.rows, ("best Gloo, bags/s", "gloo", ""),
-            ("xgather.torch / best Gloo", "torch", "gloo"),
-            ("xgather.torch / C", "torch", "xgather"), ("NumPy binding / C", "numpy", "xgather")]
 
     def take_part(self, contenders: dict[str, Contender]) -> None:
         (rank, _), cells = rank_and_size(), np.load(self.table, "r")

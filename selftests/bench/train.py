@@ -48,7 +48,10 @@ class Training(bench.Workload):
     peers = ["per-row", "mpi"]
     regimes = ["link"]
     rows = [("C, bags/s", "xgather", ""), ("best MPI, bags/s", "mpi", ""),
-            ("C / per-row get and put", "xgather", "per-row"), ("C / best MPI", "xgather", "mpi")]
+            ("C / per-row get and put", "xgather", "per-row"), ("C / best MPI", "xgather", "mpi"),
+            # These are pytorch.py's.
+            ("best Gloo, bags/s", "gloo", ""), ("xgather.torch / best Gloo", "torch", "gloo"),
+            ("xgather.torch / C", "torch", "xgather"), ("NumPy binding / C", "numpy", "xgather")]
     mpi_command = [BUILD / "mpi_train"]
 
     def __init__(self, bags: Path, scratch: Path) -> None:

@@ -5,6 +5,7 @@ Each case changes one thing in a base case. The sums of every run are checked ag
 """
 
 import argparse
+import collections
 import functools
 import statistics
 from pathlib import Path
@@ -26,8 +27,8 @@ import xgather
 
 
 class Case(NamedTuple):
-    count: int = 8192  # of bags
-    length: int = 16  # their mean
+    bags: int = 8192
+    length: int = 16  # of a bag, on average
     ids: str = "meta"
     rows: int = 100_000
     dim: int = 64
@@ -49,47 +50,47 @@ MLPERF_SAMPLES = 32  # in a batch
 # Counts keep each run to a few tenths of a second.
 CASES = {
     "base": Case(),
-    "10x the bags": Case(count=81920),
-    "dim 1": Case(dim=1, count=32768),
-    "dim 16": Case(dim=16, count=16384),
-    "dim 128": Case(dim=128, count=4096),
-    "dim 1,024": Case(dim=1024, count=2048, length=4, rows=10_000),
-    "bags of 1": Case(length=1, count=65536),
-    "bags of 1,000": Case(length=1000, count=2048),
-    "batch 1": Case(batch=1, count=4096),
-    "batch 16": Case(batch=16),
-    "batch 1,024": Case(batch=1024, count=16384),
-    "batch 8,192": Case(batch=8192, count=131072, length=4),
+    "10x the bags": Case(bags=81920),
+    "dim 1": Case(dim=1, bags=32768),
+    "dim 16": Case(dim=16, bags=16384),
+    "dim 128": Case(dim=128, bags=4096),
+    "dim 1,024": Case(dim=1024, bags=2048, length=4, rows=10_000),
+    "bags of 1": Case(length=1, bags=65536),
+    "bags of 1,000": Case(length=1000, bags=2048),
+    "batch 1": Case(batch=1, bags=4096),
+    "batch 1,024": Case(batch=1024, bags=16384),
+    "batch 8,192": Case(batch=8192, bags=131072, length=4),
     "2 hosts": Case(hosts=2),
     "4 hosts": Case(hosts=4),
     "64 hosts": Case(hosts=64),
-    "10M rows of dim 16": Case(rows=10_000_000, dim=16, count=16384),
-    "no reuse": Case(ids="uniform", rows=1_000_000, count=4096),
-    "no reuse, bags of 1": Case(ids="uniform", rows=1_000_000, length=1, count=65536),
+    "10M rows of dim 16": Case(rows=10_000_000, dim=16, bags=16384),
+    "no reuse": Case(ids="uniform", rows=1_000_000, bags=4096),
+    "no reuse, bags of 1": Case(ids="uniform", rows=1_000_000, length=1, bags=65536),
     "MLPerf's 26 tables": Case(tables=26, rows=26 * MLPERF_ROWS, dim=128, batch=26 * MLPERF_SAMPLES,
-                               count=26 * MLPERF_SAMPLES * 16),
+                               bags=26 * MLPERF_SAMPLES * 16),
     "precision fixed": Case(precision="fixed"),
     "precision ieee": Case(precision="ieee"),
     "mean": Case(mode="mean"),
     "max": Case(mode="max"),
     "weights": Case(mode="weighted"),
 }
-INTERFACES = {"c": "C", "command": "command", "python": "Python"}
+INTERFACES = ["c", "command", "python"]
 PERCENTILES = {"median": 50, "99th percentile": 99}
 WARM_UP_BATCHES = 2
+INTERFACE_RUNS = 3  # at most, of the command and of Python
 
-# By regime and case: bags a second, and for "latency" the seconds of "PERCENTILE:CONTENDER".
+# Bags a second, by regime and case. The case "latency" has the seconds of "PERCENTILE:CONTENDER".
 Samples = dict[str, dict[str, Runs]]
 
 
 def write_bags(case: Case, path: Path) -> Path:
     if case.tables == 1:
-        run(XGATHER, "generate", "--bags", path, "--count", case.count, "--length", case.length,
+        run(XGATHER, "generate", "--bags", path, "--count", case.bags, "--length", case.length,
             "--rows", case.rows, "--ids", case.ids)
         return path
     random = np.random.default_rng(1)
     with path.open("w") as file:
-        for _ in range(case.count // case.batch):
+        for _ in range(case.bags // case.batch):
             for table, (length, size) in enumerate(zip(MLPERF_LENGTHS, MLPERF_SIZES)):
                 ids = random.integers(0, min(size, MLPERF_ROWS), (MLPERF_SAMPLES, length))
                 np.savetxt(file, table * MLPERF_ROWS + ids, "%d")
@@ -137,7 +138,8 @@ class Shape(bench.Workload):
     """The peers add plain FP32 rows whatever the case, which is the least that they could do."""
 
     def __init__(self, case: Case, scratch: Path) -> None:
-        super().__init__(write_bags(case, scratch / "wide.bags"), scratch, case.dim, case.rows)
+        bags = write_bags(case, scratch / f"{'-'.join(map(str, case))}.bags")
+        super().__init__(bags, scratch, case.dim, case.rows)
         self.case = case
         self.mpi_command = [*self.mpi_command, "--batch", case.batch]
 
@@ -181,41 +183,57 @@ class Shape(bench.Workload):
                                      case.batch, "--mode", case.mode, "--precision", case.precision)
             yield "command", self.rate("command", measure(hosts, links, command))
         if "python" in peers:
-            np.save(self.out("python"), np.zeros((case.count, case.dim), np.float32))
+            np.save(self.out("python"), np.zeros((case.bags, case.dim), np.float32))
             report = run_ranks(hosts, links, self.take_part)
-            report["bags_per_s"] = case.count / float((self.scratch / "seconds").read_text())
+            report["bags_per_s"] = case.bags / float((self.scratch / "seconds").read_text())
             yield "python", self.rate("python", report)
         yield from self.run_mpi(regime, peers)
 
 
 class Latency(Shape):
-    """Every rank looks up one bag after another, and times each call."""
+    """Every rank looks up one bag after another, and the programs in C time each call."""
 
-    def __init__(self, scratch: Path) -> None:
-        super().__init__(CASES["batch 1"], scratch)
-        self.seconds: Runs = {}
+    def __init__(self, case: Case, scratch: Path) -> None:
+        super().__init__(case, scratch)
+        self.seconds: dict[str, Runs] = collections.defaultdict(dict)
 
-    def check(self, contender: str, hosts: int) -> None:
-        super().check(contender, hosts)
-        calls = np.concatenate([np.fromfile(f"{self.out(contender)}.{rank}")
-                                for rank in range(hosts)])
-        for name, percent in PERCENTILES.items():
-            self.seconds.setdefault(f"{name}:{contender}", []).append(np.percentile(calls, percent))
+    def run_once(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
+        for contender, rate in super().run_once(regime, peers):
+            yield contender, rate
+            if contender not in INTERFACES[1:]:
+                calls = np.concatenate([np.fromfile(f"{self.out(contender)}.{rank}")
+                                        for rank in range(self.hosts(regime))])
+                for name, percent in PERCENTILES.items():
+                    self.seconds[regime].setdefault(f"{name}:{contender}", []).append(
+                        np.percentile(calls, percent))
 
 
 def collect(args: argparse.Namespace, scratch: Path) -> Samples:
-    samples: Samples = {regime: {} for regime in args.regimes}
-    for name in args.cases:
-        harness.progress(name)
-        shape = None if name == "latency" else Shape(CASES[name], scratch)
+    shapes = {name: (Latency if CASES[name].batch == 1 else Shape)(CASES[name], scratch)
+              for name in args.cases}
+    # The peers' work in these is that of the base case, so its runs serve.
+    like_base = [name for name, shape in shapes.items() if "base" in shapes and name != "base"
+                 and shape.case._replace(mode="sum", precision="auto") == CASES["base"]]
+    for turn in range(args.runs):
+        for name, shape in shapes.items():
+            harness.progress(f"run {turn + 1}: {name}")
+            for regime in args.regimes:
+                peers = set() if name in like_base else {"mpi"}
+                # Where the links are the limit, the interface makes no difference.
+                if regime != "link" and turn < INTERFACE_RUNS:
+                    peers.update(INTERFACES)
+                shape.sample(regime, list(peers.intersection(args.peers)))
+    for name in like_base:
         for regime in args.regimes:
-            workload = shape or Latency(scratch)
-            # Where the links are the limit, the interface makes no difference.
-            peers = ["mpi"] if regime == "link" or not shape else ["mpi", *INTERFACES]
-            for _ in range(args.runs):
-                workload.sample(regime, [peer for peer in peers if peer in args.peers])
-            samples[regime][name] = (workload.seconds if isinstance(workload, Latency)
-                                     else workload.runs[regime])
+            shapes[name].runs[regime].update(
+                (peer, rates) for peer, rates in shapes["base"].runs[regime].items()
+                if peer not in INTERFACES)
+    samples = {regime: {name: shape.runs[regime] for name, shape in shapes.items()}
+               for regime in args.regimes}
+    for shape in shapes.values():
+        if isinstance(shape, Latency):
+            for regime, seconds in shape.seconds.items():
+                samples[regime]["latency"] = seconds
     return samples
 
 
@@ -227,13 +245,13 @@ def latencies(runs: Runs, percentile: str) -> tuple[float, float]:
 
 
 def latency_table(samples: Samples) -> Table:
-    table = [["Batch of 1", "xgather, µs", "best MPI, µs", "share of MPI's"]]
+    table = [["Batch of 1", "xgather, µs", "best MPI, µs", "ratio"]]
     for regime, by_case in samples.items():
         title, hosts, _ = REGIMES[regime]
         for percentile in PERCENTILES if "latency" in by_case else []:
             ours, theirs = latencies(by_case["latency"], percentile)
             table.append([f"{title}, {hosts} hosts, {percentile}", f"{ours * 1e6:,.0f}",
-                          f"{theirs * 1e6:,.0f}", f"{ours / theirs:.2f}"])
+                          f"{theirs * 1e6:,.0f}", f"{np.ceil(100 * ours / theirs) / 100:.2f}x"])
     return table
 
 
@@ -265,9 +283,10 @@ def tables(samples: Samples) -> list[Table]:
 
 
 def main() -> None:
-    parser, cases, peers = harness.new_parser(__doc__), ["latency", *CASES], ["mpi", *INTERFACES]
+    parser, cases, peers = harness.new_parser(__doc__), list(CASES), ["mpi", *INTERFACES]
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases, metavar="CASE",
-                        help="default: " + "; ".join(cases))
+                        type=lambda name: "batch 1" if name == "latency" else name,
+                        help=f"default: {'; '.join(cases)}. 'latency' is 'batch 1'")
     parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=["link", "wire"])
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers,
                         help="what to run beside C (default: all)")
