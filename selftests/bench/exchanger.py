@@ -118,7 +118,8 @@ class LargeWorkload(Workload):
         for first in range(0, len(keys), CHUNK_KEYS):
             chunk = np.asarray(keys[first:first + CHUNK_KEYS + 1])
             rising = rising and bool((chunk[:-1] <= chunk[1:]).all())
-            mixed = (chunk[:CHUNK_KEYS].astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            wide = chunk[:CHUNK_KEYS].astype(np.uint64) + np.uint64(1)
+            mixed = wide * np.uint64(0x9E3779B97F4A7C15)
             total += int(np.dot(mixed, mixed >> np.uint64(29)))
         return total % 2**64, rising
 
