@@ -29,8 +29,8 @@ kill $!
 """
 
 
-def capture(*options):
-    write_inputs(random_table(500, 70), random_bags(300, 500))
+def capture(*options, bags=None):
+    write_inputs(random_table(500, 70), bags or random_bags(300, 500))
     run_lab("star:3", options, ["timeout", 60, "bash", "-c", CAPTURE, "bash", *LOOKUP, "--json",
                                 "--barrier"])
     return json.loads(Path("stats.json").read_text())
@@ -66,6 +66,16 @@ def assert_matches(stats):
 def test_frames_that_offloads_joined():
     assert_matches(capture())
     assert values("frame.number", where="count(xgather.opcode) > 1")[0]
+
+
+def test_runs_of_long_bags():
+    stats = capture(bags=[list(range(first, first + 120)) for first in range(30)])
+    addresses, counts, totals, errors = values(
+        "xgather.run.address", "xgather.run.count", "xgather.run.total", "_ws.expert.message",
+        where="xgather.source == 0")
+    assert len(addresses) == stats["remote_rows"] > 0 and not errors, (stats, errors)
+    assert {int(address) // 2 % 3 for address in addresses} == {1, 2}
+    assert (set(counts), set(totals)) == ({"40"}, {"80"})
 
 
 def test_wire_frames_and_damaged_ones():

@@ -144,7 +144,7 @@ struct packet make_request(const struct run *run, struct route route, const stru
 	struct {
 		struct xg_get get;
 		struct xg_item items[XG_MAX_ITEMS];
-	} body = { .get.key = run->key };
+	} body = { .get = { .key = run->key, .words = run->words } };
 
 	for (size_t i = 0; i < count; i++)
 		body.items[i] = items[i];

@@ -134,7 +134,7 @@ static struct xg_vector answer_item(struct recorder *recorder, const struct xg_i
 		.fill = recorder->scenario == SCENARIO_FILL,
 		.generation = item->generation,
 		.count = 1,
-		.words = recorder->run.words,
+		.words = tape_vector_words(recorder->options),
 	};
 	draw_cells(recorder, &vector);
 	return vector;
@@ -145,7 +145,8 @@ static void record_responses(struct recorder *recorder, const struct xg_item *it
 			     uint32_t bag)
 {
 	uint32_t count = slots * bag, made = 0;
-	uint32_t step = body_bytes(recorder) / xg_record_bytes(recorder->run.words);
+	uint32_t words = tape_vector_words(recorder->options);
+	uint32_t step = body_bytes(recorder) / xg_record_bytes(words);
 	struct xg_vector *records = bench_need(calloc(step, sizeof(*records)));
 	struct route route = { .from = BENCH_OWNER, .to = recorder->rank };
 
@@ -223,7 +224,7 @@ struct tape tape_make(const struct bench *bench, enum scenario scenario, int thr
 		.run = { .fabric = bench->fabric,
 			 .nonce = bench->nonce,
 			 .key = xg_mix(bench->nonce) << 32,
-			 .words = tape_vector_words(&bench->options) },
+			 .words = howmany(bench->options.dim, 2) },
 		.rank = thread + 1,
 		.random = (uint64_t)thread << 32,
 		.next_row = (uint32_t)thread << 24,

@@ -27,7 +27,7 @@ struct wanted_row {
 
 /* What the burst in hand asks of one owner. */
 struct order {
-	uint32_t items;
+	uint32_t bytes; /* of items or runs */
 	uint32_t links; /* that its furthest item crosses */
 };
 
@@ -232,6 +232,12 @@ static double sum_bytes(struct traffic_model *model, struct link *link, uint32_t
 	       (widens ? model->wide_bytes - model->vector_bytes : 0);
 }
 
+/* For one slot's rows of one owner. */
+static uint32_t request_bytes(const struct traffic_model *model, uint32_t rows)
+{
+	return rows && model->uncached ? xg_run_bytes(rows) : rows * sizeof(struct xg_item);
+}
+
 static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
 		       uint32_t count)
 {
@@ -239,7 +245,7 @@ static void cross_link(struct traffic_model *model, struct step step, const stru
 
 	for (uint32_t i = 0; i < count; i++)
 		alone += rows[i].alone;
-	step.out->bytes += count * sizeof(struct xg_item);
+	step.out->bytes += request_bytes(model, count);
 	step.home->bytes += alone * model->vector_bytes;
 	if (alone < count)
 		step.home->bytes += sum_bytes(model, step.out, count - alone);
@@ -253,7 +259,7 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 	struct step step = first_step(model, owner);
 
 	count = pass_cache(model, model->host_caches[model->rank], rows, count);
-	order->items += count;
+	order->bytes += request_bytes(model, count);
 	for (uint32_t crossed = 1; step.out && step.home && count; crossed++) {
 		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
@@ -264,9 +270,9 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 	}
 }
 
-static uint32_t frame_items(const struct traffic_model *model)
+static uint32_t frame_room(const struct traffic_model *model)
 {
-	return (model->body_limit - sizeof(struct xg_get)) / sizeof(struct xg_item);
+	return model->body_limit - sizeof(struct xg_get);
 }
 
 /* Adds the headers and receipt of each request. Its last response is half empty, on average. */
@@ -274,7 +280,7 @@ static void end_burst(struct traffic_model *model)
 {
 	for (int owner = 0; owner < model->fabric->host_count; owner++) {
 		struct order *order = &model->orders[owner];
-		uint32_t frames = howmany(order->items, frame_items(model));
+		uint32_t frames = howmany(order->bytes, frame_room(model));
 		struct step step = first_step(model, owner);
 
 		for (uint32_t i = 0; step.out && step.home && i < order->links; i++) {
@@ -319,7 +325,7 @@ static double bytes_on_link(const struct traffic_model *model, uint32_t words)
 static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
 			    struct segment segment)
 {
-	uint32_t limit = MIN(frame_items(model), XG_SLOT_ROWS), count = 0;
+	uint32_t limit = MIN(frame_room(model) / sizeof(struct xg_item), XG_SLOT_ROWS), count = 0;
 	struct wanted_row rows[XG_SLOT_ROWS];
 
 	model->vector_bytes = bytes_on_link(model, segment_words(segment));

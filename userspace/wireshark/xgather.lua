@@ -2,6 +2,7 @@
 -- A Wireshark dissector for the protocol in docs/protocol.md.
 
 local VERSION, HEADER, SEAL, RECORD, WORD = 2, 24, 8, 20, 2 ^ 32
+local UNCACHED = 0x40
 local xgather = Proto("xgather", "xgather")
 
 local opcodes = {
@@ -32,17 +33,22 @@ local header = layout("", HEADER, {
 	{ "bypass", 13, 1, mask = 0x01 }, { "cancel", 13, 1, mask = 0x02 },
 	{ "evict", 13, 1, mask = 0x04 }, { "fence", 13, 1, mask = 0x08 },
 	{ "urgent", 13, 1, mask = 0x10 }, { "per_row", 13, 1, mask = 0x20 },
-	{ "uncached", 13, 1, mask = 0x40 }, { "stream", 13, 1, mask = 0x80 },
+	{ "uncached", 13, 1, mask = UNCACHED }, { "stream", 13, 1, mask = 0x80 },
 	{ "source", 14, 2 }, { "nonce", 16, 8, base = base.HEX },
 })
 local get = layout("get.", 12, {
 	{ "key", 0, 8, base = base.HEX }, { "table", 8, 2 },
-	{ "pool", 10, 1, names = { [0] = "sum", "max", "non-finite" } },
+	{ "pool", 10, 1, names = { [0] = "sum", "max", "non-finite" } }, { "words", 11, 1 },
 })
 local item = layout("item.", 8, {
 	{ "address", 0, 4 }, { "slot", 4, 2, mask = 0x0fff }, { "fill", 4, 2, mask = 0xf000 },
 	{ "generation", 6, 1 }, { "total", 7, 1 },
 })
+local run = layout("run.", 4, {
+	{ "slot", 0, 4, mask = 0x000003ff }, { "count", 0, 4, mask = 0x0001fc00 },
+	{ "total", 0, 4, mask = 0x00fe0000 }, { "generation", 3, 1 },
+})
+local run_row = layout("run.", 4, { { "address", 0, 4 } })
 local record = layout("record.", RECORD, {
 	{ "kind", 19, 1, mask = 0x0f, names = kinds }, { "flags", 19, 1, mask = 0xf0 },
 	{ "nonfinite", 19, 1, mask = 0x10 }, { "urgent", 19, 1, mask = 0x20 },
@@ -87,7 +93,7 @@ local function add_fields(tree, members, frame, at)
 	end
 end
 
--- These three return a summary, or nil if the body doesn't fit.
+-- These four return a summary, or nil if the body doesn't fit.
 
 local function add_items(tree, frame, at, stop)
 	if (stop - at) % item.bytes ~= 0 then
@@ -97,6 +103,25 @@ local function add_items(tree, frame, at, stop)
 		add_fields(tree:add(frame(offset, item.bytes), "Item"), item, frame, offset)
 	end
 	return string.format(", %d items", (stop - at) / item.bytes)
+end
+
+local function add_runs(tree, frame, at, stop)
+	local count = 0
+
+	while at < stop do
+		local bytes = run.bytes + run_row.bytes * (math.floor(frame(at, 4):le_uint() / 2 ^ 10) % 2 ^ 7)
+
+		if at + bytes > stop then
+			return nil
+		end
+		local branch = tree:add(frame(at, bytes), "Run")
+		add_fields(branch, run, frame, at)
+		for offset = at + run.bytes, at + bytes - 1, run_row.bytes do
+			add_fields(branch, run_row, frame, offset)
+		end
+		at, count = at + bytes, count + 1
+	end
+	return string.format(", %d runs", count)
 end
 
 local function add_records(tree, frame, at, stop)
@@ -131,7 +156,9 @@ local function add_body(tree, frame, opcode, stop)
 	end
 	add_fields(tree, head, frame, HEADER)
 	if head == get then
-		return add_items(tree, frame, at, stop)
+		local in_runs = math.floor(frame(13, 1):uint() / UNCACHED) % 2 == 1
+
+		return (in_runs and add_runs or add_items)(tree, frame, at, stop)
 	elseif at < stop then
 		tree:add(data, frame(at, stop - at))
 	end
