@@ -133,7 +133,10 @@ static int sum_for_hot_rows(struct gradients *gradients, const struct xg_table *
 	int err = distinct_find(&distinct, gradients->ids, gradients->id_count);
 
 	for (size_t id = 0; !err && id < distinct.count; id++)
-		distinct.uses[id] = distinct.uses[id] >= worth ? ++hot : 0;
+		distinct.uses[id] =
+			distinct.uses[id] >= worth && gradients->rows + hot < gradients->room
+				? ++hot
+				: 0;
 	if (hot)
 		sums = calloc(hot, table->dim * sizeof(*sums));
 	if (sums)
@@ -156,10 +159,10 @@ static int make_room(struct gradients *gradients, const struct xg_table *table,
 		rows += shares_rows(&all[i]) ? all[i].count : all[i].id_count;
 		ids += all[i].id_count;
 	}
-	rows += ids / touches_worth_a_sum(table);
 	if (rows > most_rows)
 		return error_set(-EINVAL, "a step may have %zu gradients on a rank, not %zu",
 				 most_rows, rows);
+	rows = gradients->room = earlier(rows + ids / touches_worth_a_sum(table), most_rows);
 	gradients->matrix = reallocarray(NULL, rows + 1, table->dim * sizeof(*gradients->matrix));
 	gradients->ids = reallocarray(NULL, ids + 1, sizeof(*gradients->ids));
 	gradients->row_of = reallocarray(NULL, ids + 1, sizeof(*gradients->row_of));

@@ -8,6 +8,7 @@
 struct gradients {
 	float *matrix;
 	size_t rows;
+	size_t room; /* for rows */
 	int64_t *ids;
 	uint32_t *row_of; /* for each id */
 	size_t id_count;
