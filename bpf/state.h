@@ -112,6 +112,7 @@ struct work {
 	__u32 touched[TOUCHED_ROWS];
 	__u32 touched_rows;
 	__u32 touched_words; /* of each */
+	__u32 absent[TOUCHED_ROWS];
 	__u32 lines_found;
 	__u16 next_macs[6];
 	__u16 out_port;
@@ -128,6 +129,17 @@ struct work {
 		__type(value, value_type);       \
 	} name SEC(".maps")
 
+/* Only an array that can be mapped starts on a page, so that its elements don't straddle CPU lines.
+ */
+#define DEFINE_ALIGNED_ARRAY(name, value_type)     \
+	struct {                                   \
+		__uint(type, BPF_MAP_TYPE_ARRAY);  \
+		__uint(map_flags, BPF_F_MMAPABLE); \
+		__uint(max_entries, 1);            \
+		__type(key, __u32);                \
+		__type(value, value_type);         \
+	} name SEC(".maps")
+
 DEFINE_MAP(workspace, BPF_MAP_TYPE_PERCPU_ARRAY, struct work, 1);
 DEFINE_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct xg_counters, XG_MAX_JOBS + 1);
 DEFINE_MAP(port_counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct xg_port_counters, XG_MAX_PORTS);
@@ -136,8 +148,8 @@ DEFINE_MAP(heats, BPF_MAP_TYPE_ARRAY, struct xg_heat, XG_MAX_JOBS);
 DEFINE_MAP(ports, BPF_MAP_TYPE_HASH, struct xg_port_config, XG_MAX_PORTS);
 DEFINE_MAP(jobs, BPF_MAP_TYPE_HASH, struct xg_job_config, XG_MAX_JOBS);
 DEFINE_MAP(members, BPF_MAP_TYPE_ARRAY, struct xg_member, 1);
-DEFINE_MAP(sets, BPF_MAP_TYPE_ARRAY, struct xg_set, 1);
-DEFINE_MAP(sketches, BPF_MAP_TYPE_ARRAY, struct xg_sketch, 1);
+DEFINE_ALIGNED_ARRAY(sets, struct xg_set);
+DEFINE_ALIGNED_ARRAY(sketches, struct xg_sketch);
 DEFINE_MAP(lines, BPF_MAP_TYPE_ARRAY, struct xg_line, 1);
 DEFINE_MAP(entries, BPF_MAP_TYPE_ARRAY, struct xg_entry, 1);
 DEFINE_MAP(requesters, BPF_MAP_TYPE_ARRAY, struct xg_requester, 1);

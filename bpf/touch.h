@@ -15,52 +15,41 @@ XG_INLINE __u32 *touched_at(struct work *work, __u32 index)
 	return &work->touched[index % TOUCHED_ROWS];
 }
 
-/* Notes the line of a row whose set is at hand, and returns how many it noted. */
-XG_INLINE __u32 note_line(struct work *work, __u32 row, __u32 place)
+XG_INLINE void touch_sets(struct work *work, __u32 rows)
 {
-	const struct xg_set *set = lookup(&sets, set_index(work, row));
-	const struct xg_sketch *sketch;
-
-	for (__u32 way = 0; set && way < XG_CACHE_WAYS; way++) {
-		if (set->ways[way].row != row)
-			continue;
-		*touched_at(work, place) = line_index(work, row, way);
-		return 1;
-	}
-	sketch = lookup(&sketches, set_index(work, row));
-	if (sketch)
-		READ_ONCE(sketch->cells[0]);
-	return 0;
-}
-
-/* The rows are in work->touched, where their lines' indexes replace them. */
-VERIFIED_ALONE int touch_rows(struct work *work, __u32 rows)
-{
-	__u32 found = 0;
-	bool narrow;
-
-	if (!work || !work->job.set_count)
-		return 0;
 #pragma nounroll
 	for (__u32 i = 0; i < TOUCHED_ROWS && i < rows; i++) {
 		const struct xg_set *set = lookup(&sets, set_index(work, *touched_at(work, i)));
 
-		/* An array's elements aren't aligned to the CPU's lines. */
-		if (set) {
+		if (set)
 			READ_ONCE(set->ways[0].row);
-			READ_ONCE(set->ways[XG_CACHE_WAYS - 1].row);
-		}
 	}
+}
+
+/* Replaces the rows with the indexes of their lines, and notes the sets of those that have none. */
+XG_INLINE void find_lines(struct work *work, __u32 rows)
+{
 	work->lines_found = 0;
 #pragma nounroll
 	for (__u32 i = 0; i < TOUCHED_ROWS && i < rows; i++) {
-		found = READ_ONCE(work->lines_found);
-		work->lines_found = found + note_line(work, *touched_at(work, i), found);
+		/* Through memory, or the verifier would follow each of its values. */
+		__u32 found = READ_ONCE(work->lines_found), row = *touched_at(work, i), way;
+		const struct xg_set *set = lookup(&sets, set_index(work, row));
+
+		for (way = 0; set && way < XG_CACHE_WAYS && set->ways[way].row != row;)
+			way++;
+		work->absent[(i - found) % TOUCHED_ROWS] = set_index(work, row);
+		*touched_at(work, found) = line_index(work, row, way);
+		work->lines_found = found + (way < XG_CACHE_WAYS);
 	}
-	found = READ_ONCE(work->lines_found);
-	narrow = work->touched_words - 1 < XG_BLOCK_WORDS;
+}
+
+XG_INLINE void touch_lines(struct work *work, __u32 count)
+{
+	bool narrow = work->touched_words - 1 < XG_BLOCK_WORDS;
+
 #pragma nounroll
-	for (__u32 i = 0; i < TOUCHED_ROWS && i < found; i++) {
+	for (__u32 i = 0; i < TOUCHED_ROWS && i < count; i++) {
 		const __u8 *line = lookup(&lines, *touched_at(work, i));
 
 		if (!line)
@@ -75,6 +64,29 @@ VERIFIED_ALONE int touch_rows(struct work *work, __u32 rows)
 			READ_ONCE(line[at]);
 		READ_ONCE(line[sizeof(struct xg_line) - 1]);
 	}
+}
+
+XG_INLINE void touch_sketches(const struct work *work, __u32 count)
+{
+#pragma nounroll
+	for (__u32 i = 0; i < TOUCHED_ROWS && i < count; i++) {
+		const struct xg_sketch *sketch = lookup(&sketches, work->absent[i]);
+
+		if (sketch)
+			READ_ONCE(sketch->cells[0]);
+	}
+}
+
+/* The rows are in work->touched. */
+VERIFIED_ALONE int touch_rows(struct work *work, __u32 rows)
+{
+	if (!work || !work->job.set_count)
+		return 0;
+	rows = at_most(rows, TOUCHED_ROWS);
+	touch_sets(work, rows);
+	find_lines(work, rows);
+	touch_sketches(work, rows - READ_ONCE(work->lines_found));
+	touch_lines(work, READ_ONCE(work->lines_found));
 	return 0;
 }
 
