@@ -40,7 +40,8 @@ XG_INLINE bool bulk_needs_carrier(struct work *work, __u32 port, __u8 serial)
 	if (serial != bulk->serial || --bulk->copies_left)
 		return false;
 	bulk->frames = 0;
-	return frames > BULK_FRAMES;
+	/* One more may have been queued: the frame whose arrival made the last bulk leave. */
+	return frames >= BULK_FRAMES;
 }
 
 #endif

@@ -186,11 +186,10 @@ XG_INLINE int redirect(struct work *work, bool written)
 }
 
 /* Even a bridged frame needs its UDP checksum: one from a local socket has only part of it. */
-XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
+XG_INLINE int send_untouched(struct xdp_md *ctx, struct work *work)
 {
 	void *headers = headers_in(ctx);
 
-	count(work, XG_COUNT_FORWARDED);
 	if (headers && !work->routed) {
 		((struct udphdr *)(headers + ETH_HLEN + sizeof(struct iphdr)))->check =
 			udp_checksum(&work->frame);
@@ -199,6 +198,12 @@ XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
 	address_next_hop(work);
 	set_lengths_and_checksums(&work->frame, work->body_bytes);
 	return redirect(work, store_headers(ctx, &work->frame));
+}
+
+XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
+{
+	count(work, XG_COUNT_FORWARDED);
+	return send_untouched(ctx, work);
 }
 
 XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)

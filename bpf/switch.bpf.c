@@ -25,6 +25,7 @@ XG_INLINE bool concerns_tables(struct work *work)
 
 enum outcome {
 	UNTOUCHED,
+	NOTED,	  /* a request in runs */
 	ONWARD,	  /* a request with items left for the owner */
 	ANSWERED, /* a request with none */
 	ABSORBED, /* a response */
@@ -48,7 +49,7 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 	}
 	if (work->frame.xg.flags & XG_FLAG_UNCACHED) {
 		take_runs(work, requester);
-		return UNTOUCHED;
+		return NOTED;
 	}
 	return take_request(work, requester) ? ANSWERED : ONWARD;
 }
@@ -91,6 +92,8 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 
 	if (outcome == UNTOUCHED)
 		return forward_untouched(ctx, work);
+	if (outcome == NOTED)
+		return send_untouched(ctx, work);
 	if (outcome == ONWARD)
 		return forward_rewritten(ctx, work);
 	if (outcome == ANSWERED)
