@@ -121,7 +121,7 @@ class Workload:
         runs = self.runs[regime]
         return regime != "link" or contender not in runs or not (
             max(runs[contender]) * HOPELESS < rate_of(runs, peer)
-            or is_beaten(runs[contender], variants(runs, *SCHEMES[peer])))
+            or is_beaten(runs[contender], variants(runs, *SCHEMES.get(peer, []))))
 
     def run_mpi(self, regime: str, peers: list[str]) -> Iterator[tuple[str, float]]:
         for tuning, algorithms in TUNINGS.get(regime, {"": {}}).items():
