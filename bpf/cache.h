@@ -91,8 +91,7 @@ XG_INLINE struct reading cache_read(const struct work *work, __u32 row, __u64 pr
 	if (index == XG_CACHE_WAYS)
 		return absent;
 	way = way_at(set, index);
-	/* A write takes the set from the other CPUs, so there is none at the limit, or in a set
-	 * with room. */
+	/* A write takes the set from other CPUs, so there is none until credit can matter. */
 	if (way->credit < MAX_CREDIT && way_at(set, work->job.ways - 1)->state != XG_LINE_INVALID)
 		way->credit++;
 	state = READ_ONCE(way->state);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A port's 802.1Q tag comes off as a frame enters and goes on as it leaves, so nothing else sees
- * it. */
+/* A port's 802.1Q tag comes off as a frame enters, and goes on again as it leaves. */
 #ifndef XG_BPF_VLAN_H
 #define XG_BPF_VLAN_H
 

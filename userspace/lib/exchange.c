@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The receiving side of the all-to-all: it grants chunks, takes them in, and finds losses. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "exchange.h"
-#include "life.h"
-#include "quiet.h"
-#include "window.h"
+#include "exchange_state.h"
 
-/* In chunks. A window fits in a receive ring, and a grant in one GSO send. */
+/* In chunks. A grant fits in one GSO send. */
 #define FIRST_WINDOW 96
-#define MOST_WINDOW 192
 #define GRANT_CHUNKS 44
 #define OPENING_CHUNKS 4 /* the most that a peer is sent unasked */
 
@@ -20,54 +17,6 @@
 
 #define REORDER_TIME (500 * US)
 #define REORDER_CHUNKS 32 /* whose time on a slow link is allowed instead */
-
-/* Chunks that one FETCH has asked for, or an opening. */
-struct grant {
-	TAILQ_ENTRY(grant) link;
-	int rank;
-	uint32_t first;
-	uint64_t missing;
-	uint64_t lost_at; /* set when a later chunk overtakes some of these */
-	struct burst_outcome outcome;
-};
-
-struct source {
-	bool length_known;
-	uint32_t chunk_count;
-	uint32_t next_chunk;
-	uint32_t chunks_in_flight;
-	uint64_t heard_at;
-	uint64_t probed_at;
-};
-
-/* A source's first chunks, which may come before this rank is ready for them. */
-struct opening {
-	uint64_t total;
-	uint32_t round;
-	uint32_t kept; /* a bit for each chunk */
-};
-
-struct exchange {
-	struct engine *engine;
-	uint32_t chunk_bytes;
-	uint32_t opening_chunks;
-	uint32_t round;
-	bool lengths_known;
-	const struct iovec *send;
-	struct iovec *receive; /* NULL until it starts */
-	int step;	       /* of the schedule: whose turn it is */
-	uint32_t open_sources; /* that have chunks yet to be granted */
-	uint32_t chunks_in_flight;
-	struct window window;
-	TAILQ_HEAD(grant_list, grant) grants; /* in the order of their latest FETCH */
-	struct grant_list free_grants;
-	struct quiet quiet;
-	uint64_t chunk_gap; /* a running mean */
-	struct grant grant_pool[MOST_WINDOW];
-	struct opening *openings; /* by rank */
-	char *opening_data;
-	struct source sources[];
-};
 
 struct exchange *exchange_new(struct engine *engine)
 {
@@ -93,32 +42,9 @@ struct exchange *exchange_new(struct engine *engine)
 	return exchange;
 }
 
-void exchange_withdraw(struct exchange *exchange)
-{
-	exchange->send = NULL;
-	exchange->receive = NULL;
-}
-
 static uint32_t chunks_in(const struct exchange *exchange, uint64_t bytes)
 {
 	return (bytes + exchange->chunk_bytes - 1) / exchange->chunk_bytes;
-}
-
-/* The bytes of a chunk. An empty buffer has an empty chunk 0, which tells of its length. */
-static size_t chunk_length(const struct exchange *exchange, uint64_t total, uint64_t index)
-{
-	return earlier(total - earlier(total, index * exchange->chunk_bytes),
-		       exchange->chunk_bytes);
-}
-
-/* Buffers are large and cold, and a chunk is too short for the CPU to fetch ahead by itself. */
-static inline __attribute__((always_inline)) void
-prefetch_chunk(const struct exchange *exchange, const struct iovec *buffer, uint64_t index)
-{
-	size_t bytes = chunk_length(exchange, buffer->iov_len, index);
-
-	for (size_t at = 0; at < bytes; at += 64)
-		__builtin_prefetch((char *)buffer->iov_base + index * exchange->chunk_bytes + at);
 }
 
 static bool allocate(struct exchange *exchange, int rank, uint64_t bytes)
@@ -156,76 +82,6 @@ void exchange_start(struct exchange *exchange, struct iovec *receive)
 bool exchange_done(const struct exchange *exchange)
 {
 	return !exchange->open_sources && TAILQ_EMPTY(&exchange->grants);
-}
-
-static bool is_of_round(const struct incoming *frame, uint32_t round)
-{
-	return ntohl(frame->header->bth.psn) == (round & XG_SEQUENCE_MASK);
-}
-
-static bool is_current(const struct exchange *exchange, const struct incoming *frame)
-{
-	return exchange->send && is_of_round(frame, exchange->round);
-}
-
-bool exchange_holds(const struct exchange *exchange, const struct incoming *fetch)
-{
-	return is_current(exchange, fetch) && !exchange->receive;
-}
-
-static void begin_frame(const struct exchange *exchange, struct outgoing *frame,
-			enum xg_opcode opcode, int rank)
-{
-	frame_begin(exchange->engine, frame, opcode, rank, 0);
-	frame->header.bth.psn = htonl(exchange->round & XG_SEQUENCE_MASK);
-}
-
-static void send_chunks(struct exchange *exchange, int rank, struct xg_fetch fetch)
-{
-	const struct iovec *buffer = &exchange->send[rank];
-	struct outgoing frame;
-
-	begin_frame(exchange, &frame, XG_OP_CHUNK, rank);
-	for (uint64_t wanted = fetch.wanted; wanted; wanted &= wanted - 1) {
-		uint64_t index = (uint64_t)fetch.first + __builtin_ctzll(wanted);
-		size_t bytes = chunk_length(exchange, buffer->iov_len, index);
-		uint8_t *data = frame.body + sizeof(struct xg_chunk);
-
-		if (index && !bytes)
-			break;
-		*(struct xg_chunk *)frame.body = (struct xg_chunk){ buffer->iov_len, index };
-		prefetch_chunk(exchange, buffer, index + 2);
-		memset(data + bytes, 0, 3);
-		if (bytes)
-			memcpy(data, (const char *)buffer->iov_base + index * exchange->chunk_bytes,
-			       bytes);
-		frame_send(exchange->engine, &frame, sizeof(struct xg_chunk) + (bytes + 3) / 4 * 4);
-	}
-}
-
-void exchange_offer(struct exchange *exchange, const struct iovec *send, bool lengths_known)
-{
-	const struct engine_config *config = &exchange->engine->config;
-	struct xg_fetch opening = { .wanted = (1U << exchange->opening_chunks) - 1 };
-
-	exchange->round = life_round(exchange->engine->life);
-	exchange->send = send;
-	exchange->lengths_known = lengths_known;
-	for (int step = 1; step < config->size; step++) {
-		int rank = (config->rank + step) % config->size;
-
-		if (send[rank].iov_len || !lengths_known)
-			send_chunks(exchange, rank, opening);
-	}
-}
-
-bool exchange_serve(struct exchange *exchange, const struct incoming *frame)
-{
-	if (frame->bytes != sizeof(struct xg_fetch))
-		return false;
-	if (is_current(exchange, frame))
-		send_chunks(exchange, frame->header->source, *(const struct xg_fetch *)frame->body);
-	return true;
 }
 
 static void send_fetch(struct exchange *exchange, const struct grant *grant, uint64_t wanted)
@@ -339,41 +195,15 @@ static bool take_chunk(struct exchange *exchange, struct grant *grant, struct xg
 	return true;
 }
 
-static char *kept_data(const struct exchange *exchange, size_t rank, uint32_t index)
-{
-	return exchange->opening_data +
-	       (rank * exchange->opening_chunks + index) * exchange->chunk_bytes;
-}
-
-/* A sender is at most one call ahead. What a failed call leaves is of a round that never recurs. */
-static void keep_if_early(struct exchange *exchange, const struct incoming *frame)
-{
-	const struct xg_chunk *chunk = (const struct xg_chunk *)frame->body;
-	struct opening *opening = &exchange->openings[frame->header->source];
-	uint32_t round =
-		is_current(exchange, frame) ? exchange->round : life_round(exchange->engine->life);
-
-	round += !is_of_round(frame, round);
-	if (chunk->index >= exchange->opening_chunks || !is_of_round(frame, round))
-		return;
-	if (opening->round != round || opening->total != chunk->total)
-		*opening = (struct opening){ .total = chunk->total, .round = round };
-	opening->kept |= 1U << chunk->index;
-	memcpy(kept_data(exchange, frame->header->source, chunk->index), chunk + 1,
-	       frame->bytes - sizeof(*chunk));
-}
-
 static void take_opening(struct exchange *exchange, int rank)
 {
-	struct opening *opening = &exchange->openings[rank];
+	struct xg_chunk chunk;
+	const void *data;
 
-	for (; opening->round == exchange->round && opening->kept;
-	     opening->kept &= opening->kept - 1) {
-		struct xg_chunk chunk = { opening->total, __builtin_ctz(opening->kept) };
+	while ((data = opening_next(exchange, rank, &chunk))) {
 		struct grant *grant = find_grant(exchange, rank, chunk.index);
 
-		if (grant &&
-		    !take_chunk(exchange, grant, chunk, kept_data(exchange, rank, chunk.index)))
+		if (grant && !take_chunk(exchange, grant, chunk, data))
 			exchange->engine->stats.frames_rejected++;
 	}
 }
@@ -399,7 +229,7 @@ bool exchange_receive(struct exchange *exchange, const struct incoming *frame)
 		return false;
 	grant = is_current(exchange, frame) ? find_grant(exchange, rank, chunk->index) : NULL;
 	if (!grant) {
-		keep_if_early(exchange, frame);
+		opening_keep(exchange, frame);
 		return true;
 	}
 	note_activity(exchange);
