@@ -185,6 +185,11 @@ static struct native_run run_of(struct packet *packet)
 	return (struct native_run){ packet->data, packet->bytes, PACKET_CAPACITY, packet->port };
 }
 
+static bool in_runs(uint8_t flags)
+{
+	return (flags & (XG_FLAG_UNCACHED | XG_FLAG_BYPASS)) == XG_FLAG_UNCACHED;
+}
+
 static bool run_egress(const struct queued *frame)
 {
 	struct packet out = frame->packet;
@@ -195,7 +200,7 @@ static bool run_egress(const struct queued *frame)
 		return false;
 	out.bytes = egress.bytes;
 	check_output(frame, &out);
-	if (packet_is_request(&out) && !script.forged) {
+	if (packet_is_request(&out) && !in_runs(packet_header(&out)->flags) && !script.forged) {
 		script.request = out;
 		script.asked_in = frame->run;
 	}
@@ -307,6 +312,32 @@ static struct xg_item take_item(void)
 				 .total = more % 4 ?: more / 2 };
 }
 
+/* No switch changes runs, so the owner will answer the items that they stand for. */
+static struct packet runs_of(const struct run *run, struct route route, struct xg_item *items,
+			     size_t count)
+{
+	struct {
+		struct xg_get get;
+		uint32_t words[2 * XG_MAX_ITEMS];
+	} body = { { .key = run->key } };
+	struct xg_run *head = NULL;
+	size_t words = 0;
+
+	for (struct xg_item *item = items; item < items + count; item++) {
+		if (!head || head->slot != item->slot || head->count == XG_SLOT_ROWS) {
+			head = (struct xg_run *)&body.words[words++];
+			*head = (struct xg_run){ item->slot, 0, item->total, item->generation };
+		}
+		head->count++;
+		body.words[words++] = item->row;
+		item->fill = 0;
+	}
+	script.request = make_request(run, route, items, count);
+	script.asked_in = *run;
+	return make_message(run, XG_OP_GET_REDUCE, route, &body,
+			    sizeof(body.get) + words * sizeof(*body.words));
+}
+
 /* Repeats of the last item make large frames from small inputs. */
 static struct packet take_request(const struct run *run, struct route route)
 {
@@ -315,7 +346,8 @@ static struct packet take_request(const struct run *run, struct route route)
 
 	for (size_t i = 0; i < count; i++)
 		items[i] = i < distinct ? take_item() : items[i - 1];
-	return make_request(run, route, items, count);
+	return in_runs(route.flags) ? runs_of(run, route, items, count)
+				    : make_request(run, route, items, count);
 }
 
 static struct packet take_response(const struct run *run, struct route route)
