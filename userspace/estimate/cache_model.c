@@ -45,11 +45,11 @@ static struct model_set *set_of(struct cache_model *cache, uint32_t address)
 }
 
 /* Raises the row's score, and returns it; 0 if the row isn't there. */
-static unsigned int reward(struct tally *tallies, size_t count, uint32_t address)
+static unsigned int reward(struct tally *tallies, size_t count, uint32_t address, uint32_t gain)
 {
 	for (size_t i = 0; i < count; i++)
 		if (tallies[i].score && tallies[i].address == address)
-			return tallies[i].score = MIN(tallies[i].score + 1, MAX_SCORE);
+			return tallies[i].score = MIN(tallies[i].score + gain, MAX_SCORE);
 	return 0;
 }
 
@@ -70,9 +70,10 @@ unsigned int cache_model_read(struct cache_model *cache, uint32_t address)
 	unsigned int misses;
 	struct tally *place;
 
-	if (reward(set->held, cache->ways, address))
+	/* Hits earn nothing until the set is full. */
+	if (reward(set->held, cache->ways, address, set->held[cache->ways - 1].score != 0))
 		return 0;
-	misses = reward(bucket, BUCKET, address);
+	misses = reward(bucket, BUCKET, address, 1);
 	if (misses)
 		return misses;
 	place = weakest(bucket, BUCKET);
