@@ -4,6 +4,9 @@
 
 #include "request.h"
 
+#define SHORTEST_LONG_RUN 16	    /* ids for one owner, however narrow its vector */
+#define MOST_IDS_TO_PLAN (1U << 24) /* since a plan takes some 40 bytes for each */
+
 struct xg_request *request_new(size_t capacity)
 {
 	/* One more lookup's room holds the head, and calloc() checks the product. */
@@ -21,8 +24,9 @@ static bool are_long(const struct bags *bags)
 {
 	const struct engine_config *config = &bags->table->engine->config;
 
-	return config->size > 1 && !config->per_row && bags->id_count < UINT32_MAX &&
-	       bags->id_count / bags->count / config->size >= items_per_vector(bags->table);
+	return config->size > 1 && !config->per_row && bags->id_count <= MOST_IDS_TO_PLAN &&
+	       bags->id_count / bags->count / config->size >=
+		       later(items_per_vector(bags->table), SHORTEST_LONG_RUN);
 }
 
 int request_add(struct xg_request *request, const struct bags *bags, enum gathering gathering)
@@ -50,7 +54,7 @@ enum gathering request_gathering(const struct bags *bags)
 		return GATHER_ALL;
 	/* Gathering rounds parts of a sum, and which parts depends on the batch. */
 	if (bags->table->precision == XG_PRECISION_FIXED || bags->mode == XG_MODE_MAX ||
-	    config->per_row || config->size == 1)
+	    config->per_row || config->size == 1 || bags->id_count > MOST_IDS_TO_PLAN)
 		return GATHER_NONE;
 	return GATHER_WHAT_PAYS;
 }
