@@ -25,8 +25,9 @@ static void send_request(struct requester *requester, uint32_t owner, uint8_t fl
 /* Sends the first `bytes` that are staged for an owner. */
 static void send_staged(struct requester *requester, uint32_t owner, uint32_t bytes)
 {
-	uint8_t flags =
-		requester->filling_flags | (is_wary(requester->engine) ? XG_FLAG_URGENT : 0);
+	/* A retry is urgent only after a loss, which is how owners learn of those. */
+	bool hurry = is_wary(requester->engine) && !(requester->filling_flags & XG_FLAG_CANCEL);
+	uint8_t flags = requester->filling_flags | (hurry ? XG_FLAG_URGENT : 0);
 	uint32_t sequence = requester->next_sequence++;
 	struct burst *burst = requester->filling;
 
@@ -67,7 +68,7 @@ static void begin_burst(struct requester *requester, const struct slot *slot)
 	struct burst *burst = TAILQ_FIRST(&requester->free_bursts);
 
 	TAILQ_REMOVE(&requester->free_bursts, burst, link);
-	*burst = (struct burst){ .first_sequence = requester->next_sequence, .lost_at = NEVER };
+	*burst = (struct burst){ .first_sequence = requester->next_sequence, .answered_at = NEVER };
 	TAILQ_INIT(&burst->slots);
 	TAILQ_INSERT_TAIL(&requester->bursts, burst, link);
 	requester->filling = burst;

@@ -155,6 +155,9 @@ bool owner_serve(struct engine *engine, const struct incoming *request)
 
 	if (!read_order(&order, request))
 		return false;
+	/* That rank has lost a frame, so this one soon may. */
+	if (header->flags & XG_FLAG_CANCEL && header->flags & XG_FLAG_URGENT)
+		become_wary(engine);
 	known = !order.count || locate_rows(engine, &order);
 
 	response.engine = engine;

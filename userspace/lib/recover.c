@@ -27,9 +27,16 @@ static void settle(struct requester *requester, struct sent_frame *frame)
 	frame->burst = NULL;
 	quiet_heard(&requester->quiet, requester->engine);
 	if (!--burst->unanswered)
-		burst->lost_at =
-			requester->engine->now +
-			(is_wary(requester->engine) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
+		burst->answered_at = requester->engine->now;
+}
+
+/* When to give up on the slots that a burst still has. */
+static uint64_t loss_time(const struct requester *requester, const struct burst *burst)
+{
+	if (burst->answered_at == NEVER)
+		return NEVER;
+	return burst->answered_at +
+	       (is_wary(requester->engine) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
 }
 
 static void time_answer(struct requester *requester, uint64_t asked_at)
@@ -91,6 +98,7 @@ void recover_slot(struct requester *requester, struct slot *slot, enum retry_cau
 	}
 	if (cause != RETRY_NACKED) {
 		engine->stats.retries++;
+		slot->flags |= XG_FLAG_URGENT;
 		become_wary(engine);
 	}
 	slot->burst->outcome.slots_lost += cause == RETRY_LOST;
@@ -103,7 +111,8 @@ void recover_lost_slots(struct requester *requester)
 
 	for (burst = TAILQ_FIRST(&requester->bursts); burst; burst = next) {
 		next = TAILQ_NEXT(burst, link);
-		while (burst->lost_at <= requester->engine->now && !TAILQ_EMPTY(&burst->slots))
+		while (loss_time(requester, burst) <= requester->engine->now &&
+		       !TAILQ_EMPTY(&burst->slots))
 			recover_slot(requester, TAILQ_FIRST(&burst->slots), RETRY_LOST);
 	}
 	if (requester->probed_bursts >= PROBED_BURSTS_TO_BE_WARY) {
@@ -114,7 +123,10 @@ void recover_lost_slots(struct requester *requester)
 
 static uint64_t probe_time(const struct requester *requester)
 {
-	return quiet_probe_time(&requester->quiet, requester->engine, 2 * requester->round_trip);
+	uint64_t usual =
+		is_wary(requester->engine) ? requester->round_trip / 2 : 2 * requester->round_trip;
+
+	return quiet_probe_time(&requester->quiet, requester->engine, usual);
 }
 
 static void probe_owners(struct requester *requester, struct burst *burst)
@@ -154,7 +166,7 @@ uint64_t recover_watch(struct requester *requester)
 	TAILQ_FOREACH(burst, &requester->bursts, link) {
 		if (quiet && burst->unanswered)
 			probe_owners(requester, burst);
-		next = earlier(next, burst->lost_at);
+		next = earlier(next, loss_time(requester, burst));
 	}
 	if (quiet) {
 		quiet_probed(&requester->quiet, requester->engine);

@@ -56,7 +56,7 @@ struct burst {
 	uint32_t first_sequence;
 	uint32_t frames;
 	uint32_t unanswered;
-	uint64_t lost_at; /* when to give up on its slots, once every receipt is in */
+	uint64_t answered_at; /* when its last receipt came, or NEVER */
 	bool probed;
 	bool timed;
 	struct burst_outcome outcome;
