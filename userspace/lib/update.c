@@ -15,6 +15,7 @@
 
 /* With this many ids to a gradient, other owners are likely to ask for it too. */
 #define IDS_WORTH_CACHING 2
+#define ROWS_AHEAD 8 /* of the one being stepped, to prefetch */
 
 struct touch {
 	uint32_t shard_row;
@@ -152,6 +153,7 @@ static int step_rows(struct revision *revision, struct xg_table *scratch,
 		     const struct xg_optimiser *optimiser)
 {
 	struct xg_table *table = revision->table;
+	struct segment first = { .table = table };
 	struct touched touched = {};
 	int err = sum_gradients(&touched, revision, scratch);
 
@@ -163,6 +165,9 @@ static int step_rows(struct revision *revision, struct xg_table *scratch,
 	for (size_t i = 0; !err && i < touched.rows.count; i++) {
 		float *cells = touched.bags.out + i * table->dim;
 
+		if (i + ROWS_AHEAD < touched.rows.count)
+			segment_prefetch(first,
+					 segment_cells(first, touched.rows.ids[i + ROWS_AHEAD]));
 		step_row(optimiser, table, touched.rows.ids[i], cells);
 		table_write_row(table, touched.rows.ids[i], cells);
 	}
