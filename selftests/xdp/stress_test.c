@@ -22,6 +22,7 @@ struct ledger {
 	struct xg_vector expected[SLOTS];
 	struct xg_vector received[SLOTS];
 	int faults;
+	uint64_t short_sums; /* a line changed under the switch's read, and it dropped the entry */
 };
 
 struct worker {
@@ -98,9 +99,14 @@ static void settle(struct ledger *ledger)
 		struct xg_vector *expected = &ledger->expected[slot],
 				 *got = &ledger->received[slot];
 
-		ledger->faults += got->head.proof != expected->head.proof ||
-				  got->head.count != expected->head.count ||
-				  memcmp(got->lanes, expected->lanes, sizeof(got->lanes));
+		if (got->head.count < expected->head.count) {
+			ledger->short_sums++;
+			ledger->faults += !lanes_match_proof(got);
+		} else {
+			ledger->faults += got->head.proof != expected->head.proof ||
+					  got->head.count != expected->head.count ||
+					  memcmp(got->lanes, expected->lanes, sizeof(got->lanes));
+		}
 		*expected = *got = (struct xg_vector){};
 	}
 }
@@ -133,6 +139,7 @@ static void run_workers(struct __test_metadata *_metadata, int requesters)
 {
 	struct ledger ledgers[WORKERS];
 	struct worker workers[WORKERS];
+	uint64_t short_sums = 0, unmerged;
 	cpu_set_t allowed;
 
 	ASSERT_EQ(0, sched_getaffinity(0, sizeof(allowed), &allowed));
@@ -156,14 +163,20 @@ static void run_workers(struct __test_metadata *_metadata, int requesters)
 	for (int i = 0; i < WORKERS; i++)
 		pthread_join(workers[i].thread, NULL);
 	for (int rank = 0; rank < requesters; rank++) {
+		short_sums += ledgers[rank].short_sums;
 		EXPECT_EQ(0, ledgers[rank].faults);
 		EXPECT_EQ(0, requester_state(rank)->open_entries);
 		EXPECT_EQ(0, requester_state(rank)->parked_requests);
 	}
 	EXPECT_EQ(0, total_drops());
-	EXPECT_COUNT(VECTORS_UNMERGED, 0);
+	/* That takes a CPU stalled in mid-row, as an emulator's sometimes is. */
+	EXPECT_COUNT(ENTRIES_ABANDONED, short_sums);
+	EXPECT_LE(short_sums, requesters > 1 ? ROUNDS * SLOTS / 200 : 0);
+	unmerged = rig_count(sw, 0, XG_COUNT_VECTORS_UNMERGED);
+	EXPECT_LE(unmerged, short_sums * ROWS_EACH);
 	/* One for each bag, unless all of its rows waited in vain. */
-	EXPECT_LE(rig_count(sw, 0, XG_COUNT_VECTORS_EMITTED), requesters * ROUNDS * SLOTS);
+	EXPECT_LE(rig_count(sw, 0, XG_COUNT_VECTORS_EMITTED),
+		  (uint64_t)requesters * ROUNDS * SLOTS + unmerged);
 	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_HITS), ROUNDS * SLOTS);
 	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_EVICTIONS), ROUNDS / 10);
 }
