@@ -19,6 +19,27 @@ XG_INLINE __u32 pages_ready(const struct xg_requester *requester)
 	return requester->page_in - requester->page_out;
 }
 
+/* How many pages need carriers, which the caller then makes. */
+XG_INLINE __u32 book_pages(struct xg_requester *requester)
+{
+	__u32 unbooked = requester->page_in - requester->page_booked;
+
+	/* Spare carriers may have taken some that were never booked. */
+	if (unbooked > pages_ready(requester))
+		unbooked = pages_ready(requester);
+	requester->page_booked = requester->page_in;
+	/* One copy of a broadcast may be of no use. */
+	if (unbooked >= XG_MAX_COPIES)
+		requester->page_booked -= unbooked - (XG_MAX_COPIES - 1);
+	return unbooked;
+}
+
+/* After a lost carrier, each page would wait for the next one's. */
+XG_INLINE void forget_bookings(struct xg_requester *requester)
+{
+	requester->page_booked = requester->page_out;
+}
+
 /* The other half is kept for records that can't be turned away. */
 XG_INLINE bool outbox_has_room(const struct work *work, const struct xg_requester *requester)
 {
@@ -81,10 +102,7 @@ VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requ
 	return 0;
 }
 
-/*
- * Turns the frame, already addressed to the requester, into carriers. Carriers that are still on
- * their way aren't counted, so a lost one strands nothing; spare ones are dropped at the port.
- */
+/* Turns the frame, already addressed to the requester, into carriers. The port drops spare ones. */
 XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 {
 	__u32 fanout = 0;

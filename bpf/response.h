@@ -11,6 +11,8 @@ XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
 			    const struct xg_vector *receipt)
 {
 	outbox_add(work, requester, receipt);
+	if (receipt->head.flags & XG_RECORD_URGENT)
+		forget_bookings(requester);
 	if (!work->requester.local || !requester->open_entries ||
 	    receipt->head.flags & XG_RECORD_URGENT)
 		outbox_flush(work, requester);

@@ -86,7 +86,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	if (!requester_lock(requester))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
 	outcome = update_and_count(work, requester);
-	ready = pages_ready(requester);
+	ready = outcome == ANSWERED || outcome == ABSORBED ? book_pages(requester) : 0;
 	requester_unlock(requester);
 	credit_port(work, tally);
 

@@ -218,6 +218,7 @@ struct xg_requester {
 	__u32 open_entries;
 	__u64 nonce;
 	__u32 page_out;	    /* the next page to leave */
+	__u32 page_booked;  /* the first for which no carrier has been made */
 	__u32 page_in;	    /* the page being filled */
 	__u32 page_used;    /* bytes of it */
 	__u32 parked_items; /* back to 0 whenever no request is parked */

@@ -259,7 +259,8 @@ TEST_F(reduce, full_page_leaves_without_a_receipt)
 TEST_F(reduce, lost_carrier_strands_nothing)
 {
 	struct packet response = RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1));
-	struct packet carrier = response, poll = make_request(&run, ROUTE(0, 1, 2), NO_ITEMS);
+	struct packet carrier = response,
+		      poll = make_request(&run, ROUTE(0, 1, 2, XG_FLAG_URGENT), NO_ITEMS);
 	static struct rig_output out;
 	int carriers;
 
