@@ -8,6 +8,7 @@
 
 #include "collective.h"
 #include "options.h"
+#include "requester.h"
 
 struct shape {
 	uint64_t rows;
@@ -88,6 +89,8 @@ int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts, struct
 		table_free(table);
 		return err;
 	}
+	if (!table->index)
+		requester_warm(job->engine->requester);
 	table_measure(table);
 	table->held = true;
 	job_enter(job);

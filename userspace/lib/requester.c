@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Keeps the window full. */
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "requester.h"
 
@@ -31,6 +33,13 @@ struct requester *requester_new(struct engine *engine)
 		TAILQ_INSERT_TAIL(&requester->free_bursts, &requester->burst_pool[i], link);
 	}
 	return requester;
+}
+
+void requester_warm(struct requester *requester)
+{
+	size_t into_page = (uintptr_t)requester % getpagesize();
+
+	madvise((char *)requester - into_page, into_page + sizeof(*requester), MADV_POPULATE_WRITE);
 }
 
 void requester_submit(struct requester *requester, struct xg_request *request)

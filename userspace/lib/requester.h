@@ -121,6 +121,8 @@ static inline uint32_t owner_of(const struct requester *requester, uint32_t row)
 
 /* requester.c. It is released with free(). */
 struct requester *requester_new(struct engine *engine);
+/* Takes the page faults of its pools now, instead of in the first lookups. */
+void requester_warm(struct requester *requester);
 /* The request is in use until it is done or the job has failed. */
 void requester_submit(struct requester *requester, struct xg_request *request);
 bool requester_idle(const struct requester *requester);
