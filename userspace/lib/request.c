@@ -19,14 +19,19 @@ struct xg_request *request_new(size_t capacity)
 	return request;
 }
 
-/* An owner's sum is then smaller than the items that ask for it, so a cache has little to save. */
-static bool are_long(const struct bags *bags)
+/* One rank asks nobody, and a per-row get is to ask for every row as it stands. */
+static bool may_plan(const struct bags *bags)
 {
 	const struct engine_config *config = &bags->table->engine->config;
 
-	return config->size > 1 && !config->per_row && bags->id_count <= MOST_IDS_TO_PLAN &&
-	       bags->id_count / bags->count / config->size >=
-		       later(items_per_vector(bags->table), SHORTEST_LONG_RUN);
+	return config->size > 1 && !config->per_row && bags->id_count <= MOST_IDS_TO_PLAN;
+}
+
+/* An owner's sum is then smaller than the items that ask for it, so a cache has little to save. */
+static bool are_long(const struct bags *bags)
+{
+	return bags->id_count / bags->count / bags->table->engine->config.size >=
+	       later(items_per_vector(bags->table), SHORTEST_LONG_RUN);
 }
 
 int request_add(struct xg_request *request, const struct bags *bags, enum gathering gathering)
@@ -38,7 +43,7 @@ int request_add(struct xg_request *request, const struct bags *bags, enum gather
 		return 0;
 	}
 	request->count++;
-	if (gathering == GATHER_ALL || !are_long(bags))
+	if (gathering == GATHER_ALL || !may_plan(bags) || !are_long(bags))
 		return gather_plan(lookup, bags, gathering);
 	/* A slot then has few owners, each of which sends one vector for many rows. */
 	lookup->asked = *bags;
@@ -48,13 +53,11 @@ int request_add(struct xg_request *request, const struct bags *bags, enum gather
 
 enum gathering request_gathering(const struct bags *bags)
 {
-	const struct engine_config *config = &bags->table->engine->config;
-
 	if (bags->weights)
 		return GATHER_ALL;
 	/* Gathering rounds parts of a sum, and which parts depends on the batch. */
 	if (bags->table->precision == XG_PRECISION_FIXED || bags->mode == XG_MODE_MAX ||
-	    config->per_row || config->size == 1 || bags->id_count > MOST_IDS_TO_PLAN)
+	    !may_plan(bags))
 		return GATHER_NONE;
 	return GATHER_WHAT_PAYS;
 }
