@@ -24,14 +24,15 @@ LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed 
 # The objects of some directories of userspace/.
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
 
-LIB_OBJECTS := $(call objects,lib fabric sort) $(patsubst %,$(O)/userspace/files/%.o,io npy output pair shard)
-DAEMON_OBJECTS := $(call objects,daemon control fabric)
-CLI_OBJECTS := $(call objects,cli bench control doctor estimate monitor fabric files lab) \
+LIB_OBJECTS := $(call objects,lib/* exchanger common common/fabric) \
+	$(patsubst %,$(O)/userspace/common/files/%.o,io npy output pair shard)
+DAEMON_OBJECTS := $(call objects,daemon common/control common/fabric)
+CLI_OBJECTS := $(call objects,tools/* common/*) \
 	$(filter-out %/main.o %/server.o %/service.o,$(call objects,daemon))
-BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c userspace/*/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 
-vpath %.bpf.c bpf userspace/bench userspace/daemon userspace/lab
+vpath %.bpf.c $(dir $(BPF_SOURCES))
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -67,7 +68,7 @@ $(O)/libxgather.so: $(LIB_OBJECTS) userspace/lib/libxgather.map
 # The loops over lanes are written for the vectoriser.
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
 # clang warns of each hint to unroll that a sanitizer defeats.
-$(O)/userspace/sort/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-Wno-pass-failed)
+$(O)/userspace/exchanger/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-Wno-pass-failed)
 
 $(O)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
@@ -89,4 +90,4 @@ deps:
 	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' selftests/tools/debian-packages.txt)
 
 include kmod/kmod.mk userspace/package/package.mk $(wildcard selftests/*.mk selftests/*/*.mk)
--include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d)
+-include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d $(O)/userspace/*/*/*.d)

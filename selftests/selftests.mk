@@ -33,7 +33,7 @@ ARCHIVE = mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
 LINK_TEST = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) \
 	-Wl,--end-group -Wl,--as-needed $(LDLIBS)
 
-$(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,*)) $(ADDER_OBJECTS)
+$(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,* */*)) $(ADDER_OBJECTS)
 	$(ARCHIVE)
 
 .SECONDEXPANSION:

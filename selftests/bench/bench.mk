@@ -2,7 +2,7 @@
 # make bench|bench-train|bench-fabric|bench-torch [TRACES=DIR] [BENCH='--regimes link --runs 3']
 
 MPICC ?= mpicc
-DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,files) $(O)/userspace/cli/ticker.o
+DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,common/files) $(O)/userspace/tools/cli/ticker.o
 PEERS := $(addprefix selftests/bench/,distinct.c exchange.c partial.c peer.h)
 MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(O)/libxgather.a
 XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ticker.h"
+#include "common/files/sums.h"
 #include "driver.h"
-#include "files/sums.h"
+#include "tools/cli/ticker.h"
 
 char error[ERROR_SIZE];
 

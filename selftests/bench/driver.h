@@ -3,8 +3,8 @@
 #ifndef XG_DRIVER_H
 #define XG_DRIVER_H
 
-#include "files/shard.h"
-#include "files/spool.h"
+#include "common/files/shard.h"
+#include "common/files/spool.h"
 
 #define BATCH_SIZE 128
 /* SGD is stable with it while a row occurs under 8,192 times in a step. train.py has it too. */

@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "files/spool.h"
+#include "common/files/spool.h"
 #include "memory_file.h"
 
 #define ROWS 1000

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/exchange.h"
-#include "lib/life.h"
-#include "lib/requester.h"
+#include "lib/collective/exchange.h"
+#include "lib/control/life.h"
+#include "lib/lookup/requester.h"
 
 #define RANKS 3
 #define ROWS 12

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "fabric/routes.h"
+#include "common/fabric/routes.h"
 
 static void check_route(const struct fabric *fabric, const struct routes *routes, int sw, int host)
 {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "files/shard.h"
+#include "common/files/shard.h"
 #include "memory_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/rendezvous.h"
+#include "lib/control/rendezvous.h"
 
 #define JOB 7
 #define TOKEN 1

@@ -13,7 +13,7 @@ import ktap
 from lookups import LOOKUP, random_bags, random_table, write_inputs
 from programs import run, run_lab
 
-DISSECTOR = Path(__file__).resolve().parents[2] / "userspace/wireshark/xgather.lua"
+DISSECTOR = Path(__file__).resolve().parents[2] / "userspace/tools/wireshark/xgather.lua"
 
 # The last datagram, to the discard port, shows when dumpcap has written the rest.
 CAPTURE = """

@@ -2,8 +2,8 @@
 /* The all-to-all's openings, between engines that share a queue of frames and a simulated clock. */
 #include <kselftest_harness.h>
 
-#include "lib/exchange.h"
-#include "lib/life.h"
+#include "lib/collective/exchange.h"
+#include "lib/control/life.h"
 
 #define RANKS 3
 #define QUEUE_FRAMES 1024

@@ -2,7 +2,7 @@
 /* The fabric file's parser. */
 #include <arpa/inet.h>
 
-#include "fabric/fabric.h"
+#include "common/fabric/fabric.h"
 #include "kselftest_harness.h"
 #include "xg_maps.h"
 

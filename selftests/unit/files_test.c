@@ -2,8 +2,8 @@
 /* The readers at their windows' edges. lookup_test.py covers the files that numpy writes. */
 #include <math.h>
 
-#include "files/shard.h"
-#include "files/spool.h"
+#include "common/files/shard.h"
+#include "common/files/spool.h"
 #include "kselftest_harness.h"
 #include "memory_file.h"
 

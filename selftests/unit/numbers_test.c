@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "kselftest_harness.h"
-#include "lib/table.h"
+#include "lib/table/table.h"
 #include "seeded.h"
 
 #define ROWS 200

@@ -3,8 +3,8 @@
 #include <kselftest_harness.h>
 #include <sys/param.h>
 
+#include "exchanger/block.h"
 #include "seeded.h"
-#include "sort/block.h"
 
 #define MOST_RECORDS 200000
 #define MOST_BYTES (4 << 20) /* of keys or of values */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Routes, checked by walking every path of random graphs and of the lab's shapes. */
-#include "files/io.h"
+#include "common/files/io.h"
 #include "kselftest_harness.h"
-#include "lab/lab.h"
+#include "tools/lab/lab.h"
 
 #define MAX_SWITCHES 64
 #define GRAPHS 400

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/ports.h"
+#include "tools/bench/ports.h"
 
 #define require(condition)                                                 \
 	do {                                                               \

@@ -6,8 +6,8 @@
 #ifndef XG_RIG_H
 #define XG_RIG_H
 
-#include "bench/packet.h"
 #include "daemon/switch.h"
+#include "tools/bench/packet.h"
 
 struct rig {
 	struct fabric *fabric;

@@ -7,10 +7,10 @@
 #include <bpf/bpf.h>
 
 #include "kselftest_harness.h"
-#include "lab/lab.h"
-#include "lib/requester.h"
+#include "lib/lookup/requester.h"
 #include "seeded.h"
 #include "simnet.h"
+#include "tools/lab/lab.h"
 
 #define ROWS 600
 #define MOST_DIM 130

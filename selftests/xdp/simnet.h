@@ -3,7 +3,7 @@
 #ifndef XG_SIMNET_H
 #define XG_SIMNET_H
 
-#include "lib/life.h"
+#include "lib/control/life.h"
 #include "rig.h"
 
 #define SIMNET_RANKS 16

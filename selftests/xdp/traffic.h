@@ -3,7 +3,7 @@
 #ifndef XG_TRAFFIC_H
 #define XG_TRAFFIC_H
 
-#include "bench/packet.h"
+#include "tools/bench/packet.h"
 #include "xg_dense.h"
 
 #define LANE_BIAS (1U << XG_MANTISSA_BITS)

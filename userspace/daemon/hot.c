@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "control/answer.h"
+#include "common/control/answer.h"
 #include "maps.h"
 
 #define SHOWN_ROWS 20

@@ -5,7 +5,7 @@
 
 #include <linux/if_ether.h>
 
-#include "fabric/fabric.h"
+#include "common/fabric/fabric.h"
 
 /* All zeros while no interface has the port's name. */
 struct interface {

@@ -6,7 +6,7 @@
 #include <poll.h>
 #include <sys/types.h>
 
-#include "control/control.h"
+#include "common/control/control.h"
 
 #define SERVER_NO_GROUP ((gid_t) - 1)
 #define SERVER_OTHERS 2

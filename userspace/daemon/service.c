@@ -10,7 +10,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "control/answer.h"
+#include "common/control/answer.h"
 #include "drops.h"
 #include "neighbours.h"
 #include "netlink.h"

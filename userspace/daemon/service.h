@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "fabric/fabric.h"
+#include "common/fabric/fabric.h"
 
 struct service_options {
 	const char *config;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "fabric/routes.h"
+#include "common/fabric/routes.h"
 #include "interfaces.h"
 #include "switch.skel.h"
 #include "xg_maps.h"

@@ -5,7 +5,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "control/answer.h"
+#include "common/control/answer.h"
 #include "hot.h"
 #include "maps.h"
 #include "switch.h"

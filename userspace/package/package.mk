@@ -29,14 +29,14 @@ install: all $(O)/man/xgather.1
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libxgather.so"
 	$(call install_filled,$(PACKAGE)/xgather.pc.in,$(LIBDIR)/pkgconfig/xgather.pc)
 	$(call install_filled,userspace/daemon/xgatherd.service,$(PREFIX)/lib/systemd/system/xgatherd.service)
-	$(call install_filled,userspace/monitor/xgather-metrics.service,$(PREFIX)/lib/systemd/system/xgather-metrics.service)
+	$(call install_filled,userspace/tools/monitor/xgather-metrics.service,$(PREFIX)/lib/systemd/system/xgather-metrics.service)
 	install -D -m 644 userspace/daemon/xgather.sysusers "$(DESTDIR)$(PREFIX)/lib/sysusers.d/xgather.conf"
 	for section in 1 3 8; do \
 		install -D -m 644 -t "$(DESTDIR)$(DATADIR)/man/man$$section" $(O)/man/*.$$section || exit; \
 	done
 	install -D -m 644 $(PACKAGE)/completion.sh "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgather"
 	ln -sf xgather "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgatherd"
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/xgather" userspace/wireshark/xgather.lua
+	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/xgather" userspace/tools/wireshark/xgather.lua
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather" README.md
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather/docs" $(shell find docs -type f)
 	if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi

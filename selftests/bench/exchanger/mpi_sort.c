@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 #include "bench/peer.h"
-#include "files/slice.h"
+#include "common/files/slice.h"
 #include "vqsort.h"
 
 #define COUNT_COPIES 4

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What all ranks must know, and agree on, before they choose how to sort. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "common/error.h"
+#include "common/options.h"
+#include "sort.h"
+
+static const struct key_type {
+	const char *name;
+	const struct passes *passes;
+	const struct passes *tied_passes; /* floats only */
+	uint64_t least;
+} key_types[] = {
+	[XG_KEY_UINT32] = { "uint32", &passes_32, NULL, 0 },
+	[XG_KEY_INT32] = { "int32", &passes_32, NULL, 1ULL << 31 },
+	[XG_KEY_FLOAT32] = { "float32", &passes_32, &passes_32_ties, 0 },
+	[XG_KEY_UINT64] = { "uint64", &passes_64, NULL, 0 },
+	[XG_KEY_INT64] = { "int64", &passes_64, NULL, 1ULL << 63 },
+	[XG_KEY_FLOAT64] = { "float64", &passes_64, &passes_64_ties, 0 },
+};
+
+int survey_agree(struct sort *sort, int err, int code)
+{
+	char text[ERROR_SIZE];
+
+	snprintf(text, sizeof(text), "%s", xg_error());
+	err = xg_agree(sort->job, err ? text : NULL);
+	return err == -ECANCELED ? code : err;
+}
+
+/* Leaves key_bits at 0 if it allows every key. */
+static int check_key_bits(struct xg_sort_opts *opts, const struct key_type *type)
+{
+	unsigned int width = 8 * type->passes->key_bytes;
+
+	if (opts->key_bits > width)
+		return error_set(-EINVAL, "%u key bits are more than a %s has", opts->key_bits,
+				 type->name);
+	opts->key_bits %= width;
+	if (opts->key_bits && type->tied_passes)
+		return error_set(-EINVAL, "%u key bits: only integer keys can be limited, not %s",
+				 opts->key_bits, type->name);
+	return 0;
+}
+
+static int check_options(struct xg_sort_opts *opts)
+{
+	if ((size_t)opts->key_type >= sizeof(key_types) / sizeof(*key_types))
+		return error_set(-EINVAL, "%d is not a key type", opts->key_type);
+	if (opts->count > XG_SORT_MAX_COUNT)
+		return error_set(-EINVAL, "%zu keys on one rank; the limit is %u", opts->count,
+				 XG_SORT_MAX_COUNT);
+	if (opts->value_bytes > XG_SORT_MAX_VALUE_BYTES)
+		return error_set(-EINVAL, "values of %zu bytes; the limit is %u", opts->value_bytes,
+				 XG_SORT_MAX_VALUE_BYTES);
+	if (opts->count && !opts->keys)
+		return error_set(-EINVAL, "keys is NULL");
+	if (opts->count && !opts->values != !opts->value_bytes)
+		return error_set(-EINVAL, "give both values and value_bytes, or neither");
+	if ((uintptr_t)opts->keys % key_types[opts->key_type].passes->key_bytes)
+		return error_set(-EINVAL, "keys is not aligned to the size of a key");
+	return check_key_bits(opts, &key_types[opts->key_type]);
+}
+
+static struct survey survey_own(struct sort *sort)
+{
+	const struct xg_sort_opts *opts = &sort->opts;
+	const struct key_type *type = &key_types[opts->key_type];
+	struct survey own = { .count = opts->count,
+			      .value_bytes = opts->value_bytes,
+			      .key_type = opts->key_type,
+			      .key_bits = opts->key_bits };
+	static char nothing;
+
+	sort->records.keys = opts->keys ?: &nothing;
+	sort->records.values = opts->values ?: &nothing;
+	sort->passes = type->passes;
+	sort->lanes = lanes_choose(type->passes->key_bytes);
+	sort->converted = type->tied_passes;
+	own.has_lanes = sort->lanes != NULL;
+	own.ties = sort->converted && sort->passes->from_floats(opts->keys, opts->count);
+	histogram_survey(sort, &own, type->least);
+	return own;
+}
+
+static int compare_options(const struct survey *first, const struct survey *other,
+			   unsigned int rank)
+{
+	if (first->key_type != other->key_type)
+		return error_set(-EINVAL, "ranks disagree: rank 0 has %s keys and rank %u has %s",
+				 key_types[first->key_type].name, rank,
+				 key_types[other->key_type].name);
+	if (first->key_bits != other->key_bits)
+		return error_set(-EINVAL,
+				 "ranks disagree: rank 0 has key_bits %u and rank %u has %u",
+				 first->key_bits, rank, other->key_bits);
+	if (first->value_bytes != other->value_bytes)
+		return error_set(-EINVAL,
+				 "ranks disagree: rank 0 has values of %u bytes and rank %u of %u",
+				 first->value_bytes, rank, other->value_bytes);
+	return 0;
+}
+
+/* Names this rank's first key that is outside key_bits, if it has one. */
+static int check_keys(const struct sort *sort)
+{
+	uint64_t least = key_types[sort->opts.key_type].least, index = 0;
+	unsigned int bits = sort->opts.key_bits;
+
+	for (unsigned int rank = 0; rank < sort->rank; rank++)
+		index += sort->surveys[rank].count;
+	for (size_t i = 0; i < sort->opts.count; i++) {
+		uint64_t key =
+			sort->passes->offset(sort->records.keys + i * sort->passes->key_bytes, 0);
+
+		if (key >> bits)
+			return error_set(-ERANGE,
+					 "index %" PRIu64 ": key %s%" PRIu64
+					 " is outside %u key bits, which allow 0 to %llu",
+					 index + i, key & least ? "-" : "",
+					 key & least ? 2 * least - key : key, bits,
+					 (1ULL << bits) - 1);
+	}
+	return 0;
+}
+
+static int find_span(struct sort *sort)
+{
+	const struct key_type *type = &key_types[sort->opts.key_type];
+	struct extremes all = { UINT64_MAX, 0 };
+	unsigned int bits = sort->opts.key_bits;
+
+	for (const struct survey *peer = sort->surveys; peer < sort->surveys + sort->ranks;
+	     peer++) {
+		sort->total += peer->count;
+		all.least = MIN(all.least, peer->keys.least);
+		all.most = MAX(all.most, peer->keys.most);
+		if (peer->ties)
+			sort->passes = type->tied_passes;
+		if (!peer->has_lanes)
+			sort->lanes = NULL;
+	}
+	if (!sort->total)
+		return 0;
+	if (bits && (all.least < type->least || (all.most - type->least) >> bits))
+		return survey_agree(sort, check_keys(sort), -ERANGE);
+	all.least = sort->passes->settle(all.least);
+	sort->extent = sort->passes->settle(all.most) - all.least;
+	sort->span = (struct span){ type->least + all.least, bit_width(sort->extent) };
+	return 0;
+}
+
+int survey_take(struct sort *sort, const struct xg_sort_opts *opts)
+{
+	int refusal = OPTIONS_COPY(&sort->opts, opts, value_bytes) ?: check_options(&sort->opts);
+	struct survey own = refusal ? (struct survey){ .refused = true } : survey_own(sort);
+	int err = xg_allgather(sort->job, &own, sizeof(own), sort->surveys);
+
+	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++)
+		if (sort->surveys[rank].refused)
+			return survey_agree(sort, refusal, -EINVAL);
+	for (unsigned int rank = 1; !err && rank < sort->ranks; rank++)
+		err = compare_options(&sort->surveys[0], &sort->surveys[rank], rank);
+	return err ?: find_span(sort);
+}

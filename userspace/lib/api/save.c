@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * xg_table_save(). Neighbouring rows live on different ranks, and small scattered writes are slow
+ * on a shared file system. So the ranks trade rows, and each writes whole blocks of the file.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/files/pair.h"
+#include "storage.h"
+
+#define BLOCK_BYTES (4 << 20)
+
+/* A sharded array on its way to a file. */
+struct array {
+	float *shard;
+	uint32_t columns; /* 0 for a vector */
+	struct output output;
+};
+
+struct save {
+	struct xg_job *job;
+	int rank;
+	int ranks;
+	uint64_t rows;
+	uint64_t id;
+	struct array arrays[2]; /* the table, and perhaps the state */
+	int count;
+	struct iovec send[XG_MAX_RANKS];
+	struct iovec receive[XG_MAX_RANKS];
+	char received[BLOCK_BYTES];
+	char block[BLOCK_BYTES];
+	char error[ERROR_SIZE];
+};
+
+static size_t row_bytes(const struct array *array)
+{
+	return (array->columns ?: 1) * sizeof(float);
+}
+
+static int create_file(struct save *save, struct array *array)
+{
+	uint64_t end = NPY_HEADER_SIZE + save->rows * row_bytes(array);
+	bool stamped = save->count > 1;
+	char header[NPY_HEADER_SIZE];
+
+	npy_format_header(header, "f4", save->rows, array->columns);
+	return output_create(&array->output, end + stamped * STAMP_SIZE, save->error) ||
+	       output_write(&array->output, header, sizeof(header), 0, save->error) ||
+	       (stamped && pair_write_stamp(&array->output, save->id, end, save->error));
+}
+
+static int open_file(struct save *save, struct array *array, const char *path, uint64_t id)
+{
+	bool failed = output_name(&array->output, path, id, save->error) ||
+		      (!save->rank && create_file(save, array));
+	int err = storage_agree(save->job, failed, save->error);
+
+	if (err)
+		return err;
+	failed = save->rank && output_attach(&array->output, save->error);
+	return storage_agree(save->job, failed, save->error);
+}
+
+/* The rows of a rank's shard that fall between two rows of the table. */
+static struct span {
+	uint64_t first;
+	uint64_t count;
+} span_of(const struct save *save, int rank, uint64_t from, uint64_t to)
+{
+	uint64_t first = shard_rows(earlier(from, save->rows), rank, save->ranks);
+
+	return (struct span){ first,
+			      shard_rows(earlier(to, save->rows), rank, save->ranks) - first };
+}
+
+/* Rank k writes the k'th block from row `start` on. */
+static int write_blocks(struct save *save, struct array *array, uint64_t start, uint64_t block_rows)
+{
+	uint64_t own = start + save->rank * block_rows;
+	size_t bytes = row_bytes(array), total = 0;
+	int err;
+
+	for (int rank = 0; rank < save->ranks; rank++) {
+		uint64_t theirs = start + rank * block_rows;
+		struct span out = span_of(save, save->rank, theirs, theirs + block_rows);
+		struct span in = span_of(save, rank, own, own + block_rows);
+
+		save->send[rank] =
+			(struct iovec){ out.count ? (char *)array->shard + out.first * bytes : NULL,
+					out.count * bytes };
+		save->receive[rank] = (struct iovec){ save->received + total, in.count * bytes };
+		total += in.count * bytes;
+	}
+	err = xg_alltoallv(save->job, save->send, save->receive);
+	if (err)
+		return err;
+	for (size_t i = 0; i < total / bytes; i++) {
+		const char *from = save->receive[(own + i) % save->ranks].iov_base;
+
+		memcpy(save->block + i * bytes, from + i / save->ranks * bytes, bytes);
+	}
+	err = output_write(&array->output, save->block, total, NPY_HEADER_SIZE + own * bytes,
+			   save->error);
+	return storage_agree(save->job, err, save->error);
+}
+
+static int write_array(struct save *save, struct array *array)
+{
+	uint64_t block_rows =
+		earlier(BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
+
+	for (uint64_t start = 0; start < save->rows; start += block_rows * save->ranks) {
+		int err = write_blocks(save, array, start, block_rows);
+
+		if (err)
+			return err;
+	}
+	return storage_agree(save->job, output_close(&array->output, save->error), save->error);
+}
+
+static int commit(struct save *save)
+{
+	struct output *table = &save->arrays[0].output, *state = &save->arrays[1].output;
+
+	if (save->count == 1)
+		return output_commit(table, save->error);
+	return pair_commit(table, state, save->id, save->error);
+}
+
+static int write_files(struct save *save, const struct xg_files *files)
+{
+	int err = open_file(save, &save->arrays[0], files->path, save->id);
+
+	if (!err && save->count > 1)
+		err = open_file(save, &save->arrays[1], files->state_path, save->id + 1);
+	if (!err && save->count > 1) {
+		set_error(save->error, "%s: the table and its state need a file each", files->path);
+		err = storage_agree(
+			save->job,
+			output_same_target(&save->arrays[0].output, &save->arrays[1].output),
+			save->error);
+	}
+	for (int i = 0; i < save->count && !err; i++)
+		err = write_array(save, &save->arrays[i]);
+	err = err ?: storage_agree(save->job, !save->rank && commit(save), save->error);
+	for (int i = 0; i < save->count; i++) {
+		/* If another rank loses touch, rank 0 may still be committing. */
+		if (save->rank)
+			*save->arrays[i].output.temporary = '\0';
+		output_discard(&save->arrays[i].output);
+	}
+	return err;
+}
+
+int xg_table_save(struct xg_job *job, struct xg_table *table, const struct xg_files *given)
+{
+	struct terms terms = { .subject = "the table to save, or whether it has state" };
+	struct save *save = calloc(1, sizeof(*save));
+	struct xg_files files = {};
+	int err;
+
+	if (!save)
+		terms.refusal = error_set(-ENOMEM, "out of memory");
+	else if (!table || table->engine != job->engine)
+		terms.refusal = error_set(-EINVAL, "the table is not one of this job's");
+	else
+		storage_check(&files, given, table, &terms);
+	err = collective_publish(job, &terms, NULL);
+	if (!err && save && table) {
+		save->job = job;
+		save->rank = xg_rank(job);
+		save->ranks = xg_world_size(job);
+		save->rows = table->rows;
+		save->id = xg_mix(xg_run_id(job) + life_round(job->engine->life)) | 1;
+		save->arrays[0].shard = table->shard;
+		save->arrays[0].columns = table->dim;
+		save->arrays[1].shard = files.state;
+		save->count = files.state_path ? 2 : 1;
+		err = write_files(save, &files);
+	}
+	free(save);
+	return err;
+}

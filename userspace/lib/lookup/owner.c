@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Answers requests for this rank's rows. An owner keeps no state, so any request may be repeated.
+ */
+#include <string.h>
+
+#include "lib/net/engine.h"
+
+#define MOST_ROWS (XG_MAX_BODY / sizeof(uint32_t))
+
+struct response {
+	struct engine *engine;
+	struct outgoing frame;
+	uint32_t used;
+};
+
+/* A request, with its items traced to the shard. */
+struct order {
+	struct xg_get get;
+	const struct xg_item *items;
+	uint32_t count;
+	const struct xg_table *table;
+	struct xg_item from_runs[MOST_ROWS];
+	const float *cells[MOST_ROWS];
+	uint32_t segments[MOST_ROWS];
+};
+
+static void *make_room(struct response *response, uint32_t bytes)
+{
+	if (response->used + bytes > response->engine->body_limit) {
+		frame_send(response->engine, &response->frame, response->used);
+		response->used = 0;
+	}
+	response->used += bytes;
+	return response->frame.body + response->used - bytes;
+}
+
+static struct segment segment_at(const struct order *order, uint32_t item)
+{
+	return (struct segment){ order->table, order->segments[item], order->get.pool };
+}
+
+static bool locate_rows(const struct engine *engine, struct order *order)
+{
+	uint32_t rank = engine->config.rank, size = engine->config.size;
+	const struct xg_table *table = order->table = engine_find_table(engine, &order->get);
+
+	if (!table)
+		return false;
+	for (uint32_t i = 0; i < order->count; i++) {
+		uint32_t index = order->items[i].row - table->first_address;
+		uint32_t row = index / table->segments;
+
+		if (row / size >= table->shard_rows || row % size != rank)
+			return false;
+		order->segments[i] = index % table->segments;
+		order->cells[i] = segment_cells(segment_at(order, i), row / size);
+		segment_prefetch(segment_at(order, i), order->cells[i]);
+	}
+	return true;
+}
+
+/* Pools rows into one vector for the slot of item `like`. */
+static void send_rows(struct response *response, const struct order *order, uint32_t like,
+		      const float *const *rows, uint32_t count, uint64_t proof)
+{
+	const struct xg_item *item = &order->items[like];
+	struct segment segment = segment_at(order, like);
+	struct xg_vector *vector = make_room(response, xg_record_bytes(segment_words(segment)));
+	struct pooled pooled;
+
+	vector->head = (struct xg_record){
+		.proof = proof,
+		.row = item->fill ? item->row : 0,
+		.slot = item->slot,
+		.fill = item->fill,
+		.generation = item->generation,
+		.count = count,
+	};
+	pooled_clear(&pooled, segment);
+	pooled_add_rows(&pooled, segment, rows, count);
+	pooled_encode(&pooled, segment, vector);
+	response->engine->stats.vectors_out++;
+}
+
+/* Serves the items of one slot, and returns the index of the next slot's. */
+static uint32_t serve_slot(struct response *response, const struct order *order, uint32_t first,
+			   bool per_row)
+{
+	const struct xg_item *items = order->items;
+	const float *rows[XG_SLOT_ROWS];
+	uint32_t count = 0, like = 0, i;
+	uint64_t proofs = 0;
+
+	for (i = first; i < order->count && count < XG_SLOT_ROWS; i++) {
+		uint64_t proof = xg_row_proof(order->get.key, items[i].row);
+
+		if (items[i].slot != items[first].slot ||
+		    order->segments[i] != order->segments[first])
+			break;
+		if (per_row || items[i].fill) {
+			send_rows(response, order, i, &order->cells[i], 1, proof);
+		} else {
+			rows[count++] = order->cells[i];
+			proofs += proof;
+			like = i;
+		}
+	}
+	if (count)
+		send_rows(response, order, like, rows, count, proofs);
+	return i;
+}
+
+static bool read_runs(struct order *order, const uint8_t *body, uint32_t bytes)
+{
+	order->items = order->from_runs;
+	order->count = 0;
+	for (uint32_t at = 0; at < bytes;) {
+		const struct xg_run *run = (const struct xg_run *)(body + at);
+		const uint32_t *rows = (const uint32_t *)(run + 1);
+
+		at += xg_run_bytes(run->count);
+		if (at > bytes)
+			return false;
+		for (uint32_t i = 0; i < run->count; i++)
+			order->from_runs[order->count++] = (struct xg_item){
+				.row = rows[i], .slot = run->slot, .generation = run->generation
+			};
+	}
+	return true;
+}
+
+static bool read_order(struct order *order, const struct incoming *request)
+{
+	const uint8_t *body = request->body + sizeof(order->get);
+	uint32_t bytes = request->bytes - sizeof(order->get);
+
+	if (request->bytes < sizeof(order->get))
+		return false;
+	memcpy(&order->get, request->body, sizeof(order->get));
+	if (request->header->flags & XG_FLAG_UNCACHED)
+		return read_runs(order, body, bytes);
+	order->items = (const struct xg_item *)body;
+	order->count = bytes / sizeof(*order->items);
+	return bytes % sizeof(*order->items) == 0;
+}
+
+bool owner_serve(struct engine *engine, const struct incoming *request)
+{
+	const struct xg_header *header = request->header;
+	struct xg_record receipt = xg_receipt(header);
+	struct response response;
+	struct order order;
+	bool known;
+
+	if (!read_order(&order, request))
+		return false;
+	/* That rank has lost a frame, so this one soon may. */
+	if (header->flags & XG_FLAG_CANCEL && header->flags & XG_FLAG_URGENT)
+		become_wary(engine);
+	known = !order.count || locate_rows(engine, &order);
+
+	response.engine = engine;
+	response.used = 0;
+	frame_begin(engine, &response.frame, XG_OP_RESPONSE, header->source,
+		    header->flags & XG_FLAG_BYPASS);
+	for (uint32_t i = 0; known && i < order.count;)
+		i = serve_slot(&response, &order, i, header->flags & XG_FLAG_PER_ROW);
+	memcpy(make_room(&response, sizeof(receipt)), &receipt, sizeof(receipt));
+	frame_send(engine, &response.frame, response.used);
+	return known;
+}

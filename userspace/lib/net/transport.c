@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <errno.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "transport.h"
+#include "xg_wire.h"
+
+#define SEND_MESSAGES 64
+#define SEND_BYTES (128 * 1024)
+#define RECEIVE_MESSAGES 32
+#define DATAGRAM_BYTES 65536 /* the most that GRO joins */
+#define GSO_SEGMENTS 64
+#define GSO_BYTES 65000
+/* Answers interleave with others', and a traffic shaper passes a message this short in one piece.
+ */
+#define RESPONSE_SEGMENTS 4
+
+/* A full queue on our own link holds us back, but a dead link must not for long. */
+#define SEND_TIMEOUT_US 50000
+
+struct message {
+	union endpoint peer;
+	int rank;
+	struct iovec data;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	uint16_t segment_bytes;
+};
+
+struct transport {
+	int fd;
+	const union endpoint *addresses;
+	bool no_gso;
+	int error;
+	unsigned int queued;
+	size_t queued_bytes;
+	struct mmsghdr send_headers[SEND_MESSAGES];
+	struct message sends[SEND_MESSAGES];
+	struct mmsghdr receive_headers[RECEIVE_MESSAGES];
+	struct message receives[RECEIVE_MESSAGES];
+	_Alignas(8) char send_data[SEND_BYTES];
+	/* Staggered, or the starts of all the buffers would compete for a few cache sets. */
+	_Alignas(8) char receive_data[RECEIVE_MESSAGES][DATAGRAM_BYTES + 1536];
+};
+
+static struct msghdr header_for(struct message *message)
+{
+	return (struct msghdr){
+		.msg_name = &message->peer,
+		.msg_namelen = sizeof(message->peer),
+		.msg_iov = &message->data,
+		.msg_iovlen = 1,
+		.msg_control = message->control,
+		.msg_controllen = sizeof(message->control),
+	};
+}
+
+/* Without privilege the size is capped, and congestion control makes up for it. */
+static bool set_buffer(int fd, int privileged_option, int option)
+{
+	const int bytes = RECEIVE_BUFFER;
+
+	return setsockopt(fd, SOL_SOCKET, privileged_option, &bytes, sizeof(bytes)) &&
+	       setsockopt(fd, SOL_SOCKET, option, &bytes, sizeof(bytes));
+}
+
+static int configure(int fd, bool v6, bool may_fragment)
+{
+	const int on = 1;
+	const int discovery = may_fragment ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO;
+	const struct timeval timeout = { .tv_usec = SEND_TIMEOUT_US };
+
+	/* A rank that is blocked in sending asks for nothing, so that buffer is as large. */
+	if (set_buffer(fd, SO_RCVBUFFORCE, SO_RCVBUF) || set_buffer(fd, SO_SNDBUFFORCE, SO_SNDBUF))
+		return -errno;
+	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
+		       &discovery, sizeof(discovery)) ||
+	    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof(on)))
+		return -errno;
+	return 0;
+}
+
+int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
+		   struct transport **transport)
+{
+	int err = configure(fd, endpoint_is_v6(addresses), may_fragment);
+	struct transport *opened = err ? NULL : calloc(1, sizeof(*opened));
+
+	if (!opened)
+		return error_set(err ?: -ENOMEM, "cannot set up a UDP socket: %m");
+	opened->fd = fd;
+	opened->addresses = addresses;
+	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
+		opened->receives[i].data =
+			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
+		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);
+	}
+	*transport = opened;
+	return 0;
+}
+
+void transport_close(struct transport *transport)
+{
+	if (transport)
+		close(transport->fd);
+	free(transport);
+}
+
+int transport_fd(const struct transport *transport)
+{
+	return transport->fd;
+}
+
+/* GSO cuts a message into frames of one size, of which the last may be shorter. */
+static bool extends(const struct transport *transport, const struct message *last, int rank,
+		    const struct xg_header *frame, size_t bytes)
+{
+	size_t most = frame->bth.opcode == XG_OP_RESPONSE ? RESPONSE_SEGMENTS : GSO_SEGMENTS;
+	size_t length = last->data.iov_len;
+
+	return !transport->no_gso && last->rank == rank && bytes <= last->segment_bytes &&
+	       length % last->segment_bytes == 0 && length / last->segment_bytes < most &&
+	       length + bytes <= GSO_BYTES;
+}
+
+void transport_queue(struct transport *transport, int rank, const void *payload, size_t bytes)
+{
+	char *data;
+
+	if (transport->queued == SEND_MESSAGES || transport->queued_bytes + bytes > SEND_BYTES)
+		transport_flush(transport);
+	data = memcpy(transport->send_data + transport->queued_bytes, payload, bytes);
+	transport->queued_bytes += bytes;
+	if (transport->queued &&
+	    extends(transport, &transport->sends[transport->queued - 1], rank, payload, bytes)) {
+		transport->sends[transport->queued - 1].data.iov_len += bytes;
+		return;
+	}
+	transport->sends[transport->queued++] = (struct message){
+		.peer = transport->addresses[rank],
+		.rank = rank,
+		.data = { data, bytes },
+		.segment_bytes = bytes,
+	};
+}
+
+static bool is_segmented(const struct message *message)
+{
+	return message->data.iov_len > message->segment_bytes;
+}
+
+static struct msghdr send_header_for(struct message *message)
+{
+	struct msghdr header = header_for(message);
+	struct cmsghdr *option = CMSG_FIRSTHDR(&header);
+
+	*option = (struct cmsghdr){ CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT };
+	memcpy(CMSG_DATA(option), &message->segment_bytes, sizeof(uint16_t));
+	header.msg_controllen = is_segmented(message) ? CMSG_SPACE(sizeof(uint16_t)) : 0;
+	return header;
+}
+
+int transport_flush(struct transport *transport)
+{
+	for (unsigned int i = 0; i < transport->queued; i++)
+		transport->send_headers[i].msg_hdr = send_header_for(&transport->sends[i]);
+	for (unsigned int at = 0; at < transport->queued;) {
+		int sent = sendmmsg(transport->fd, transport->send_headers + at,
+				    transport->queued - at, 0);
+
+		if (sent > 0 || errno == EINTR) {
+			at += sent > 0 ? sent : 0;
+			continue;
+		}
+		if (errno == EAGAIN)
+			break;
+		/* GSO can't fragment, and older kernels refuse it without checksum offload. */
+		if (is_segmented(&transport->sends[at]))
+			transport->no_gso |= errno == EIO || errno == EINVAL || errno == EMSGSIZE;
+		else if (errno == EMSGSIZE)
+			transport->error = -errno;
+		at++;
+	}
+	transport->queued = 0;
+	transport->queued_bytes = 0;
+	return transport->error;
+}
+
+/* The size of the frames that GRO joined into a message, or else its length. */
+static size_t frame_bytes(struct mmsghdr *message)
+{
+	const struct cmsghdr *option = CMSG_FIRSTHDR(&message->msg_hdr);
+	int bytes;
+
+	if (!option || option->cmsg_level != SOL_UDP || option->cmsg_type != UDP_GRO)
+		return message->msg_len;
+	memcpy(&bytes, CMSG_DATA(option), sizeof(bytes));
+	return bytes > 0 && bytes % 4 == 0 ? (size_t)bytes : message->msg_len;
+}
+
+bool transport_receive(struct transport *transport, transport_handler *handler, void *context)
+{
+	int count = recvmmsg(transport->fd, transport->receive_headers, RECEIVE_MESSAGES,
+			     MSG_DONTWAIT, NULL);
+
+	for (int i = 0; i < count; i++) {
+		struct mmsghdr *message = &transport->receive_headers[i];
+		size_t step = frame_bytes(message), length = message->msg_len;
+
+		for (size_t at = 0; at < length; at += step)
+			handler(context, &transport->receives[i].peer,
+				transport->receive_data[i] + at,
+				length - at < step ? length - at : step);
+		message->msg_hdr = header_for(&transport->receives[i]);
+	}
+	return count == RECEIVE_MESSAGES;
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The options of both benchmarks. */
+#include <err.h>
+#include <stdlib.h>
+
+#include "bench.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/flags.h"
+
+#define MIN_FRAME_BYTES 80 /* a request for one row */
+#define MAX_ROWS (1 << 20)
+#define PKTGEN_FLAGS 5 /* at the head of the table */
+
+static const char switch_usage[] =
+	"Usage: xgather bench switch [OPTION...]\n"
+	"Time the switch's programs beside bare ones, through BPF_PROG_TEST_RUN. Needs root.\n";
+
+static const char pktgen_usage[] =
+	"Usage: xgather bench pktgen [OPTION...]\n"
+	"Drive a switch with the kernel's pktgen: one of its own on veths, or a running xgatherd\n"
+	"through --interfaces. Needs root.\n";
+
+static int check(const struct bench_options *options, char *error)
+{
+	uint32_t body = xg_body_limit(options->frame_bytes);
+	uint32_t request = sizeof(struct xg_get) + options->bag * sizeof(struct xg_item);
+	uint32_t response = xg_record_bytes(tape_vector_words(options));
+	bool rows = options->scenario != SCENARIO_PASS && options->scenario != SCENARIO_FORWARD;
+
+	if (!options->fabric != !options->interfaces)
+		return fail_with(error, "--fabric and --interfaces go together");
+	if (!options->fabric && (options->run_dir || options->switch_name))
+		return fail_with(error, "--switch and --run-dir need --fabric");
+	if (rows && MAX(request, response) > body)
+		return fail_with(error, "--bag %lu with --dim %lu needs --frame-bytes %zu or more",
+				 options->bag, options->dim,
+				 XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD + MAX(request, response));
+	if (bench_cpu(options->threads - 1) < 0)
+		return fail_with(error, "--threads %lu needs as many CPUs", options->threads);
+	return 0;
+}
+
+void bench_parse_options(struct bench_options *options, bool pktgen, int argc, char **argv)
+{
+	const struct flag flags[] = {
+		{ "fabric", "FILE", "that of a running xgatherd, whose first job is used",
+		  .text = &options->fabric },
+		{ "interfaces", "IF0,IF1...", "those that stand for ranks 0, 1 and so on",
+		  .text = &options->interfaces },
+		{ "switch", "NAME", "the switch to measure (default: rank 1's)",
+		  .text = &options->switch_name },
+		{ "run-dir", "DIR",
+		  "where its socket is (default $XGATHER_RUN_DIR, or /run/xgather)",
+		  .text = &options->run_dir },
+		{ "rate", "N", "frames a second from each thread, or 0 for no limit",
+		  .number = &options->rate, 0, 1000000000 },
+		{ "scenario", SCENARIO_NAMES, "(default all)", .choice = &options->scenario },
+		{ "ids", "uniform|zipf", "how hits choose rows (default uniform)",
+		  .choice = &options->ids },
+		{ "precision", "auto|fixed|ieee", "(default auto)", .choice = &options->precision },
+		{ "rows", "N", "in the cache", .number = &options->rows, 1, MAX_ROWS },
+		{ "dim", "N", "columns in a row", .number = &options->dim, 1, 2 * XG_VECTOR_WORDS },
+		{ "bag", "N", "rows in a sum", .number = &options->bag, 1, XG_SLOT_ROWS },
+		{ "frame-bytes", "N", "the largest IP packet", .number = &options->frame_bytes,
+		  MIN_FRAME_BYTES, XG_MAX_PACKET },
+		{ "frames", "N", "from each thread, in each scenario", .number = &options->frames,
+		  1, INT32_MAX },
+		{ "threads", "N", "each a rank with a CPU of its own", .number = &options->threads,
+		  1, BENCH_MAX_THREADS },
+		{ "json", NULL, "print one JSON object", .set = &options->json },
+		{},
+	};
+	char error[ERROR_SIZE];
+
+	*options = (struct bench_options){ .rows = 8192,
+					   .dim = 64,
+					   .bag = 16,
+					   .frame_bytes = FABRIC_DEFAULT_MTU,
+					   .frames = pktgen ? 1000000 : 50000,
+					   .threads = 1 };
+	if (flags_parse(pktgen ? flags : flags + PKTGEN_FLAGS, pktgen ? pktgen_usage : switch_usage,
+			argc, argv, error) ||
+	    check(options, error))
+		errx(EXIT_USAGE, "%s", error);
+}

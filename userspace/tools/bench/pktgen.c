@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Plays tapes through the kernel's pktgen, with a tc program that stamps them on its packets. */
+#include <bpf/bpf.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "common/files/io.h"
+#include "stamp.h"
+#include "stamp.skel.h"
+
+#define PKTGEN_DIR "/proc/net/pktgen/"
+#define DEVICE_SIZE (IF_NAMESIZE + 8)
+#define FILL_RATE 20000 /* frames a second, so that none is lost or overtaken */
+
+/* What one thread has set up. It is on the user's interface, so it is undone on every path. */
+struct sender {
+	char device[DEVICE_SIZE];
+	char thread[DEVICE_SIZE];
+	struct bpf_tc_hook hook;
+	struct bpf_tc_opts filter;
+	bool made_qdisc;
+	bool attached;
+	bool added;
+};
+
+void pktgen_check(void)
+{
+	glob_t devices;
+
+	if (access(PKTGEN_DIR "pgctrl", W_OK))
+		err(EXIT_FAILURE, "needs root and 'modprobe pktgen': " PKTGEN_DIR "pgctrl");
+	/* Starting pktgen starts every device that it has been given. */
+	if (glob(PKTGEN_DIR "*", 0, NULL, &devices))
+		return;
+	for (size_t i = 0; i < devices.gl_pathc; i++) {
+		const char *name = devices.gl_pathv[i] + strlen(PKTGEN_DIR);
+
+		if (strcmp(name, "pgctrl") && strncmp(name, "kpktgend_", strlen("kpktgend_")))
+			errx(EXIT_FAILURE,
+			     "pktgen is set up for %s already; 'echo reset >" PKTGEN_DIR
+			     "pgctrl' clears it",
+			     name);
+	}
+	globfree(&devices);
+}
+
+static int open_file(const char *name, int flags)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), PKTGEN_DIR "%.*s", DEVICE_SIZE, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static __attribute__((format(printf, 3, 4))) int command(char *error, const char *file,
+							 const char *format, ...)
+{
+	int fd = open_file(file, O_WRONLY), status = 0;
+	char line[DEVICE_SIZE + 32];
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(line, sizeof(line), format, values);
+	va_end(values);
+	if (fd < 0 || dprintf(fd, "%s\n", line) < 0)
+		status = fail_with(error, "pktgen's %s refused '%s': %m", file, line);
+	if (fd >= 0)
+		close(fd);
+	return status;
+}
+
+static struct stamp_bpf *load_stamps(const struct bench *bench, const struct tape *tapes,
+				     int threads)
+{
+	struct stamp_bpf *bpf = stamp_bpf__open();
+	uint32_t ifindex[BENCH_MAX_THREADS + 1];
+
+	if (!bpf)
+		err(EXIT_FAILURE, "cannot open the stamping program");
+	bpf->rodata->tape_length = tapes->count;
+	if (bpf_map__set_max_entries(bpf->maps.stamps, threads * tapes->count) ||
+	    stamp_bpf__load(bpf))
+		err(EXIT_FAILURE, "cannot load the stamping program");
+	for (int rank = 0; rank <= threads; rank++)
+		ifindex[rank] = if_nametoindex(bench->interfaces[rank]);
+	for (uint32_t i = 0; i < threads * tapes->count; i++) {
+		const struct packet *frame = &tapes[i / tapes->count].frames[i % tapes->count];
+		struct stamp stamp = { .bytes = frame->bytes,
+				       .ifindex = ifindex[packet_header(frame)->source],
+				       .rekeyed = tapes->rekeyed && packet_is_request(frame) };
+
+		memcpy(stamp.data, frame->data, frame->bytes);
+		if (bpf_map_update_elem(bpf_map__fd(bpf->maps.stamps), &i, &stamp, BPF_ANY))
+			err(EXIT_FAILURE, "cannot store the frames");
+	}
+	return bpf;
+}
+
+/* libbpf would report a qdisc that is there already. */
+static int attach(struct sender *sender, const char *interface, const struct stamp_bpf *bpf,
+		  char *error)
+{
+	libbpf_print_fn_t print = libbpf_set_print(NULL);
+
+	sender->hook = (struct bpf_tc_hook){ .sz = sizeof(sender->hook),
+					     .ifindex = if_nametoindex(interface),
+					     .attach_point = BPF_TC_EGRESS };
+	sender->filter =
+		(struct bpf_tc_opts){ .sz = sizeof(sender->filter),
+				      .prog_fd = bpf_program__fd(bpf->progs.stamp_packet) };
+	sender->made_qdisc = !bpf_tc_hook_create(&sender->hook);
+	libbpf_set_print(print);
+	sender->attached = !bpf_tc_attach(&sender->hook, &sender->filter);
+	return sender->attached ? 0 : fail_with(error, "cannot attach to %s: %m", interface);
+}
+
+static int configure(struct sender *sender, const struct bench *bench, int thread, uint64_t count,
+		     uint64_t rate, char *error)
+{
+	const char *device = sender->device;
+
+	snprintf(sender->thread, DEVICE_SIZE, "kpktgend_%d", bench_cpu(thread));
+	snprintf(sender->device, DEVICE_SIZE, "%s@%d", bench->interfaces[thread + 1], thread);
+	if (command(error, sender->thread, "add_device %s", device))
+		return -1;
+	sender->added = true;
+	return command(error, device, "xmit_mode queue_xmit") ||
+	       command(error, device, "pkt_size %lu", ETH_HLEN + bench->options.frame_bytes) ||
+	       command(error, device, "udp_src_min %d", thread) ||
+	       command(error, device, "udp_src_max %d", thread) ||
+	       command(error, device, "flag NO_TIMESTAMP") ||
+	       command(error, device, "count %lu", count) ||
+	       (rate && command(error, device, "ratep %lu", rate));
+}
+
+static void undo(struct sender *sender)
+{
+	char ignored[ERROR_SIZE];
+
+	if (sender->added)
+		command(ignored, sender->thread, "rem_device_all");
+	sender->filter.prog_fd = sender->filter.prog_id = 0;
+	if (sender->attached)
+		bpf_tc_detach(&sender->hook, &sender->filter);
+	sender->hook.attach_point |= BPF_TC_INGRESS;
+	if (sender->made_qdisc)
+		bpf_tc_hook_destroy(&sender->hook);
+}
+
+/* The run lasts as long as its slowest thread. */
+static int read_result(const struct sender *sender, uint64_t count, double *seconds, char *error)
+{
+	int fd = open_file(sender->device, O_RDONLY);
+	const char *sent, *result;
+	char text[4096] = "";
+
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
+		text[0] = '\0';
+	if (fd >= 0)
+		close(fd);
+	sent = strstr(text, "pkts-sofar: ");
+	result = strstr(text, "Result: OK: ");
+	if (!sent || !result || strtoull(strchr(sent, ' '), NULL, 10) != count)
+		return fail_with(error, "pktgen stopped early on %s; is the link up?",
+				 sender->device);
+	*seconds = MAX(*seconds, strtod(strrchr(strtok((char *)result, "("), ' '), NULL) * 1e-6);
+	return 0;
+}
+
+static volatile sig_atomic_t caught;
+
+static void note_signal(int number)
+{
+	caught = number;
+}
+
+/* A signal ends pktgen's run, and must leave time to undo the rest. */
+static void on_signals(void (*handler)(int number))
+{
+	struct sigaction action = { .sa_handler = handler };
+
+	sigaction(SIGHUP, &action, NULL);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+struct playback play_pktgen(const struct bench *bench, enum scenario scenario,
+			    const struct tape *tapes, int threads, uint64_t frames)
+{
+	struct playback playback = { .laps = howmany(frames, tapes->count) };
+	uint64_t count = playback.laps * tapes->count, rate = bench->options.rate;
+	struct stamp_bpf *bpf = load_stamps(bench, tapes, threads);
+	struct sender senders[BENCH_MAX_THREADS] = {};
+	char error[ERROR_SIZE];
+	bool failed = false;
+
+	if (scenario == SCENARIO_FILL)
+		rate = MIN(rate ?: FILL_RATE, FILL_RATE);
+	on_signals(note_signal);
+	for (int i = 0; i < threads && !failed; i++)
+		failed = attach(&senders[i], bench->interfaces[i + 1], bpf, error) ||
+			 configure(&senders[i], bench, i, count, rate, error);
+	failed = failed || caught || command(error, "pgctrl", "start");
+	for (int i = 0; i < threads && !failed; i++)
+		failed = read_result(&senders[i], count, &playback.seconds, error);
+	while (threads)
+		undo(&senders[--threads]);
+	stamp_bpf__destroy(bpf);
+	on_signals(SIG_DFL);
+	if (caught)
+		raise(caught);
+	if (failed)
+		errx(EXIT_FAILURE, "%s", error);
+	return playback;
+}

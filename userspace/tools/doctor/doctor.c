@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* xgather doctor: looks a switch or a host over. It changes nothing. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/control/answer.h"
+#include "common/control/control.h"
+#include "findings.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/daemon_flags.h"
+#include "tools/cli/print.h"
+
+#define DEFAULT_CONFIG "/etc/xgather/fabric.ini"
+
+struct visit {
+	const char *config;
+	const char *switch_name;
+	const char *interface;
+	const char *run_dir;
+	bool json;
+	struct fabric *fabric;
+	struct findings findings;
+	char error[ERROR_SIZE];
+};
+
+/* The drops that point to a mistake in the set-up. */
+static const struct {
+	const char *counter;
+	const char *cause;
+	const char *fix;
+} symptoms[] = {
+	{ "drop_source", "came in by the wrong port; compare the cabling with this",
+	  "xgather show routes" },
+	{ "drop_destination", "were for no rank of their job; give all boxes one fabric file",
+	  "xgather reload" },
+	{ "drop_job", "had the key of no job; give all boxes one fabric file", "xgather reload" },
+	{ "drop_malformed",
+	  "were malformed, or above the fabric's MTU; give all boxes one fabric file",
+	  "xgather reload" },
+	{ "drop_version", "were of another protocol version; upgrade hosts and switches alike",
+	  "apt install xgather libxgather0" },
+	{ "drop_fragment", "were fragments; on each host, run",
+	  "xgather doctor --interface ITS_INTERFACE" },
+	{ "drop_checksum", "were corrupt; look for a port with errors", "ip -stats link" },
+};
+
+static void check_counters(struct findings *findings, struct json_object *stats)
+{
+	for (size_t i = 0; i < sizeof(symptoms) / sizeof(*symptoms); i++) {
+		uint64_t count =
+			get_number(json_object_object_get(stats, "total"), symptoms[i].counter);
+
+		if (!count)
+			continue;
+		report(findings, WARNING, symptoms[i].counter, "%" PRIu64 " frames %s", count,
+		       symptoms[i].cause);
+		prescribe(findings, "%s", symptoms[i].fix);
+	}
+	if (!get_number(stats, "counts_driver_drops")) {
+		report(findings, WARNING, "tracepoints",
+		       "it cannot count what drivers drop; its log says why");
+		prescribe(findings, "journalctl -u xgatherd");
+	}
+	if (!strcmp(get_text(stats, "adder"), "bpf") && !access("/sys/module/xgather", F_OK)) {
+		report(findings, WARNING, "module",
+		       "it doesn't use xgather.ko; restart it, with CAP_SYS_ADMIN");
+		prescribe(findings, "systemctl restart xgatherd");
+	}
+}
+
+static void check_daemon(struct visit *visit, const struct fabric_switch *config)
+{
+	struct findings *findings = &visit->findings;
+	char cause[CONTROL_ERROR_SIZE];
+	struct json_object *stats =
+		control_query(visit->run_dir, config->name, "stats", cause, sizeof(cause));
+
+	findings->subject = "xgatherd";
+	if (!stats) {
+		report(findings, FAILURE, "daemon", "%s", cause);
+		prescribe(findings, "%s",
+			  geteuid() ? "sudo xgather doctor" : "systemctl start xgatherd");
+		return;
+	}
+	report(findings, FINE, "daemon", "it runs switch %s", config->name);
+	if (config->mode != FABRIC_MODE_FULL) {
+		char *path = shell_word(visit->config);
+
+		report(findings, WARNING, "mode",
+		       "its mode is %s, and only full both caches and merges",
+		       fabric_mode_name(config->mode));
+		prescribe(findings, "editor %s && xgather reload", path);
+		free(path);
+	}
+	check_counters(findings, stats);
+	json_object_put(stats);
+}
+
+static int check_switch(struct visit *visit)
+{
+	int index = fabric_choose_switch(visit->fabric, visit->config, visit->switch_name,
+					 visit->error);
+	const struct fabric_switch *config;
+	struct json_object *ports;
+
+	if (index < 0)
+		return -1;
+	config = &visit->fabric->switches[index];
+	check_switch_machine(&visit->findings);
+	check_daemon(visit, config);
+	ports = control_query(visit->run_dir, config->name, "ports", visit->error, ERROR_SIZE);
+	for (int i = 0; i < config->port_count; i++) {
+		const char *name = config->ports[i].interface;
+
+		check_port(&visit->findings, name, visit->fabric->mtu,
+			   find_row(ports, "ports", "interface", name));
+	}
+	json_object_put(ports);
+	return 0;
+}
+
+static int check(struct visit *visit)
+{
+	visit->fabric = fabric_load(visit->config, visit->error);
+	if (!visit->fabric)
+		return -1;
+	if (!visit->interface)
+		return check_switch(visit);
+	check_host_machine(&visit->findings);
+	check_host_interface(&visit->findings, visit->interface, visit->fabric->mtu);
+	return 0;
+}
+
+static int print_findings(const struct visit *visit)
+{
+	struct json_object *answer = json_object_new_object();
+
+	if (visit->json)
+		put(answer, "findings", json_object_get(visit->findings.rows));
+	else
+		findings_print(&visit->findings);
+	return print_answer(answer, visit->json);
+}
+
+int cmd_doctor(int argc, char **argv)
+{
+	static const char usage[] =
+		"Usage: xgather doctor [OPTION...]\n"
+		"Check that this box is fit to be a switch or a host, and say how to fix it.\n";
+	struct visit visit = { .config = getenv("XGATHER_FABRIC") ?: DEFAULT_CONFIG };
+	const struct flag flags[] = {
+		{ "config", "FILE", "default $XGATHER_FABRIC, or " DEFAULT_CONFIG,
+		  .text = &visit.config },
+		{ "switch", "NAME", "which switch this box is (default: the only one)",
+		  .text = &visit.switch_name },
+		{ "interface", "NAME", "or this box is a host, on that interface",
+		  .text = &visit.interface },
+		RUN_DIR_FLAG(&visit.run_dir),
+		{ "json", NULL, "print one JSON object", .set = &visit.json },
+		{},
+	};
+	int status;
+
+	visit.findings.rows = json_object_new_array();
+	status = flags_parse(flags, usage, argc, argv, visit.error) ? EXIT_USAGE : !!check(&visit);
+	if (status)
+		fprintf(stderr, "xgather doctor: %s\n", visit.error);
+	else
+		status = print_findings(&visit) || visit.findings.failed;
+	json_object_put(visit.findings.rows);
+	fabric_free(visit.fabric);
+	return status;
+}

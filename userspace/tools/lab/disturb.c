@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The commands that act on a running lab from inside it, and the lab's side of them. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/files/io.h"
+#include "lab.h"
+#include "namespaces.h"
+#include "process.h"
+#include "tools/cli/commands.h"
+
+#define WORD_SIZE (2 * FABRIC_NAME_SIZE)
+
+/* The answer is ERROR_SIZE bytes: the cause of a refusal, or an empty string. */
+struct request {
+	char object[WORD_SIZE];
+	char name[WORD_SIZE];
+	char action[WORD_SIZE];
+};
+
+static const struct sockaddr_un address = { AF_UNIX, LAB_RUN_DIR "/requests" };
+
+static int find_link(const struct lab *lab, const char *name)
+{
+	char candidate[WORD_SIZE];
+
+	for (int end = 0; end < lab->end_count; end++) {
+		snprintf(candidate, sizeof(candidate), "%s-%s", lab->ends[end].node,
+			 lab->ends[end ^ 1].node);
+		if (!strcmp(candidate, name))
+			return end / 2;
+	}
+	return -1;
+}
+
+static int disturb_link(struct lab *lab, const struct request *request, char *error)
+{
+	int link = find_link(lab, request->name);
+	bool up = !strcmp(request->action, "up");
+
+	if (link < 0)
+		return fail_with(error, "no link is named '%s'; one is %s-%s", request->name,
+				 lab->ends[0].node, lab->ends[1].node);
+	if (!up && strcmp(request->action, "down"))
+		return fail_with(error, "a link goes down or up, not '%s'", request->action);
+	network_set_link(lab, link, up);
+	return 0;
+}
+
+static int disturb_switch(struct lab *lab, const struct request *request, char *error)
+{
+	static const struct {
+		const char *name;
+		int signal;
+		bool start;
+	} actions[] = {
+		{ "stop", SIGTERM, false },
+		{ "kill", SIGKILL, false },
+		{ "start", 0, true },
+		{ "restart", SIGTERM, true },
+	};
+	int index = fabric_find_switch(lab->fabric, request->name);
+
+	if (index < 0)
+		return fail_with(error, "no switch is named '%s'", request->name);
+	if (lab->fabric->switches[index].mode == FABRIC_MODE_PLAIN)
+		return fail_with(error, "switch %s is plain, and runs no daemon", request->name);
+	for (size_t i = 0; i < sizeof(actions) / sizeof(*actions); i++) {
+		if (strcmp(actions[i].name, request->action))
+			continue;
+		if (actions[i].signal)
+			daemons_stop(lab, index, 1, actions[i].signal);
+		if (actions[i].start) {
+			daemon_launch(lab, index);
+			daemon_await(lab, index);
+		}
+		return 0;
+	}
+	return fail_with(error, "a switch can stop, kill, start or restart, not '%s'",
+			 request->action);
+}
+
+int disturb_listen(void)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) ||
+	    listen(fd, SOMAXCONN))
+		lab_die("%s: %m", address.sun_path);
+	return fd;
+}
+
+void disturb_serve(struct lab *lab, int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	char error[ERROR_SIZE] = "";
+	struct request request;
+
+	if (fd < 0)
+		return;
+	if (recv(fd, &request, sizeof(request), 0) == sizeof(request)) {
+		request.object[WORD_SIZE - 1] = request.name[WORD_SIZE - 1] =
+			request.action[WORD_SIZE - 1] = '\0';
+		if (!strcmp(request.object, "link"))
+			disturb_link(lab, &request, error);
+		else
+			disturb_switch(lab, &request, error);
+		send(fd, error, sizeof(error), MSG_NOSIGNAL);
+	}
+	close(fd);
+}
+
+static void need_lab(const char *verb)
+{
+	if (access(LAB_FABRIC_FILE, F_OK))
+		lab_die("'%s' works inside a lab: run it from a rank, or under 'nsenter -m -r -w -t LAB_PID'",
+			verb);
+}
+
+int lab_disturb(int argc, char **argv)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct request request = {};
+	char error[ERROR_SIZE];
+
+	if (argc != 3)
+		return EXIT_USAGE;
+	need_lab(argv[0]);
+	snprintf(request.object, WORD_SIZE, "%s", argv[0]);
+	snprintf(request.name, WORD_SIZE, "%s", argv[1]);
+	snprintf(request.action, WORD_SIZE, "%s", argv[2]);
+	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) ||
+	    send(fd, &request, sizeof(request), MSG_NOSIGNAL) < 0)
+		lab_die("%s: %m", address.sun_path);
+	if (recv(fd, error, sizeof(error), 0) != sizeof(error))
+		lab_die("the lab ended before it answered");
+	close(fd);
+	if (*error)
+		lab_die("%.*s", ERROR_SIZE - 1, error);
+	return EXIT_SUCCESS;
+}
+
+int lab_exec(int argc, char **argv)
+{
+	int first = argc > 2 && !strcmp(argv[2], "--") ? 3 : 2;
+
+	if (first >= argc)
+		return EXIT_USAGE;
+	need_lab(argv[0]);
+	namespace_enter(argv[1]);
+	lab_setenv("XGATHER_RUN_DIR", LAB_RUN_DIR);
+	process_exec(argv + first);
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The options of xgather lab run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab.h"
+#include "process.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/flags.h"
+
+#define MIN_RATE 1e5
+#define MAX_RATE 1e11
+
+static const char usage[] =
+	"Usage: xgather lab run [OPTION...] -- COMMAND...\n"
+	"Builds a fabric from network namespaces, runs COMMAND on each host with RANK and\n"
+	"WORLD_SIZE set, and removes everything. Needs root.\n";
+
+static int parse_rate(const char *text, uint64_t *rate, char *error)
+{
+	static const char *const units[] = { "bit", "kbit", "mbit", "gbit" };
+	char *unit;
+	double bits = strtod(text, &unit);
+
+	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++, bits *= 1000) {
+		if (!strcasecmp(unit, units[i]) && bits >= MIN_RATE && bits <= MAX_RATE) {
+			*rate = bits;
+			return 0;
+		}
+	}
+	return fail_with(error, "--rate takes 100kbit to 100gbit, as in 100mbit, not '%s'", text);
+}
+
+static int parse_faults(struct lab_options *options, const char *const *texts, char *error)
+{
+	for (int kind = 0; kind < FAULT_KINDS; kind++) {
+		double *chance = &options->faults[kind];
+		char *end;
+
+		if (!texts[kind])
+			continue;
+		*chance = strtod(texts[kind], &end);
+		if (*end || !(*chance >= 0 && *chance <= 1))
+			return fail_with(error,
+					 "a fault's chance is a fraction from 0 to 1, not '%s'",
+					 texts[kind]);
+		options->faulty |= *chance > 0;
+	}
+	return 0;
+}
+
+static int parse_slots(struct lab_options *options, const char *text, char *error)
+{
+	char *end;
+
+	options->slots = options->transit_slots = strtoull(text, &end, 10);
+	if (*end || options->slots > XG_SLOTS)
+		return fail_with(error, "--slots takes a whole number from 0 to %d, not '%s'",
+				 XG_SLOTS, text);
+	return 0;
+}
+
+static int parse_flags(struct lab_options *o, int argc, char **argv, char *error)
+{
+	const char *rate = NULL, *slots = NULL, *faults[FAULT_KINDS] = {};
+	const struct flag flags[] = {
+		{ "topology", "SHAPE",
+		  "star:8 (default), fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ",
+		  .text = &o->topology_text },
+		{ "switch", "full|cache|reduce|forward|bridge", "bridge is the kernel alone",
+		  .choice = &o->mode },
+		{ "plain", "NAME,...", "switches that run no daemon", .text = &o->plain },
+		{ "cache-lines", "N", "of each switch", .number = &o->cache_lines, 0,
+		  FABRIC_MAX_CACHE_LINES },
+		{ "slots", "N", "reduction entries for each rank, at every switch",
+		  .text = &slots },
+		{ "jobs", "N", "deal the hosts out to N jobs", .number = &o->jobs, 1, XG_MAX_JOBS },
+		{ "mtu", "BYTES", "of every link", .number = &o->mtu, XG_MIN_MTU, UINT16_MAX },
+		{ "rate", "RATE", "shape every link, both ways, as in 100mbit", .text = &rate },
+		{ "queue", "FRAMES", "that wait for a shaped link", .number = &o->queue, 1, 32768 },
+		{ "offload", "on|off", "off keeps every frame within the MTU",
+		  .choice = &o->offload_off },
+		{ "loss", "P", "fraction of frames lost on each link",
+		  .text = &faults[FAULT_LOSS] },
+		{ "duplicate", "P", "fraction sent twice", .text = &faults[FAULT_DUPLICATE] },
+		{ "reorder", "P", "fraction delayed", .text = &faults[FAULT_REORDER] },
+		{ "corrupt", "P", "fraction with a bit flipped", .text = &faults[FAULT_CORRUPT] },
+		{ "seed", "N", "of the faults", .number = &o->seed, 0, UINT64_MAX },
+		{ "grace", "SECONDS", "left to a job after one rank fails", .number = &o->grace, 0,
+		  86400 },
+		{ "report", "FILE.json", "write the counts of links, switches and hosts",
+		  .text = &o->report },
+		{ "ipv6", NULL, "give the hosts IPv6 addresses instead", .set = &o->ipv6 },
+		{ "mpi", NULL, "start COMMAND with Open MPI's mpirun", .set = &o->mpi },
+		{},
+	};
+
+	if (flags_parse(flags, usage, argc, argv, error) ||
+	    (rate && parse_rate(rate, &o->rate, error)) || (slots && parse_slots(o, slots, error)))
+		return -1;
+	return parse_faults(o, faults, error)
+		       ?: topology_parse(&o->topology, o->topology_text, error);
+}
+
+static int check(const struct lab_options *options, char *error)
+{
+	if (!*options->command)
+		return fail_with(error, "give the command to run after --");
+	if (options->jobs > (uint64_t)options->topology.host_count)
+		return fail_with(error, "%s has too few hosts for %d jobs", options->topology_text,
+				 (int)options->jobs);
+	if (options->mpi && options->ipv6)
+		return fail_with(error, "--mpi runs over IPv4; leave out --ipv6");
+	if (options->mpi && options->jobs > 1)
+		return fail_with(error, "--mpi runs one job; leave out --jobs");
+	return 0;
+}
+
+const struct lab_options options_defaults = {
+	.topology_text = "star:8",
+	.plain = "",
+	.cache_lines = FABRIC_DEFAULT_CACHE_LINES,
+	.slots = XG_SLOTS,
+	.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
+	.jobs = 1,
+	.mtu = FABRIC_DEFAULT_MTU,
+	.queue = 1000,
+	.seed = 1,
+	.grace = 15, /* past the library's time-out, so that ranks can name the cause */
+};
+
+void options_parse(struct lab_options *options, int argc, char **argv)
+{
+	char error[ERROR_SIZE];
+	int dashes = 1;
+
+	while (dashes < argc && strcmp(argv[dashes], "--"))
+		dashes++;
+	*options = options_defaults;
+	options->command = &argv[MIN(dashes + 1, argc)];
+	if (parse_flags(options, dashes, argv, error) || check(options, error)) {
+		lab_complain(EXIT_USAGE, "%s", error);
+		lab_exit();
+	}
+}
