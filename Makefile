@@ -26,7 +26,7 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 
 LIB_OBJECTS := $(call objects,lib/* exchanger common common/fabric) \
 	$(patsubst %,$(O)/userspace/common/files/%.o,io npy output pair shard)
-DAEMON_OBJECTS := $(call objects,daemon common/control common/fabric)
+DAEMON_OBJECTS := $(call objects,daemon common common/control common/fabric)
 CLI_OBJECTS := $(call objects,tools/* common/*) \
 	$(filter-out %/main.o %/server.o %/service.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c userspace/*/*/*.bpf.c)

@@ -2,9 +2,10 @@
 # make bench|bench-train|bench-fabric|bench-torch [TRACES=DIR] [BENCH='--regimes link --runs 3']
 
 MPICC ?= mpicc
-DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,common/files) $(O)/userspace/tools/cli/ticker.o
+DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,common/files) \
+	$(O)/userspace/common/error.o $(O)/userspace/tools/cli/ticker.o
 PEERS := $(addprefix selftests/bench/,distinct.c exchange.c partial.c peer.h)
-MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(O)/libxgather.a
+MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(LIB_OBJECTS)
 XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls
 
 $(XG_PROGRAMS): $(O)/%: selftests/bench/%.c $(MODEL)

@@ -9,12 +9,10 @@
 #include "driver.h"
 #include "tools/cli/ticker.h"
 
-char error[ERROR_SIZE];
-
 int check(int result)
 {
 	if (result < 0)
-		errx(EXIT_FAILURE, "%s", error);
+		errx(EXIT_FAILURE, "%s", xg_error());
 	return result;
 }
 
@@ -31,8 +29,8 @@ void *allocate(size_t count, size_t size)
 
 void load_shard(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks)
 {
-	check(shard_open(shard, path, rank, ranks, error));
-	while (check(shard_load_more(shard, error)))
+	check(shard_open(shard, path, rank, ranks));
+	while (check(shard_load_more(shard)))
 		;
 }
 
@@ -40,12 +38,12 @@ void load_shard(struct shard *shard, const char *path, unsigned int rank, unsign
 static uint64_t load_bags(const struct shard *shard, const char *path, size_t batch_size,
 			  struct spool *spool)
 {
-	struct bag_reader *reader = bags_open_text(path, shard->table_rows, error);
+	struct bag_reader *reader = bags_open_text(path, shard->table_rows);
 	uint64_t bags;
 
 	check(reader ? 0 : -1);
 	*spool = (struct spool){ .deal = { batch_size, shard->rank, shard->ranks } };
-	while (check(spool_fill(spool, reader, error)))
+	while (check(spool_fill(spool, reader)))
 		;
 	bags = reader->bags;
 	reader->close(reader);
@@ -90,20 +88,20 @@ static void open_sums(const struct contender *contender, struct sums *sums,
 {
 	const struct shard *shard = contender->shard;
 
-	check(output_name(&sums->output, out, 0, error));
+	check(output_name(&sums->output, out, 0));
 	if (!shard->rank)
-		check(sums_open(sums, spool, bags, shard->dim, error));
+		check(sums_open(sums, spool, bags, shard->dim));
 	contender->barrier(contender->context);
 	if (shard->rank)
-		check(sums_open(sums, spool, bags, shard->dim, error));
+		check(sums_open(sums, spool, bags, shard->dim));
 }
 
 static void commit_sums(const struct contender *contender, struct sums *sums)
 {
-	check(sums_close(sums, error));
+	check(sums_close(sums));
 	contender->barrier(contender->context);
 	if (!contender->shard->rank)
-		check(output_commit(&sums->output, error));
+		check(output_commit(&sums->output));
 	contender->barrier(contender->context);
 	sums_free(sums);
 }
@@ -116,8 +114,8 @@ static double look_up_batch(const struct contender *contender, struct spool *spo
 	double start;
 	float *out;
 
-	check(spool_next(spool, &batch, error));
-	out = sums_next(sums, batch.count, error);
+	check(spool_next(spool, &batch));
+	out = sums_next(sums, batch.count);
 	check(out ? 0 : -1);
 	start = seconds_now();
 	contender->forward(contender->context, &batch, out);
@@ -157,7 +155,7 @@ void train(const struct contender *contender, const char *bags_path, const char 
 	for (uint64_t steps = deal_rounds(&spool.deal, bags); steps; steps--) {
 		struct batch batch;
 
-		check(spool_next(&spool, &batch, error));
+		check(spool_next(&spool, &batch));
 		contender->forward(contender->context, &batch, sums);
 		turn_into_gradient(sums, &batch, shard->dim);
 		contender->backward(contender->context, &batch, sums);

@@ -10,9 +10,7 @@
 /* SGD is stable with it while a row occurs under 8,192 times in a step. train.py has it too. */
 #define LEARNING_RATE 0x1p-12f
 
-extern char error[ERROR_SIZE];
-
-/* Exits with the text in error if result is negative. The launcher ends the other ranks. */
+/* Exits with the error's text if result is negative. The launcher ends the other ranks. */
 int check(int result);
 void *allocate(size_t count, size_t size);
 

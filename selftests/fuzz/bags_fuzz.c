@@ -17,16 +17,16 @@ struct totals {
 	uint64_t ids;
 };
 
-static struct bag_reader *open_bags(const uint8_t *data, size_t size, char *error)
+static struct bag_reader *open_bags(const uint8_t *data, size_t size)
 {
 	static struct memory_file files[2];
 	const uint8_t *second = size ? memmem(data + 1, size - 1, "\x93NUMPY", 6) : NULL;
 
 	if (!second)
-		return bags_open_text(memory_file(&files[0], data, size), ROWS, error);
+		return bags_open_text(memory_file(&files[0], data, size), ROWS);
 	return bags_open_arrays(memory_file(&files[0], data, second - data),
 				memory_file(&files[1], second, data + size - second), size % 2,
-				ROWS, error);
+				ROWS);
 }
 
 static void add_batch(struct totals *totals, const struct batch *batch)
@@ -44,20 +44,21 @@ static void add_batch(struct totals *totals, const struct batch *batch)
 
 static void read_share(const uint8_t *data, size_t size, struct deal deal, struct totals *totals)
 {
-	char error[ERROR_SIZE] = "";
-	struct bag_reader *reader = open_bags(data, size, error);
+	struct bag_reader *reader;
 	struct spool spool = { .deal = deal };
 	struct batch batch;
 	int more = -1;
 
+	error_describe("%s", "");
+	reader = open_bags(data, size);
 	if (reader) {
-		while ((more = spool_fill(&spool, reader, error)) > 0)
+		while ((more = spool_fill(&spool, reader)) > 0)
 			;
 		reader->close(reader);
 	}
-	while (!more && !spool_next(&spool, &batch, error) && batch.count)
+	while (!more && !spool_next(&spool, &batch) && batch.count)
 		add_batch(totals, &batch);
-	assert(!more == !*error && !strchr(error, '\n'));
+	assert(!more == !*xg_error() && !strchr(xg_error(), '\n'));
 	totals->refused |= more;
 	spool_free(&spool);
 }

@@ -28,13 +28,13 @@ static void check_route(const struct fabric *fabric, const struct routes *routes
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	FILE *file = fmemopen((void *)data, size, "r");
-	char error[FABRIC_ERROR_SIZE] = "";
-	struct fabric *fabric = fabric_read(file, "input", error);
+	struct fabric *fabric = fabric_read(file, "input");
 	struct routes *routes;
 
 	fclose(file);
 	if (!fabric) {
-		assert(!strncmp(error, "input:", strlen("input:")) && !strchr(error, '\n'));
+		assert(!strncmp(xg_error(), "input:", strlen("input:")) &&
+		       !strchr(xg_error(), '\n'));
 		return 0;
 	}
 	routes = routes_compute(fabric);

@@ -11,18 +11,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct memory_file file;
 	const char *path = memory_file(&file, data, size);
 	unsigned int ranks = 1 + size % 3;
-	char error[ERROR_SIZE] = "";
 	struct shard shard;
 	int more = -1;
 
-	if (!shard_open(&shard, path, size / 3 % ranks, ranks, error)) {
+	if (!shard_open(&shard, path, size / 3 % ranks, ranks)) {
 		assert(shard.table_rows * shard.dim * shard.file.item_size < size);
-		while ((more = shard_load_more(&shard, error)) > 0)
+		while ((more = shard_load_more(&shard)) > 0)
 			;
-		assert(more ? !!strstr(error, "too large for float32")
+		assert(more ? !!strstr(xg_error(), "too large for float32")
 			    : shard.loaded == shard.rows);
 	}
-	assert(!more || (!strncmp(error, path, strlen(path)) && !strchr(error, '\n')));
+	assert(!more || (!strncmp(xg_error(), path, strlen(path)) && !strchr(xg_error(), '\n')));
 	shard_free(&shard);
 	return 0;
 }

@@ -12,12 +12,10 @@
 	"[host a]\naddress = 10.0.0.1\n"         \
 	"[host b]\naddress = 10.0.0.2\n"
 
-static char error[FABRIC_ERROR_SIZE];
-
 static struct fabric *read_bytes(const char *text, size_t size)
 {
 	FILE *file = fmemopen((void *)text, size, "r");
-	struct fabric *fabric = fabric_read(file, "f", error);
+	struct fabric *fabric = fabric_read(file, "f");
 
 	fclose(file);
 	return fabric;
@@ -33,7 +31,7 @@ static const char *refusal(const char *text)
 	struct fabric *fabric = read_text(text);
 
 	if (!fabric)
-		return error;
+		return xg_error();
 	fabric_free(fabric);
 	return "accepted";
 }
@@ -42,7 +40,7 @@ TEST(defaults)
 {
 	struct fabric *fabric = read_text(BASE "[job j]\nkey = 7\nhosts = b a\n");
 
-	ASSERT_NE(NULL, fabric) TH_LOG("%s", error);
+	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
 	EXPECT_EQ(1500, fabric->mtu);
 	EXPECT_EQ(FABRIC_MODE_FULL, fabric->switches[0].mode);
 	EXPECT_EQ(65536, fabric->switches[0].cache_lines);
@@ -70,7 +68,7 @@ static void expect_every_key(struct __test_metadata *_metadata, const char *text
 	const struct fabric_switch *s, *t;
 	const struct fabric_job *job;
 
-	ASSERT_NE(NULL, fabric) TH_LOG("%s", error);
+	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
 	ASSERT_TRUE(fabric->switch_count == 2 && fabric->host_count == 3 && fabric->job_count == 1);
 	s = &fabric->switches[fabric_find_switch(fabric, "s")];
 	t = &fabric->switches[fabric_find_switch(fabric, "t")];
@@ -209,11 +207,11 @@ TEST(mistakes_get_their_line_and_cause)
 TEST(files_that_are_not_fabrics)
 {
 	EXPECT_EQ(NULL, read_bytes("\xff\xfe[\0s\0", 6));
-	EXPECT_STREQ("f:1: byte 0x00 is not text", error);
-	EXPECT_EQ(NULL, fabric_load("/no/such/file", error));
-	EXPECT_STREQ("/no/such/file: No such file or directory", error);
-	EXPECT_EQ(NULL, fabric_load("/", error));
-	EXPECT_STREQ("/: Is a directory", error);
+	EXPECT_STREQ("f:1: byte 0x00 is not text", xg_error());
+	EXPECT_EQ(NULL, fabric_load("/no/such/file"));
+	EXPECT_STREQ("/no/such/file: No such file or directory", xg_error());
+	EXPECT_EQ(NULL, fabric_load("/"));
+	EXPECT_STREQ("/: Is a directory", xg_error());
 }
 
 /* A chain of switches, with one line that lists the hosts of a job backwards. */
@@ -246,7 +244,7 @@ TEST(the_largest_job_fits_on_one_line)
 	char *text = large_fabric(FABRIC_MAX_SWITCHES, 1, XG_MAX_RANKS);
 	struct fabric *fabric = read_text(text);
 
-	ASSERT_NE(NULL, fabric) TH_LOG("%s", error);
+	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
 	ASSERT_EQ(XG_MAX_RANKS, fabric->jobs[0].rank_count);
 	for (int rank = 0; rank < XG_MAX_RANKS; rank++)
 		ASSERT_EQ(XG_MAX_RANKS - 1 - rank, fabric->jobs[0].hosts[rank]);
@@ -271,7 +269,7 @@ TEST(limits)
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		char *text = large_fabric(cases[i].switches, cases[i].hosts_each, cases[i].ranks);
 
-		EXPECT_NE(NULL, strstr(refusal(text), cases[i].cause)) TH_LOG("%s", error);
+		EXPECT_NE(NULL, strstr(refusal(text), cases[i].cause)) TH_LOG("%s", xg_error());
 		free(text);
 	}
 }

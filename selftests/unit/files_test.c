@@ -10,7 +10,6 @@
 #define ROWS 100000
 #define PLAIN "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }"
 
-static char error[ERROR_SIZE];
 static struct memory_file file;
 
 static const char *npy_file(const char *dictionary, const void *data, size_t size)
@@ -30,10 +29,10 @@ static const char *npy_file(const char *dictionary, const void *data, size_t siz
 
 static int load(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks)
 {
-	int more = shard_open(shard, path, rank, ranks, error) ?: 1;
+	int more = shard_open(shard, path, rank, ranks) ?: 1;
 
 	while (more > 0)
-		more = shard_load_more(shard, error);
+		more = shard_load_more(shard);
 	return more;
 }
 
@@ -48,7 +47,7 @@ TEST(headers_of_other_writers)
 	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
 		struct npy npy;
 
-		ASSERT_EQ(0, npy_open(&npy, npy_file(headers[i], NULL, 24), error));
+		ASSERT_EQ(0, npy_open(&npy, npy_file(headers[i], NULL, 24)));
 		EXPECT_TRUE(npy.dims == 2 && npy.shape[0] == 2 && npy.shape[1] == 3 &&
 			    npy.count == 6);
 		npy_close(&npy);
@@ -69,8 +68,8 @@ TEST(malformed_headers)
 	struct npy npy;
 
 	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
-		ASSERT_EQ(-1, npy_open(&npy, npy_file(headers[i], NULL, 24), error));
-		EXPECT_NE(NULL, strstr(error, "malformed .npy header"));
+		ASSERT_EQ(-EINVAL, npy_open(&npy, npy_file(headers[i], NULL, 24)));
+		EXPECT_NE(NULL, strstr(xg_error(), "malformed .npy header"));
 	}
 }
 
@@ -81,8 +80,8 @@ TEST(truncation_at_every_length)
 
 	for (int size = 10 + strlen(PLAIN) + 23; size; size--) {
 		ASSERT_EQ(0, ftruncate(file.fd, size));
-		ASSERT_EQ(-1, npy_open(&npy, path, error));
-		EXPECT_NE(NULL, strstr(error, "truncated"));
+		ASSERT_EQ(-EINVAL, npy_open(&npy, path));
+		EXPECT_NE(NULL, strstr(xg_error(), "truncated"));
 	}
 }
 
@@ -209,22 +208,22 @@ TEST(spooled_batches_come_back_in_order)
 	const char *path = untidy_bags(bags);
 
 	for (unsigned int rank = 0; rank < 2; rank++) {
-		struct bag_reader *reader = bags_open_text(path, ROWS, error);
+		struct bag_reader *reader = bags_open_text(path, ROWS);
 		struct spool spool = { .deal = { batch_size, rank, 2 } };
 		struct batch batch;
 		int more;
 
-		while ((more = spool_fill(&spool, reader, error)) > 0)
+		while ((more = spool_fill(&spool, reader)) > 0)
 			;
 		ASSERT_EQ(0, more);
 		ASSERT_EQ(bags, reader->bags);
 		ASSERT_GT(spool.written, SPOOL_WINDOW);
 		for (size_t first = rank * batch_size; first < bags; first += 2 * batch_size) {
-			ASSERT_EQ(0, spool_next(&spool, &batch, error));
+			ASSERT_EQ(0, spool_next(&spool, &batch));
 			ASSERT_EQ(MIN(batch_size, bags - first), batch.count);
 			ASSERT_TRUE(is_batch(&batch, first));
 		}
-		ASSERT_EQ(0, spool_next(&spool, &batch, error));
+		ASSERT_EQ(0, spool_next(&spool, &batch));
 		EXPECT_EQ(0, batch.count);
 		reader->close(reader);
 		spool_free(&spool);

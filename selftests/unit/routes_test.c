@@ -18,14 +18,13 @@ static struct routes *routes;
 
 static void adopt(char *text)
 {
-	char error[FABRIC_ERROR_SIZE];
 	FILE *file = fmemopen(text, strlen(text), "r");
 
 	routes_free(routes);
 	fabric_free((struct fabric *)fabric);
-	fabric = fabric_read(file, "graph", error);
+	fabric = fabric_read(file, "graph");
 	if (!fabric)
-		ksft_exit_fail_msg("%s\n", error);
+		ksft_exit_fail_msg("%s\n", xg_error());
 	routes = routes_compute(fabric);
 	fclose(file);
 	free(text);
@@ -34,12 +33,12 @@ static void adopt(char *text)
 static void adopt_shape(const char *shape)
 {
 	struct lab_options options = { .mtu = 1500, .jobs = 1, .plain = "" };
-	char error[ERROR_SIZE], *text;
+	char *text;
 	size_t size;
 	FILE *file = open_memstream(&text, &size);
 
-	if (topology_parse(&options.topology, shape, error))
-		ksft_exit_fail_msg("%s\n", error);
+	if (topology_parse(&options.topology, shape))
+		ksft_exit_fail_msg("%s\n", xg_error());
 	topology_write(&options, file);
 	fclose(file);
 	adopt(text);

@@ -36,7 +36,6 @@ static void forget_readings(void)
 struct rig *rig_open(const char *fabric_text)
 {
 	struct rig *rig = calloc(1, sizeof(*rig));
-	char error[FABRIC_ERROR_SIZE];
 
 	require(rig);
 	rig->fabric = fabric_from_text(fabric_text);
@@ -46,9 +45,9 @@ struct rig *rig_open(const char *fabric_text)
 	for (int i = 0; i < rig->fabric->switch_count; i++) {
 		if (rig->fabric->switches[i].mode == FABRIC_MODE_PLAIN)
 			continue;
-		rig->switches[i] = switch_load(rig->fabric, i, SWITCH_TEST_RUN, error);
+		rig->switches[i] = switch_load(rig->fabric, i, SWITCH_TEST_RUN);
 		if (!rig->switches[i])
-			errx(EXIT_FAILURE, "%s", error);
+			errx(EXIT_FAILURE, "%s", xg_error());
 	}
 	return rig;
 }

@@ -65,15 +65,13 @@ TEST_F(router, kernel_gets_expiring_frames_and_unknown_neighbours)
 
 int main(int argc, char **argv)
 {
-	char error[FABRIC_ERROR_SIZE];
-
 	/* The script runs in the rig's namespace. A switch reads its ports' MACs as it loads. */
 	load_fabric(STAR(STAR_CACHE));
 	switch_close(sw);
 	if (system(configure))
 		ksft_exit_fail_msg("cannot configure the router\n");
-	sw = rig->switches[0] = switch_load(rig->fabric, 0, SWITCH_TEST_RUN, error);
+	sw = rig->switches[0] = switch_load(rig->fabric, 0, SWITCH_TEST_RUN);
 	if (!sw)
-		ksft_exit_fail_msg("%s\n", error);
+		ksft_exit_fail_msg("%s\n", xg_error());
 	return test_harness_run(argc, argv);
 }

@@ -297,11 +297,11 @@ FIXTURE_SETUP(schedules)
 		.mtu = variant->mtu,
 		.jobs = 1,
 	};
-	char error[FABRIC_ERROR_SIZE], *text;
+	char *text;
 	size_t bytes;
 	FILE *file = open_memstream(&text, &bytes);
 
-	ASSERT_EQ(0, topology_parse(&options.topology, variant->topology, error));
+	ASSERT_EQ(0, topology_parse(&options.topology, variant->topology));
 	topology_write(&options, file);
 	fclose(file);
 	net = (struct simnet){ .rig = rig_open(text), .now = SECOND };

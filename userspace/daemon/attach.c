@@ -19,7 +19,7 @@ static bool link_is_on(int link, int ifindex)
 	       !bpf_xdp_query_id(ifindex, XDP_FLAGS_DRV_MODE, &program) && program == info.prog_id;
 }
 
-static int create_link(struct xdp_switch *sw, int port, char *error)
+static int create_link(struct xdp_switch *sw, int port)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, native, .flags = XDP_FLAGS_DRV_MODE);
 	const char *name = sw->config->ports[port].interface;
@@ -27,25 +27,25 @@ static int create_link(struct xdp_switch *sw, int port, char *error)
 				   BPF_XDP, &native);
 
 	if (link == -EBUSY || link == -EEXIST)
-		return switch_fail(error, link, "%s already has an XDP program", name);
+		return error_system(link, "%s already has an XDP program", name);
 	if (link < 0)
-		return switch_fail(error, link, "cannot attach to %s in native XDP mode", name);
+		return error_system(link, "cannot attach to %s in native XDP mode", name);
 	sw->links[port] = link;
 	return 0;
 }
 
-static int hold_link(struct xdp_switch *sw, int port, const int *old_links, char *error)
+static int hold_link(struct xdp_switch *sw, int port, const int *old_links)
 {
 	for (int i = 0; old_links && i < XG_MAX_PORTS; i++) {
 		if (!link_is_on(old_links[i], sw->ifindex[port]))
 			continue;
 		sw->links[port] = fcntl(old_links[i], F_DUPFD_CLOEXEC, 0);
-		return sw->links[port] < 0 ? switch_fail(error, -errno, "cannot hold a link") : 0;
+		return sw->links[port] < 0 ? error_system(-errno, "cannot hold a link") : 0;
 	}
-	return create_link(sw, port, error);
+	return create_link(sw, port);
 }
 
-int switch_take_over(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
+int switch_take_over(struct xdp_switch *sw)
 {
 	int program = bpf_program__fd(sw->bpf->progs.xg_ingress);
 
@@ -54,25 +54,25 @@ int switch_take_over(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
 
 		/* An interface that has just gone is for the next news to deal with. */
 		if (err && err != -ENOLINK)
-			return switch_fail(error, err, "cannot replace the program on %s",
-					   sw->config->ports[port].interface);
+			return error_system(err, "cannot replace the program on %s",
+					    sw->config->ports[port].interface);
 	}
 	return 0;
 }
 
-int switch_hold_ports(struct xdp_switch *sw, const int *old_links, char error[FABRIC_ERROR_SIZE])
+int switch_hold_ports(struct xdp_switch *sw, const int *old_links)
 {
 	int err = 0;
 
 	for (int port = 0; port < sw->config->port_count; port++)
 		if (sw->ifindex[port])
-			err = hold_link(sw, port, old_links, error) ?: err;
+			err = hold_link(sw, port, old_links) ?: err;
 	return err;
 }
 
-int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE])
+int switch_attach(struct xdp_switch *sw)
 {
-	return switch_hold_ports(sw, NULL, error);
+	return switch_hold_ports(sw, NULL);
 }
 
 bool switch_lost_a_link(const struct xdp_switch *sw)

@@ -74,18 +74,20 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	}
 }
 
-static int check(const struct service_options *options, char *error)
+static int check(const struct service_options *options)
 {
-	struct fabric *fabric = fabric_load(options->config, error);
-	bool valid = fabric && (!options->switch_name ||
-				fabric_choose_switch(fabric, options->config, options->switch_name,
-						     error) >= 0);
+	struct fabric *fabric = fabric_load(options->config);
+	int index = 0;
 
-	if (valid)
+	if (!fabric)
+		return error_from_errno();
+	if (options->switch_name)
+		index = fabric_choose_switch(fabric, options->config, options->switch_name);
+	if (index >= 0)
 		printf("%s is valid (switches: %d, hosts: %d, jobs: %d)\n", options->config,
 		       fabric->switch_count, fabric->host_count, fabric->job_count);
 	fabric_free(fabric);
-	return valid ? 0 : -1;
+	return index < 0 ? index : 0;
 }
 
 int main(int argc, char **argv)
@@ -96,11 +98,10 @@ int main(int argc, char **argv)
 		.doc = "Run one switch of an xgather fabric, in the foreground, until SIGTERM. SIGHUP reloads the file.",
 	};
 	struct options options = { .service.group = SERVER_NO_GROUP };
-	char error[FABRIC_ERROR_SIZE];
 
 	argp_err_exit_status = 2;
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (options.check ? check(&options.service, error) : service_run(&options.service, error))
-		errx(EXIT_FAILURE, "%s", error);
+	if (options.check ? check(&options.service) : service_run(&options.service))
+		errx(EXIT_FAILURE, "%s", xg_error());
 	return EXIT_SUCCESS;
 }

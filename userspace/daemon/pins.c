@@ -79,7 +79,7 @@ static void read_manifest(const struct path *directory, struct manifest *manifes
 	close(fd);
 }
 
-int pins_read(const char *root, const char *switch_name, struct legacy *legacy, char *error)
+int pins_read(const char *root, const char *switch_name, struct legacy *legacy)
 {
 	const struct path directory = directory_of(root, switch_name);
 	const char *name;
@@ -87,14 +87,13 @@ int pins_read(const char *root, const char *switch_name, struct legacy *legacy, 
 
 	memset(legacy, -1, sizeof(*legacy));
 	legacy->tables.manifest = (struct manifest){};
-	if (!is_in_bpffs(root)) {
-		snprintf(error, FABRIC_ERROR_SIZE,
-			 "%s is not in a BPF file system; try: mount -t bpf bpf /sys/fs/bpf", root);
-		return -ENOENT;
-	}
+	if (!is_in_bpffs(root))
+		return error_set(
+			-ENOENT,
+			"%s is not in a BPF file system; try: mount -t bpf bpf /sys/fs/bpf", root);
 	entries = opendir(directory.text);
 	if (!entries)
-		return errno == ENOENT ? 0 : switch_fail(error, -errno, "%s", root);
+		return errno == ENOENT ? 0 : error_system(-errno, "%s", root);
 	for (int i = 0; i < XG_MAX_PORTS && (name = next_named(entries, LINK_PREFIX)); i++)
 		legacy->links[i] = open_pin(&directory, name);
 	closedir(entries);
@@ -191,7 +190,7 @@ static int make_directory(const char *path)
 	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
 }
 
-int pins_write(const char *root, const struct xdp_switch *sw, char *error)
+int pins_write(const char *root, const struct xdp_switch *sw)
 {
 	const struct path directory = directory_of(root, sw->config->name);
 	int err = make_directory(root) ?: make_directory(directory.text);
@@ -205,7 +204,7 @@ int pins_write(const char *root, const struct xdp_switch *sw, char *error)
 		err = pin(&directory, name, sw->links[port]);
 	}
 	err = err ?: pin_tables(&directory, sw);
-	return err ? switch_fail(error, err, "cannot pin the switch in %s", root) : 0;
+	return err ? error_system(err, "cannot pin the switch in %s", root) : 0;
 }
 
 /* Returns whether there was one. */
@@ -218,14 +217,14 @@ static int remove_directory(struct path directory)
 	return rmdir(directory.text) ? -errno : 1;
 }
 
-int pins_remove(const char *root, const char *switch_name, char *error)
+int pins_remove(const char *root, const char *switch_name)
 {
 	DIR *entries = opendir(root);
 	int count = 0, found = 0;
 	const char *name;
 
 	if (!entries)
-		return errno == ENOENT ? 0 : switch_fail(error, -errno, "%s", root);
+		return errno == ENOENT ? 0 : error_system(-errno, "%s", root);
 	if (is_in_bpffs(root)) {
 		if (switch_name)
 			count = found = remove_directory(directory_of(root, switch_name));
@@ -234,5 +233,5 @@ int pins_remove(const char *root, const char *switch_name, char *error)
 		rmdir(root); /* unless other switches remain */
 	}
 	closedir(entries);
-	return found < 0 ? switch_fail(error, found, "cannot remove the pins in %s", root) : count;
+	return found < 0 ? error_system(found, "cannot remove the pins in %s", root) : count;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * A switch's links and tables in a BPF file system, where they outlive the daemon. Each switch has
- * a directory under a root. Calls that fail return a negative errno, with the cause in error.
+ * a directory under a root.
  */
 #ifndef XG_PINS_H
 #define XG_PINS_H
@@ -17,13 +17,13 @@ struct legacy {
 };
 
 /* The legacy must be released even if this fails. */
-int pins_read(const char *root, const char *switch_name, struct legacy *legacy, char *error);
+int pins_read(const char *root, const char *switch_name, struct legacy *legacy);
 void pins_release(struct legacy *legacy);
 
 /* Pins what the switch has now, and detaches any other link in its directory. */
-int pins_write(const char *root, const struct xdp_switch *sw, char *error);
+int pins_write(const char *root, const struct xdp_switch *sw);
 
 /* Detaches a switch, or all if the name is NULL. Returns how many there were. */
-int pins_remove(const char *root, const char *switch_name, char *error);
+int pins_remove(const char *root, const char *switch_name);
 
 #endif

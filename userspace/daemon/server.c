@@ -42,12 +42,6 @@ struct server {
 	struct pollfd watches[WATCH_COUNT]; /* those of the clients come first */
 };
 
-static int report_errno(char *error, const char *subject)
-{
-	snprintf(error, CONTROL_ERROR_SIZE, "%s: %s", subject, strerror(errno));
-	return -1;
-}
-
 /* A daemon removes its lock file as it leaves, so the one just locked may be nameless by now. */
 static int lock_file(const char *path)
 {
@@ -56,10 +50,12 @@ static int lock_file(const char *path)
 		struct stat status;
 
 		if (fd < 0)
-			return -1;
+			return error_from_errno();
 		if (flock(fd, LOCK_EX | LOCK_NB) || fstat(fd, &status)) {
+			int err = error_from_errno();
+
 			close(fd);
-			return -1;
+			return err;
 		}
 		if (status.st_nlink)
 			return fd;
@@ -67,44 +63,45 @@ static int lock_file(const char *path)
 	}
 }
 
-static int claim_name(struct server *server, const char *dir, const char *name, char *error)
+static int claim_name(struct server *server, const char *dir, const char *name)
 {
-	if (control_address(dir, name, &server->address, error, CONTROL_ERROR_SIZE))
-		return -1;
+	int err = control_address(dir, name, &server->address);
+
+	if (err)
+		return err;
 	if ((mkdir(dir, 0755) && errno != EEXIST) ||
 	    asprintf(&server->lock_path, "%s/%s.lock", dir, name) < 0)
-		return report_errno(error, dir);
+		return error_system(error_from_errno(), "%s", dir);
 	server->lock = lock_file(server->lock_path);
 	if (server->lock < 0) {
-		if (errno == EWOULDBLOCK)
-			snprintf(error, CONTROL_ERROR_SIZE,
-				 "another xgatherd is running for switch %s (it holds %s)", name,
-				 server->lock_path);
+		if (server->lock == -EWOULDBLOCK)
+			err = error_set(-EBUSY,
+					"another xgatherd is running for switch %s (it holds %s)",
+					name, server->lock_path);
 		else
-			report_errno(error, server->lock_path);
+			err = error_system(server->lock, "%s", server->lock_path);
 		free(server->lock_path);
-		return -1;
+		return err;
 	}
 	/* A daemon that was killed leaves its socket. */
 	unlink(server->address.sun_path);
 	return 0;
 }
 
-struct server *server_open(const char *run_dir, const char *switch_name, gid_t group,
-			   char error[CONTROL_ERROR_SIZE])
+struct server *server_open(const char *run_dir, const char *switch_name, gid_t group)
 {
 	struct server *server = calloc(1, sizeof(*server));
+	int err;
 
-	if (!server) {
-		report_errno(error, "control socket");
-		return NULL;
-	}
+	if (!server)
+		return error_null(error_no_memory());
 	server->group = group;
 	for (int i = 0; i < WATCH_COUNT; i++)
 		server->watches[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
-	if (claim_name(server, control_run_dir(run_dir), switch_name, error)) {
+	err = claim_name(server, control_run_dir(run_dir), switch_name);
+	if (err) {
 		free(server);
-		return NULL;
+		return error_null(err);
 	}
 	return server;
 }
@@ -185,30 +182,30 @@ static int start_listening(struct server *server)
 	server->watches[WATCH_LISTENER].fd = fd;
 	if (fd < 0 || fchmod(fd, 0600) ||
 	    bind(fd, (const struct sockaddr *)&server->address, sizeof(server->address)))
-		return -1;
+		return -errno;
 	if (server->group != SERVER_NO_GROUP &&
 	    (chown(server->address.sun_path, -1, server->group) ||
 	     chmod(server->address.sun_path, 0660)))
-		return -1;
-	return listen(fd, MAX_CLIENTS);
+		return -errno;
+	return listen(fd, MAX_CLIENTS) ? -errno : 0;
 }
 
-int server_listen(struct server *server, server_answer_fn *answer, void *context,
-		  char error[CONTROL_ERROR_SIZE])
+int server_listen(struct server *server, server_answer_fn *answer, void *context)
 {
 	server->answer = answer;
 	server->context = context;
-	return start_listening(server) ? report_errno(error, server->address.sun_path) : 0;
+	return start_listening(server)
+		       ? error_system(error_from_errno(), "%s", server->address.sun_path)
+		       : 0;
 }
 
-int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS],
-		char error[CONTROL_ERROR_SIZE])
+int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS])
 {
 	struct pollfd *watches = server->watches;
 
 	memcpy(watches + WATCH_OTHERS, others, SERVER_OTHERS * sizeof(*others));
 	if (poll(watches, WATCH_COUNT, -1) < 0 && errno != EINTR)
-		return report_errno(error, server->address.sun_path);
+		return error_system(error_from_errno(), "%s", server->address.sun_path);
 	memcpy(others, watches + WATCH_OTHERS, SERVER_OTHERS * sizeof(*others));
 	for (int place = 0; place < MAX_CLIENTS; place++)
 		if (watches[place].revents)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The daemon's end of the control socket. Calls that fail put the cause in error. */
+/* The daemon's end of the control socket.  */
 #ifndef XG_SERVER_H
 #define XG_SERVER_H
 
@@ -17,15 +17,12 @@ struct server;
 typedef struct json_object *server_answer_fn(void *context, const char *topic);
 
 /* Claims a switch's name, which fails while another daemon has it. Nobody can connect yet. */
-struct server *server_open(const char *run_dir, const char *switch_name, gid_t group,
-			   char error[CONTROL_ERROR_SIZE]);
+struct server *server_open(const char *run_dir, const char *switch_name, gid_t group);
 
-int server_listen(struct server *server, server_answer_fn *answer, void *context,
-		  char error[CONTROL_ERROR_SIZE]);
+int server_listen(struct server *server, server_answer_fn *answer, void *context);
 
 /* Waits until a client or one of the caller's own descriptors is ready, and serves the clients. */
-int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS],
-		char error[CONTROL_ERROR_SIZE]);
+int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS]);
 
 void server_close(struct server *server);
 

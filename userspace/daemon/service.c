@@ -18,8 +18,6 @@
 #include "server.h"
 #include "topics.h"
 
-_Static_assert(FABRIC_ERROR_SIZE >= CONTROL_ERROR_SIZE, "one buffer takes both kinds of error");
-
 struct service {
 	struct service_options options;
 	char name[FABRIC_NAME_SIZE];
@@ -48,24 +46,27 @@ static void report_port(const struct xdp_switch *sw, int port)
 /* The switch works without its pins, so this is no reason to give it up. */
 static void update_pins(const struct service *service)
 {
-	char error[FABRIC_ERROR_SIZE];
-
-	if (service->options.pin_root && pins_write(service->options.pin_root, service->sw, error))
-		warnx("%s", error);
+	if (service->options.pin_root && pins_write(service->options.pin_root, service->sw))
+		warnx("%s", xg_error());
 }
 
 /* Builds a switch beside the running one, which it touches only once nothing else can fail. */
 static int replace_switch(struct service *service, struct fabric *fabric, int index,
-			  const struct tables *old_tables, const int *old_links, char *error)
+			  const struct tables *old_tables, const int *old_links)
 {
-	struct xdp_switch *sw = switch_load_heir(fabric, index, old_tables, error);
-	char ignored[FABRIC_ERROR_SIZE];
+	struct xdp_switch *sw = switch_load_heir(fabric, index, old_tables);
+	int err;
 
-	if (!sw || switch_hold_ports(sw, old_links, error) || switch_take_over(sw, error)) {
+	if (!sw)
+		return error_from_errno();
+	err = switch_hold_ports(sw, old_links) ?: switch_take_over(sw);
+	if (err) {
+		const char *cause = strdupa(xg_error());
+
 		if (service->sw)
-			switch_take_over(service->sw, ignored);
+			switch_take_over(service->sw);
 		switch_close(sw);
-		return -1;
+		return error_set(err, "%s", cause);
 	}
 	switch_close(service->sw);
 	service->sw = sw;
@@ -77,53 +78,55 @@ static int replace_switch(struct service *service, struct fabric *fabric, int in
 	return 0;
 }
 
-/* Returns the switch's index in the file, or -1. Free the fabric either way. */
-static int read_file(const struct service_options *options, struct fabric **fabric, char *error)
+/* Returns the switch's index in the file. Free the fabric either way. */
+static int read_file(const struct service_options *options, struct fabric **fabric)
 {
-	*fabric = fabric_load(options->config, error);
+	*fabric = fabric_load(options->config);
 	if (!*fabric)
-		return -1;
-	return fabric_choose_switch(*fabric, options->config, options->switch_name, error);
+		return error_from_errno();
+	return fabric_choose_switch(*fabric, options->config, options->switch_name);
 }
 
-static int reload_file(struct service *service, char *error)
+static int reload_file(struct service *service)
 {
 	struct fabric *fabric;
-	int index = read_file(&service->options, &fabric, error);
+	int index = read_file(&service->options, &fabric), err;
 	struct tables tables;
 
 	tables_of(service->sw, &tables);
-	if (index < 0 ||
-	    replace_switch(service, fabric, index, &tables, service->sw->links, error)) {
+	err = index < 0 ? index
+			: replace_switch(service, fabric, index, &tables, service->sw->links);
+	if (err) {
 		fabric_free(fabric);
-		return -1;
+		return err;
 	}
 	fabric_free(service->fabric);
 	service->fabric = fabric;
 	return 0;
 }
 
-static int reload(struct service *service, char *error)
+static int reload(struct service *service)
 {
 	int status;
 
 	sd_notify(false, "RELOADING=1");
-	status = reload_file(service, error);
+	status = reload_file(service);
 	if (status)
-		warnx("not reloaded: %s", error);
+		warnx("not reloaded: %s", xg_error());
 	else
 		warnx("reloaded %s", service->options.config);
 	sd_notifyf(false, "READY=1\nSTATUS=%s%s", status ? "Not reloaded: " : "",
-		   status ? error : "");
+		   status ? xg_error() : "");
 	return status;
 }
 
-static int detach(struct service *service, char *error)
+static int detach(struct service *service)
 {
 	const char *root = service->options.pin_root;
+	int removed = root ? pins_remove(root, service->name) : 0;
 
-	if (root && pins_remove(root, service->name, error) < 0)
-		return -1;
+	if (removed < 0)
+		return removed;
 	close_all(service->sw->links, XG_MAX_PORTS);
 	service->stopping = true;
 	return 0;
@@ -133,15 +136,14 @@ static struct json_object *answer(void *context, const char *topic)
 {
 	struct service *service = context;
 	bool reloading = !strcmp(topic, "reload");
-	char error[FABRIC_ERROR_SIZE];
 	struct json_object *outcome;
 
 	if (!reloading && strcmp(topic, "detach") != 0)
 		return topics_answer(service->sw, topic);
 	outcome = json_object_new_object();
 	put_text(outcome, "switch", service->name);
-	if (reloading ? reload(service, error) : detach(service, error))
-		put_text(outcome, "error", error);
+	if (reloading ? reload(service) : detach(service))
+		put_text(outcome, "error", xg_error());
 	else
 		put(outcome, reloading ? "reloaded" : "detached", json_object_new_boolean(true));
 	return outcome;
@@ -152,7 +154,6 @@ static void follow_links(struct service *service)
 {
 	struct interface found[XG_MAX_PORTS], before[XG_MAX_PORTS];
 	struct xdp_switch *sw = service->sw;
-	char error[FABRIC_ERROR_SIZE];
 	int old_links[XG_MAX_PORTS];
 
 	memcpy(before, sw->interfaces, sizeof(before));
@@ -160,12 +161,12 @@ static void follow_links(struct service *service)
 	    (!memcmp(found, before, sw->config->port_count * sizeof(*found)) &&
 	     !switch_lost_a_link(sw)))
 		return;
-	if (switch_set_ports(sw, found, SWITCH_LIVE, error))
-		warnx("%s", error);
+	if (switch_set_ports(sw, found, SWITCH_LIVE))
+		warnx("%s", xg_error());
 	memcpy(old_links, sw->links, sizeof(old_links));
 	memset(sw->links, -1, sizeof(sw->links));
-	if (switch_hold_ports(sw, old_links, error))
-		warnx("%s", error);
+	if (switch_hold_ports(sw, old_links))
+		warnx("%s", xg_error());
 	close_all(old_links, XG_MAX_PORTS);
 	update_pins(service);
 	for (int port = 0; port < sw->config->port_count; port++)
@@ -197,19 +198,18 @@ static void follow_kernel(struct service *service)
 
 static void take_signal(struct service *service)
 {
-	char error[FABRIC_ERROR_SIZE];
 	struct signalfd_siginfo signal;
 
 	if (read(service->signals, &signal, sizeof(signal)) != sizeof(signal))
 		return;
 	if (signal.ssi_signo == SIGHUP)
-		reload(service, error);
+		reload(service);
 	else
 		service->stopping = true;
 }
 
 /* From here on a signal waits its turn, so that everything is undone in order. */
-static int listen_to_kernel(struct service *service, char *error)
+static int listen_to_kernel(struct service *service)
 {
 	sigset_t signals;
 
@@ -221,52 +221,57 @@ static int listen_to_kernel(struct service *service, char *error)
 	service->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (service->signals >= 0)
 		service->news = netlink_subscribe();
-	return service->news ? 0 : switch_fail(error, -errno, "cannot listen to the kernel");
+	return service->news ? 0 : error_system(-errno, "cannot listen to the kernel");
 }
 
-static int start_switch(struct service *service, int index, char *error)
+static int start_switch(struct service *service, int index)
 {
 	const char *root = service->options.pin_root;
 	struct legacy legacy;
 	int status;
 
 	if (!root)
-		return replace_switch(service, service->fabric, index, NULL, NULL, error);
-	status = pins_read(root, service->name, &legacy, error)
+		return replace_switch(service, service->fabric, index, NULL, NULL);
+	status = pins_read(root, service->name, &legacy)
 			 ?: replace_switch(service, service->fabric, index, &legacy.tables,
-					   legacy.links, error);
+					   legacy.links);
 	pins_release(&legacy);
 	return status;
 }
 
-static int start(struct service *service, char *error)
+static int start(struct service *service)
 {
 	struct service_options *options = &service->options;
-	int index = read_file(options, &service->fabric, error);
+	int index = read_file(options, &service->fabric);
+	int err;
 
 	if (index < 0)
-		return -1;
+		return index;
 	memcpy(service->name, service->fabric->switches[index].name, sizeof(service->name));
 	options->switch_name = service->name;
-	service->server = server_open(options->run_dir, service->name, options->group, error);
-	if (!service->server || listen_to_kernel(service, error) ||
-	    start_switch(service, index, error) ||
-	    server_listen(service->server, answer, service, error))
-		return -1;
+	service->server = server_open(options->run_dir, service->name, options->group);
+	if (!service->server)
+		return error_from_errno();
+	err = listen_to_kernel(service) ?: start_switch(service, index);
+	err = err ?: server_listen(service->server, answer, service);
+	if (err)
+		return err;
 	sd_notify(false, "READY=1");
 	return 0;
 }
 
-static int serve(struct service *service, char *error)
+static int serve(struct service *service)
 {
 	struct pollfd others[SERVER_OTHERS] = {
 		{ .fd = service->signals, .events = POLLIN },
 		{ .fd = mnl_socket_get_fd(service->news), .events = POLLIN },
 	};
+	int err;
 
 	while (!service->stopping) {
-		if (server_wait(service->server, others, error))
-			return -1;
+		err = server_wait(service->server, others);
+		if (err)
+			return err;
 		if (others[0].revents && !service->stopping)
 			take_signal(service);
 		if (others[1].revents && !service->stopping)
@@ -276,10 +281,10 @@ static int serve(struct service *service, char *error)
 	return 0;
 }
 
-int service_run(const struct service_options *options, char error[FABRIC_ERROR_SIZE])
+int service_run(const struct service_options *options)
 {
 	struct service service = { .options = *options, .signals = -1 };
-	int status = start(&service, error) ?: serve(&service, error);
+	int status = start(&service) ?: serve(&service);
 
 	switch_close(service.sw);
 	if (service.server)

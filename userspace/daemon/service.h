@@ -16,7 +16,7 @@ struct service_options {
 	gid_t group;	      /* that may use the control socket, or SERVER_NO_GROUP */
 };
 
-/* Returns 0 once it is told to stop, or -1 with the cause in error. */
-int service_run(const struct service_options *options, char error[FABRIC_ERROR_SIZE]);
+/* Returns 0 once it is told to stop. */
+int service_run(const struct service_options *options);
 
 #endif

@@ -13,17 +13,17 @@
 #include "tables.h"
 
 /* Some may appear later, but a box that has none of them is the wrong box. */
-static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces, char *error)
+static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces)
 {
 	int err = interfaces_find(sw->config, interfaces);
 
 	if (err)
-		return switch_fail(error, err, "cannot list the interfaces");
+		return error_system(err, "cannot list the interfaces");
 	for (int port = 0; port < sw->config->port_count; port++)
 		if (interfaces[port].ifindex)
 			return 0;
-	return switch_fail(error, -ENODEV, "no port of switch %s exists, such as %s",
-			   sw->config->name, sw->config->ports[0].interface);
+	return error_system(-ENODEV, "no port of switch %s exists, such as %s", sw->config->name,
+			    sw->config->ports[0].interface);
 }
 
 static bool module_adder(char name[SWITCH_ADDER_SIZE])
@@ -122,60 +122,59 @@ static int add_jobs(struct xdp_switch *sw)
 	return err;
 }
 
-static int set_up(struct xdp_switch *sw, enum switch_use use, const struct tables *old, char *error)
+static int set_up(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
 {
 	struct interface interfaces[XG_MAX_PORTS];
-	int err = find_interfaces(sw, interfaces, error);
+	int err = find_interfaces(sw, interfaces);
 
 	if (err)
 		return err;
 	sw->routes = routes_compute(sw->fabric);
 	err = sw->routes ? switch_plan(sw) : -ENOMEM;
 	if (err)
-		return switch_fail(error, err, "cannot plan the tables");
+		return error_system(err, "cannot plan the tables");
 	err = load_object(sw, use, old);
 	if (err)
-		return switch_fail(error, err, "cannot load the XDP program");
+		return error_system(err, "cannot load the XDP program");
 	err = add_jobs(sw);
 	if (err)
-		return switch_fail(error, err, "cannot configure the jobs");
-	err = switch_set_ports(sw, interfaces, use, error);
+		return error_system(err, "cannot configure the jobs");
+	err = switch_set_ports(sw, interfaces, use);
 	if (err || !old)
 		return err;
 	err = tables_copy(sw, old);
-	return err ? switch_fail(error, err, "cannot copy the old tables") : 0;
+	return err ? error_system(err, "cannot copy the old tables") : 0;
 }
 
 static struct xdp_switch *load(const struct fabric *fabric, int index, enum switch_use use,
-			       const struct tables *old, char *error)
+			       const struct tables *old)
 {
 	struct xdp_switch *sw = calloc(1, sizeof(*sw));
+	int err;
 
-	if (!sw) {
-		snprintf(error, FABRIC_ERROR_SIZE, "out of memory");
-		return NULL;
-	}
+	if (!sw)
+		return error_null(error_no_memory());
 	sw->fabric = fabric;
 	sw->config = &fabric->switches[index];
 	sw->index = index;
 	memset(sw->links, -1, sizeof(sw->links));
-	if (set_up(sw, use, old, error)) {
+	err = set_up(sw, use, old);
+	if (err) {
 		switch_close(sw);
-		return NULL;
+		return error_null(err);
 	}
 	return sw;
 }
 
-struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
-			       char error[FABRIC_ERROR_SIZE])
+struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use)
 {
-	return load(fabric, index, use, NULL, error);
+	return load(fabric, index, use, NULL);
 }
 
 struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
-				    const struct tables *old, char error[FABRIC_ERROR_SIZE])
+				    const struct tables *old)
 {
-	return load(fabric, index, SWITCH_LIVE, old, error);
+	return load(fabric, index, SWITCH_LIVE, old);
 }
 
 int switch_wipe(struct xdp_switch *sw)

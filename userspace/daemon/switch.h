@@ -12,14 +12,6 @@
 
 #define SWITCH_ADDER_SIZE 16
 
-#define switch_fail(error, code, format, ...)                                    \
-	({                                                                       \
-		int code_ = (code);                                              \
-		snprintf(error, FABRIC_ERROR_SIZE, format ": %s", ##__VA_ARGS__, \
-			 strerror(-code_));                                      \
-		code_;                                                           \
-	})
-
 struct tables;
 
 struct xdp_switch {
@@ -47,32 +39,31 @@ enum switch_use {
 	SWITCH_TEST_RUN, /* the egress program is left for BPF_PROG_TEST_RUN to call */
 };
 
-/* Returns NULL with the cause in error. The fabric must outlive it. */
-struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use,
-			       char error[FABRIC_ERROR_SIZE]);
+/*  The fabric must outlive it. */
+struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use);
 
 /* A live switch that inherits what it can from old tables, if there are any. */
 struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
-				    const struct tables *old, char error[FABRIC_ERROR_SIZE]);
+				    const struct tables *old);
 
 /* Points the maps at the interfaces that the ports have now; traffic may be flowing. */
-int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use,
-		     char error[FABRIC_ERROR_SIZE]);
+int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces,
+		     enum switch_use use);
 
 /* The step of switch_load() that works out the jobs, the members and the sizes of the maps. */
 int switch_plan(struct xdp_switch *sw);
 
 /* Attaches in native mode to every port. */
-int switch_attach(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
+int switch_attach(struct xdp_switch *sw);
 
 /*
  * As switch_attach(), but where one of XG_MAX_PORTS old links is on a port, it holds that instead,
  * and leaves its program running. It does what it can for each port, even if one fails.
  */
-int switch_hold_ports(struct xdp_switch *sw, const int *old_links, char error[FABRIC_ERROR_SIZE]);
+int switch_hold_ports(struct xdp_switch *sw, const int *old_links);
 
 /* Swaps its program into the links that it holds, each atomically. */
-int switch_take_over(struct xdp_switch *sw, char error[FABRIC_ERROR_SIZE]);
+int switch_take_over(struct xdp_switch *sw);
 
 bool switch_lost_a_link(const struct xdp_switch *sw);
 

@@ -94,8 +94,7 @@ static int set_routers(struct xdp_switch *sw)
 	return err;
 }
 
-int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use,
-		     char error[FABRIC_ERROR_SIZE])
+int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, enum switch_use use)
 {
 	int err = 0;
 
@@ -109,11 +108,11 @@ int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, 
 		int refusal = set_port(sw, port, use);
 
 		if (refusal)
-			err = switch_fail(error, refusal, "cannot use %s as a port",
-					  sw->config->ports[port].interface);
+			err = error_system(refusal, "cannot use %s as a port",
+					   sw->config->ports[port].interface);
 	}
 	if (err)
 		return err;
 	err = set_routers(sw) ?: add_fanouts(sw, use);
-	return err ? switch_fail(error, err, "cannot create the ports' devmaps") : 0;
+	return err ? error_system(err, "cannot create the ports' devmaps") : 0;
 }

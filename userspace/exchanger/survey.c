@@ -26,10 +26,7 @@ static const struct key_type {
 
 int survey_agree(struct sort *sort, int err, int code)
 {
-	char text[ERROR_SIZE];
-
-	snprintf(text, sizeof(text), "%s", xg_error());
-	err = xg_agree(sort->job, err ? text : NULL);
+	err = xg_agree(sort->job, err ? xg_error() : NULL);
 	return err == -ECANCELED ? code : err;
 }
 

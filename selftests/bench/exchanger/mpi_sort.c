@@ -46,11 +46,11 @@ static size_t room(size_t mean)
 /* Leaves room to receive into the input's own pages. */
 static void load(struct run *run, struct slice *slice, const char *path)
 {
-	check(slice_open(slice, path, run->peer.rank, run->peer.ranks, error));
+	check(slice_open(slice, path, run->peer.rank, run->peer.ranks));
 	if (slice->row_bytes != sizeof(uint32_t) || slice->npy.shape[0] > INT32_MAX / 2 + 1)
 		errx(EXIT_FAILURE, "%s: needs at most 2^30 items, of 4 bytes", path);
 	slice->data = map(room(slice->rows) * slice->row_bytes);
-	while (check(slice_load_more(slice, error)))
+	while (check(slice_load_more(slice)))
 		;
 	run->total = slice->npy.shape[0];
 }
@@ -145,16 +145,16 @@ static void store(const struct run *run, struct slice *slice, const char *path)
 	MPI_Scan(&rows, &slice->first, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
 	slice->first -= rows;
 	MPI_Bcast(&id, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
-	check(output_name(&output, path, id, error));
+	check(output_name(&output, path, id));
 	if (!run->peer.rank)
-		check(slice_create_output(slice, &output, error));
+		check(slice_create_output(slice, &output));
 	MPI_Barrier(MPI_COMM_WORLD);
 	if (run->peer.rank)
-		check(output_attach(&output, error));
-	check(slice_write(slice, &output, error));
+		check(output_attach(&output));
+	check(slice_write(slice, &output));
 	MPI_Barrier(MPI_COMM_WORLD);
 	if (!run->peer.rank)
-		check(output_commit(&output, error));
+		check(output_commit(&output));
 }
 
 int main(int argc, char **argv)

@@ -19,8 +19,7 @@ const char *control_run_dir(const char *run_dir)
 	return run_dir && *run_dir ? run_dir : "/run/xgather";
 }
 
-int control_address(const char *run_dir, const char *switch_name, struct sockaddr_un *address,
-		    char *error, size_t size)
+int control_address(const char *run_dir, const char *switch_name, struct sockaddr_un *address)
 {
 	const char *dir = control_run_dir(run_dir);
 
@@ -28,9 +27,9 @@ int control_address(const char *run_dir, const char *switch_name, struct sockadd
 	if (snprintf(address->sun_path, sizeof(address->sun_path), "%s/%s" CONTROL_SUFFIX, dir,
 		     switch_name) < (int)sizeof(address->sun_path))
 		return 0;
-	snprintf(error, size, "%s/%s" CONTROL_SUFFIX ": a socket's path is limited to %zu bytes",
-		 dir, switch_name, sizeof(address->sun_path) - 1);
-	return -1;
+	return error_set(-ENAMETOOLONG,
+			 "%s/%s" CONTROL_SUFFIX ": a socket's path is limited to %zu bytes", dir,
+			 switch_name, sizeof(address->sun_path) - 1);
 }
 
 static int ask(int fd, const struct sockaddr_un *address, const char *topic)
@@ -43,8 +42,8 @@ static int ask(int fd, const struct sockaddr_un *address, const char *topic)
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
 	    connect(fd, (const struct sockaddr *)address, sizeof(*address)))
-		return -1;
-	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+		return -errno;
+	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 static const char *describe(int cause)
@@ -57,38 +56,35 @@ static const char *describe(int cause)
 		return "only root, and the group given with --group, may talk to xgatherd";
 	case EAGAIN:
 		return "xgatherd did not answer in time";
-	case 0:
+	case ENODATA:
 		return "xgatherd's answer is incomplete";
 	default:
 		return strerror(cause);
 	}
 }
 
-struct json_object *control_query(const char *run_dir, const char *switch_name, const char *topic,
-				  char *error, size_t size)
+struct json_object *control_query(const char *run_dir, const char *switch_name, const char *topic)
 {
 	struct json_object *answer = NULL, *refusal;
 	struct sockaddr_un address;
-	int fd, cause;
+	int fd, err = control_address(run_dir, switch_name, &address);
 
-	if (control_address(run_dir, switch_name, &address, error, size))
-		return NULL;
+	if (err)
+		return error_null(err);
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (fd >= 0 && !ask(fd, &address, topic)) {
+	err = fd < 0 ? -errno : ask(fd, &address, topic);
+	if (!err) {
 		errno = 0;
 		answer = json_object_from_fd(fd);
+		err = -errno ?: -ENODATA;
 	}
-	cause = errno;
-	if (!answer)
-		snprintf(error, size, "%s: %s", address.sun_path, describe(cause));
 	if (fd >= 0)
 		close(fd);
-	errno = answer ? 0 : cause;
-	if (json_object_object_get_ex(answer, "error", &refusal)) {
-		snprintf(error, size, "switch %s: %s", switch_name,
-			 json_object_get_string(refusal));
-		json_object_put(answer);
-		return NULL;
-	}
-	return answer;
+	if (!answer)
+		return error_null(error_set(err, "%s: %s", address.sun_path, describe(-err)));
+	if (!json_object_object_get_ex(answer, "error", &refusal))
+		return answer;
+	err = error_set(-EREMOTEIO, "switch %s: %s", switch_name, json_object_get_string(refusal));
+	json_object_put(answer);
+	return error_null(err);
 }

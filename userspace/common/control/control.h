@@ -10,22 +10,21 @@
 #include <stddef.h>
 #include <sys/un.h>
 
+#include "common/error.h"
+
 #define CONTROL_SUFFIX ".sock"
 #define CONTROL_TOPIC_SIZE 32
-#define CONTROL_ERROR_SIZE 512
 
 /* Returns run_dir, or when that is NULL $XGATHER_RUN_DIR, or else /run/xgather. */
 const char *control_run_dir(const char *run_dir);
 
-/* Returns -1 with the cause in error if the path doesn't fit. */
-int control_address(const char *run_dir, const char *switch_name, struct sockaddr_un *address,
-		    char *error, size_t size);
+/* Fails if the path doesn't fit. */
+int control_address(const char *run_dir, const char *switch_name, struct sockaddr_un *address);
 
 /*
- * Returns the answer, which the caller puts, or NULL with the cause in error. With no daemon to
- * ask, errno is then ENOENT or ECONNREFUSED.
+ * Returns the answer, which the caller puts, or NULL. With no daemon to ask, errno is then ENOENT
+ * or ECONNREFUSED.
  */
-struct json_object *control_query(const char *run_dir, const char *switch_name, const char *topic,
-				  char *error, size_t size);
+struct json_object *control_query(const char *run_dir, const char *switch_name, const char *topic);
 
 #endif

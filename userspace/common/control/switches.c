@@ -15,19 +15,15 @@ static int is_socket_name(const struct dirent *entry)
 	return suffix && !strcmp(suffix, CONTROL_SUFFIX);
 }
 
-int switches_list(const char *run_dir, struct switch_list *list, char *error, size_t size)
+int switches_list(const char *run_dir, struct switch_list *list)
 {
 	const char *dir = control_run_dir(run_dir);
 	struct dirent **entries;
 	int count = scandir(dir, &entries, is_socket_name, versionsort);
 
 	*list = (struct switch_list){};
-	if (count < 0) {
-		if (errno == ENOENT)
-			return 0;
-		snprintf(error, size, "%s: %s", dir, strerror(errno));
-		return -1;
-	}
+	if (count < 0)
+		return errno == ENOENT ? 0 : error_system(error_from_errno(), "%s", dir);
 	for (int i = 0; i < count; i++)
 		entries[i]->d_name[strlen(entries[i]->d_name) - strlen(CONTROL_SUFFIX)] = '\0';
 	*list = (struct switch_list){ entries, count };
@@ -41,26 +37,33 @@ void switches_free(struct switch_list *list)
 	free(list->entries);
 }
 
+static char *copy_name(const char *name)
+{
+	return strdup(name) ?: error_null(error_no_memory());
+}
+
 char *switches_choose(const char *run_dir, const char *name)
 {
-	char error[CONTROL_ERROR_SIZE], *chosen = NULL;
 	struct switch_list list;
+	char *chosen = NULL;
+	int err;
 
 	if (name)
-		return strdup(name);
-	if (switches_list(run_dir, &list, error, sizeof(error))) {
-		fprintf(stderr, "xgather: %s\n", error);
-	} else if (!list.count) {
-		fprintf(stderr, "xgather: no xgatherd is running: %s has no socket\n",
-			control_run_dir(run_dir));
+		return copy_name(name);
+	err = switches_list(run_dir, &list);
+	if (err)
+		return error_null(err);
+	if (!list.count) {
+		err = error_set(-ENOENT, "no xgatherd is running: %s has no socket",
+				control_run_dir(run_dir));
 	} else if (list.count == 1) {
-		chosen = strdup(list.entries[0]->d_name);
+		chosen = copy_name(list.entries[0]->d_name);
+		err = chosen ? 0 : -ENOMEM;
 	} else {
-		fputs("xgather: choose a switch with --switch:", stderr);
+		err = error_set(-EINVAL, "choose a switch with --switch:");
 		for (int i = 0; i < list.count; i++)
-			fprintf(stderr, " %s", list.entries[i]->d_name);
-		fputc('\n', stderr);
+			error_describe("%s %s", xg_error(), list.entries[i]->d_name);
 	}
 	switches_free(&list);
-	return chosen;
+	return chosen ?: error_null(err);
 }

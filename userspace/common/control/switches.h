@@ -11,11 +11,11 @@ struct switch_list {
 	int count;
 };
 
-/* A missing directory has none. Returns -1 with the cause in error. */
-int switches_list(const char *run_dir, struct switch_list *list, char *error, size_t size);
+/* A missing directory has none.  */
+int switches_list(const char *run_dir, struct switch_list *list);
 void switches_free(struct switch_list *list);
 
-/* Returns a copy of name, or if that is NULL of the only switch's; or NULL, having said why. */
+/* Returns a copy of name, or if that is NULL of the only switch's. */
 char *switches_choose(const char *run_dir, const char *name);
 
 #endif

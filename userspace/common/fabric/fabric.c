@@ -16,36 +16,35 @@ static const char *const mode_names[] = {
 	[FABRIC_MODE_PLAIN] = "plain",
 };
 
-struct fabric *fabric_read(FILE *file, const char *name, char error[FABRIC_ERROR_SIZE])
+struct fabric *fabric_read(FILE *file, const char *name)
 {
 	struct draft draft = {
-		.source = { .file = file, .name = name, .error = error },
+		.source = { .file = file, .name = name },
 		.fabric = calloc(1, sizeof(*draft.fabric)),
 	};
+	int err = draft.fabric ? fabric_parse(&draft) ?: fabric_resolve(&draft)
+			       : fabric_no_memory(&draft.source);
 
-	if (!draft.fabric) {
-		fabric_fail(&draft.source, 0, "out of memory");
-	} else if (fabric_parse(&draft) || fabric_resolve(&draft)) {
-		fabric_free(draft.fabric);
-		draft.fabric = NULL;
-	}
 	free(draft.sections);
 	free(draft.references);
-	return draft.fabric;
+	if (!err)
+		return draft.fabric;
+	fabric_free(draft.fabric);
+	return error_null(err);
 }
 
-struct fabric *fabric_load(const char *path, char error[FABRIC_ERROR_SIZE])
+struct fabric *fabric_load(const char *path)
 {
 	FILE *file = fopen(path, "re");
 	struct fabric *fabric;
+	int err;
 
-	if (!file) {
-		snprintf(error, FABRIC_ERROR_SIZE, "%s: %s", path, strerror(errno));
-		return NULL;
-	}
-	fabric = fabric_read(file, path, error);
+	if (!file)
+		return error_null(error_system(error_from_errno(), "%s", path));
+	fabric = fabric_read(file, path);
+	err = error_from_errno();
 	fclose(file);
-	return fabric;
+	return fabric ?: error_null(err);
 }
 
 void fabric_free(struct fabric *fabric)
@@ -127,7 +126,7 @@ void fabric_distances(const struct fabric *fabric, int from_switch, uint16_t *di
 	}
 }
 
-static int find_only_switch(const struct fabric *fabric, const char *path, char *error)
+static int find_only_switch(const struct fabric *fabric, const char *path)
 {
 	int index = -1, count = 0;
 
@@ -139,25 +138,20 @@ static int find_only_switch(const struct fabric *fabric, const char *path, char 
 	}
 	if (count == 1)
 		return index;
-	snprintf(error, FABRIC_ERROR_SIZE, "%s has %d switches that run xgatherd%s", path, count,
-		 count ? "; choose one with --switch" : "");
-	return -1;
+	return error_set(-EINVAL, "%s has %d switches that run xgatherd%s", path, count,
+			 count ? "; choose one with --switch" : "");
 }
 
-int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name,
-			 char error[FABRIC_ERROR_SIZE])
+int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name)
 {
 	int index;
 
 	if (!name)
-		return find_only_switch(fabric, path, error);
+		return find_only_switch(fabric, path);
 	index = fabric_find_switch(fabric, name);
 	if (index < 0)
-		snprintf(error, FABRIC_ERROR_SIZE, "%s has no switch named %s", path, name);
-	else if (fabric->switches[index].mode == FABRIC_MODE_PLAIN)
-		snprintf(error, FABRIC_ERROR_SIZE,
-			 "switch %s has mode plain, so it runs no xgatherd", name);
-	else
-		return index;
-	return -1;
+		return error_set(-EINVAL, "%s has no switch named %s", path, name);
+	if (fabric->switches[index].mode == FABRIC_MODE_PLAIN)
+		return error_set(-EINVAL, "switch %s has mode plain, so it runs no xgatherd", name);
+	return index;
 }

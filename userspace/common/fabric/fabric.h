@@ -10,8 +10,9 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "common/error.h"
+
 #define FABRIC_NAME_SIZE 64
-#define FABRIC_ERROR_SIZE 512
 
 #define FABRIC_MAX_SWITCHES 1024
 #define FABRIC_MAX_HOSTS 16384
@@ -79,9 +80,9 @@ struct fabric {
 	int job_count;
 };
 
-/* These return NULL with "FILE:LINE: cause" in error. */
-struct fabric *fabric_load(const char *path, char error[FABRIC_ERROR_SIZE]);
-struct fabric *fabric_read(FILE *file, const char *name, char error[FABRIC_ERROR_SIZE]);
+/* The text of a failure is "FILE:LINE: cause". */
+struct fabric *fabric_load(const char *path);
+struct fabric *fabric_read(FILE *file, const char *name);
 void fabric_free(struct fabric *fabric);
 
 /* These return an index, or -1. */
@@ -89,9 +90,8 @@ int fabric_find_switch(const struct fabric *fabric, const char *name);
 int fabric_find_job(const struct fabric *fabric, const char *name);
 int fabric_find_mode(const char *name);
 
-/* The switch that a daemon runs: the one named, or if name is NULL the only one. Or -1 and why. */
-int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name,
-			 char error[FABRIC_ERROR_SIZE]);
+/* The index of the switch that a daemon runs: the one named, or if name is NULL the only one. */
+int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name);
 
 const char *fabric_mode_name(enum fabric_mode mode);
 

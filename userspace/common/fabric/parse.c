@@ -27,7 +27,7 @@ static int grow(struct draft *draft, void *array_pointer, int count, size_t size
 	memcpy(&array, array_pointer, sizeof(array));
 	array = reallocarray(array, count ? 2 * count : 1, size);
 	if (!array)
-		return fail(draft, "out of memory");
+		return fabric_no_memory(&draft->source);
 	memcpy(array_pointer, &array, sizeof(array));
 	return 0;
 }
@@ -36,7 +36,7 @@ static int grow(struct draft *draft, void *array_pointer, int count, size_t size
 #define append(draft, array, count, limit, what)                       \
 	((count) == (limit) ? fail(draft, "more than %d " what, limit) \
 	 : grow(draft, &(array), count, sizeof(*(array)))              \
-		 ? -1                                                  \
+		 ? -ENOMEM                                             \
 		 : (memset(&(array)[(count)++], 0, sizeof(*(array))), 0))
 
 static struct section *this_section(const struct draft *draft)
@@ -72,9 +72,11 @@ static int refer(struct draft *draft, const char *name, int position)
 {
 	const int limit = FABRIC_MAX_SWITCHES * XG_MAX_PORTS + XG_MAX_JOBS * XG_MAX_RANKS;
 	struct reference *reference;
+	int err;
 
-	if (append(draft, draft->references, draft->reference_count, limit, "ports and ranks"))
-		return -1;
+	err = append(draft, draft->references, draft->reference_count, limit, "ports and ranks");
+	if (err)
+		return err;
 	reference = &draft->references[draft->reference_count - 1];
 	reference->kind = this_section(draft)->kind;
 	reference->index = this_section(draft)->index;
@@ -94,7 +96,7 @@ static int parse_mode(struct draft *draft, char *value)
 	return 0;
 }
 
-/* Returns the number, or -1. */
+/* Returns the number, or a negative errno. */
 static int64_t read_number(struct draft *draft, const char *name, const char *text, uint32_t min,
 			   uint32_t max)
 {
@@ -112,7 +114,7 @@ static int parse_vlan(struct draft *draft, const char *text, struct fabric_port 
 	int64_t id = read_number(draft, "vlan", text, 1, MAX_VLAN);
 
 	if (id < 0)
-		return -1;
+		return (int)id;
 	port->vlan = id;
 	return 0;
 }
@@ -122,6 +124,7 @@ static int parse_port(struct draft *draft, char *value)
 	struct fabric_switch *sw = this_switch(draft);
 	const char *interface = strsep(&value, " ");
 	const char *peer = strsep(&value, " ");
+	int err;
 
 	if (!peer || (value && strncmp(value, VLAN_WORD, strlen(VLAN_WORD)) != 0))
 		return fail(draft, "expected port = INTERFACE PEER [vlan ID]");
@@ -130,11 +133,14 @@ static int parse_port(struct draft *draft, char *value)
 	for (int port = 0; port < sw->port_count; port++)
 		if (!strcmp(sw->ports[port].interface, interface))
 			return fail(draft, "switch %s has port %s twice", sw->name, interface);
-	if (append(draft, sw->ports, sw->port_count, XG_MAX_PORTS, "ports on one switch"))
-		return -1;
+	err = append(draft, sw->ports, sw->port_count, XG_MAX_PORTS, "ports on one switch");
+	if (err)
+		return err;
 	strcpy(sw->ports[sw->port_count - 1].interface, interface);
-	if (value && parse_vlan(draft, value + strlen(VLAN_WORD), &sw->ports[sw->port_count - 1]))
-		return -1;
+	err = value ? parse_vlan(draft, value + strlen(VLAN_WORD), &sw->ports[sw->port_count - 1])
+		    : 0;
+	if (err)
+		return err;
 	return refer(draft, peer, sw->port_count - 1);
 }
 
@@ -174,13 +180,15 @@ static int parse_hosts(struct draft *draft, char *value)
 {
 	struct fabric_job *job = this_job(draft);
 	const char *name;
+	int err;
 
 	while ((name = strsep(&value, " ,"))) {
 		if (!*name)
 			continue;
-		if (append(draft, job->hosts, job->rank_count, XG_MAX_RANKS, "hosts in one job") ||
-		    refer(draft, name, job->rank_count - 1))
-			return -1;
+		err = append(draft, job->hosts, job->rank_count, XG_MAX_RANKS, "hosts in one job")
+			      ?: refer(draft, name, job->rank_count - 1);
+		if (err)
+			return err;
 	}
 	return 0;
 }
@@ -233,7 +241,7 @@ static int parse_number(struct draft *draft, const struct key *key, const char *
 	int64_t number = read_number(draft, key->name, value, key->min, key->max);
 
 	if (number < 0)
-		return -1;
+		return (int)number;
 	/* xg_wire.h admits only little-endian machines. */
 	memcpy((char *)numbers_of_section(draft, key->kind) + key->offset, &number, key->size);
 	return 0;
@@ -280,10 +288,13 @@ static int add_switch(struct draft *draft, struct section *section)
 {
 	struct fabric *fabric = draft->fabric;
 	struct fabric_switch *sw;
+	int err;
 
 	section->index = fabric->switch_count;
-	if (append(draft, fabric->switches, fabric->switch_count, FABRIC_MAX_SWITCHES, "switches"))
-		return -1;
+	err = append(draft, fabric->switches, fabric->switch_count, FABRIC_MAX_SWITCHES,
+		     "switches");
+	if (err)
+		return err;
 	sw = this_switch(draft);
 	strcpy(sw->name, section->name);
 	sw->cache_lines = FABRIC_DEFAULT_CACHE_LINES;
@@ -295,10 +306,12 @@ static int add_switch(struct draft *draft, struct section *section)
 static int add_host(struct draft *draft, struct section *section)
 {
 	struct fabric *fabric = draft->fabric;
+	int err;
 
 	section->index = fabric->host_count;
-	if (append(draft, fabric->hosts, fabric->host_count, FABRIC_MAX_HOSTS, "hosts"))
-		return -1;
+	err = append(draft, fabric->hosts, fabric->host_count, FABRIC_MAX_HOSTS, "hosts");
+	if (err)
+		return err;
 	strcpy(fabric->hosts[section->index].name, section->name);
 	fabric->hosts[section->index].switch_index = -1;
 	return 0;
@@ -308,10 +321,12 @@ static int add_job(struct draft *draft, struct section *section)
 {
 	struct fabric *fabric = draft->fabric;
 	struct fabric_job *job;
+	int err;
 
 	section->index = fabric->job_count;
-	if (append(draft, fabric->jobs, fabric->job_count, XG_MAX_JOBS, "jobs"))
-		return -1;
+	err = append(draft, fabric->jobs, fabric->job_count, XG_MAX_JOBS, "jobs");
+	if (err)
+		return err;
 	job = this_job(draft);
 	strcpy(job->name, section->name);
 	job->udp_port = XG_DEFAULT_UDP_PORT;
@@ -334,20 +349,24 @@ static int take_section(struct fabric_source *source, char *title)
 	enum section_kind kind = find_kind(strtok_r(title, " ", &title));
 	const char *name = strtok_r(NULL, " ", &title);
 	struct section *section;
+	int err;
 
-	if (end_section(draft))
-		return -1;
+	err = end_section(draft);
+	if (err)
+		return err;
 	if (!kind || !name != (kind == SECTION_FABRIC) || strtok_r(NULL, " ", &title))
 		return fail(draft, "expected [fabric], [switch NAME], [host NAME] or [job NAME]");
-	if (append(draft, draft->sections, draft->section_count, limit, "sections"))
-		return -1;
+	err = append(draft, draft->sections, draft->section_count, limit, "sections");
+	if (err)
+		return err;
 	section = this_section(draft);
 	section->kind = kind;
 	section->line = source->line;
 	if (kind == SECTION_FABRIC)
 		return 0;
-	if (copy_name(draft, section->name, name))
-		return -1;
+	err = copy_name(draft, section->name, name);
+	if (err)
+		return err;
 	if (kind == SECTION_SWITCH)
 		return add_switch(draft, section);
 	return kind == SECTION_HOST ? add_host(draft, section) : add_job(draft, section);

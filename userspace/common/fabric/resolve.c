@@ -127,7 +127,7 @@ static int resolve_references(struct draft *draft)
 	int status = 0;
 
 	if (!jobs_on)
-		return fabric_fail(&draft->source, 0, "out of memory");
+		return fabric_no_memory(&draft->source);
 	for (at = draft->references; at < end && !status; at++)
 		status = (at->kind == SECTION_JOB ? resolve_rank : resolve_port)(draft, at);
 	for (at = draft->references; at < end && !status; at++)
@@ -173,9 +173,9 @@ static int check_sections(struct draft *draft)
 		const struct section *section = &draft->sections[i];
 
 		if (section->kind == SECTION_HOST && check_host(draft, section))
-			return -1;
+			return -EINVAL;
 		if (section->kind == SECTION_JOB && check_job(draft, section))
-			return -1;
+			return -EINVAL;
 		if (section->kind == SECTION_SWITCH && distance[section->index] == FABRIC_NO_PATH)
 			return fail(draft, section, "no path joins switch %s to switch %s",
 				    section->name, draft->fabric->switches[0].name);

@@ -7,7 +7,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <ini.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,23 +26,15 @@ struct feed {
 	char line[MAX_LINE + 1];
 };
 
-int fabric_fail(const struct fabric_source *source, int line, const char *format, ...)
+void fabric_locate_error(const struct fabric_source *source, int line)
 {
-	char cause[FABRIC_ERROR_SIZE / 2];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(cause, sizeof(cause), format, arguments);
-	va_end(arguments);
 	if (line)
-		snprintf(source->error, FABRIC_ERROR_SIZE, "%.240s:%d: %s", source->name, line,
-			 cause);
+		error_describe("%.240s:%d: %s", source->name, line, xg_error());
 	else
-		snprintf(source->error, FABRIC_ERROR_SIZE, "%.240s: %s", source->name, cause);
-	return -1;
+		error_describe("%.240s: %s", source->name, xg_error());
 }
 
-/* Returns 1 for a line, 0 at the end of the file, or -1. */
+/* Returns 1 for a line, 0 at the end of the file, or a negative errno. */
 static int read_line(struct feed *feed)
 {
 	struct fabric_source *source = feed->source;
@@ -63,7 +54,7 @@ static int read_line(struct feed *feed)
 		feed->line[length++] = c <= ' ' ? ' ' : c;
 	}
 	if (ferror(source->file))
-		return fabric_fail(source, 0, "%s", strerror(errno));
+		return error_system(error_from_errno(), "%.240s", source->name);
 	feed->line[length] = '\0';
 	return c != EOF || length;
 }
@@ -147,7 +138,7 @@ static int take_setting(void *context, const char *section, const char *key, con
 	char *text = strdup(feed->title_fed ? section : value);
 
 	if (!text)
-		feed->status = fabric_fail(source, 0, "out of memory");
+		feed->status = fabric_no_memory(source);
 	else if (feed->title_fed)
 		feed->status = source->section(source, text);
 	else
@@ -164,7 +155,7 @@ int fabric_source_read(struct fabric_source *source)
 	int status;
 
 	if (!feed)
-		return fabric_fail(source, 0, "out of memory");
+		return fabric_no_memory(source);
 	feed->source = source;
 	feed->rest = "";
 	ini_parse_stream(feed_inih, feed, take_setting, feed);

@@ -8,18 +8,20 @@
 struct fabric_source {
 	FILE *file;
 	const char *name;
-	char *error;
 	int line;
 	/* Both return 0 or fabric_fail(). A long value comes as several, split at blanks. */
 	int (*section)(struct fabric_source *source, char *title);
 	int (*setting)(struct fabric_source *source, const char *key, char *value);
 };
 
-/* Returns 0, or -1 at the first error. */
+/* Stops at the first error. */
 int fabric_source_read(struct fabric_source *source);
 
-/* Records the error and returns -1. Line 0 stands for the whole file. */
-int fabric_fail(const struct fabric_source *source, int line, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+/* Puts the file's name and a line before the error's text. Line 0 stands for the whole file. */
+void fabric_locate_error(const struct fabric_source *source, int line);
+
+#define fabric_fail(source, line, ...) \
+	(error_describe(__VA_ARGS__), fabric_locate_error(source, line), -EINVAL)
+#define fabric_no_memory(source) error_set(-ENOMEM, "%s: out of memory", (source)->name)
 
 #endif

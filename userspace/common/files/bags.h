@@ -16,18 +16,17 @@ struct bag_reader {
 	 * Appends up to count bags to a list that has its first offset, and returns how many: fewer
 	 * only at the end of the input. With no list it passes over them, which checks less.
 	 */
-	ssize_t (*read)(struct bag_reader *reader, size_t count, struct bag_list *list,
-			char *error);
+	ssize_t (*read)(struct bag_reader *reader, size_t count, struct bag_list *list);
 	void (*close)(struct bag_reader *reader);
 	uint64_t rows; /* of the table: every id must be below it */
 	uint64_t bags; /* read or passed over so far */
 };
 
 /* These keep their paths, and return NULL on failure. */
-struct bag_reader *bags_open_text(const char *path, uint64_t rows, char *error);
+struct bag_reader *bags_open_text(const char *path, uint64_t rows);
 
 /* With last_offset, as with PyTorch's include_last_offset, there is one offset more than bags. */
 struct bag_reader *bags_open_arrays(const char *indices, const char *offsets, bool last_offset,
-				    uint64_t rows, char *error);
+				    uint64_t rows);
 
 #endif

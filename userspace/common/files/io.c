@@ -1,64 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "io.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-void set_error(char error[ERROR_SIZE], const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(error, ERROR_SIZE, format, arguments);
-	va_end(arguments);
-	/* Messages quote paths and file contents, and must stay one harmless line. */
-	for (char *c = error; *c; c++)
-		if (iscntrl((unsigned char)*c))
-			*c = '?';
-}
-
-int open_regular(const char *path, uint64_t *size, char *error)
+int open_regular(const char *path, uint64_t *size)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
 	if (fd < 0)
-		return fail_with(error, "%s: %s", path, strerror(errno));
+		return error_system(error_from_errno(), "%s", path);
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
 		close(fd);
-		return fail_with(error, "%s: not a regular file", path);
+		return error_set(-EINVAL, "%s: not a regular file", path);
 	}
 	*size = status.st_size;
 	return fd;
 }
 
-int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset, char *error)
+int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t got = pread(fd, (char *)data + done, size - done, offset + done);
 
-		if (got <= 0)
-			return fail_with(error, "%s: %s", path,
-					 got ? strerror(errno) : "truncated while being read");
+		if (got < 0)
+			return error_system(error_from_errno(), "%s", path);
+		if (!got)
+			return error_set(-EIO, "%s: truncated while being read", path);
 		done += got;
 	}
 	return 0;
 }
 
-int write_at(int fd, const char *path, const void *data, size_t size, uint64_t offset, char *error)
+int write_at(int fd, const char *path, const void *data, size_t size, uint64_t offset)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t put = pwrite(fd, (const char *)data + done, size - done, offset + done);
 
 		if (put < 0)
-			return fail_with(error, "%s: %s", path, strerror(errno));
+			return error_system(error_from_errno(), "%s", path);
 		done += put;
 	}
 	return 0;
@@ -92,7 +78,7 @@ const char *known_format(const void *start, size_t size)
 	return NULL;
 }
 
-int words_reserve(struct words *words, size_t more, char *error)
+int words_reserve(struct words *words, size_t more)
 {
 	size_t capacity = MAX(words->count + more, MAX(2 * words->capacity, 1024));
 	int64_t *grown;
@@ -101,7 +87,7 @@ int words_reserve(struct words *words, size_t more, char *error)
 		return 0;
 	grown = reallocarray(words->at, capacity, sizeof(*grown));
 	if (!grown)
-		return fail_with(error, "out of memory for a batch of %zu ids",
+		return error_set(-ENOMEM, "out of memory for a batch of %zu ids",
 				 words->count + more);
 	words->at = grown;
 	words->capacity = capacity;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the file readers and writers share. On failure they return -1 with one line in error. */
+/* What the file readers and writers share.  */
 #ifndef XG_IO_H
 #define XG_IO_H
 
@@ -9,18 +9,14 @@
 #include <sys/param.h>
 #include <sys/types.h>
 
-#define ERROR_SIZE 1024
-
-void set_error(char error[ERROR_SIZE], const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
-#define fail_with(error, ...) (set_error(error, __VA_ARGS__), -1)
+#include "common/error.h"
 
 /* Returns a descriptor. Refuses a pipe, which can neither seek nor be read by several ranks. */
-int open_regular(const char *path, uint64_t *size, char *error);
+int open_regular(const char *path, uint64_t *size);
 
 /* All of size bytes, or a failure that names path. */
-int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset, char *error);
-int write_at(int fd, const char *path, const void *data, size_t size, uint64_t offset, char *error);
+int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset);
+int write_at(int fd, const char *path, const void *data, size_t size, uint64_t offset);
 
 /* Whether two paths, which may be NULL, lead to one existing file. */
 bool same_file(const char *a, const char *b);
@@ -35,12 +31,12 @@ struct words {
 	size_t capacity;
 };
 
-int words_reserve(struct words *words, size_t more, char *error);
+int words_reserve(struct words *words, size_t more);
 
-static inline int words_push(struct words *words, int64_t word, char *error)
+static inline int words_push(struct words *words, int64_t word)
 {
-	if (words->count == words->capacity && words_reserve(words, 1, error))
-		return -1;
+	if (words->count == words->capacity && words_reserve(words, 1))
+		return -ENOMEM;
 	words->at[words->count++] = word;
 	return 0;
 }

@@ -126,85 +126,90 @@ static bool parse_type(struct npy *npy, const char *type)
 	return true;
 }
 
-static int parse_dictionary(struct npy *npy, const char *text, char *error)
+static int parse_dictionary(struct npy *npy, const char *text)
 {
 	char type[TYPE_SIZE] = "";
 	bool whole = take_dictionary(text, npy, type);
 
 	if (*type && !parse_type(npy, type))
-		return fail_with(error,
+		return error_set(-EINVAL,
 				 "%s: dtype '%s' is not float16, float32, float64 or an integer",
 				 npy->path, type);
 	if (!whole || !*type)
-		return fail_with(error, "%s: malformed .npy header", npy->path);
+		return error_set(-EINVAL, "%s: malformed .npy header", npy->path);
 	return 0;
 }
 
 /* Checks the magic and version, and finds the dictionary, which ends at data_offset. */
-static int read_preamble(struct npy *npy, uint64_t file_size, size_t *start, char *error)
+static int read_preamble(struct npy *npy, uint64_t file_size, size_t *start)
 {
 	uint8_t bytes[MAGIC_SIZE + 6] = {};
 	size_t size = MIN(file_size, sizeof(bytes));
 	uint32_t length = 0;
+	int err;
 
-	if (read_at(npy->fd, npy->path, bytes, size, 0, error))
-		return -1;
+	err = read_at(npy->fd, npy->path, bytes, size, 0);
+	if (err)
+		return err;
 	if (!size)
-		return fail_with(error, "%s: empty, not a .npy file", npy->path);
+		return error_set(-EINVAL, "%s: empty, not a .npy file", npy->path);
 	if (memcmp(bytes, MAGIC, MIN(size, MAGIC_SIZE))) {
 		const char *format = known_format(bytes, size);
 
-		return fail_with(error, "%s: not a .npy file%s%s; write it with numpy.save",
+		return error_set(-EINVAL, "%s: not a .npy file%s%s; write it with numpy.save",
 				 npy->path, format ? " but " : "", format ?: "");
 	}
 	if (size == sizeof(bytes) && (bytes[6] < 1 || bytes[6] > 3))
-		return fail_with(error, "%s: .npy version %u.%u; versions 1 to 3 are supported",
+		return error_set(-EINVAL, "%s: .npy version %u.%u; versions 1 to 3 are supported",
 				 npy->path, bytes[6], bytes[7]);
 	*start = bytes[6] == 1 ? 10 : 12;
 	memcpy(&length, bytes + 8, *start - 8);
 	npy->data_offset = *start + le32toh(length);
 	if (npy->data_offset > file_size)
-		return fail_with(error, "%s: truncated inside its .npy header", npy->path);
+		return error_set(-EINVAL, "%s: truncated inside its .npy header", npy->path);
 	if (le32toh(length) > MAX_DICTIONARY)
-		return fail_with(error, "%s: .npy header longer than %d bytes", npy->path,
+		return error_set(-EINVAL, "%s: .npy header longer than %d bytes", npy->path,
 				 MAX_DICTIONARY);
 	return 0;
 }
 
-static int read_header(struct npy *npy, uint64_t file_size, char *error)
+static int read_header(struct npy *npy, uint64_t file_size)
 {
 	char text[MAX_DICTIONARY + 1];
 	uint64_t present;
 	size_t start;
+	int err;
 
-	if (read_preamble(npy, file_size, &start, error) ||
-	    read_at(npy->fd, npy->path, text, npy->data_offset - start, start, error))
-		return -1;
+	err = read_preamble(npy, file_size, &start)
+		      ?: read_at(npy->fd, npy->path, text, npy->data_offset - start, start);
+	if (err)
+		return err;
 	text[npy->data_offset - start] = '\0';
-	if (parse_dictionary(npy, text, error))
-		return -1;
+	err = parse_dictionary(npy, text);
+	if (err)
+		return err;
 	present = (file_size - npy->data_offset) / npy->item_size;
 	if (present < npy->count)
-		return fail_with(error,
+		return error_set(-EINVAL,
 				 "%s: truncated: it has %" PRIu64 " of its %" PRIu64 " values",
 				 npy->path, present, npy->count);
 	return 0;
 }
 
-int npy_open(struct npy *npy, const char *path, char *error)
+int npy_open(struct npy *npy, const char *path)
 {
 	uint64_t size;
-	int fd = open_regular(path, &size, error);
+	int fd = open_regular(path, &size), err;
 
 	*npy = (struct npy){};
 	if (fd < 0)
-		return -1;
+		return fd;
 	npy->path = path;
 	npy->fd = fd;
-	if (!read_header(npy, size, error))
-		return 0;
-	npy_close(npy);
-	return -1;
+	err = read_header(npy, size);
+	if (err)
+		npy_close(npy);
+	return err;
 }
 
 void npy_close(struct npy *npy)
@@ -230,11 +235,13 @@ static void swap_bytes(void *data, size_t count, unsigned int item_size)
 	}
 }
 
-int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out, char *error)
+int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out)
 {
-	if (read_at(npy->fd, npy->path, out, count * npy->item_size,
-		    npy->data_offset + first * npy->item_size, error))
-		return -1;
+	int err = read_at(npy->fd, npy->path, out, count * npy->item_size,
+			  npy->data_offset + first * npy->item_size);
+
+	if (err)
+		return err;
 	if (npy->swapped)
 		swap_bytes(out, count, npy->item_size);
 	return 0;
@@ -255,13 +262,14 @@ static inline void widen(int64_t *data, size_t count, size_t item_size, bool is_
 	}
 }
 
-int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out,
-		      char *error)
+int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out)
 {
 	bool is_signed = npy->kind == 'i';
+	int err;
 
-	if (npy_read(npy, first, count, out, error))
-		return -1;
+	err = npy_read(npy, first, count, out);
+	if (err)
+		return err;
 	/* int32 is the common case, and a constant size makes its loop fast. */
 	if (npy->item_size == 4)
 		widen(out, count, 4, is_signed);
@@ -269,7 +277,7 @@ int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64
 		widen(out, count, npy->item_size, is_signed);
 	for (size_t i = 0; !is_signed && i < count; i++)
 		if (out[i] < 0)
-			return fail_with(error,
+			return error_set(-EINVAL,
 					 "%s: position %" PRIu64 ": %" PRIu64 " is out of range",
 					 npy->path, first + i, (uint64_t)out[i]);
 	return 0;

@@ -21,17 +21,16 @@ struct npy {
 };
 
 /* Succeeds only if the file holds all that its header promises. Keeps path. */
-int npy_open(struct npy *npy, const char *path, char *error);
+int npy_open(struct npy *npy, const char *path);
 
 /* Does nothing to a zeroed struct, or after a failed open. */
 void npy_close(struct npy *npy);
 
 /* Reads elements in file order, into this machine's byte order. */
-int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out, char *error);
+int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out);
 
 /* The same for any integer type, widened. */
-int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out,
-		      char *error);
+int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out);
 
 /* The header of a row-major array of type "f4", "i8" and so on: a vector if columns is 0. */
 void npy_format_header(char header[NPY_HEADER_SIZE], const char *type, uint64_t rows,

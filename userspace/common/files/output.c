@@ -36,17 +36,16 @@ int follow_links(const char *path, char target[PATH_MAX])
 		kept = *next == '/' ? 0 : directory_length(target);
 		length = kept + snprintf(target + kept, PATH_MAX - kept, "%.*s", size, next);
 	}
-	errno = length < PATH_MAX ? ELOOP : ENAMETOOLONG;
-	return -1;
+	return length < PATH_MAX ? -ELOOP : -ENAMETOOLONG;
 }
 
-int rename_durably(const char *from, const char *to, char *error)
+int rename_durably(const char *from, const char *to)
 {
 	char directory[PATH_MAX];
 	int fd, cause;
 
 	if (rename(from, to))
-		return fail_with(error, "%s: cannot write: %s", to, strerror(errno));
+		return error_system(error_from_errno(), "%s: cannot write", to);
 	directory_of(to, directory);
 	fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	/* A directory may be writable but not readable, and some file systems can't sync one. */
@@ -55,80 +54,84 @@ int rename_durably(const char *from, const char *to, char *error)
 	cause = fd < 0 || (fsync(fd) && errno != EINVAL) ? errno : 0;
 	if (fd >= 0)
 		close(fd);
-	return cause ? fail_with(error, "%s: cannot write: %s", to, strerror(cause)) : 0;
+	return cause ? error_system(-cause, "%s: cannot write", to) : 0;
 }
 
-static int cannot_write(const struct output *output, int cause, char *error)
+static int cannot_write(const struct output *output, int cause)
 {
-	return fail_with(error, "%s: cannot write: %s", output->path, strerror(cause));
+	return error_system(-cause, "%s: cannot write", output->path);
 }
 
-int output_name(struct output *output, const char *path, uint64_t id, char *error)
+int output_name(struct output *output, const char *path, uint64_t id)
 {
 	struct stat status;
+	int err;
 
 	*output = (struct output){ .path = path };
 	if (!stat(path, &status)) {
 		/* Renaming over a device would replace it. */
 		if (!S_ISREG(status.st_mode))
-			return fail_with(error, "%s: the output must be a regular file", path);
+			return error_set(-EINVAL, "%s: the output must be a regular file", path);
 		if (access(path, W_OK))
-			return cannot_write(output, errno, error);
+			return cannot_write(output, errno);
 		output->mode = status.st_mode;
 	} else if (errno != ENOENT || !*path) {
-		return cannot_write(output, errno, error);
+		return cannot_write(output, errno);
 	}
-	if (follow_links(path, output->target))
-		return cannot_write(output, errno, error);
+	err = follow_links(path, output->target);
+	if (err)
+		return cannot_write(output, -err);
 	if (snprintf(output->temporary, PATH_MAX, "%.*s.xgather-%016" PRIx64 ".tmp",
 		     directory_length(output->target), output->target, id) < PATH_MAX)
 		return 0;
 	*output->temporary = '\0';
-	return cannot_write(output, ENAMETOOLONG, error);
+	return cannot_write(output, ENAMETOOLONG);
 }
 
-int output_create(struct output *output, uint64_t size, char *error)
+int output_create(struct output *output, uint64_t size)
 {
 	int cause;
 
 	output->fd = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	output->open = output->fd >= 0;
 	if (!output->open || (output->mode && fchmod(output->fd, output->mode & ACCESSPERMS)))
-		return cannot_write(output, errno, error);
+		return cannot_write(output, errno);
 	cause = size ? posix_fallocate(output->fd, 0, size) : 0;
-	return cause ? cannot_write(output, cause, error) : 0;
+	return cause ? cannot_write(output, cause) : 0;
 }
 
-int output_attach(struct output *output, char *error)
+int output_attach(struct output *output)
 {
 	output->fd = open(output->temporary, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
 	output->open = output->fd >= 0;
 	if (output->open)
 		return 0;
 	if (errno == ENOENT)
-		return fail_with(error,
+		return error_set(-ENOENT,
 				 "%s: the output must be in a directory that all ranks share",
 				 output->path);
-	return cannot_write(output, errno, error);
+	return cannot_write(output, errno);
 }
 
-int output_write(struct output *output, const void *data, size_t size, uint64_t offset, char *error)
+int output_write(struct output *output, const void *data, size_t size, uint64_t offset)
 {
-	return write_at(output->fd, output->path, data, size, offset, error);
+	return write_at(output->fd, output->path, data, size, offset);
 }
 
-int output_close(struct output *output, char *error)
+int output_close(struct output *output)
 {
 	if (fdatasync(output->fd))
-		return cannot_write(output, errno, error);
+		return cannot_write(output, errno);
 	output->open = false;
-	return close(output->fd) ? cannot_write(output, errno, error) : 0;
+	return close(output->fd) ? cannot_write(output, errno) : 0;
 }
 
-int output_commit(struct output *output, char *error)
+int output_commit(struct output *output)
 {
-	if (rename_durably(output->temporary, output->target, error))
-		return -1;
+	int err = rename_durably(output->temporary, output->target);
+
+	if (err)
+		return err;
 	*output->temporary = '\0';
 	return 0;
 }

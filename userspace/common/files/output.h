@@ -17,18 +17,17 @@ struct output {
 };
 
 /* Touches no file. Processes that write one output together pass the same id. Keeps path. */
-int output_name(struct output *output, const char *path, uint64_t id, char *error);
+int output_name(struct output *output, const char *path, uint64_t id);
 
 /* One process creates the file, and reserves size bytes of disk. The others then attach to it. */
-int output_create(struct output *output, uint64_t size, char *error);
-int output_attach(struct output *output, char *error);
+int output_create(struct output *output, uint64_t size);
+int output_attach(struct output *output);
 
-int output_write(struct output *output, const void *data, size_t size, uint64_t offset,
-		 char *error);
+int output_write(struct output *output, const void *data, size_t size, uint64_t offset);
 
 /* Every process closes, which waits for the disk. Then one commits. */
-int output_close(struct output *output, char *error);
-int output_commit(struct output *output, char *error);
+int output_close(struct output *output);
+int output_commit(struct output *output);
 
 /* Whether two outputs that have been created would replace the same file. */
 bool output_same_target(const struct output *a, const struct output *b);
@@ -36,10 +35,10 @@ bool output_same_target(const struct output *a, const struct output *b);
 /* Removes what was not committed. Safe on a zeroed struct. */
 void output_discard(struct output *output);
 
-/* Where symbolic links lead, whether or not a file is there. Sets errno on failure. */
+/* Where symbolic links lead, whether or not a file is there.  Sets no text. */
 int follow_links(const char *path, char target[PATH_MAX]);
 
 /* Within one directory. Returns once the new name is on disk. */
-int rename_durably(const char *from, const char *to, char *error);
+int rename_durably(const char *from, const char *to);
 
 #endif

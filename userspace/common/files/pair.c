@@ -17,12 +17,12 @@ _Static_assert(sizeof(struct stamp) == STAMP_SIZE, "a stamp has no padding");
 
 static const char magic[8] = "xgather";
 
-int pair_write_stamp(struct output *output, uint64_t stamp, uint64_t offset, char *error)
+int pair_write_stamp(struct output *output, uint64_t stamp, uint64_t offset)
 {
 	struct stamp trailer = { .value = stamp };
 
 	memcpy(trailer.magic, magic, sizeof(magic));
-	return output_write(output, &trailer, sizeof(trailer), offset, error);
+	return output_write(output, &trailer, sizeof(trailer), offset);
 }
 
 static uint64_t stamp_of(const struct npy *file)
@@ -38,38 +38,40 @@ static uint64_t stamp_of(const struct npy *file)
 
 static uint64_t stamp_at(const char *path)
 {
-	char ignored[ERROR_SIZE];
 	struct npy file;
-	uint64_t stamp = npy_open(&file, path, ignored) ? 0 : stamp_of(&file);
+	uint64_t stamp = npy_open(&file, path) ? 0 : stamp_of(&file);
 
 	npy_close(&file);
 	return stamp;
 }
 
-static int name_parked(char parked[PATH_MAX], const char *path, uint64_t stamp, char *error)
+static int name_parked(char parked[PATH_MAX], const char *path, uint64_t stamp)
 {
 	if (snprintf(parked, PATH_MAX, "%s.%016" PRIx64, path, stamp) < PATH_MAX)
 		return 0;
-	return fail_with(error, "%s: %s", path, strerror(ENAMETOOLONG));
+	return error_system(-ENAMETOOLONG, "%s", path);
 }
 
-int pair_open(struct pair *pair, const char *path, const char *state_path, char *error)
+int pair_open(struct pair *pair, const char *path, const char *state_path)
 {
 	char target[PATH_MAX];
+	int err;
 
 	*pair = (struct pair){};
-	if (npy_open(&pair->table, path, error))
-		return -1;
+	err = npy_open(&pair->table, path);
+	if (err)
+		return err;
 	pair->stamp = stamp_of(&pair->table);
 	if (!state_path)
 		return 0;
 	if (access(state_path, F_OK) && !follow_links(state_path, target) &&
-	    !name_parked(pair->parked, target, pair->stamp, error) && !access(pair->parked, F_OK))
+	    !name_parked(pair->parked, target, pair->stamp) && !access(pair->parked, F_OK))
 		state_path = pair->parked;
-	if (npy_open(&pair->state, state_path, error))
-		return -1;
+	err = npy_open(&pair->state, state_path);
+	if (err)
+		return err;
 	if (stamp_of(&pair->state) != pair->stamp)
-		return fail_with(error, "%s and %s are not from the same save", path, state_path);
+		return error_set(-EINVAL, "%s and %s are not from the same save", path, state_path);
 	return 0;
 }
 
@@ -79,26 +81,28 @@ void pair_close(struct pair *pair)
 	npy_close(&pair->state);
 }
 
-int pair_commit(struct output *table, struct output *state, uint64_t stamp, char *error)
+int pair_commit(struct output *table, struct output *state, uint64_t stamp)
 {
 	char old[PATH_MAX], new[PATH_MAX];
 	int err;
 
-	if (name_parked(old, state->target, stamp_at(table->target), error) ||
-	    name_parked(new, state->target, stamp, error))
-		return -1;
-	err = rename_durably(state->temporary, new, error);
+	err = name_parked(old, state->target, stamp_at(table->target))
+		      ?: name_parked(new, state->target, stamp);
+	if (err)
+		return err;
+	err = rename_durably(state->temporary, new);
 	if (!err && !access(state->target, F_OK))
-		err = rename_durably(state->target, old, error);
-	err = err ?: output_commit(table, error);
+		err = rename_durably(state->target, old);
+	err = err ?: output_commit(table);
 	/* A failure after the rename leaves the new table, which needs the new state. */
 	if (err && !access(table->temporary, F_OK)) {
 		if (access(state->target, F_OK))
 			rename(old, state->target);
 		unlink(new);
 	}
-	if (err || rename_durably(new, state->target, error))
-		return -1;
+	err = err ?: rename_durably(new, state->target);
+	if (err)
+		return err;
 	unlink(old);
 	return 0;
 }

@@ -20,12 +20,12 @@ struct pair {
 };
 
 /* Keeps the paths, of which state_path may be NULL. Close it also after a failure. */
-int pair_open(struct pair *pair, const char *path, const char *state_path, char *error);
+int pair_open(struct pair *pair, const char *path, const char *state_path);
 void pair_close(struct pair *pair);
 
-int pair_write_stamp(struct output *output, uint64_t stamp, uint64_t offset, char *error);
+int pair_write_stamp(struct output *output, uint64_t stamp, uint64_t offset);
 
 /* Takes the place of output_commit() for both. */
-int pair_commit(struct output *table, struct output *state, uint64_t stamp, char *error);
+int pair_commit(struct output *table, struct output *state, uint64_t stamp);
 
 #endif

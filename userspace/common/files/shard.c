@@ -16,21 +16,21 @@
 #define TILE_ROWS 2048
 #define HUGE_PAGE (2 << 20)
 
-int shard_check_shape(const struct npy *file, char *error)
+int shard_check_shape(const struct npy *file)
 {
 	if (file->dims != 2)
-		return fail_with(error,
+		return error_set(-EINVAL,
 				 "%s: a table is rows x dim, but this array is %u-dimensional",
 				 file->path, file->dims);
 	if (file->kind != 'f')
-		return fail_with(error,
+		return error_set(-EINVAL,
 				 "%s: holds integers; a table is float16, float32 or float64",
 				 file->path);
 	if (!file->shape[1] || file->shape[1] > XG_MAX_DIM)
-		return fail_with(error, "%s: dim is %" PRIu64 "; it must be from 1 to %d",
+		return error_set(-EINVAL, "%s: dim is %" PRIu64 "; it must be from 1 to %d",
 				 file->path, file->shape[1], XG_MAX_DIM);
 	if (file->shape[0] > (1ULL << 32) / howmany(file->shape[1], 64))
-		return fail_with(error, "%s: too large: rows x ceil(dim / 64) is at most 2^32",
+		return error_set(-EINVAL, "%s: too large: rows x ceil(dim / 64) is at most 2^32",
 				 file->path);
 	return 0;
 }
@@ -56,19 +56,20 @@ static void lay_out(struct shard *shard)
 	shard->window = malloc(WINDOW_SIZE);
 }
 
-int shard_open(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks,
-	       char *error)
+int shard_open(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks)
 {
 	size_t size;
+	int err;
 
 	*shard = (struct shard){ .rank = rank, .ranks = ranks };
-	if (npy_open(&shard->file, path, error) || shard_check_shape(&shard->file, error))
-		return -1;
+	err = npy_open(&shard->file, path) ?: shard_check_shape(&shard->file);
+	if (err)
+		return err;
 	lay_out(shard);
 	size = shard->rows * shard->dim * sizeof(float);
 	shard->values = allocate_values(size);
 	if (!shard->values || !shard->window)
-		return fail_with(error, "%s: out of memory for a shard of %zu MB; use more ranks",
+		return error_set(-ENOMEM, "%s: out of memory for a shard of %zu MB; use more ranks",
 				 path, size >> 20);
 	return 0;
 }
@@ -95,7 +96,7 @@ struct run {
 	size_t count;
 };
 
-static int narrow(struct shard *shard, struct run run, char *error)
+static int narrow(struct shard *shard, struct run run)
 {
 	const double *in = (double *)shard->window + run.from;
 
@@ -104,22 +105,22 @@ static int narrow(struct shard *shard, struct run run, char *error)
 
 		shard->values[to] = value;
 		if (isinf(shard->values[to]) && isfinite(value))
-			return fail_with(
-				error, "%s: row %zu, column %zu: %g is too large for float32",
+			return error_set(
+				-EINVAL, "%s: row %zu, column %zu: %g is too large for float32",
 				shard->file.path, to / shard->dim * shard->ranks + shard->rank,
 				to % shard->dim, value);
 	}
 	return 0;
 }
 
-static int convert(struct shard *shard, struct run run, char *error)
+static int convert(struct shard *shard, struct run run)
 {
 	const uint16_t *halves = shard->window;
 	const float *floats = shard->window;
 	float *out = shard->values + run.to;
 
 	if (shard->file.item_size == sizeof(double))
-		return narrow(shard, run, error);
+		return narrow(shard, run);
 	if (shard->file.item_size == sizeof(*halves))
 		for (size_t i = 0; i < run.count; i++)
 			out[i * run.to_step] = from_half(halves[run.from + i * run.from_step]);
@@ -131,61 +132,63 @@ static int convert(struct shard *shard, struct run run, char *error)
 	return 0;
 }
 
-static int load_rows(struct shard *shard, uint64_t first_row, char *error)
+static int load_rows(struct shard *shard, uint64_t first_row)
 {
 	size_t dim = shard->dim, row_size = dim * shard->file.item_size, step = shard->ranks * dim;
 	size_t rows = MAX(WINDOW_SIZE / (row_size * shard->ranks), 1);
+	int err;
 
 	if (row_size * (shard->ranks - 1) >= GAP_WORTH_SKIPPING)
 		rows = 1;
 	rows = MIN(rows, shard->rows - shard->loaded);
-	if (npy_read(&shard->file, first_row * dim, (rows - 1) * step + dim, shard->window, error))
-		return -1;
-	for (size_t i = 0; i < rows; i++, shard->loaded++)
-		if (convert(shard, (struct run){ i * step, 1, shard->loaded * dim, 1, dim }, error))
-			return -1;
-	return 0;
+	err = npy_read(&shard->file, first_row * dim, (rows - 1) * step + dim, shard->window);
+	for (size_t i = 0; i < rows && !err; i++, shard->loaded++)
+		err = convert(shard, (struct run){ i * step, 1, shard->loaded * dim, 1, dim });
+	return err;
 }
 
-static int load_tile(struct shard *shard, uint64_t first_row, char *error)
+static int load_tile(struct shard *shard, uint64_t first_row)
 {
 	size_t rows = MAX(WINDOW_SIZE / shard->file.item_size / shard->ranks, 1);
+	int err;
 
 	rows = MIN(MIN(rows, TILE_ROWS), shard->rows - shard->loaded);
 	for (size_t column = 0; column < shard->dim; column++) {
 		struct run run = { 0, shard->ranks, shard->loaded * shard->dim + column, shard->dim,
 				   rows };
 
-		if (npy_read(&shard->file, column * shard->table_rows + first_row,
-			     (rows - 1) * shard->ranks + 1, shard->window, error) ||
-		    convert(shard, run, error))
-			return -1;
+		err = npy_read(&shard->file, column * shard->table_rows + first_row,
+			       (rows - 1) * shard->ranks + 1, shard->window)
+			      ?: convert(shard, run);
+		if (err)
+			return err;
 	}
 	shard->loaded += rows;
 	return 0;
 }
 
-int shard_load_more(struct shard *shard, char *error)
+int shard_load_more(struct shard *shard)
 {
 	uint64_t first_row = shard->loaded * shard->ranks + shard->rank;
+	int err;
 
 	if (shard->loaded == shard->rows)
 		return 0;
-	if ((shard->file.column_major ? load_tile : load_rows)(shard, first_row, error))
-		return -1;
+	err = (shard->file.column_major ? load_tile : load_rows)(shard, first_row);
+	if (err)
+		return err;
 	return shard->loaded < shard->rows;
 }
 
-int shard_read(const struct npy *file, unsigned int rank, unsigned int ranks, float *values,
-	       char *error)
+int shard_read(const struct npy *file, unsigned int rank, unsigned int ranks, float *values)
 {
 	struct shard shard = { .values = values, .file = *file, .rank = rank, .ranks = ranks };
 	int more;
 
 	lay_out(&shard);
 	if (!shard.window)
-		return fail_with(error, "%s: out of memory", file->path);
-	while ((more = shard_load_more(&shard, error)) > 0)
+		return error_set(-ENOMEM, "%s: out of memory", file->path);
+	while ((more = shard_load_more(&shard)) > 0)
 		;
 	free(shard.window);
 	return more;

@@ -18,18 +18,16 @@ struct shard {
 	void *window;
 };
 
-int shard_open(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks,
-	       char *error);
+int shard_open(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks);
 
 /* Loads some more rows. Returns 1 while others remain, then 0. */
-int shard_load_more(struct shard *shard, char *error);
+int shard_load_more(struct shard *shard);
 
 /* Whether a file holds a table. */
-int shard_check_shape(const struct npy *file, char *error);
+int shard_check_shape(const struct npy *file);
 
 /* Reads a whole shard of a file that is open and checked, into the caller's memory. */
-int shard_read(const struct npy *file, unsigned int rank, unsigned int ranks, float *values,
-	       char *error);
+int shard_read(const struct npy *file, unsigned int rank, unsigned int ranks, float *values);
 
 /* Safe on a zeroed struct, and needed after a failed open. */
 void shard_free(struct shard *shard);

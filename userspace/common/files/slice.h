@@ -17,16 +17,15 @@ struct slice {
 };
 
 /* Takes a vector or a row-major matrix. The ranks' slices are in order, and as even as can be. */
-int slice_open(struct slice *slice, const char *path, unsigned int rank, unsigned int ranks,
-	       char *error);
+int slice_open(struct slice *slice, const char *path, unsigned int rank, unsigned int ranks);
 
 /* Reads the next few megabytes into data. Returns 1 while there are more. */
-int slice_load_more(struct slice *slice, char *error);
+int slice_load_more(struct slice *slice);
 
 /* Creates a named output, with its header. */
-int slice_create_output(const struct slice *slice, struct output *output, char *error);
+int slice_create_output(const struct slice *slice, struct output *output);
 
-int slice_write(const struct slice *slice, struct output *output, char *error);
+int slice_write(const struct slice *slice, struct output *output);
 
 /* Safe on a zeroed struct. */
 void slice_free(struct slice *slice);

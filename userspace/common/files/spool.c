@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int create_file(struct spool *spool, char *error)
+static int create_file(struct spool *spool)
 {
 	const char *directory = getenv("TMPDIR");
 	char *path;
@@ -16,57 +16,59 @@ static int create_file(struct spool *spool, char *error)
 	if (!directory || !*directory)
 		directory = "/var/tmp";
 	if (asprintf(&path, "%s/xgather-spool-XXXXXX", directory) < 0)
-		return fail_with(error, "out of memory");
+		return error_no_memory();
 	spool->fd = mkostemp(path, O_CLOEXEC);
 	if (spool->fd < 0) {
-		set_error(error, "%s: cannot spool bags there: %s; set TMPDIR", directory,
-			  strerror(errno));
+		int err = error_set(error_from_errno(),
+				    "%s: cannot spool bags there: %m; set TMPDIR", directory);
+
 		free(path);
-		return -1;
+		return err;
 	}
 	unlink(path);
 	spool->path = path;
 	return 0;
 }
 
-static int write_words(struct spool *spool, const int64_t *words, size_t count, char *error)
+static int write_words(struct spool *spool, const int64_t *words, size_t count)
 {
 	uint64_t offset = spool->written;
 
 	spool->written += count * sizeof(*words);
-	return write_at(spool->fd, spool->path, words, count * sizeof(*words), offset, error);
+	return write_at(spool->fd, spool->path, words, count * sizeof(*words), offset);
 }
 
-static int read_words(struct spool *spool, int64_t *words, size_t count, char *error)
+static int read_words(struct spool *spool, int64_t *words, size_t count)
 {
 	uint64_t offset = spool->read;
 
 	spool->read += count * sizeof(*words);
-	return read_at(spool->fd, spool->path, words, count * sizeof(*words), offset, error);
+	return read_at(spool->fd, spool->path, words, count * sizeof(*words), offset);
 }
 
-static int spill_window(struct spool *spool, char *error)
+static int spill_window(struct spool *spool)
 {
 	int64_t count = spool->window.count;
+	int err;
 
 	if (!count)
 		return 0;
-	if (!spool->path && create_file(spool, error))
-		return -1;
+	err = spool->path ? 0 : create_file(spool);
+	if (err)
+		return err;
 	spool->window.count = 0;
-	if (write_words(spool, &count, 1, error))
-		return -1;
-	return write_words(spool, spool->window.at, count, error);
+	return write_words(spool, &count, 1) ?: write_words(spool, spool->window.at, count);
 }
 
-static int reload_window(struct spool *spool, char *error)
+static int reload_window(struct spool *spool)
 {
 	int64_t count;
+	int err;
 
 	/* The window has held this much before. */
-	if (read_words(spool, &count, 1, error) ||
-	    read_words(spool, spool->window.at, count, error))
-		return -1;
+	err = read_words(spool, &count, 1) ?: read_words(spool, spool->window.at, count);
+	if (err)
+		return err;
 	spool->window.count = count;
 	spool->cursor = 0;
 	return 0;
@@ -80,24 +82,26 @@ static void append(struct words *to, const struct words *from)
 }
 
 /* Returns how many bags the batch has. */
-static ssize_t keep_batch(struct spool *spool, struct bag_reader *reader, char *error)
+static ssize_t keep_batch(struct spool *spool, struct bag_reader *reader)
 {
 	struct bag_list *parsed = &spool->parsed;
 	struct words *window = &spool->window;
 	ssize_t count;
 	size_t words;
+	int err;
 
 	parsed->offsets.count = parsed->ids.count = 0;
-	if (words_push(&parsed->offsets, 0, error))
-		return -1;
-	count = reader->read(reader, spool->deal.batch_size, parsed, error);
+	err = words_push(&parsed->offsets, 0);
+	if (err)
+		return err;
+	count = reader->read(reader, spool->deal.batch_size, parsed);
 	if (count <= 0)
 		return count;
 	words = 1 + parsed->offsets.count + parsed->ids.count;
-	if ((window->count + words) * sizeof(int64_t) > SPOOL_WINDOW && spill_window(spool, error))
-		return -1;
-	if (words_reserve(window, words, error))
-		return -1;
+	err = (window->count + words) * sizeof(int64_t) > SPOOL_WINDOW ? spill_window(spool) : 0;
+	err = err ?: words_reserve(window, words);
+	if (err)
+		return err;
 	window->at[window->count++] = count;
 	append(window, &parsed->offsets);
 	append(window, &parsed->ids);
@@ -112,42 +116,43 @@ static void free_parsed(struct spool *spool)
 	spool->parsed = (struct bag_list){};
 }
 
-static int finish_filling(struct spool *spool, char *error)
+static int finish_filling(struct spool *spool)
 {
 	free_parsed(spool);
 	if (!spool->path)
 		return 0;
-	return spill_window(spool, error) ?: reload_window(spool, error);
+	return spill_window(spool) ?: reload_window(spool);
 }
 
-int spool_fill(struct spool *spool, struct bag_reader *reader, char *error)
+int spool_fill(struct spool *spool, struct bag_reader *reader)
 {
 	const struct deal *deal = &spool->deal;
 
 	for (unsigned int rank = 0; rank < deal->ranks; rank++) {
-		ssize_t count = rank == deal->rank
-					? keep_batch(spool, reader, error)
-					: reader->read(reader, deal->batch_size, NULL, error);
+		ssize_t count = rank == deal->rank ? keep_batch(spool, reader)
+						   : reader->read(reader, deal->batch_size, NULL);
 
 		if (count < 0)
-			return -1;
+			return (int)count;
 		if ((size_t)count < deal->batch_size)
-			return finish_filling(spool, error);
+			return finish_filling(spool);
 	}
 	return 1;
 }
 
-int spool_next(struct spool *spool, struct batch *batch, char *error)
+int spool_next(struct spool *spool, struct batch *batch)
 {
 	static const int64_t nothing;
 	const int64_t *words;
+	int err;
 
 	*batch = (struct batch){ 0, &nothing, &nothing };
 	if (spool->cursor == spool->window.count) {
 		if (spool->read == spool->written)
 			return 0;
-		if (reload_window(spool, error))
-			return -1;
+		err = reload_window(spool);
+		if (err)
+			return err;
 	}
 	words = spool->window.at + spool->cursor;
 	batch->count = words[0];

@@ -37,10 +37,10 @@ struct spool {
 };
 
 /* Reads a batch for every rank and keeps this one's. Returns 1 while bags may remain, then 0. */
-int spool_fill(struct spool *spool, struct bag_reader *reader, char *error);
+int spool_fill(struct spool *spool, struct bag_reader *reader);
 
 /* After filling: the next batch, valid until the next call. It is empty once there are no more. */
-int spool_next(struct spool *spool, struct batch *batch, char *error);
+int spool_next(struct spool *spool, struct batch *batch);
 
 void spool_free(struct spool *spool);
 

@@ -22,13 +22,13 @@ struct sums {
 /*
  * After output_name(). Rank 0 creates the file, so its call must return before the others' start.
  */
-int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim, char *error);
+int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim);
 
 /* Room for the sums of this rank's next batch, or NULL. They must be there by the next call. */
-float *sums_next(struct sums *sums, size_t count, char *error);
+float *sums_next(struct sums *sums, size_t count);
 
 /* Writes the rest. When every rank has, one calls output_commit(). */
-int sums_close(struct sums *sums, char *error);
+int sums_close(struct sums *sums);
 
 /* Also discards the file, unless it was committed. */
 void sums_free(struct sums *sums);

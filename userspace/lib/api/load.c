@@ -9,51 +9,50 @@
 
 int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim)
 {
-	char error[ERROR_SIZE];
 	struct npy file;
 	int err = 0;
 
 	if (!path)
 		return error_set(-EINVAL, "the path of the table's file is NULL");
-	if (npy_open(&file, path, error) || shard_check_shape(&file, error))
-		err = error_set(-EIO, "%s", error);
+	if (npy_open(&file, path) || shard_check_shape(&file))
+		err = -EIO;
 	*rows = err ? 0 : file.shape[0];
 	*dim = err ? 0 : file.shape[1];
 	npy_close(&file);
 	return err;
 }
 
-static int open_files(struct pair *pair, const struct xg_files *files, const struct xg_table *table,
-		      char *error)
+static int open_files(struct pair *pair, const struct xg_files *files, const struct xg_table *table)
 {
 	const struct npy *cells = &pair->table;
 	struct npy *state = &pair->state;
+	int err;
 
-	if (pair_open(pair, files->path, files->state_path, error) ||
-	    shard_check_shape(cells, error))
-		return -1;
+	err = pair_open(pair, files->path, files->state_path) ?: shard_check_shape(cells);
+	if (err)
+		return err;
 	if (cells->shape[0] != table->rows || cells->shape[1] != table->dim)
-		return fail_with(
-			error,
+		return error_set(
+			-EINVAL,
 			"%s: is %" PRIu64 " x %" PRIu64 ", but the table is %" PRIu64 " x %u",
 			cells->path, cells->shape[0], cells->shape[1], table->rows, table->dim);
 	if (!files->state_path)
 		return 0;
 	if (state->kind != 'f' || state->shape[0] != table->rows || state->count != table->rows)
-		return fail_with(error, "%s: must hold one float for each of %" PRIu64 " rows",
+		return error_set(-EINVAL, "%s: must hold one float for each of %" PRIu64 " rows",
 				 state->path, table->rows);
 	state->shape[1] = 1;
 	return 0;
 }
 
-static int read_files(struct revision *revision, const struct pair *pair, float *state, char *error)
+static int read_files(struct revision *revision, const struct pair *pair, float *state)
 {
 	int rank = xg_rank(revision->job), ranks = xg_world_size(revision->job);
 
 	revision_open_table(revision);
-	if (shard_read(&pair->table, rank, ranks, revision->table->shard, error) ||
-	    (pair->state.path && shard_read(&pair->state, rank, ranks, state, error)))
-		return job_fail(revision->job, error_set(-ENOTRECOVERABLE, "%s", error));
+	if (shard_read(&pair->table, rank, ranks, revision->table->shard) ||
+	    (pair->state.path && shard_read(&pair->state, rank, ranks, state)))
+		return job_fail(revision->job, -ENOTRECOVERABLE);
 	table_measure(revision->table);
 	return 0;
 }
@@ -63,7 +62,6 @@ int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_fi
 	struct terms version = { .subject = "which save the files are from" };
 	struct xg_files files = {};
 	struct revision revision;
-	char error[ERROR_SIZE];
 	struct pair pair = {};
 	int err;
 
@@ -71,10 +69,10 @@ int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_fi
 	if (!revision.terms.refusal)
 		storage_check(&files, given, table, &revision.terms);
 	err = collective_publish(job, &revision.terms, NULL);
-	err = err ?: storage_agree(job, open_files(&pair, &files, table, error), error);
+	err = err ?: storage_agree(job, open_files(&pair, &files, table));
 	terms_add(&version, pair.stamp);
 	err = err ?: collective_publish(job, &version, NULL);
-	err = err ?: read_files(&revision, &pair, files.state, error);
+	err = err ?: read_files(&revision, &pair, files.state);
 	pair_close(&pair);
 	return revision_end(&revision, err);
 }

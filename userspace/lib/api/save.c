@@ -31,7 +31,6 @@ struct save {
 	struct iovec receive[XG_MAX_RANKS];
 	char received[BLOCK_BYTES];
 	char block[BLOCK_BYTES];
-	char error[ERROR_SIZE];
 };
 
 static size_t row_bytes(const struct array *array)
@@ -44,23 +43,24 @@ static int create_file(struct save *save, struct array *array)
 	uint64_t end = NPY_HEADER_SIZE + save->rows * row_bytes(array);
 	bool stamped = save->count > 1;
 	char header[NPY_HEADER_SIZE];
+	int err;
 
 	npy_format_header(header, "f4", save->rows, array->columns);
-	return output_create(&array->output, end + stamped * STAMP_SIZE, save->error) ||
-	       output_write(&array->output, header, sizeof(header), 0, save->error) ||
-	       (stamped && pair_write_stamp(&array->output, save->id, end, save->error));
+	err = output_create(&array->output, end + stamped * STAMP_SIZE);
+	err = err ?: output_write(&array->output, header, sizeof(header), 0);
+	return err || !stamped ? err : pair_write_stamp(&array->output, save->id, end);
 }
 
 static int open_file(struct save *save, struct array *array, const char *path, uint64_t id)
 {
-	bool failed = output_name(&array->output, path, id, save->error) ||
-		      (!save->rank && create_file(save, array));
-	int err = storage_agree(save->job, failed, save->error);
+	bool failed =
+		output_name(&array->output, path, id) || (!save->rank && create_file(save, array));
+	int err = storage_agree(save->job, failed);
 
 	if (err)
 		return err;
-	failed = save->rank && output_attach(&array->output, save->error);
-	return storage_agree(save->job, failed, save->error);
+	failed = save->rank && output_attach(&array->output);
+	return storage_agree(save->job, failed);
 }
 
 /* The rows of a rank's shard that fall between two rows of the table. */
@@ -101,9 +101,8 @@ static int write_blocks(struct save *save, struct array *array, uint64_t start, 
 
 		memcpy(save->block + i * bytes, from + i / save->ranks * bytes, bytes);
 	}
-	err = output_write(&array->output, save->block, total, NPY_HEADER_SIZE + own * bytes,
-			   save->error);
-	return storage_agree(save->job, err, save->error);
+	err = output_write(&array->output, save->block, total, NPY_HEADER_SIZE + own * bytes);
+	return storage_agree(save->job, err);
 }
 
 static int write_array(struct save *save, struct array *array)
@@ -117,7 +116,7 @@ static int write_array(struct save *save, struct array *array)
 		if (err)
 			return err;
 	}
-	return storage_agree(save->job, output_close(&array->output, save->error), save->error);
+	return storage_agree(save->job, output_close(&array->output));
 }
 
 static int commit(struct save *save)
@@ -125,8 +124,8 @@ static int commit(struct save *save)
 	struct output *table = &save->arrays[0].output, *state = &save->arrays[1].output;
 
 	if (save->count == 1)
-		return output_commit(table, save->error);
-	return pair_commit(table, state, save->id, save->error);
+		return output_commit(table);
+	return pair_commit(table, state, save->id);
 }
 
 static int write_files(struct save *save, const struct xg_files *files)
@@ -136,15 +135,13 @@ static int write_files(struct save *save, const struct xg_files *files)
 	if (!err && save->count > 1)
 		err = open_file(save, &save->arrays[1], files->state_path, save->id + 1);
 	if (!err && save->count > 1) {
-		set_error(save->error, "%s: the table and its state need a file each", files->path);
-		err = storage_agree(
-			save->job,
-			output_same_target(&save->arrays[0].output, &save->arrays[1].output),
-			save->error);
+		error_describe("%s: the table and its state need a file each", files->path);
+		err = storage_agree(save->job, output_same_target(&save->arrays[0].output,
+								  &save->arrays[1].output));
 	}
 	for (int i = 0; i < save->count && !err; i++)
 		err = write_array(save, &save->arrays[i]);
-	err = err ?: storage_agree(save->job, !save->rank && commit(save), save->error);
+	err = err ?: storage_agree(save->job, !save->rank && commit(save));
 	for (int i = 0; i < save->count; i++) {
 		/* If another rank loses touch, rank 0 may still be committing. */
 		if (save->rank)

@@ -24,9 +24,9 @@ static inline void storage_check(struct xg_files *files, const struct xg_files *
 }
 
 /* Collective: ends a step that each rank took alone. All get -EIO if any failed. */
-static inline int storage_agree(struct xg_job *job, bool failed, const char *error)
+static inline int storage_agree(struct xg_job *job, bool failed)
 {
-	int err = xg_agree(job, failed ? error : NULL);
+	int err = xg_agree(job, failed ? xg_error() : NULL);
 
 	return err == -ECANCELED ? -EIO : err;
 }

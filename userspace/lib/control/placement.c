@@ -110,7 +110,6 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 	const char *path = setting(opts->fabric, "XGATHER_FABRIC");
 	const char *name = setting(opts->name, "XGATHER_JOB");
 	struct engine_config *config = &placement->engine;
-	char error[FABRIC_ERROR_SIZE];
 	struct fabric *fabric;
 	struct launch launch;
 	int err;
@@ -128,9 +127,9 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 		return error_set(-EIO, "cannot get random numbers: %m");
 	if (!path)
 		return place_without_fabric(&launch, placement);
-	fabric = fabric_load(path, error);
+	fabric = fabric_load(path);
 	if (!fabric)
-		return error_set(-EINVAL, "%s", error);
+		return errno == ENOMEM ? -ENOMEM : -EINVAL;
 	err = place_in_job(fabric, path, name, &launch, placement);
 	fabric_free(fabric);
 	return err;

@@ -6,6 +6,8 @@
 #ifndef XG_RENDEZVOUS_H
 #define XG_RENDEZVOUS_H
 
+#include <sys/param.h>
+
 #include "launcher.h"
 #include "lib/api/job.h"
 

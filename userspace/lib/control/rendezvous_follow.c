@@ -43,14 +43,13 @@ static void take_page(struct follower *follower, const struct greeting *page)
 
 static int give_up(const struct greeting *answer)
 {
-	char cause[ERROR_SIZE];
-
-	set_error(cause, "%.*s", (int)sizeof(answer->text), answer->text);
+	error_describe("%.*s", (int)sizeof(answer->text), answer->text);
 	if (answer->kind == GREETING_REFUSE)
-		return error_set(-ECONNREFUSED, "rank 0 refused rank %d: %s", answer->rank, cause);
+		return error_set(-ECONNREFUSED, "rank 0 refused rank %d: %s", answer->rank,
+				 xg_error());
 	/* A launcher kills every rank when one exits, so let rank 0 report the cause first. */
 	poll(NULL, 0, ABORT_TIME / MS);
-	return error_set(-ECONNABORTED, "rank 0 ended the job: %s", cause);
+	return error_set(-ECONNABORTED, "rank 0 ended the job: %s", xg_error());
 }
 
 static int take_answer(struct follower *follower)

@@ -173,7 +173,6 @@ static int name_the_absent(const struct leader *leader)
 static int open_listener(const struct rendezvous *rendezvous)
 {
 	union endpoint address = rendezvous->master;
-	char cause[ERROR_SIZE];
 	int fd;
 
 	if (rendezvous->listen_everywhere)
@@ -182,8 +181,7 @@ static int open_listener(const struct rendezvous *rendezvous)
 	fd = endpoint_bind(&address, 0);
 	if (fd != -EADDRINUSE && fd != -EADDRNOTAVAIL)
 		return fd;
-	set_error(cause, "%s", xg_error());
-	return error_set(fd, "%s; %s", cause,
+	return error_set(fd, "%s; %s", xg_error(),
 			 fd == -EADDRINUSE ? "give each job its own MASTER_PORT"
 					   : "MASTER_ADDR must be rank 0's host");
 }

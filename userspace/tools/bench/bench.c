@@ -75,13 +75,11 @@ static void connect_peers(struct bench *bench)
 
 static void make_switch(struct bench *bench, bool live)
 {
-	char error[FABRIC_ERROR_SIZE];
-
 	bench->fabric = star_fabric(&bench->options);
 	private_ports(bench->fabric, live);
-	bench->sw = switch_load(bench->fabric, 0, live ? SWITCH_LIVE : SWITCH_TEST_RUN, error);
-	if (!bench->sw || (live && switch_attach(bench->sw, error)))
-		errx(EXIT_FAILURE, "%s", error);
+	bench->sw = switch_load(bench->fabric, 0, live ? SWITCH_LIVE : SWITCH_TEST_RUN);
+	if (!bench->sw || (live && switch_attach(bench->sw)))
+		errx(EXIT_FAILURE, "%s", xg_error());
 	bench->bare = bare_load(bench);
 	if (live)
 		connect_peers(bench);
@@ -91,12 +89,11 @@ static void find_switch(struct bench *bench)
 {
 	const struct bench_options *options = &bench->options;
 	char *names = bench_need(strdup(options->interfaces)), *rest = names;
-	char error[FABRIC_ERROR_SIZE];
 	int ranks = options->threads + 1;
 
-	bench->fabric = fabric_load(options->fabric, error);
+	bench->fabric = fabric_load(options->fabric);
 	if (!bench->fabric)
-		errx(EXIT_FAILURE, "%s", error);
+		errx(EXIT_FAILURE, "%s", xg_error());
 	if (!bench->fabric->job_count || bench->fabric->jobs->rank_count < ranks)
 		errx(EXIT_FAILURE, "%s: the first job needs %d ranks", options->fabric, ranks);
 	if (options->frame_bytes > bench->fabric->mtu)
@@ -162,7 +159,9 @@ static int run(bool pktgen, int argc, char **argv)
 	bare_bpf__destroy(bench.bare);
 	switch_close(bench.sw);
 	fabric_free(bench.fabric);
-	return print_answer(report, bench.options.json) || !right ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (print_answer(report, bench.options.json))
+		errx(EXIT_FAILURE, "%s", xg_error());
+	return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int cmd_bench(int argc, char **argv)

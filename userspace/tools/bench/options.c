@@ -20,7 +20,7 @@ static const char pktgen_usage[] =
 	"Drive a switch with the kernel's pktgen: one of its own on veths, or a running xgatherd\n"
 	"through --interfaces. Needs root.\n";
 
-static int check(const struct bench_options *options, char *error)
+static int check(const struct bench_options *options)
 {
 	uint32_t body = xg_body_limit(options->frame_bytes);
 	uint32_t request = sizeof(struct xg_get) + options->bag * sizeof(struct xg_item);
@@ -28,15 +28,16 @@ static int check(const struct bench_options *options, char *error)
 	bool rows = options->scenario != SCENARIO_PASS && options->scenario != SCENARIO_FORWARD;
 
 	if (!options->fabric != !options->interfaces)
-		return fail_with(error, "--fabric and --interfaces go together");
+		return error_set(-EINVAL, "--fabric and --interfaces go together");
 	if (!options->fabric && (options->run_dir || options->switch_name))
-		return fail_with(error, "--switch and --run-dir need --fabric");
+		return error_set(-EINVAL, "--switch and --run-dir need --fabric");
 	if (rows && MAX(request, response) > body)
-		return fail_with(error, "--bag %lu with --dim %lu needs --frame-bytes %zu or more",
+		return error_set(-EINVAL,
+				 "--bag %lu with --dim %lu needs --frame-bytes %zu or more",
 				 options->bag, options->dim,
 				 XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD + MAX(request, response));
 	if (bench_cpu(options->threads - 1) < 0)
-		return fail_with(error, "--threads %lu needs as many CPUs", options->threads);
+		return error_set(-EINVAL, "--threads %lu needs as many CPUs", options->threads);
 	return 0;
 }
 
@@ -70,7 +71,6 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 		{ "json", NULL, "print one JSON object", .set = &options->json },
 		{},
 	};
-	char error[ERROR_SIZE];
 
 	*options = (struct bench_options){ .rows = 8192,
 					   .dim = 64,
@@ -79,7 +79,7 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 					   .frames = pktgen ? 1000000 : 50000,
 					   .threads = 1 };
 	if (flags_parse(pktgen ? flags : flags + PKTGEN_FLAGS, pktgen ? pktgen_usage : switch_usage,
-			argc, argv, error) ||
-	    check(options, error))
-		errx(EXIT_USAGE, "%s", error);
+			argc, argv) ||
+	    check(options))
+		errx(EXIT_USAGE, "%s", xg_error());
 }

@@ -8,11 +8,11 @@
 struct fabric *fabric_from_text(const char *text)
 {
 	FILE *file = fmemopen((void *)text, strlen(text), "r");
-	char error[FABRIC_ERROR_SIZE] = "out of memory";
-	struct fabric *fabric = file ? fabric_read(file, "fabric", error) : NULL;
+
+	struct fabric *fabric = file ? fabric_read(file, "fabric") : NULL;
 
 	if (!fabric)
-		errx(EXIT_FAILURE, "%s", error);
+		errx(EXIT_FAILURE, "%s", file ? xg_error() : "out of memory");
 	fclose(file);
 	return fabric;
 }

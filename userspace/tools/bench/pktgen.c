@@ -61,8 +61,7 @@ static int open_file(const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-static __attribute__((format(printf, 3, 4))) int command(char *error, const char *file,
-							 const char *format, ...)
+static __attribute__((format(printf, 2, 3))) int command(const char *file, const char *format, ...)
 {
 	int fd = open_file(file, O_WRONLY), status = 0;
 	char line[DEVICE_SIZE + 32];
@@ -72,7 +71,7 @@ static __attribute__((format(printf, 3, 4))) int command(char *error, const char
 	vsnprintf(line, sizeof(line), format, values);
 	va_end(values);
 	if (fd < 0 || dprintf(fd, "%s\n", line) < 0)
-		status = fail_with(error, "pktgen's %s refused '%s': %m", file, line);
+		status = error_set(error_from_errno(), "pktgen's %s refused '%s': %m", file, line);
 	if (fd >= 0)
 		close(fd);
 	return status;
@@ -106,8 +105,7 @@ static struct stamp_bpf *load_stamps(const struct bench *bench, const struct tap
 }
 
 /* libbpf would report a qdisc that is there already. */
-static int attach(struct sender *sender, const char *interface, const struct stamp_bpf *bpf,
-		  char *error)
+static int attach(struct sender *sender, const char *interface, const struct stamp_bpf *bpf)
 {
 	libbpf_print_fn_t print = libbpf_set_print(NULL);
 
@@ -120,34 +118,36 @@ static int attach(struct sender *sender, const char *interface, const struct sta
 	sender->made_qdisc = !bpf_tc_hook_create(&sender->hook);
 	libbpf_set_print(print);
 	sender->attached = !bpf_tc_attach(&sender->hook, &sender->filter);
-	return sender->attached ? 0 : fail_with(error, "cannot attach to %s: %m", interface);
+	return sender->attached
+		       ? 0
+		       : error_set(error_from_errno(), "cannot attach to %s: %m", interface);
 }
 
 static int configure(struct sender *sender, const struct bench *bench, int thread, uint64_t count,
-		     uint64_t rate, char *error)
+		     uint64_t rate)
 {
 	const char *device = sender->device;
+	int err;
 
 	snprintf(sender->thread, DEVICE_SIZE, "kpktgend_%d", bench_cpu(thread));
 	snprintf(sender->device, DEVICE_SIZE, "%s@%d", bench->interfaces[thread + 1], thread);
-	if (command(error, sender->thread, "add_device %s", device))
-		return -1;
+	err = command(sender->thread, "add_device %s", device);
+	if (err)
+		return err;
 	sender->added = true;
-	return command(error, device, "xmit_mode queue_xmit") ||
-	       command(error, device, "pkt_size %lu", ETH_HLEN + bench->options.frame_bytes) ||
-	       command(error, device, "udp_src_min %d", thread) ||
-	       command(error, device, "udp_src_max %d", thread) ||
-	       command(error, device, "flag NO_TIMESTAMP") ||
-	       command(error, device, "count %lu", count) ||
-	       (rate && command(error, device, "ratep %lu", rate));
+	err = command(device, "xmit_mode queue_xmit");
+	err = err ?: command(device, "pkt_size %lu", ETH_HLEN + bench->options.frame_bytes);
+	err = err ?: command(device, "udp_src_min %d", thread);
+	err = err ?: command(device, "udp_src_max %d", thread);
+	err = err ?: command(device, "flag NO_TIMESTAMP");
+	err = err ?: command(device, "count %lu", count);
+	return err || !rate ? err : command(device, "ratep %lu", rate);
 }
 
 static void undo(struct sender *sender)
 {
-	char ignored[ERROR_SIZE];
-
 	if (sender->added)
-		command(ignored, sender->thread, "rem_device_all");
+		command(sender->thread, "rem_device_all");
 	sender->filter.prog_fd = sender->filter.prog_id = 0;
 	if (sender->attached)
 		bpf_tc_detach(&sender->hook, &sender->filter);
@@ -157,7 +157,7 @@ static void undo(struct sender *sender)
 }
 
 /* The run lasts as long as its slowest thread. */
-static int read_result(const struct sender *sender, uint64_t count, double *seconds, char *error)
+static int read_result(const struct sender *sender, uint64_t count, double *seconds)
 {
 	int fd = open_file(sender->device, O_RDONLY);
 	const char *sent, *result;
@@ -170,7 +170,7 @@ static int read_result(const struct sender *sender, uint64_t count, double *seco
 	sent = strstr(text, "pkts-sofar: ");
 	result = strstr(text, "Result: OK: ");
 	if (!sent || !result || strtoull(strchr(sent, ' '), NULL, 10) != count)
-		return fail_with(error, "pktgen stopped early on %s; is the link up?",
+		return error_set(-EIO, "pktgen stopped early on %s; is the link up?",
 				 sender->device);
 	*seconds = MAX(*seconds, strtod(strrchr(strtok((char *)result, "("), ' '), NULL) * 1e-6);
 	return 0;
@@ -200,18 +200,19 @@ struct playback play_pktgen(const struct bench *bench, enum scenario scenario,
 	uint64_t count = playback.laps * tapes->count, rate = bench->options.rate;
 	struct stamp_bpf *bpf = load_stamps(bench, tapes, threads);
 	struct sender senders[BENCH_MAX_THREADS] = {};
-	char error[ERROR_SIZE];
+	const char *cause;
 	bool failed = false;
 
 	if (scenario == SCENARIO_FILL)
 		rate = MIN(rate ?: FILL_RATE, FILL_RATE);
 	on_signals(note_signal);
 	for (int i = 0; i < threads && !failed; i++)
-		failed = attach(&senders[i], bench->interfaces[i + 1], bpf, error) ||
-			 configure(&senders[i], bench, i, count, rate, error);
-	failed = failed || caught || command(error, "pgctrl", "start");
+		failed = attach(&senders[i], bench->interfaces[i + 1], bpf) ||
+			 configure(&senders[i], bench, i, count, rate);
+	failed = failed || caught || command("pgctrl", "start");
 	for (int i = 0; i < threads && !failed; i++)
-		failed = read_result(&senders[i], count, &playback.seconds, error);
+		failed = read_result(&senders[i], count, &playback.seconds);
+	cause = strdupa(xg_error()); /* undoing may fail too */
 	while (threads)
 		undo(&senders[--threads]);
 	stamp_bpf__destroy(bpf);
@@ -219,6 +220,6 @@ struct playback play_pktgen(const struct bench *bench, enum scenario scenario,
 	if (caught)
 		raise(caught);
 	if (failed)
-		errx(EXIT_FAILURE, "%s", error);
+		errx(EXIT_FAILURE, "%s", cause);
 	return playback;
 }

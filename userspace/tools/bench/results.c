@@ -21,16 +21,14 @@ static struct json_object *ask_stats(const struct bench *bench)
 {
 	const struct fabric *fabric = bench->fabric;
 	int index = fabric->hosts[fabric->jobs->hosts[1]].switch_index;
-	char error[CONTROL_ERROR_SIZE];
 	struct json_object *stats;
 
 	if (bench->sw)
 		return topics_answer(bench->sw, "stats");
 	stats = control_query(bench->options.run_dir,
-			      bench->options.switch_name ?: fabric->switches[index].name, "stats",
-			      error, sizeof(error));
+			      bench->options.switch_name ?: fabric->switches[index].name, "stats");
 	if (!stats)
-		errx(EXIT_FAILURE, "%s", error);
+		errx(EXIT_FAILURE, "%s", xg_error());
 	return stats;
 }
 

@@ -18,23 +18,20 @@ struct outcome {
 
 static void stop_daemon(const char *run_dir, const char *name, struct outcome *outcome)
 {
-	char error[CONTROL_ERROR_SIZE];
-
-	if (json_object_put(control_query(run_dir, name, "detach", error, sizeof(error)))) {
+	if (json_object_put(control_query(run_dir, name, "detach"))) {
 		outcome->detached++;
 	} else if (errno != ENOENT && errno != ECONNREFUSED) {
-		warnx("%s", error);
+		warnx("%s", xg_error());
 		outcome->failed = true;
 	}
 }
 
 static void stop_daemons(const char *run_dir, struct outcome *outcome)
 {
-	char error[CONTROL_ERROR_SIZE];
 	struct switch_list list;
 
-	if (switches_list(run_dir, &list, error, sizeof(error))) {
-		warnx("%s", error);
+	if (switches_list(run_dir, &list)) {
+		warnx("%s", xg_error());
 		outcome->failed = true;
 		return;
 	}
@@ -59,12 +56,11 @@ int cmd_detach(int argc, char **argv)
 		  .text = &pin_root },
 		{},
 	};
-	char error[FABRIC_ERROR_SIZE];
 	struct outcome outcome = {};
 	int pinned;
 
-	if (flags_parse(flags, usage, argc, argv, error)) {
-		warnx("%s", error);
+	if (flags_parse(flags, usage, argc, argv)) {
+		warnx("%s", xg_error());
 		return EXIT_USAGE;
 	}
 	if (name && strchr(name, '/'))
@@ -73,9 +69,9 @@ int cmd_detach(int argc, char **argv)
 		stop_daemon(run_dir, name, &outcome);
 	else
 		stop_daemons(run_dir, &outcome);
-	pinned = pins_remove(pin_root, name, error);
+	pinned = pins_remove(pin_root, name);
 	if (pinned < 0 && !outcome.failed)
-		warnx("%s", error);
+		warnx("%s", xg_error());
 	if (pinned < 0 || outcome.failed)
 		return EXIT_FAILURE;
 	printf("switches detached: %d\n", outcome.detached + pinned);

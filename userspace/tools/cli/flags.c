@@ -25,7 +25,7 @@ static void print_help(const struct flag *flags, const char *usage)
 	}
 }
 
-static int parse_number(const struct flag *flag, const char *text, char *error)
+static int parse_number(const struct flag *flag, const char *text)
 {
 	char *end;
 
@@ -34,12 +34,12 @@ static int parse_number(const struct flag *flag, const char *text, char *error)
 	if (isdigit((unsigned char)*text) && !*end && !errno && *flag->number >= flag->min &&
 	    *flag->number <= flag->max)
 		return 0;
-	return fail_with(error,
+	return error_set(-EINVAL,
 			 "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
 			 flag->name, flag->min, flag->max, text);
 }
 
-static int parse_choice(const struct flag *flag, const char *text, char *error)
+static int parse_choice(const struct flag *flag, const char *text)
 {
 	const char *word = flag->value;
 
@@ -52,28 +52,29 @@ static int parse_choice(const struct flag *flag, const char *text, char *error)
 		}
 		word += length + (word[length] == '|');
 	}
-	return fail_with(error, "--%s takes %s, not '%s'", flag->name, flag->value, text);
+	return error_set(-EINVAL, "--%s takes %s, not '%s'", flag->name, flag->value, text);
 }
 
-static int apply(const struct flag *flag, const char *text, char *error)
+static int apply(const struct flag *flag, const char *text)
 {
 	if (flag->number)
-		return parse_number(flag, text, error);
+		return parse_number(flag, text);
 	if (flag->choice)
-		return parse_choice(flag, text, error);
+		return parse_choice(flag, text);
 	if (flag->set)
 		*flag->set = true;
 	else if (*text)
 		*flag->text = text;
 	else
-		return fail_with(error, "--%s needs a value", flag->name);
+		return error_set(-EINVAL, "--%s needs a value", flag->name);
 	return 0;
 }
 
-int flags_parse(const struct flag *flags, const char *usage, int argc, char **argv, char *error)
+int flags_parse(const struct flag *flags, const char *usage, int argc, char **argv)
 {
 	struct option options[MAX_FLAGS + 2] = { { "help", no_argument, NULL, 'h' } };
 	int found, word;
+	int err;
 
 	for (int i = 0; i < MAX_FLAGS && flags[i].name; i++)
 		options[i + 1] = (struct option){ flags[i].name,
@@ -87,14 +88,15 @@ int flags_parse(const struct flag *flags, const char *usage, int argc, char **ar
 			exit(EXIT_SUCCESS);
 		}
 		if (found == ':')
-			return fail_with(error, "%s needs a value", argv[word]);
+			return error_set(-EINVAL, "%s needs a value", argv[word]);
 		if (found == '?')
-			return fail_with(error, "unknown option '%s'; --help lists them",
+			return error_set(-EINVAL, "unknown option '%s'; --help lists them",
 					 argv[word]);
-		if (apply(&flags[found - FIRST_FLAG], optarg, error))
-			return -1;
+		err = apply(&flags[found - FIRST_FLAG], optarg);
+		if (err)
+			return err;
 	}
 	if (optind < argc)
-		return fail_with(error, "unexpected argument '%s'; see --help", argv[optind]);
+		return error_set(-EINVAL, "unexpected argument '%s'; see --help", argv[optind]);
 	return 0;
 }

@@ -19,6 +19,6 @@ struct flag {
 };
 
 /* The table ends with an empty entry. --help prints usage and the table, and exits. */
-int flags_parse(const struct flag *flags, const char *usage, int argc, char **argv, char *error);
+int flags_parse(const struct flag *flags, const char *usage, int argc, char **argv);
 
 #endif

@@ -28,7 +28,6 @@ struct generator {
 	struct workload workload;
 	uint64_t dim;
 	struct ticker ticker;
-	char error[ERROR_SIZE];
 
 	/* The file being written. */
 	struct output *output;
@@ -66,41 +65,46 @@ static int parse_arguments(struct generator *g, int argc, char **argv)
 		  UINT64_MAX },
 		{},
 	};
+	int err;
 
 	*workload =
 		(struct workload){ .seed = 1, .rows = 100000, .bags = 32768, .mean_length = 16 };
 	g->dim = 64;
-	if (flags_parse(flags,
-			"Usage: xgather generate [--table TABLE.npy] [--bags FILE] [OPTION...]\n"
-			"Writes a synthetic workload for xgather lookup.\n",
-			argc, argv, g->error))
-		return -1;
+	err = flags_parse(flags,
+			  "Usage: xgather generate [--table TABLE.npy] [--bags FILE] [OPTION...]\n"
+			  "Writes a synthetic workload for xgather lookup.\n",
+			  argc, argv);
+	if (err)
+		return err;
 	if (!g->paths[INDICES] != !g->paths[OFFSETS])
-		return fail_with(g->error, "--indices and --offsets go together");
+		return error_set(-EINVAL, "--indices and --offsets go together");
 	if (!g->paths[TABLE] && !g->paths[BAGS] && !g->paths[INDICES])
-		return fail_with(g->error, "nothing to write: give --table, --bags or --indices");
+		return error_set(-EINVAL, "nothing to write: give --table, --bags or --indices");
 	for (int a = 0; a < FILE_KINDS; a++)
 		for (int b = 0; b < a; b++)
 			if (g->paths[a] && g->paths[b] && same_place(g->paths[a], g->paths[b]))
-				return fail_with(g->error, "%s: named for two outputs",
-						 g->paths[a]);
+				return error_set(-EINVAL, "%s: named for two outputs", g->paths[a]);
 	return 0;
 }
 
 static int flush(struct generator *g)
 {
-	if (output_write(g->output, g->window, g->held, g->written, g->error))
-		return -1;
+	int err = output_write(g->output, g->window, g->held, g->written);
+
+	if (err)
+		return err;
 	g->written += g->held;
 	g->held = 0;
 	ticker_show(&g->ticker, g->output->path, g->written, g->size);
-	return interrupt_check(g->error);
+	return interrupt_check();
 }
 
 static inline int put(struct generator *g, const void *data, size_t size)
 {
-	if (g->held + size > sizeof(g->window) && flush(g))
-		return -1;
+	int err = g->held + size > sizeof(g->window) ? flush(g) : 0;
+
+	if (err)
+		return err;
 	memcpy(g->window + g->held, data, size);
 	g->held += size;
 	return 0;
@@ -110,16 +114,18 @@ static int start_file(struct generator *g, uint64_t size)
 {
 	g->size = size;
 	g->written = 0;
-	return output_create(g->output, size, g->error);
+	return output_create(g->output, size);
 }
 
 static int start_array(struct generator *g, const char *type, uint64_t rows, uint64_t columns)
 {
 	char header[NPY_HEADER_SIZE];
+	int err;
 
 	npy_format_header(header, type, rows, columns);
-	if (start_file(g, sizeof(header) + rows * MAX(columns, 1) * (type[1] - '0')))
-		return -1;
+	err = start_file(g, sizeof(header) + rows * MAX(columns, 1) * (type[1] - '0'));
+	if (err)
+		return err;
 	return put(g, header, sizeof(header));
 }
 
@@ -178,21 +184,24 @@ static int generate(struct generator *g)
 		write_offsets,
 	};
 	uint64_t id;
+	int err = 0;
 
 	if (getrandom(&id, sizeof(id), 0) != sizeof(id))
-		return fail_with(g->error, "no random number for a temporary name");
+		return error_set(-EIO, "no random number for a temporary name");
 	workload_plan(&g->workload);
 	for (int kind = 0; kind < FILE_KINDS; kind++) {
 		g->output = &g->outputs[kind];
-		if (g->paths[kind] &&
-		    (output_name(g->output, g->paths[kind], id + kind, g->error) ||
-		     writers[kind](g) || flush(g) || output_close(g->output, g->error)))
-			return -1;
+		if (!g->paths[kind])
+			continue;
+		err = output_name(g->output, g->paths[kind], id + kind) ?: writers[kind](g);
+		err = err ?: flush(g) ?: output_close(g->output);
+		if (err)
+			return err;
 	}
-	for (int kind = 0; kind < FILE_KINDS; kind++)
-		if (g->paths[kind] && output_commit(&g->outputs[kind], g->error))
-			return -1;
-	return 0;
+	for (int kind = 0; kind < FILE_KINDS && !err; kind++)
+		if (g->paths[kind])
+			err = output_commit(&g->outputs[kind]);
+	return err;
 }
 
 int cmd_generate(int argc, char **argv)
@@ -206,7 +215,7 @@ int cmd_generate(int argc, char **argv)
 		status = generate(&g) ? EXIT_FAILURE : EXIT_SUCCESS;
 	ticker_clear(&g.ticker);
 	if (status)
-		fprintf(stderr, "xgather generate: %s\n", g.error);
+		fprintf(stderr, "xgather generate: %s\n", xg_error());
 	for (int kind = 0; kind < FILE_KINDS; kind++)
 		output_discard(&g.outputs[kind]);
 	interrupt_finish();

@@ -49,7 +49,7 @@ void interrupt_watch(struct output *outputs, size_t count)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-int interrupt_check(char *error)
+int interrupt_check(void)
 {
-	return caught ? fail_with(error, "stopped by SIG%s", sigabbrev_np(caught)) : 0;
+	return caught ? error_set(-EINTR, "stopped by SIG%s", sigabbrev_np(caught)) : 0;
 }

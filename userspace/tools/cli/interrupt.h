@@ -12,7 +12,7 @@
 void interrupt_watch(struct output *outputs, size_t count);
 
 /* Fails once a signal has come. */
-int interrupt_check(char *error);
+int interrupt_check(void);
 
 /* Dies of the signal, if one came, so that the parent sees why. Call it before outputs go away. */
 void interrupt_finish(void);

@@ -33,17 +33,16 @@ static int load_bags(struct lookup *run)
 	int more;
 
 	if (options->bags)
-		reader = bags_open_text(options->bags, rows, run->self.error);
+		reader = bags_open_text(options->bags, rows);
 	else
 		reader = bags_open_arrays(options->indices, options->offsets,
-					  !options->no_last_offset, rows, run->self.error);
+					  !options->no_last_offset, rows);
 	if (!reader)
-		return -1;
+		return error_from_errno();
 	run->spool.deal = (struct deal){ options->batch, run->self.rank, run->self.ranks };
 	do {
 		ticker_show(&run->self.ticker, "Reading bags", reader->bags, 0);
-		more = interrupt_check(run->self.error)
-			       ?: spool_fill(&run->spool, reader, run->self.error);
+		more = interrupt_check() ?: spool_fill(&run->spool, reader);
 	} while (more > 0);
 	run->bags = reader->bags;
 	reader->close(reader);
@@ -57,19 +56,17 @@ static int load_shard(struct lookup *run)
 	do {
 		ticker_show(&run->self.ticker, "Reading the table", run->shard.loaded,
 			    run->shard.rows);
-		more = interrupt_check(run->self.error)
-			       ?: shard_load_more(&run->shard, run->self.error);
+		more = interrupt_check() ?: shard_load_more(&run->shard);
 	} while (more > 0);
 	return more;
 }
 
 static int open_inputs(struct lookup *run)
 {
-	return output_name(&run->sums.output, run->options.out, xg_run_id(run->self.job),
-			   run->self.error) ||
-	       shard_open(&run->shard, run->options.table, run->self.rank, run->self.ranks,
-			  run->self.error) ||
-	       load_bags(run);
+	int err = output_name(&run->sums.output, run->options.out, xg_run_id(run->self.job));
+
+	err = err ?: shard_open(&run->shard, run->options.table, run->self.rank, run->self.ranks);
+	return err ?: load_bags(run);
 }
 
 static enum outcome compare_plans(struct lookup *run)
@@ -85,7 +82,7 @@ static enum outcome compare_plans(struct lookup *run)
 
 static int open_sums(struct lookup *run)
 {
-	return sums_open(&run->sums, &run->spool, run->bags, run->shard.dim, run->self.error);
+	return sums_open(&run->sums, &run->spool, run->bags, run->shard.dim);
 }
 
 static enum outcome create_table(struct lookup *run)
@@ -98,8 +95,7 @@ static enum outcome create_table(struct lookup *run)
 		.shard = run->shard.values,
 	};
 
-	return member_outcome(&run->self, xg_table_create(run->self.job, &opts, &run->table),
-			      -EINVAL);
+	return member_outcome(xg_table_create(run->self.job, &opts, &run->table), -EINVAL);
 }
 
 /* The table comes last, so that no other mistake waits for it to load. */
@@ -122,7 +118,7 @@ static enum outcome look_up_batch(struct lookup *run)
 				.mode = run->options.mode };
 	struct batch batch;
 
-	if (interrupt_check(run->self.error) || spool_next(&run->spool, &batch, run->self.error))
+	if (interrupt_check() || spool_next(&run->spool, &batch))
 		return FAILED;
 	if (!batch.count)
 		return DONE;
@@ -130,9 +126,8 @@ static enum outcome look_up_batch(struct lookup *run)
 	bags.offsets = batch.offsets;
 	bags.ids = batch.ids;
 	bags.id_count = batch.offsets[batch.count];
-	bags.out = sums_next(&run->sums, batch.count, run->self.error);
-	return bags.out ? member_outcome(&run->self, xg_lookup(run->self.job, &bags, 1), 0)
-			: FAILED;
+	bags.out = sums_next(&run->sums, batch.count);
+	return bags.out ? member_outcome(xg_lookup(run->self.job, &bags, 1), 0) : FAILED;
 }
 
 static enum outcome look_up_all(struct lookup *run)
@@ -157,18 +152,16 @@ static enum outcome ask_switches(struct lookup *run)
 	if (run->self.rank || !(run->options.json || isatty(STDOUT_FILENO)))
 		return DONE;
 	run->acceleration.size = sizeof(run->acceleration);
-	return member_outcome(&run->self, xg_get_acceleration(run->self.job, &run->acceleration),
-			      0);
+	return member_outcome(xg_get_acceleration(run->self.job, &run->acceleration), 0);
 }
 
 static enum outcome publish(struct lookup *run)
 {
-	enum outcome outcome = member_agree(&run->self, sums_close(&run->sums, run->self.error));
+	enum outcome outcome = member_agree(&run->self, sums_close(&run->sums));
 
 	return outcome
 		       ?: member_agree(&run->self,
-				       !run->self.rank &&
-					       output_commit(&run->sums.output, run->self.error));
+				       !run->self.rank && output_commit(&run->sums.output));
 }
 
 static void put_acceleration(struct json_object *object, const struct xg_acceleration *found)
@@ -231,7 +224,7 @@ int cmd_lookup(int argc, char **argv)
 	struct xg_job_opts opts = { .size = sizeof(opts) };
 	enum outcome outcome;
 
-	run.self.bad_usage = lookup_options_parse(&run.options, argc, argv, run.self.error);
+	run.self.bad_usage = lookup_options_parse(&run.options, argc, argv);
 	opts.per_row = run.options.per_row;
 	outcome = member_join(&run.self, &opts) ?: take_part(&run);
 	spool_free(&run.spool);

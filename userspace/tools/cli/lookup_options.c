@@ -10,26 +10,26 @@ static const char usage[] =
 	"Usage: xgather lookup --table TABLE.npy --bags FILE --out SUMS.npy [OPTION...]\n"
 	"Pools each bag's rows of a table. Run it on every rank of a job, or alone.\n";
 
-static int check(const struct lookup_options *options, char *error)
+static int check(const struct lookup_options *options)
 {
 	const char *inputs[] = { options->table, options->bags, options->indices,
 				 options->offsets };
 
 	if (!options->table || !options->out)
-		return fail_with(error, "%s is required; see --help",
+		return error_set(-EINVAL, "%s is required; see --help",
 				 options->table ? "--out" : "--table");
 	if (!options->indices != !options->offsets || !options->bags == !options->indices)
-		return fail_with(error, "give either --bags, or both --indices and --offsets");
+		return error_set(-EINVAL, "give either --bags, or both --indices and --offsets");
 	if (options->no_last_offset && !options->offsets)
-		return fail_with(error, "--no-last-offset needs --offsets");
+		return error_set(-EINVAL, "--no-last-offset needs --offsets");
 	for (size_t i = 0; i < sizeof(inputs) / sizeof(*inputs); i++)
 		if (same_file(options->out, inputs[i]))
-			return fail_with(error, "%s: the output would replace the input %s",
+			return error_set(-EINVAL, "%s: the output would replace the input %s",
 					 options->out, inputs[i]);
 	return 0;
 }
 
-int lookup_options_parse(struct lookup_options *options, int argc, char **argv, char *error)
+int lookup_options_parse(struct lookup_options *options, int argc, char **argv)
 {
 	const struct flag flags[] = {
 		{ "table", "TABLE.npy", "rows x dim of float16, float32 or float64",
@@ -57,5 +57,5 @@ int lookup_options_parse(struct lookup_options *options, int argc, char **argv, 
 	};
 
 	*options = (struct lookup_options){ .batch = 128 };
-	return flags_parse(flags, usage, argc, argv, error) ?: check(options, error);
+	return flags_parse(flags, usage, argc, argv) ?: check(options);
 }

@@ -21,6 +21,6 @@ struct lookup_options {
 	bool barrier;
 };
 
-int lookup_options_parse(struct lookup_options *options, int argc, char **argv, char *error);
+int lookup_options_parse(struct lookup_options *options, int argc, char **argv);
 
 #endif

@@ -26,14 +26,13 @@ struct member {
 	unsigned int rank;
 	unsigned int ranks;
 	struct ticker ticker;
-	char error[ERROR_SIZE];
 };
 
 /* Reports its own failure, after which there is no job to leave. */
 enum outcome member_join(struct member *self, const struct xg_job_opts *opts);
 
 /* The outcome of a library call, of which refusal is the error that all ranks get together. */
-enum outcome member_outcome(struct member *self, int err, int refusal);
+enum outcome member_outcome(int err, int refusal);
 
 /* Ends a step that each rank took alone. */
 enum outcome member_agree(struct member *self, bool failed);

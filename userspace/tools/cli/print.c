@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/error.h"
+
 #define MAX_COLUMNS 16
 
 static const char *text_of(struct json_object *value)
@@ -80,6 +82,5 @@ int print_answer(struct json_object *answer, bool json)
 	json_object_put(answer);
 	if (!fflush(stdout) && !ferror(stdout))
 		return 0;
-	perror("xgather: standard output");
-	return -1;
+	return error_system(error_from_errno(), "standard output");
 }

@@ -6,7 +6,7 @@
 #include <json-c/json.h>
 #include <stdbool.h>
 
-/* Puts the object. Returns -1, having said why, if the output failed. */
+/* Puts the object.  Fails if the output does. */
 int print_answer(struct json_object *answer, bool json);
 
 #endif

@@ -35,22 +35,26 @@ static void add_row_numbers(struct json_object *answer, uint64_t dim)
 			   get_number(row, "segment") / howmany(dim, 2 * XG_VECTOR_WORDS));
 }
 
-static int run_query(const struct query *query)
+static int ask_and_print(const struct query *query)
 {
 	char *name = switches_choose(query->run_dir, query->switch_name);
-	char error[CONTROL_ERROR_SIZE];
-	struct json_object *answer;
+	struct json_object *answer =
+		name ? control_query(query->run_dir, name, query->topic) : NULL;
+	int err = error_from_errno();
 
-	if (!name)
-		return EXIT_FAILURE;
-	answer = control_query(query->run_dir, name, query->topic, error, sizeof(error));
 	free(name);
-	if (!answer) {
-		fprintf(stderr, "xgather: %s\n", error);
-		return EXIT_FAILURE;
-	}
+	if (!answer)
+		return err;
 	add_row_numbers(answer, query->dim);
-	return print_answer(answer, query->json) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return print_answer(answer, query->json);
+}
+
+static int run_query(const struct query *query)
+{
+	if (!ask_and_print(query))
+		return EXIT_SUCCESS;
+	fprintf(stderr, "xgather: %s\n", xg_error());
+	return EXIT_FAILURE;
 }
 
 static bool is_topic(const char *word)
@@ -74,12 +78,11 @@ static int parse_flags(struct query *query, const char *usage, int argc, char **
 		  XG_MAX_DIM },
 		{},
 	};
-	char error[ERROR_SIZE];
+	int err = flags_parse(flags, usage, argc, argv);
 
-	if (!flags_parse(flags, usage, argc, argv, error))
-		return 0;
-	fprintf(stderr, "xgather: %s\n", error);
-	return -1;
+	if (err)
+		fprintf(stderr, "xgather: %s\n", xg_error());
+	return err;
 }
 
 int cmd_show(int argc, char **argv)

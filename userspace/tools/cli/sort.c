@@ -41,9 +41,9 @@ static int open_files(struct sort_run *run, unsigned int array)
 	struct member *self = &run->self;
 
 	return output_name(&run->outputs[array], run->options.out[array],
-			   xg_run_id(self->job) + array, self->error)
+			   xg_run_id(self->job) + array)
 		       ?: slice_open(&run->slices[array], run->options.in[array], self->rank,
-				     self->ranks, self->error);
+				     self->ranks);
 }
 
 static int check_keys(struct sort_run *run)
@@ -56,15 +56,15 @@ static int check_keys(struct sort_run *run)
 
 	run->keys = keys->npy.shape[0];
 	if (keys->npy.dims != 1)
-		return fail_with(run->self.error, "%s: has 2 dimensions, but keys are a vector",
+		return error_set(-EINVAL, "%s: has 2 dimensions, but keys are a vector",
 				 keys->npy.path);
 	if (keys->rows > XG_SORT_MAX_COUNT)
-		return fail_with(run->self.error, "%s: %zu keys a rank; the limit is %u",
-				 keys->npy.path, keys->rows, XG_SORT_MAX_COUNT);
+		return error_set(-EINVAL, "%s: %zu keys a rank; the limit is %u", keys->npy.path,
+				 keys->rows, XG_SORT_MAX_COUNT);
 	for (; run->key_type < sizeof(types) / sizeof(*types); run->key_type++)
 		if (!strcmp(keys->type, types[run->key_type]))
 			return 0;
-	return fail_with(run->self.error, "%s: dtype '%s' is not a 32- or 64-bit integer or float",
+	return error_set(-EINVAL, "%s: dtype '%s' is not a 32- or 64-bit integer or float",
 			 keys->npy.path, keys->type);
 }
 
@@ -73,11 +73,11 @@ static int check_values(struct sort_run *run)
 	const struct slice *values = &run->slices[VALUES];
 
 	if (run->arrays > VALUES && values->npy.shape[0] != run->keys)
-		return fail_with(
-			run->self.error, "%s: has %" PRIu64 " values, but %s has %" PRIu64 " keys",
-			values->npy.path, values->npy.shape[0], run->options.in[KEYS], run->keys);
+		return error_set(-EINVAL, "%s: has %" PRIu64 " values, but %s has %" PRIu64 " keys",
+				 values->npy.path, values->npy.shape[0], run->options.in[KEYS],
+				 run->keys);
 	if (values->row_bytes > XG_SORT_MAX_VALUE_BYTES)
-		return fail_with(run->self.error, "%s: rows of %zu bytes; the limit is %u",
+		return error_set(-EINVAL, "%s: rows of %zu bytes; the limit is %u",
 				 values->npy.path, values->row_bytes, XG_SORT_MAX_VALUE_BYTES);
 	return 0;
 }
@@ -93,12 +93,12 @@ static enum outcome compare_plans(struct sort_run *run)
 
 static int create_output(struct sort_run *run, unsigned int array)
 {
-	return slice_create_output(&run->slices[array], &run->outputs[array], run->self.error);
+	return slice_create_output(&run->slices[array], &run->outputs[array]);
 }
 
 static int attach_output(struct sort_run *run, unsigned int array)
 {
-	return output_attach(&run->outputs[array], run->self.error);
+	return output_attach(&run->outputs[array]);
 }
 
 static int load(struct sort_run *run, unsigned int array)
@@ -109,7 +109,7 @@ static int load(struct sort_run *run, unsigned int array)
 	do {
 		ticker_show(&run->self.ticker, array == KEYS ? "Reading keys" : "Reading values",
 			    slice->loaded, slice->rows);
-		more = interrupt_check(run->self.error) ?: slice_load_more(slice, run->self.error);
+		more = interrupt_check() ?: slice_load_more(slice);
 	} while (more > 0);
 	return more;
 }
@@ -143,8 +143,8 @@ static enum outcome sort(struct sort_run *run)
 
 	run->seconds = seconds_now() - start;
 	if (err != -EINVAL && err != -ERANGE)
-		return member_outcome(&run->self, err, -ENOMEM);
-	set_error(run->self.error, "%s: %s", run->options.in[KEYS], xg_error());
+		return member_outcome(err, -ENOMEM);
+	error_describe("%s: %s", run->options.in[KEYS], xg_error());
 	return REFUSED;
 }
 
@@ -158,17 +158,17 @@ static enum outcome find_peak_memory(struct sort_run *run)
 	err = xg_allgather(run->self.job, &usage.ru_maxrss, sizeof(long), kilobytes);
 	for (unsigned int rank = 0; !err && rank < run->self.ranks; rank++)
 		run->peak_bytes = MAX(run->peak_bytes, kilobytes[rank] * 1024ULL);
-	return member_outcome(&run->self, err, 0);
+	return member_outcome(err, 0);
 }
 
 static int store(struct sort_run *run, unsigned int array)
 {
-	return slice_write(&run->slices[array], &run->outputs[array], run->self.error);
+	return slice_write(&run->slices[array], &run->outputs[array]);
 }
 
 static int commit(struct sort_run *run, unsigned int array)
 {
-	return output_commit(&run->outputs[array], run->self.error);
+	return output_commit(&run->outputs[array]);
 }
 
 static enum outcome publish(struct sort_run *run)
@@ -232,6 +232,6 @@ int cmd_sort(int argc, char **argv)
 {
 	struct sort_run run = { .self.command = "sort" };
 
-	run.self.bad_usage = sort_options_parse(&run.options, argc, argv, run.self.error);
+	run.self.bad_usage = sort_options_parse(&run.options, argc, argv);
 	return member_status(&run.self, member_join(&run.self, NULL) ?: take_part(&run));
 }

@@ -22,25 +22,26 @@ static bool same_place(const char *a, const char *b)
 	       (!strcmp(basename(a), basename(b)) && same_file(directories[0], directories[1]));
 }
 
-static int check(const struct sort_options *options, char *error)
+static int check(const struct sort_options *options)
 {
 	if (!options->in[KEYS] || !options->out[KEYS])
-		return fail_with(error, "%s is required; see --help",
+		return error_set(-EINVAL, "%s is required; see --help",
 				 options->in[KEYS] ? "--out" : "--in");
 	if (!options->in[VALUES] != !options->out[VALUES])
-		return fail_with(error, "give both --values and --values-out, or neither");
+		return error_set(-EINVAL, "give both --values and --values-out, or neither");
 	if (options->out[VALUES] && same_place(options->out[KEYS], options->out[VALUES]))
-		return fail_with(error, "%s: --out and --values-out are the same file",
+		return error_set(-EINVAL, "%s: --out and --values-out are the same file",
 				 options->out[KEYS]);
 	for (int out = 0; out < ARRAYS; out++)
 		for (int in = 0; in < ARRAYS; in++)
 			if (same_file(options->out[out], options->in[in]))
-				return fail_with(error, "%s: the output would replace the input %s",
+				return error_set(-EINVAL,
+						 "%s: the output would replace the input %s",
 						 options->out[out], options->in[in]);
 	return 0;
 }
 
-int sort_options_parse(struct sort_options *options, int argc, char **argv, char *error)
+int sort_options_parse(struct sort_options *options, int argc, char **argv)
 {
 	const struct flag flags[] = {
 		{ "in", "KEYS.npy", "a vector of 32- or 64-bit integers or floats",
@@ -57,5 +58,5 @@ int sort_options_parse(struct sort_options *options, int argc, char **argv, char
 	};
 
 	*options = (struct sort_options){};
-	return flags_parse(flags, usage, argc, argv, error) ?: check(options, error);
+	return flags_parse(flags, usage, argc, argv) ?: check(options);
 }

@@ -19,6 +19,6 @@ struct sort_options {
 	bool json;
 };
 
-int sort_options_parse(struct sort_options *options, int argc, char **argv, char *error);
+int sort_options_parse(struct sort_options *options, int argc, char **argv);
 
 #endif

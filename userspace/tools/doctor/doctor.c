@@ -22,7 +22,6 @@ struct visit {
 	bool json;
 	struct fabric *fabric;
 	struct findings findings;
-	char error[ERROR_SIZE];
 };
 
 /* The drops that point to a mistake in the set-up. */
@@ -73,13 +72,12 @@ static void check_counters(struct findings *findings, struct json_object *stats)
 static void check_daemon(struct visit *visit, const struct fabric_switch *config)
 {
 	struct findings *findings = &visit->findings;
-	char cause[CONTROL_ERROR_SIZE];
-	struct json_object *stats =
-		control_query(visit->run_dir, config->name, "stats", cause, sizeof(cause));
+
+	struct json_object *stats = control_query(visit->run_dir, config->name, "stats");
 
 	findings->subject = "xgatherd";
 	if (!stats) {
-		report(findings, FAILURE, "daemon", "%s", cause);
+		report(findings, FAILURE, "daemon", "%s", xg_error());
 		prescribe(findings, "%s",
 			  geteuid() ? "sudo xgather doctor" : "systemctl start xgatherd");
 		return;
@@ -100,17 +98,16 @@ static void check_daemon(struct visit *visit, const struct fabric_switch *config
 
 static int check_switch(struct visit *visit)
 {
-	int index = fabric_choose_switch(visit->fabric, visit->config, visit->switch_name,
-					 visit->error);
+	int index = fabric_choose_switch(visit->fabric, visit->config, visit->switch_name);
 	const struct fabric_switch *config;
 	struct json_object *ports;
 
 	if (index < 0)
-		return -1;
+		return index;
 	config = &visit->fabric->switches[index];
 	check_switch_machine(&visit->findings);
 	check_daemon(visit, config);
-	ports = control_query(visit->run_dir, config->name, "ports", visit->error, ERROR_SIZE);
+	ports = control_query(visit->run_dir, config->name, "ports");
 	for (int i = 0; i < config->port_count; i++) {
 		const char *name = config->ports[i].interface;
 
@@ -123,9 +120,9 @@ static int check_switch(struct visit *visit)
 
 static int check(struct visit *visit)
 {
-	visit->fabric = fabric_load(visit->config, visit->error);
+	visit->fabric = fabric_load(visit->config);
 	if (!visit->fabric)
-		return -1;
+		return error_from_errno();
 	if (!visit->interface)
 		return check_switch(visit);
 	check_host_machine(&visit->findings);
@@ -164,11 +161,12 @@ int cmd_doctor(int argc, char **argv)
 	int status;
 
 	visit.findings.rows = json_object_new_array();
-	status = flags_parse(flags, usage, argc, argv, visit.error) ? EXIT_USAGE : !!check(&visit);
+	status = flags_parse(flags, usage, argc, argv) ? EXIT_USAGE
+						       : check(&visit) || print_findings(&visit);
 	if (status)
-		fprintf(stderr, "xgather doctor: %s\n", visit.error);
+		fprintf(stderr, "xgather doctor: %s\n", xg_error());
 	else
-		status = print_findings(&visit) || visit.findings.failed;
+		status = visit.findings.failed;
 	json_object_put(visit.findings.rows);
 	fabric_free(visit.fabric);
 	return status;

@@ -32,23 +32,24 @@ struct estimate {
 	struct traffic_model *models[SETTING_COUNT];
 	uint64_t bags;
 	uint64_t ids;
-	char error[ERROR_SIZE];
 };
 
 static int choose_topology(struct estimate *run)
 {
 	struct lab_options *lab = &run->lab;
+	int err;
 
 	if (!lab->topology_text && !run->hosts)
-		return fail_with(run->error, "--hosts or --topology is required; see --help");
+		return error_set(-EINVAL, "--hosts or --topology is required; see --help");
 	if (!lab->topology_text) {
 		snprintf(run->star, sizeof(run->star), "star:%" PRIu64, run->hosts);
 		lab->topology_text = run->star;
 	}
-	if (topology_parse(&lab->topology, lab->topology_text, run->error))
-		return -1;
+	err = topology_parse(&lab->topology, lab->topology_text);
+	if (err)
+		return err;
 	if (run->hosts && run->hosts != (uint64_t)lab->topology.host_count)
-		return fail_with(run->error, "--hosts is %" PRIu64 ", but %s has %d", run->hosts,
+		return error_set(-EINVAL, "--hosts is %" PRIu64 ", but %s has %d", run->hosts,
 				 lab->topology_text, lab->topology.host_count);
 	return 0;
 }
@@ -70,11 +71,13 @@ static int parse_flags(struct estimate *run, int argc, char **argv)
 		{ "json", NULL, "print one JSON object", .set = &run->json },
 		{},
 	};
+	int err;
 
-	if (flags_parse(flags, usage, argc, argv, run->error))
-		return -1;
+	err = flags_parse(flags, usage, argc, argv);
+	if (err)
+		return err;
 	return run->path ? choose_topology(run)
-			 : fail_with(run->error, "--bags is required; see --help");
+			 : error_set(-EINVAL, "--bags is required; see --help");
 }
 
 /* The fabric is the one that the lab would build. */
@@ -89,18 +92,18 @@ static int make_models(struct estimate *run)
 		file = fclose(file) ? NULL : fmemopen(text, size, "r");
 	}
 	if (file) {
-		run->fabric = fabric_read(file, run->lab.topology_text, run->error);
+		run->fabric = fabric_read(file, run->lab.topology_text);
 		fclose(file);
 	}
 	free(text);
 	if (file && !run->fabric)
-		return -1;
+		return -EINVAL;
 	run->routes = run->fabric ? routes_compute(run->fabric) : NULL;
 	for (int i = 0; i < SETTING_COUNT; i++) {
 		if (run->routes)
 			run->models[i] = traffic_model_new(run->fabric, run->routes, run->dim, i);
 		if (!run->models[i])
-			return fail_with(run->error, "out of memory; try fewer --cache-lines");
+			return error_set(-ENOMEM, "out of memory; try fewer --cache-lines");
 	}
 	return 0;
 }
@@ -108,19 +111,17 @@ static int make_models(struct estimate *run)
 static int replay(struct estimate *run)
 {
 	uint64_t most_rows = traffic_model_most_rows(run->dim);
-	struct bag_reader *reader = bags_open_text(run->path, most_rows, run->error);
+	struct bag_reader *reader = bags_open_text(run->path, most_rows);
 	struct bag_list batch = {};
 	ssize_t count = 1;
 
 	if (!reader)
-		return -1;
+		return error_from_errno();
 	for (int rank = 0; count > 0; rank = (rank + 1) % run->fabric->host_count) {
 		batch.offsets.count = batch.ids.count = 0;
-		count = words_push(&batch.offsets, 0, run->error)
-				?: reader->read(reader, run->batch, &batch, run->error);
+		count = words_push(&batch.offsets, 0) ?: reader->read(reader, run->batch, &batch);
 		for (int i = 0; count > 0 && i < SETTING_COUNT; i++)
-			if (traffic_model_look_up(run->models[i], rank, &batch))
-				count = fail_with(run->error, "%s", xg_error());
+			count = traffic_model_look_up(run->models[i], rank, &batch) ?: count;
 		run->ids += batch.ids.count;
 	}
 	run->bags = reader->bags;
@@ -160,11 +161,12 @@ int cmd_estimate(int argc, char **argv)
 	int status;
 
 	run.lab.topology_text = NULL;
-	status = parse_flags(&run, argc, argv) ? EXIT_USAGE : make_models(&run) || replay(&run);
+	status = parse_flags(&run, argc, argv) ? EXIT_USAGE
+					       : make_models(&run) || replay(&run) ||
+							 print_answer(describe(&run), run.json);
 	if (status)
-		fprintf(stderr, "xgather estimate: %s\n", run.error);
-	else if (print_answer(describe(&run), run.json))
-		status = EXIT_FAILURE;
+		fprintf(stderr, "xgather estimate: %s\n", xg_error());
+
 	for (int i = 0; i < SETTING_COUNT; i++)
 		traffic_model_free(run.models[i]);
 	routes_free(run.routes);

@@ -368,10 +368,12 @@ int traffic_model_look_up(struct traffic_model *model, int rank, const struct ba
 		.id_count = batch->ids.count,
 		.out = &never_written,
 	};
+	int err;
 
 	model->engine.config.rank = model->rank = rank;
-	if (request_prepare(&model->engine, &bags, 1, &request))
-		return -1;
+	err = request_prepare(&model->engine, &bags, 1, &request);
+	if (err)
+		return err;
 	plan = request->lookups;
 	look_up_bags(model, &plan->singles);
 	look_up_bags(model, plan->singles.count ? &plan->rest : &plan->asked);

@@ -29,7 +29,7 @@ struct traffic_model *traffic_model_new(const struct fabric *fabric, const struc
 void traffic_model_free(struct traffic_model *model);
 
 uint64_t traffic_model_most_rows(uint32_t dim);
-/* After a failure, xg_error() has the cause. */
+
 int traffic_model_look_up(struct traffic_model *model, int rank, const struct bag_list *batch);
 struct traffic_totals traffic_model_totals(const struct traffic_model *model);
 

@@ -79,18 +79,16 @@ void daemon_await(struct lab *lab, int switch_index)
 	uint64_t deadline = lab_now_ns() + START_WAIT_NS;
 	const char *name = name_of(lab, switch_index);
 	pid_t pid = lab->switches[switch_index].daemon;
-	char error[CONTROL_ERROR_SIZE];
 	int status;
 
 	/* json_object_put() is true if there was an answer to free. */
-	while (pid &&
-	       !json_object_put(control_query(LAB_RUN_DIR, name, "stats", error, sizeof(error)))) {
+	while (pid && !json_object_put(control_query(LAB_RUN_DIR, name, "stats"))) {
 		if (waitpid(pid, &status, WNOHANG) == pid) {
 			blame(name, status);
 			lab_exit();
 		}
 		if (lab_now_ns() > deadline)
-			lab_die("%s", error);
+			lab_die("%s", xg_error());
 		usleep(START_POLL_US);
 	}
 }
@@ -98,12 +96,10 @@ void daemon_await(struct lab *lab, int switch_index)
 static void collect_counters(struct lab *lab, int switch_index)
 {
 	struct lab_switch *sw = &lab->switches[switch_index];
-	char error[CONTROL_ERROR_SIZE];
-	struct json_object *stats = control_query(LAB_RUN_DIR, name_of(lab, switch_index), "stats",
-						  error, sizeof(error));
+	struct json_object *stats = control_query(LAB_RUN_DIR, name_of(lab, switch_index), "stats");
 
 	if (!stats)
-		lab_complain(1, "%s", error);
+		lab_complain(1, "%s", xg_error());
 	sw->counters = sw->counters ?: lab_need(json_object_new_object());
 	report_add_counts(sw->counters, stats);
 	json_object_put(stats);

@@ -36,21 +36,21 @@ static int find_link(const struct lab *lab, const char *name)
 	return -1;
 }
 
-static int disturb_link(struct lab *lab, const struct request *request, char *error)
+static int disturb_link(struct lab *lab, const struct request *request)
 {
 	int link = find_link(lab, request->name);
 	bool up = !strcmp(request->action, "up");
 
 	if (link < 0)
-		return fail_with(error, "no link is named '%s'; one is %s-%s", request->name,
+		return error_set(-EINVAL, "no link is named '%s'; one is %s-%s", request->name,
 				 lab->ends[0].node, lab->ends[1].node);
 	if (!up && strcmp(request->action, "down"))
-		return fail_with(error, "a link goes down or up, not '%s'", request->action);
+		return error_set(-EINVAL, "a link goes down or up, not '%s'", request->action);
 	network_set_link(lab, link, up);
 	return 0;
 }
 
-static int disturb_switch(struct lab *lab, const struct request *request, char *error)
+static int disturb_switch(struct lab *lab, const struct request *request)
 {
 	static const struct {
 		const char *name;
@@ -65,9 +65,9 @@ static int disturb_switch(struct lab *lab, const struct request *request, char *
 	int index = fabric_find_switch(lab->fabric, request->name);
 
 	if (index < 0)
-		return fail_with(error, "no switch is named '%s'", request->name);
+		return error_set(-EINVAL, "no switch is named '%s'", request->name);
 	if (lab->fabric->switches[index].mode == FABRIC_MODE_PLAIN)
-		return fail_with(error, "switch %s is plain, and runs no daemon", request->name);
+		return error_set(-EINVAL, "switch %s is plain, and runs no daemon", request->name);
 	for (size_t i = 0; i < sizeof(actions) / sizeof(*actions); i++) {
 		if (strcmp(actions[i].name, request->action))
 			continue;
@@ -79,7 +79,7 @@ static int disturb_switch(struct lab *lab, const struct request *request, char *
 		}
 		return 0;
 	}
-	return fail_with(error, "a switch can stop, kill, start or restart, not '%s'",
+	return error_set(-EINVAL, "a switch can stop, kill, start or restart, not '%s'",
 			 request->action);
 }
 
@@ -96,7 +96,7 @@ int disturb_listen(void)
 void disturb_serve(struct lab *lab, int listener)
 {
 	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-	char error[ERROR_SIZE] = "";
+	char refusal[ERROR_SIZE] = "";
 	struct request request;
 
 	if (fd < 0)
@@ -104,11 +104,10 @@ void disturb_serve(struct lab *lab, int listener)
 	if (recv(fd, &request, sizeof(request), 0) == sizeof(request)) {
 		request.object[WORD_SIZE - 1] = request.name[WORD_SIZE - 1] =
 			request.action[WORD_SIZE - 1] = '\0';
-		if (!strcmp(request.object, "link"))
-			disturb_link(lab, &request, error);
-		else
-			disturb_switch(lab, &request, error);
-		send(fd, error, sizeof(error), MSG_NOSIGNAL);
+		if (strcmp(request.object, "link") ? disturb_switch(lab, &request)
+						   : disturb_link(lab, &request))
+			snprintf(refusal, sizeof(refusal), "%s", xg_error());
+		send(fd, refusal, sizeof(refusal), MSG_NOSIGNAL);
 	}
 	close(fd);
 }
@@ -124,7 +123,7 @@ int lab_disturb(int argc, char **argv)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	struct request request = {};
-	char error[ERROR_SIZE];
+	char refusal[ERROR_SIZE];
 
 	if (argc != 3)
 		return EXIT_USAGE;
@@ -135,11 +134,11 @@ int lab_disturb(int argc, char **argv)
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) ||
 	    send(fd, &request, sizeof(request), MSG_NOSIGNAL) < 0)
 		lab_die("%s: %m", address.sun_path);
-	if (recv(fd, error, sizeof(error), 0) != sizeof(error))
+	if (recv(fd, refusal, sizeof(refusal), 0) != sizeof(refusal))
 		lab_die("the lab ended before it answered");
 	close(fd);
-	if (*error)
-		lab_die("%.*s", ERROR_SIZE - 1, error);
+	if (*refusal)
+		lab_die("%.*s", ERROR_SIZE - 1, refusal);
 	return EXIT_SUCCESS;
 }
 

@@ -49,15 +49,14 @@ static void check_command(const char *name)
 static void describe_fabric(struct lab *lab)
 {
 	FILE *file = fopen(LAB_FABRIC_FILE, "we");
-	char error[FABRIC_ERROR_SIZE];
 
 	if (file)
 		topology_write(&lab->options, file);
 	if (!file || fclose(file))
 		lab_die("%s: %m", LAB_FABRIC_FILE);
-	lab->fabric = fabric_load(LAB_FABRIC_FILE, error);
+	lab->fabric = fabric_load(LAB_FABRIC_FILE);
 	if (!lab->fabric)
-		lab_die("%s", error);
+		lab_die("%s", xg_error());
 	lab->routes = lab_need(routes_compute(lab->fabric));
 }
 

@@ -86,7 +86,7 @@ extern const struct lab_options options_defaults;
 void options_parse(struct lab_options *options, int argc, char **argv);
 
 /* topology.c */
-int topology_parse(struct lab_topology *topology, const char *text, char *error);
+int topology_parse(struct lab_topology *topology, const char *text);
 void topology_write(const struct lab_options *options, FILE *file);
 bool topology_in_upper_half(const struct lab *lab, int end);
 

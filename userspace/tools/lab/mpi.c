@@ -89,8 +89,7 @@ pid_t mpi_launch(const struct lab *lab)
 int lab_mpi_rank(int argc, char **argv)
 {
 	const char *text = getenv("OMPI_COMM_WORLD_RANK");
-	char error[FABRIC_ERROR_SIZE];
-	struct fabric *fabric = fabric_load(LAB_FABRIC_FILE, error);
+	struct fabric *fabric = fabric_load(LAB_FABRIC_FILE);
 	int rank = text ? atoi(text) : -1;
 
 	if (!fabric || argc < 2 || rank < 0 || rank >= fabric->host_count)

@@ -16,7 +16,7 @@ static const char usage[] =
 	"Builds a fabric from network namespaces, runs COMMAND on each host with RANK and\n"
 	"WORLD_SIZE set, and removes everything. Needs root.\n";
 
-static int parse_rate(const char *text, uint64_t *rate, char *error)
+static int parse_rate(const char *text, uint64_t *rate)
 {
 	static const char *const units[] = { "bit", "kbit", "mbit", "gbit" };
 	char *unit;
@@ -28,10 +28,10 @@ static int parse_rate(const char *text, uint64_t *rate, char *error)
 			return 0;
 		}
 	}
-	return fail_with(error, "--rate takes 100kbit to 100gbit, as in 100mbit, not '%s'", text);
+	return error_set(-EINVAL, "--rate takes 100kbit to 100gbit, as in 100mbit, not '%s'", text);
 }
 
-static int parse_faults(struct lab_options *options, const char *const *texts, char *error)
+static int parse_faults(struct lab_options *options, const char *const *texts)
 {
 	for (int kind = 0; kind < FAULT_KINDS; kind++) {
 		double *chance = &options->faults[kind];
@@ -41,7 +41,7 @@ static int parse_faults(struct lab_options *options, const char *const *texts, c
 			continue;
 		*chance = strtod(texts[kind], &end);
 		if (*end || !(*chance >= 0 && *chance <= 1))
-			return fail_with(error,
+			return error_set(-EINVAL,
 					 "a fault's chance is a fraction from 0 to 1, not '%s'",
 					 texts[kind]);
 		options->faulty |= *chance > 0;
@@ -49,18 +49,18 @@ static int parse_faults(struct lab_options *options, const char *const *texts, c
 	return 0;
 }
 
-static int parse_slots(struct lab_options *options, const char *text, char *error)
+static int parse_slots(struct lab_options *options, const char *text)
 {
 	char *end;
 
 	options->slots = options->transit_slots = strtoull(text, &end, 10);
 	if (*end || options->slots > XG_SLOTS)
-		return fail_with(error, "--slots takes a whole number from 0 to %d, not '%s'",
+		return error_set(-EINVAL, "--slots takes a whole number from 0 to %d, not '%s'",
 				 XG_SLOTS, text);
 	return 0;
 }
 
-static int parse_flags(struct lab_options *o, int argc, char **argv, char *error)
+static int parse_flags(struct lab_options *o, int argc, char **argv)
 {
 	const char *rate = NULL, *slots = NULL, *faults[FAULT_KINDS] = {};
 	const struct flag flags[] = {
@@ -94,25 +94,28 @@ static int parse_flags(struct lab_options *o, int argc, char **argv, char *error
 		{ "mpi", NULL, "start COMMAND with Open MPI's mpirun", .set = &o->mpi },
 		{},
 	};
+	int err;
 
-	if (flags_parse(flags, usage, argc, argv, error) ||
-	    (rate && parse_rate(rate, &o->rate, error)) || (slots && parse_slots(o, slots, error)))
-		return -1;
-	return parse_faults(o, faults, error)
-		       ?: topology_parse(&o->topology, o->topology_text, error);
+	err = flags_parse(flags, usage, argc, argv);
+	if (!err && rate)
+		err = parse_rate(rate, &o->rate);
+	if (!err && slots)
+		err = parse_slots(o, slots);
+	err = err ?: parse_faults(o, faults);
+	return err ?: topology_parse(&o->topology, o->topology_text);
 }
 
-static int check(const struct lab_options *options, char *error)
+static int check(const struct lab_options *options)
 {
 	if (!*options->command)
-		return fail_with(error, "give the command to run after --");
+		return error_set(-EINVAL, "give the command to run after --");
 	if (options->jobs > (uint64_t)options->topology.host_count)
-		return fail_with(error, "%s has too few hosts for %d jobs", options->topology_text,
-				 (int)options->jobs);
+		return error_set(-EINVAL, "%s has too few hosts for %d jobs",
+				 options->topology_text, (int)options->jobs);
 	if (options->mpi && options->ipv6)
-		return fail_with(error, "--mpi runs over IPv4; leave out --ipv6");
+		return error_set(-EINVAL, "--mpi runs over IPv4; leave out --ipv6");
 	if (options->mpi && options->jobs > 1)
-		return fail_with(error, "--mpi runs one job; leave out --jobs");
+		return error_set(-EINVAL, "--mpi runs one job; leave out --jobs");
 	return 0;
 }
 
@@ -131,15 +134,14 @@ const struct lab_options options_defaults = {
 
 void options_parse(struct lab_options *options, int argc, char **argv)
 {
-	char error[ERROR_SIZE];
 	int dashes = 1;
 
 	while (dashes < argc && strcmp(argv[dashes], "--"))
 		dashes++;
 	*options = options_defaults;
 	options->command = &argv[MIN(dashes + 1, argc)];
-	if (parse_flags(options, dashes, argv, error) || check(options, error)) {
-		lab_complain(EXIT_USAGE, "%s", error);
+	if (parse_flags(options, dashes, argv) || check(options)) {
+		lab_complain(EXIT_USAGE, "%s", xg_error());
 		lab_exit();
 	}
 }

@@ -212,18 +212,16 @@ static struct json_object *compose(const struct lab *lab)
 static void save(const char *path, const char *text)
 {
 	size_t length = text ? strlen(text) : 0;
-	char error[ERROR_SIZE];
 	struct output output;
-	bool failed =
-		output_name(&output, path, lab_now_ns(), error) || output_create(&output, 0, error);
+	bool failed = output_name(&output, path, lab_now_ns()) || output_create(&output, 0);
 
 	if (text && !failed)
-		failed = output_write(&output, text, length, 0, error) ||
-			 output_write(&output, "\n", 1, length, error) ||
-			 output_close(&output, error) || output_commit(&output, error);
+		failed = output_write(&output, text, length, 0) ||
+			 output_write(&output, "\n", 1, length) || output_close(&output) ||
+			 output_commit(&output);
 	output_discard(&output);
 	if (failed)
-		lab_die("%s", error);
+		lab_die("%s", xg_error());
 }
 
 void report_check_path(const char *path)

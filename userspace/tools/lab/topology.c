@@ -46,7 +46,7 @@ static int parse_sizes(const char *text, int sizes[3])
 	return 0;
 }
 
-static int measure(struct lab_topology *topology, const char *text, char *error)
+static int measure(struct lab_topology *topology, const char *text)
 {
 	int *size = topology->size, ports = size[0];
 
@@ -61,17 +61,17 @@ static int measure(struct lab_topology *topology, const char *text, char *error)
 	} else if (topology->shape == LAB_MESH) {
 		topology->host_count = topology->switch_count = size[0] * size[1] * size[2];
 		if (MAX(size[0], MAX(size[1], size[2])) > MAX_SIDE)
-			return fail_with(error, "%s has a side longer than %d", text, MAX_SIDE);
+			return error_set(-EINVAL, "%s has a side longer than %d", text, MAX_SIDE);
 	}
 	if (ports > XG_MAX_PORTS)
-		return fail_with(error, "%s needs more than %d ports on a switch", text,
+		return error_set(-EINVAL, "%s needs more than %d ports on a switch", text,
 				 XG_MAX_PORTS);
 	if (topology->host_count > XG_MAX_RANKS)
-		return fail_with(error, "%s has more than %d hosts", text, XG_MAX_RANKS);
+		return error_set(-EINVAL, "%s has more than %d hosts", text, XG_MAX_RANKS);
 	return 0;
 }
 
-int topology_parse(struct lab_topology *topology, const char *text, char *error)
+int topology_parse(struct lab_topology *topology, const char *text)
 {
 	for (size_t shape = 0; shape < sizeof(shapes) / sizeof(*shapes); shape++) {
 		size_t length = strlen(shapes[shape].prefix);
@@ -82,10 +82,10 @@ int topology_parse(struct lab_topology *topology, const char *text, char *error)
 		*topology = (struct lab_topology){ .shape = shape };
 		count = parse_sizes(text + length, topology->size);
 		if (count >= shapes[shape].min_sizes && count <= shapes[shape].max_sizes)
-			return measure(topology, text, error);
+			return measure(topology, text);
 	}
-	return fail_with(
-		error,
+	return error_set(
+		-EINVAL,
 		"--topology takes star:HOSTS, fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ, not '%s'",
 		text);
 }

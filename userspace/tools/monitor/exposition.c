@@ -120,29 +120,28 @@ static void write_metrics(FILE *out, const struct scraped *switches, int count)
 
 static void scrape(const char *run_dir, const char *name, struct scraped *sw)
 {
-	char error[CONTROL_ERROR_SIZE];
-
 	*sw = (struct scraped){ .name = name, .up = true };
 	for (int topic = 0; topic < TOPIC_COUNT && sw->up; topic++) {
-		sw->answers[topic] =
-			control_query(run_dir, name, topic_names[topic], error, sizeof(error));
+		sw->answers[topic] = control_query(run_dir, name, topic_names[topic]);
 		sw->up = sw->answers[topic];
 	}
 	if (!sw->up)
-		fprintf(stderr, "xgather: %s\n", error);
+		fprintf(stderr, "xgather: %s\n", xg_error());
 }
 
-int exposition_write(const char *run_dir, FILE *out, char *error)
+int exposition_write(const char *run_dir, FILE *out)
 {
 	struct scraped *switches;
 	struct switch_list list;
+	int err;
 
-	if (switches_list(run_dir, &list, error, ERROR_SIZE))
-		return -1;
+	err = switches_list(run_dir, &list);
+	if (err)
+		return err;
 	switches = calloc(list.count + 1, sizeof(*switches));
 	if (!switches) {
 		switches_free(&list);
-		return fail_with(error, "out of memory");
+		return error_no_memory();
 	}
 	for (int i = 0; i < list.count; i++)
 		scrape(run_dir, list.entries[i]->d_name, &switches[i]);
@@ -151,5 +150,7 @@ int exposition_write(const char *run_dir, FILE *out, char *error)
 		json_object_put(switches[i / TOPIC_COUNT].answers[i % TOPIC_COUNT]);
 	free(switches);
 	switches_free(&list);
-	return fflush(out) || ferror(out) ? fail_with(error, "cannot write the metrics: %m") : 0;
+	return fflush(out) || ferror(out)
+		       ? error_set(error_from_errno(), "cannot write the metrics: %m")
+		       : 0;
 }

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-/* A switch that doesn't answer has only xgather_up, at 0. Returns -1 with the cause in error. */
-int exposition_write(const char *run_dir, FILE *out, char *error);
+/* A switch that doesn't answer has only xgather_up, at 0.  */
+int exposition_write(const char *run_dir, FILE *out);
 
 #endif

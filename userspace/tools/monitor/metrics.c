@@ -19,7 +19,6 @@ struct exporter {
 	const char *run_dir;
 	const char *address;
 	uint64_t port;
-	char error[ERROR_SIZE];
 };
 
 static void answer(struct evhttp_request *request, void *context)
@@ -28,13 +27,12 @@ static void answer(struct evhttp_request *request, void *context)
 	char *text = NULL;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
-	int err = out ? exposition_write(exporter->run_dir, out, exporter->error)
-		      : fail_with(exporter->error, "out of memory");
+	int err = out ? exposition_write(exporter->run_dir, out) : error_no_memory();
 
 	if (out)
 		fclose(out);
 	if (err) {
-		fprintf(stderr, "xgather: %s\n", exporter->error);
+		fprintf(stderr, "xgather: %s\n", xg_error());
 		evhttp_send_error(request, HTTP_INTERNAL, NULL);
 	} else {
 		evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
@@ -46,8 +44,8 @@ static void answer(struct evhttp_request *request, void *context)
 }
 
 /* Returns only if it fails. */
-static void listen_and_answer(struct exporter *exporter, struct event_base *base,
-			      struct evhttp *http)
+static int listen_and_answer(struct exporter *exporter, struct event_base *base,
+			     struct evhttp *http)
 {
 	const char *address = exporter->address ?: "127.0.0.1";
 
@@ -59,23 +57,23 @@ static void listen_and_answer(struct exporter *exporter, struct event_base *base
 	if (!evhttp_set_cb(http, "/metrics", answer, exporter) &&
 	    !evhttp_bind_socket(http, address, exporter->port))
 		event_base_dispatch(base);
-	set_error(exporter->error, "cannot listen on port %" PRIu64 " of %s: %m", exporter->port,
-		  address);
+	return error_set(error_from_errno(), "cannot listen on port %" PRIu64 " of %s: %m",
+			 exporter->port, address);
 }
 
 static int serve(struct exporter *exporter)
 {
 	struct event_base *base = event_base_new();
 	struct evhttp *http = base ? evhttp_new(base) : NULL;
+	int err = error_set(-ENOMEM, "cannot start the server: %m");
 
-	set_error(exporter->error, "cannot start the server: %m");
 	if (http) {
-		listen_and_answer(exporter, base, http);
+		err = listen_and_answer(exporter, base, http);
 		evhttp_free(http);
 	}
 	if (base)
 		event_base_free(base);
-	return -1;
+	return err;
 }
 
 static int check(struct exporter *exporter)
@@ -85,10 +83,10 @@ static int check(struct exporter *exporter)
 	if (!exporter->address)
 		return 0;
 	if (!exporter->port)
-		return fail_with(exporter->error, "--address needs --port");
+		return error_set(-EINVAL, "--address needs --port");
 	if (inet_pton(AF_INET, exporter->address, &parsed) != 1 &&
 	    inet_pton(AF_INET6, exporter->address, &parsed) != 1)
-		return fail_with(exporter->error, "--address takes an IP address, not '%s'",
+		return error_set(-EINVAL, "--address takes an IP address, not '%s'",
 				 exporter->address);
 	return 0;
 }
@@ -108,11 +106,10 @@ int cmd_metrics(int argc, char **argv)
 	};
 	int status = EXIT_USAGE;
 
-	if (!flags_parse(flags, usage, argc, argv, exporter.error) && !check(&exporter))
-		status = !!(exporter.port
-				    ? serve(&exporter)
-				    : exposition_write(exporter.run_dir, stdout, exporter.error));
+	if (!flags_parse(flags, usage, argc, argv) && !check(&exporter))
+		status = !!(exporter.port ? serve(&exporter)
+					  : exposition_write(exporter.run_dir, stdout));
 	if (status)
-		fprintf(stderr, "xgather: %s\n", exporter.error);
+		fprintf(stderr, "xgather: %s\n", xg_error());
 	return status;
 }

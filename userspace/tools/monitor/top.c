@@ -23,7 +23,6 @@ struct top {
 	uint64_t interval;
 	uint64_t count;
 	bool json;
-	char error[ERROR_SIZE];
 };
 
 struct sample {
@@ -42,10 +41,10 @@ struct change {
 static int take_sample(struct top *top, const char *name, struct sample *sample)
 {
 	*sample = (struct sample){ .time = seconds_now() };
-	sample->stats = control_query(top->run_dir, name, "stats", top->error, ERROR_SIZE);
+	sample->stats = control_query(top->run_dir, name, "stats");
 	if (sample->stats)
-		sample->ports = control_query(top->run_dir, name, "ports", top->error, ERROR_SIZE);
-	return sample->ports ? 0 : -1;
+		sample->ports = control_query(top->run_dir, name, "ports");
+	return sample->ports ? 0 : error_from_errno();
 }
 
 static void free_sample(struct sample *sample)
@@ -173,13 +172,13 @@ int cmd_top(int argc, char **argv)
 	};
 	int status = EXIT_USAGE;
 
-	if (!flags_parse(flags, usage, argc, argv, top.error)) {
+	if (!flags_parse(flags, usage, argc, argv)) {
 		char *name = switches_choose(top.run_dir, top.switch_name);
 
 		status = !name || watch(&top, name);
 		free(name);
 	}
-	if (*top.error)
-		fprintf(stderr, "xgather: %s\n", top.error);
+	if (status)
+		fprintf(stderr, "xgather: %s\n", xg_error());
 	return status;
 }
