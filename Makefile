@@ -7,6 +7,18 @@ OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Werror
 
+# A command that starts with $(call short,TAG[,SUBJECT]) prints one short line in place of itself,
+# and one that starts with $(Q) prints nothing. V=1 prints both in full.
+ifneq ($(V),1)
+Q := @
+SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+short = @$(if $(SILENT),,printf '  %-8s%s\n' '$(1)' '$(or $(2),$@)';)
+endif
+
+# Builds goals in parallel, and prints only what goes wrong.
+SUBMAKE = $(MAKE) $(if $(Q),-s) --no-print-directory \
+	$(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
+
 ifdef SANITIZE
 SANITIZERS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
@@ -19,7 +31,9 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinc
 SONAME := libxgather.so.0
 LIB_LDLIBS := -linih -lm
 LDLIBS := -lbpf -ljson-c -lmnl -lsystemd -levent_extra -levent_core $(LIB_LDLIBS)
-LINK = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed $(LDLIBS)
+LINK = $(call short,LD)$(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) \
+	-Wl,--as-needed $(LDLIBS)
+ARCHIVE = $(call short,AR)mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
 
 # The objects of some directories of userspace/.
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
@@ -36,7 +50,7 @@ vpath %.bpf.c $(dir $(BPF_SOURCES))
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean deps
+.PHONY: all clean deps help
 
 # In `make deps test`, each goal must finish before the next one starts.
 ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter clean deps test test-vm fuzz,$(MAKECMDGOALS))),)
@@ -53,17 +67,16 @@ $(O)/xgatherd: $(DAEMON_OBJECTS)
 
 # As one object, the library can keep its inner names from clashing with a program's.
 $(O)/libxgather.o: $(LIB_OBJECTS)
-	$(LD) -r --force-group-allocation -o $@ $^
-	$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='xg_*' $@
+	$(call short,LD)$(LD) -r --force-group-allocation -o $@ $^
+	$(Q)$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='xg_*' $@
 
 $(O)/libxgather.a: $(O)/libxgather.o
-	$(RM) $@
-	$(AR) rcs $@ $^
+	$(ARCHIVE)
 
 $(O)/libxgather.so: LDLIBS := $(LIB_LDLIBS)
 $(O)/libxgather.so: $(LIB_OBJECTS) userspace/lib/libxgather.map
 	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^)
-	ln -sf $(@F) $(O)/$(SONAME)
+	$(Q)ln -sf $(@F) $(O)/$(SONAME)
 
 # The loops over lanes are written for the vectoriser.
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
@@ -72,22 +85,58 @@ $(O)/userspace/exchanger/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-W
 
 $(O)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
-	$(CC) $(XG_CPPFLAGS) $(CPPFLAGS) $(XG_CFLAGS) -MD -MP -c -o $@ $<
+	$(call short,CC)$(CC) $(XG_CPPFLAGS) $(CPPFLAGS) $(XG_CFLAGS) -MD -MP -c -o $@ $<
 
 $(O)/skel/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call short,BPF)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(O)/skel/%.skel.h: $(O)/skel/%.bpf.o
-	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+	$(call short,SKEL)$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 clean:
-	$(RM) -r $(O)
+	$(call short,CLEAN,$(O))$(RM) -r $(O)
 
-APT := DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300
+PACKAGE_LIST := selftests/tools/debian-packages.txt
+APT := DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 $(if $(Q),>/dev/null)
 deps:
-	$(APT) update
-	$(APT) install -y --no-install-recommends $$(sed 's/#.*//' selftests/tools/debian-packages.txt)
+	@[ "$$(id -u)" = 0 ] || { echo "make deps installs packages: run it as root, or with sudo" >&2; exit 1; }
+	$(call short,APT,update)$(APT) update
+	$(call short,APT,install $(PACKAGE_LIST) (this can take minutes))$(APT) install -y \
+		--no-install-recommends $$(sed 's/#.*//' $(PACKAGE_LIST))
+
+define HELP
+Building:
+  all             the command, the daemon and the library, in $(O)/ (the default)
+  deps            install the Debian packages that all targets need (root)
+  kmod            the optional kernel module; takes KDIR=DIR
+  clean           remove $(O)/
+Installing:
+  install         into PREFIX (default /usr/local); takes DESTDIR=DIR
+  install-dkms    the module's sources, for DKMS
+  deb             the Debian packages, in $(O)/deb/
+Trying and testing:
+  demo            eight hosts and a switch in network namespaces (root)
+  test            all tests, or those that match TESTS='a b' (root for most)
+  test-vm         only the tests in guest kernels
+  fuzz            each fuzzer, for FUZZ_SECONDS (default 60)
+  lint            all linters; lint-format, lint-kmod, lint-python and lint-shell run one each
+Measuring (root; BENCH='--help' lists a benchmark's options):
+  bench           lookups, against per-row gets and Open MPI; takes TRACES=DIR
+  bench-train     training steps; takes TRACES=DIR
+  bench-torch     training steps from PyTorch; takes TRACES=DIR
+  bench-fabric    loss, incast, large fabrics and memory; takes TRACES=DIR
+  bench-wide      lookups of many shapes
+  bench-calls     the other public calls
+  bench-exchange  the sort and the collectives
+  bench-switch    the switch's cost per frame and per row
+  performance     all of these, written to docs/performance.md; takes PARTS='a b'
+
+V=1 prints every command in full. O=DIR builds in another directory.
+endef
+
+help:
+	@:$(info $(HELP))
 
 include kmod/kmod.mk userspace/package/package.mk $(wildcard selftests/*.mk selftests/*/*.mk)
 -include $(wildcard $(O)/skel/*.d $(O)/*/*.d $(O)/*/*/*.d $(O)/userspace/*/*/*.d)

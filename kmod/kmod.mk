@@ -7,13 +7,13 @@ DKMS_SOURCE = $(DESTDIR)/usr/src/xgather-$(shell sed -n 's/^PACKAGE_VERSION=//p'
 .PHONY: kmod install-dkms
 
 kmod:
-	+kmod/build.sh $(KDIR) $(O)/module
+	+$(call short,KMOD,$(O)/module/xgather.ko)kmod/build.sh $(KDIR) $(O)/module
 
 install-dkms:
-	install -D -m 644 -t $(DKMS_SOURCE) Kbuild kmod/dkms.conf
-	install -D -m 644 -t $(DKMS_SOURCE)/include $(wildcard include/xg_*.h)
-	install -D -m 644 -t $(DKMS_SOURCE)/kmod $(wildcard kmod/*.[ch])
-	install -t $(DKMS_SOURCE)/kmod kmod/build.sh
+	$(call short,INSTALL,$(DKMS_SOURCE))install -D -m 644 -t $(DKMS_SOURCE) Kbuild kmod/dkms.conf
+	$(Q)install -D -m 644 -t $(DKMS_SOURCE)/include $(wildcard include/xg_*.h)
+	$(Q)install -D -m 644 -t $(DKMS_SOURCE)/kmod $(wildcard kmod/*.[ch])
+	$(Q)install -t $(DKMS_SOURCE)/kmod kmod/build.sh
 
 # The adders in user space, for tests and benchmarks.
 ADDER_OBJECTS := $(patsubst %,$(O)/kmod/%.o,integer $(if $(filter x86_64,$(shell uname -m)),avx2 avx512))

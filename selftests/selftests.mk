@@ -10,10 +10,10 @@ SUITE := $(O)/kselftest
 .PHONY: test test-vm fuzz
 
 $(KSELFTEST)/run_kselftest.sh:
-	selftests/tools/fetch.sh kselftest $(@D)
+	$(call short,FETCH,$(@D))selftests/tools/fetch.sh kselftest $(@D)
 
 $(DEPS)/linux-%/release:
-	selftests/tools/fetch.sh kernel $(@D) $*
+	$(call short,FETCH,$(@D))selftests/tools/fetch.sh kernel $(@D) $*
 
 # Building
 
@@ -29,9 +29,8 @@ $(O)/selftests/%.o: XG_CPPFLAGS += $(TEST_CPPFLAGS)
 $(O)/selftests/%.o: XG_CFLAGS += $(TEST_CFLAGS)
 $(patsubst %.c,$(O)/%.o,$(wildcard selftests/*/*.c)): | $(KSELFTEST)/run_kselftest.sh
 
-ARCHIVE = mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
-LINK_TEST = $(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) \
-	-Wl,--end-group -Wl,--as-needed $(LDLIBS)
+LINK_TEST = $(call short,LD)$(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ \
+	-Wl,--start-group $(filter %.o %.a,$^) -Wl,--end-group -Wl,--as-needed $(LDLIBS)
 
 $(O)/selftests/userspace.a: $(filter-out %/main.o,$(call objects,* */*)) $(ADDER_OBJECTS)
 	$(ARCHIVE)
@@ -70,7 +69,6 @@ test-programs: ;
 
 # Running
 
-SUBMAKE = $(MAKE) -s --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKE_SANITIZED = $(SUBMAKE) O=$(O)/asan SANITIZE=address,undefined
 MAKE_FUZZERS = $(SUBMAKE) O=$(O)/fuzz CC=$(CLANG) SANITIZE=fuzzer-no-link,address,undefined
 FUZZERS = $(addprefix $(O)/fuzz/selftests/,$(filter fuzz/%_fuzz,$(CHOSEN)))

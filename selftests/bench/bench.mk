@@ -9,10 +9,10 @@ MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(LIB_OBJECTS)
 XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls
 
 $(XG_PROGRAMS): $(O)/%: selftests/bench/%.c $(MODEL)
-	$(CC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -o $@ $(filter %.c %.o %.a,$^) $(LIB_LDLIBS)
+	$(call short,CCLD)$(CC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -o $@ $(filter %.c %.o %.a,$^) $(LIB_LDLIBS)
 
 $(O)/mpi_lookup $(O)/mpi_train: $(O)/%: selftests/bench/%.c $(PEERS) $(DRIVER)
-	$(MPICC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -march=native -o $@ $(filter %.c %.o,$^)
+	$(call short,MPICC)$(MPICC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -march=native -o $@ $(filter %.c %.o,$^)
 
 tidy/selftests/bench/%: XG_CPPFLAGS += $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
 

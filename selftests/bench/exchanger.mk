@@ -9,16 +9,16 @@ $(EXCHANGER_PROGRAMS): $(wildcard $(EXCHANGER)/*.h)
 
 $(O)/vqsort.o: $(EXCHANGER)/vqsort.cc $(EXCHANGER)/vqsort.h
 	@mkdir -p $(@D)
-	$(CXX) $(WARNINGS) -O2 -c -o $@ $<
+	$(call short,CXX)$(CXX) $(WARNINGS) -O2 -c -o $@ $<
 
 $(O)/mpi_sort: $(EXCHANGER)/mpi_sort.c $(O)/vqsort.o $(PEERS) $(DRIVER)
-	$(MPICC) $(BENCH_FLAGS) -lhwy_contrib -lhwy -lstdc++
+	$(call short,MPICC)$(MPICC) $(BENCH_FLAGS) -lhwy_contrib -lhwy -lstdc++
 
 $(O)/mpi_collectives: $(EXCHANGER)/mpi_collectives.c $(EXCHANGER)/collectives.c $(PEERS) $(DRIVER)
-	$(MPICC) $(BENCH_FLAGS)
+	$(call short,MPICC)$(MPICC) $(BENCH_FLAGS)
 
 $(O)/xg_collectives: $(EXCHANGER)/xg_collectives.c $(EXCHANGER)/collectives.c $(MODEL)
-	$(CC) $(BENCH_FLAGS) $(LIB_LDLIBS)
+	$(call short,CCLD)$(CC) $(BENCH_FLAGS) $(LIB_LDLIBS)
 
 test-programs: $(EXCHANGER_PROGRAMS)
 

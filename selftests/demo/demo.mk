@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 .PHONY: demo
-demo: all
+demo:
+	+$(call short,BUILD,$(O)/)$(SUBMAKE) all
+	@echo
 	@XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/demo/demo.py

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 $(DEPS)/prometheus/promtool:
-	selftests/tools/fetch.sh prometheus $(@D)
+	$(call short,FETCH,$(@D))selftests/tools/fetch.sh prometheus $(@D)
 
 test-programs: $(DEPS)/prometheus/promtool
 

@@ -10,18 +10,20 @@ lint:
 		$(patsubst %,$(O)/tidy/%.ok,$(filter-out kmod/module.c,$(call sources,*.c)))
 
 lint-format:
-	clang-format-19 --dry-run --Werror $(call sources,*.[ch])
+	$(call short,LINT,clang-format)clang-format-19 --dry-run --Werror $(call sources,*.[ch])
 
 lint-kmod: $(KSELFTEST)/run_kselftest.sh $(DEPS)/linux-6.12/release
-	$(KSELFTEST)/scripts/checkpatch.pl --no-tree --terse --quiet --no-summary -f kmod/*.[ch]
-	+kmod/build.sh $(DEPS)/linux-6.12/build $(O)/module-lint W=1 C=2 CF=-Wsparse-error
+	$(call short,LINT,checkpatch)$(KSELFTEST)/scripts/checkpatch.pl \
+		--no-tree --terse --quiet --no-summary -f kmod/*.[ch]
+	+$(call short,LINT,sparse)kmod/build.sh $(DEPS)/linux-6.12/build $(O)/module-lint W=1 C=2 CF=-Wsparse-error
 
 lint-shell:
-	shellcheck .ci/run $(call sources,*.sh)
+	$(call short,LINT,shellcheck)shellcheck .ci/run $(call sources,*.sh)
 
 lint-python:
-	/usr/bin/python3 -m flake8 $(call sources,*.py)
-	/usr/bin/python3 -m mypy --disallow-untyped-defs --ignore-missing-imports --no-error-summary \
+	$(call short,LINT,flake8)/usr/bin/python3 -m flake8 $(call sources,*.py)
+	$(call short,LINT,mypy)/usr/bin/python3 -m mypy \
+		--disallow-untyped-defs --ignore-missing-imports --no-error-summary \
 		--cache-dir $(O)/mypy $(filter-out %_test.py,$(call sources,*.py))
 
 # The analyser can't see that libbpf frees what a generated skeleton allocates.
@@ -33,5 +35,5 @@ $(O)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(O)/tidy/selftests/%: TIDY_FLAGS += $(TEST_CPPFLAGS) $(TEST_CFLAGS) \
 	$(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
 $(O)/tidy/%.ok: % .clang-tidy $(call sources,*.h) | $(SKELETONS) $(KSELFTEST)/run_kselftest.sh
-	$(TIDY) $< -- $(TIDY_FLAGS)
+	$(call short,TIDY,$<)$(TIDY) $< -- $(TIDY_FLAGS)
 	@mkdir -p $(@D) && touch $@

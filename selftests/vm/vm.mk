@@ -10,4 +10,4 @@ guest-programs: $(patsubst %,$(O)/selftests/xdp/%_test,adder cache guard reduce 
 	$(GUEST_KERNELS:%=$(O)/module-%/xgather.ko)
 
 $(O)/module-%/xgather.ko: Kbuild $(wildcard kmod/* include/xg_*.h) $(DEPS)/linux-%/release
-	+VMLINUZ=$(DEPS)/linux-$*/vmlinuz kmod/build.sh $(DEPS)/linux-$*/build $(@D)
+	+$(call short,KMOD)VMLINUZ=$(DEPS)/linux-$*/vmlinuz kmod/build.sh $(DEPS)/linux-$*/build $(@D)

@@ -12,7 +12,7 @@ VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(PACKAGE)/debian/changelog)
 .PHONY: install deb
 
 $(O)/man/xgather.1: $(O)/xgather $(O)/xgatherd $(wildcard $(PACKAGE)/man*)
-	$(PACKAGE)/manuals.sh $(O) $(VERSION) $(@D)
+	$(call short,MAN,$(@D))$(PACKAGE)/manuals.sh $(O) $(VERSION) $(@D)
 
 # $(call install_filled,TEMPLATE,TARGET). The units name the programs by Debian's paths.
 install_filled = sed -e 's|=/usr/bin/|=$(BINDIR)/|; s|=/usr/sbin/|=$(SBINDIR)/|' \
@@ -20,32 +20,32 @@ install_filled = sed -e 's|=/usr/bin/|=$(BINDIR)/|; s|=/usr/sbin/|=$(SBINDIR)/|'
 	install -D -m 644 /dev/stdin "$(DESTDIR)$(2)"
 
 install: all $(O)/man/xgather.1
-	install -D -t "$(DESTDIR)$(BINDIR)" $(O)/xgather
-	install -D -t "$(DESTDIR)$(SBINDIR)" $(O)/xgatherd
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" $(wildcard include/xgather*.h)
-	install -D -m 644 -t "$(DESTDIR)$(LIBDIR)" $(O)/libxgather.a
-	install -m 644 $(O)/libxgather.so "$(DESTDIR)$(LIBDIR)/libxgather.so.$(VERSION)"
-	ln -sf libxgather.so.$(VERSION) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
-	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libxgather.so"
-	$(call install_filled,$(PACKAGE)/xgather.pc.in,$(LIBDIR)/pkgconfig/xgather.pc)
-	$(call install_filled,userspace/daemon/xgatherd.service,$(PREFIX)/lib/systemd/system/xgatherd.service)
-	$(call install_filled,userspace/tools/monitor/xgather-metrics.service,$(PREFIX)/lib/systemd/system/xgather-metrics.service)
-	install -D -m 644 userspace/daemon/xgather.sysusers "$(DESTDIR)$(PREFIX)/lib/sysusers.d/xgather.conf"
-	for section in 1 3 8; do \
+	$(call short,INSTALL,$(DESTDIR)$(PREFIX))install -D -t "$(DESTDIR)$(BINDIR)" $(O)/xgather
+	$(Q)install -D -t "$(DESTDIR)$(SBINDIR)" $(O)/xgatherd
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" $(wildcard include/xgather*.h)
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(LIBDIR)" $(O)/libxgather.a
+	$(Q)install -m 644 $(O)/libxgather.so "$(DESTDIR)$(LIBDIR)/libxgather.so.$(VERSION)"
+	$(Q)ln -sf libxgather.so.$(VERSION) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	$(Q)ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libxgather.so"
+	$(Q)$(call install_filled,$(PACKAGE)/xgather.pc.in,$(LIBDIR)/pkgconfig/xgather.pc)
+	$(Q)$(call install_filled,userspace/daemon/xgatherd.service,$(PREFIX)/lib/systemd/system/xgatherd.service)
+	$(Q)$(call install_filled,userspace/tools/monitor/xgather-metrics.service,$(PREFIX)/lib/systemd/system/xgather-metrics.service)
+	$(Q)install -D -m 644 userspace/daemon/xgather.sysusers "$(DESTDIR)$(PREFIX)/lib/sysusers.d/xgather.conf"
+	$(Q)for section in 1 3 8; do \
 		install -D -m 644 -t "$(DESTDIR)$(DATADIR)/man/man$$section" $(O)/man/*.$$section || exit; \
 	done
-	install -D -m 644 $(PACKAGE)/completion.sh "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgather"
-	ln -sf xgather "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgatherd"
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/xgather" userspace/tools/wireshark/xgather.lua
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather" README.md
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather/docs" $(shell find docs -type f)
-	if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
+	$(Q)install -D -m 644 $(PACKAGE)/completion.sh "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgather"
+	$(Q)ln -sf xgather "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgatherd"
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/xgather" userspace/tools/wireshark/xgather.lua
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather" README.md
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather/docs" $(shell find docs -type f)
+	$(Q)if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
 
 # The packages take the programs that `make` has built.
 deb: all $(O)/man/xgather.1
-	$(RM) -r $(O)/deb
-	mkdir -p $(O)/deb/source
-	cp -r $(PACKAGE)/debian $(O)/deb/source
-	cat LICENSE LICENSES/BSD-2-Clause.txt >$(O)/deb/source/debian/copyright
-	cd $(O)/deb/source && env -u MAKEFLAGS -u MFLAGS XG_SOURCE="$(CURDIR)" XG_BUILD="$(O)" \
+	$(call short,DEB,$(O)/deb)$(RM) -r $(O)/deb
+	$(Q)mkdir -p $(O)/deb/source
+	$(Q)cp -r $(PACKAGE)/debian $(O)/deb/source
+	$(Q)cat LICENSE LICENSES/BSD-2-Clause.txt >$(O)/deb/source/debian/copyright
+	$(Q)cd $(O)/deb/source && env -u MAKEFLAGS -u MFLAGS XG_SOURCE="$(CURDIR)" XG_BUILD="$(O)" \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean
