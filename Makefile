@@ -40,9 +40,6 @@ objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspac
 
 LIB_OBJECTS := $(call objects,lib/* exchanger common common/fabric) \
 	$(patsubst %,$(O)/userspace/common/files/%.o,io npy output pair shard)
-DAEMON_OBJECTS := $(call objects,daemon common common/control common/fabric)
-CLI_OBJECTS := $(call objects,tools/* common/*) \
-	$(filter-out %/main.o %/server.o %/service.o,$(call objects,daemon))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c userspace/*/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 
@@ -59,10 +56,14 @@ endif
 
 all: $(O)/xgather $(O)/xgatherd $(O)/libxgather.a $(O)/libxgather.so
 
-$(O)/xgather: $(CLI_OBJECTS) $(LIB_OBJECTS)
+# Each program takes from this archive only what it uses.
+$(O)/common.a: $(call objects,common common/*)
+	$(ARCHIVE)
+
+$(O)/xgather: $(call objects,tools tools/*) $(LIB_OBJECTS) $(O)/common.a
 	$(LINK)
 
-$(O)/xgatherd: $(DAEMON_OBJECTS)
+$(O)/xgatherd: $(call objects,daemon) $(O)/common.a
 	$(LINK)
 
 # As one object, the library can keep its inner names from clashing with a program's.

@@ -3,7 +3,7 @@
 
 MPICC ?= mpicc
 DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,common/files) \
-	$(O)/userspace/common/error.o $(O)/userspace/tools/cli/ticker.o
+	$(O)/userspace/common/error.o $(O)/userspace/common/command/ticker.o
 PEERS := $(addprefix selftests/bench/,distinct.c exchange.c partial.c peer.h)
 MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(LIB_OBJECTS)
 XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/command/ticker.h"
 #include "common/files/sums.h"
 #include "driver.h"
-#include "tools/cli/ticker.h"
 
 int check(int result)
 {

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/command/ticker.h"
 #include "model.h"
-#include "tools/cli/ticker.h"
 
 #define BAG 16
 #define RATE 0.125f

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/switch.h"
+#include "common/switch/switch.h"
 #include "native_switch.h"
 #include "xdp/traffic.h"
 
@@ -450,7 +450,7 @@ static void take_step(void)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	sw.fabric = fabric_from_text(fabric_text);
+	sw.fabric = fabric_or_exit(fabric_text);
 	sw.config = &sw.fabric->switches[0];
 	sw.routes = routes_compute(sw.fabric);
 	if (!sw.routes || switch_plan(&sw))

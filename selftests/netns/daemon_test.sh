@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# xgatherd's life cycle and control socket, and xgather show.
+# xgatherd's life cycle and admin socket, and xgather show.
 # shellcheck source=../lib.sh
 source "$(dirname "$0")/../lib.sh"
 

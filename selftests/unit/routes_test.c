@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Routes, checked by walking every path of random graphs and of the lab's shapes. */
+#include "common/fabric/routes.h"
 #include "common/files/io.h"
+#include "common/topology/topology.h"
 #include "kselftest_harness.h"
-#include "tools/lab/lab.h"
 
 #define MAX_SWITCHES 64
 #define GRAPHS 400
@@ -18,28 +19,25 @@ static struct routes *routes;
 
 static void adopt(char *text)
 {
-	FILE *file = fmemopen(text, strlen(text), "r");
-
 	routes_free(routes);
 	fabric_free((struct fabric *)fabric);
-	fabric = fabric_read(file, "graph");
+	fabric = fabric_from_text(text, "graph");
 	if (!fabric)
 		ksft_exit_fail_msg("%s\n", xg_error());
 	routes = routes_compute(fabric);
-	fclose(file);
 	free(text);
 }
 
 static void adopt_shape(const char *shape)
 {
-	struct lab_options options = { .mtu = 1500, .jobs = 1, .plain = "" };
+	struct topology topology = { .name = shape, .mtu = 1500, .jobs = 1, .plain = "" };
 	char *text;
 	size_t size;
 	FILE *file = open_memstream(&text, &size);
 
-	if (topology_parse(&options.topology, shape))
+	if (topology_parse(&topology))
 		ksft_exit_fail_msg("%s\n", xg_error());
-	topology_write(&options, file);
+	topology_write(&topology, file);
 	fclose(file);
 	adopt(text);
 }

@@ -38,7 +38,7 @@ struct rig *rig_open(const char *fabric_text)
 	struct rig *rig = calloc(1, sizeof(*rig));
 
 	require(rig);
-	rig->fabric = fabric_from_text(fabric_text);
+	rig->fabric = fabric_or_exit(fabric_text);
 	rig->switches = calloc(rig->fabric->switch_count, sizeof(struct xdp_switch *));
 	require(rig->switches);
 	private_ports(rig->fabric, false);

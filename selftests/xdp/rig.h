@@ -6,7 +6,7 @@
 #ifndef XG_RIG_H
 #define XG_RIG_H
 
-#include "daemon/switch.h"
+#include "common/switch/switch.h"
 #include "tools/bench/packet.h"
 
 struct rig {

@@ -6,11 +6,11 @@
  */
 #include <bpf/bpf.h>
 
+#include "common/topology/topology.h"
 #include "kselftest_harness.h"
 #include "lib/lookup/requester.h"
 #include "seeded.h"
 #include "simnet.h"
-#include "tools/lab/lab.h"
 
 #define ROWS 600
 #define MOST_DIM 130
@@ -289,7 +289,8 @@ FIXTURE_VARIANT_ADD(schedules, tiny_tables){ "fattree:2x2x1", 3, 2, XG_MIN_MTU }
 
 FIXTURE_SETUP(schedules)
 {
-	struct lab_options options = {
+	struct topology topology = {
+		.name = variant->topology,
 		.plain = "",
 		.cache_lines = variant->cache_lines,
 		.slots = variant->slots,
@@ -301,8 +302,8 @@ FIXTURE_SETUP(schedules)
 	size_t bytes;
 	FILE *file = open_memstream(&text, &bytes);
 
-	ASSERT_EQ(0, topology_parse(&options.topology, variant->topology));
-	topology_write(&options, file);
+	ASSERT_EQ(0, topology_parse(&topology));
+	topology_write(&topology, file);
 	fclose(file);
 	net = (struct simnet){ .rig = rig_open(text), .now = SECOND };
 	free(text);

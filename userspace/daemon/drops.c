@@ -27,20 +27,19 @@ static int load(struct drops_bpf *drops, const struct switch_bpf *bpf)
 	return drops_bpf__load(drops) ?: drops_bpf__attach(drops);
 }
 
-void drops_watch(struct xdp_switch *sw)
+struct drops_bpf *drops_watch(const struct xdp_switch *sw)
 {
-	int err;
+	struct drops_bpf *drops = drops_bpf__open();
+	int err = drops ? load(drops, sw->bpf) : error_from_errno();
 
-	sw->drops = drops_bpf__open();
-	err = sw->drops ? load(sw->drops, sw->bpf) : -errno;
 	if (!err)
-		return;
+		return drops;
 	warnx("frames that drivers drop will not be counted: %s", strerror(-err));
-	drops_unwatch(sw);
+	drops_unwatch(drops);
+	return NULL;
 }
 
-void drops_unwatch(struct xdp_switch *sw)
+void drops_unwatch(struct drops_bpf *drops)
 {
-	drops_bpf__destroy(sw->drops);
-	sw->drops = NULL;
+	drops_bpf__destroy(drops);
 }

@@ -3,10 +3,12 @@
 #ifndef XG_DROPS_H
 #define XG_DROPS_H
 
-#include "switch.h"
+#include "common/switch/switch.h"
 
-/* Lasts until drops_unwatch(). A switch works without it, so a failure is only a warning. */
-void drops_watch(struct xdp_switch *sw);
-void drops_unwatch(struct xdp_switch *sw);
+struct drops_bpf;
+
+/* Counts until drops_unwatch(). A switch works without it, so a failure warns and returns NULL. */
+struct drops_bpf *drops_watch(const struct xdp_switch *sw);
+void drops_unwatch(struct drops_bpf *drops);
 
 #endif

@@ -5,7 +5,7 @@
 #include <grp.h>
 #include <stdlib.h>
 
-#include "pins.h"
+#include "common/switch/pins.h"
 #include "server.h"
 #include "service.h"
 
@@ -26,8 +26,8 @@ static const struct argp_option option_table[] = {
 	{ "switch", 's', "NAME", 0, "Which switch this box is (default: the only one)", 0 },
 	{ "check", OPTION_CHECK, NULL, 0, "Check the file and exit; needs no privilege", 0 },
 	{ "run-dir", OPTION_RUN_DIR, "DIR", 0,
-	  "Where to put the control socket (default: $XGATHER_RUN_DIR, or /run/xgather)", 0 },
-	{ "group", OPTION_GROUP, "NAME", 0, "Let this group use the control socket too", 0 },
+	  "Where to put the admin socket (default: $XGATHER_RUN_DIR, or /run/xgather)", 0 },
+	{ "group", OPTION_GROUP, "NAME", 0, "Let this group use the admin socket too", 0 },
 	{ "pin", OPTION_PIN, "DIR", OPTION_ARG_OPTIONAL,
 	  "Keep the switch working when the daemon ends (default DIR: " PINS_DEFAULT_ROOT ")", 0 },
 	{},

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "netlink.h"
+#include "common/netlink/netlink.h"
 
 struct next_hop {
 	int family;

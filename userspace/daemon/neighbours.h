@@ -8,7 +8,7 @@
 
 #include <linux/netlink.h>
 
-#include "switch.h"
+#include "common/switch/switch.h"
 
 /* Whether this news from the kernel calls for neighbours_resolve(). */
 bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *news);

@@ -23,7 +23,7 @@ enum {
 
 struct client {
 	uint64_t arrival; /* 0 when the place is free */
-	char topic[CONTROL_TOPIC_SIZE];
+	char topic[ADMIN_TOPIC_SIZE];
 	size_t received;
 	struct json_object *answer;
 	const char *unsent; /* part of the answer's text */
@@ -65,7 +65,7 @@ static int lock_file(const char *path)
 
 static int claim_name(struct server *server, const char *dir, const char *name)
 {
-	int err = control_address(dir, name, &server->address);
+	int err = admin_address(dir, name, &server->address);
 
 	if (err)
 		return err;
@@ -98,7 +98,7 @@ struct server *server_open(const char *run_dir, const char *switch_name, gid_t g
 	server->group = group;
 	for (int i = 0; i < WATCH_COUNT; i++)
 		server->watches[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
-	err = claim_name(server, control_run_dir(run_dir), switch_name);
+	err = claim_name(server, admin_run_dir(run_dir), switch_name);
 	if (err) {
 		free(server);
 		return error_null(err);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The daemon's end of the control socket.  */
+/* The daemon's end of the admin socket.  */
 #ifndef XG_SERVER_H
 #define XG_SERVER_H
 
 #include <poll.h>
 #include <sys/types.h>
 
-#include "common/control/control.h"
+#include "common/admin/client.h"
 
 #define SERVER_NO_GROUP ((gid_t) - 1)
 #define SERVER_OTHERS 2

@@ -10,19 +10,20 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "common/control/answer.h"
+#include "common/json/fields.h"
+#include "common/netlink/netlink.h"
+#include "common/switch/pins.h"
+#include "common/switch/topics.h"
 #include "drops.h"
 #include "neighbours.h"
-#include "netlink.h"
-#include "pins.h"
 #include "server.h"
-#include "topics.h"
 
 struct service {
 	struct service_options options;
 	char name[FABRIC_NAME_SIZE];
 	struct fabric *fabric;
 	struct xdp_switch *sw;
+	struct drops_bpf *drops;
 	struct server *server;
 	struct mnl_socket *news;
 	int signals;
@@ -68,9 +69,11 @@ static int replace_switch(struct service *service, struct fabric *fabric, int in
 		switch_close(sw);
 		return error_set(err, "%s", cause);
 	}
+	drops_unwatch(service->drops);
 	switch_close(service->sw);
 	service->sw = sw;
-	drops_watch(sw);
+	service->drops = drops_watch(sw);
+	sw->counts_driver_drops = service->drops;
 	update_pins(service);
 	for (int port = 0; port < sw->config->port_count; port++)
 		report_port(sw, port);
@@ -286,6 +289,7 @@ int service_run(const struct service_options *options)
 	struct service service = { .options = *options, .signals = -1 };
 	int status = start(&service) ?: serve(&service);
 
+	drops_unwatch(service.drops);
 	switch_close(service.sw);
 	if (service.server)
 		server_close(service.server);

@@ -13,7 +13,7 @@ struct service_options {
 	const char *switch_name; /* NULL for the only one */
 	const char *run_dir;
 	const char *pin_root; /* NULL to pin nothing */
-	gid_t group;	      /* that may use the control socket, or SERVER_NO_GROUP */
+	gid_t group;	      /* that may use the admin socket, or SERVER_NO_GROUP */
 };
 
 /* Returns 0 once it is told to stop. */

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "bench/driver.h"
-#include "tools/cli/ticker.h"
+#include "common/command/ticker.h"
 #include "xg_wire.h"
 
 #define BARRIERS 20

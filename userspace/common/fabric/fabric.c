@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <arpa/inet.h>
 #include <errno.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/limits.h"
 #include "draft.h"
 #include "xg_wire.h"
 
@@ -33,18 +32,28 @@ struct fabric *fabric_read(FILE *file, const char *name)
 	return error_null(err);
 }
 
-struct fabric *fabric_load(const char *path)
+/* Closes the file, which is NULL if it could not be opened. */
+static struct fabric *read_and_close(FILE *file, const char *name)
 {
-	FILE *file = fopen(path, "re");
 	struct fabric *fabric;
 	int err;
 
 	if (!file)
-		return error_null(error_system(error_from_errno(), "%s", path));
-	fabric = fabric_read(file, path);
+		return error_null(error_system(error_from_errno(), "%s", name));
+	fabric = fabric_read(file, name);
 	err = error_from_errno();
 	fclose(file);
 	return fabric ?: error_null(err);
+}
+
+struct fabric *fabric_load(const char *path)
+{
+	return read_and_close(fopen(path, "re"), path);
+}
+
+struct fabric *fabric_from_text(const char *text, const char *name)
+{
+	return read_and_close(fmemopen((void *)text, strlen(text), "r"), name);
 }
 
 void fabric_free(struct fabric *fabric)
@@ -92,9 +101,7 @@ int fabric_find_mode(const char *name)
 
 uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
 {
-	const uint32_t longer_header = sizeof(struct ip6_hdr) - sizeof(struct iphdr);
-
-	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - longer_header : fabric->mtu;
+	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - IPV6_EXTRA_BYTES : fabric->mtu;
 }
 
 const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN])

@@ -83,6 +83,7 @@ struct fabric {
 /* The text of a failure is "FILE:LINE: cause". */
 struct fabric *fabric_load(const char *path);
 struct fabric *fabric_read(FILE *file, const char *name);
+struct fabric *fabric_from_text(const char *text, const char *name);
 void fabric_free(struct fabric *fabric);
 
 /* These return an index, or -1. */

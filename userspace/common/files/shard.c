@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "common/limits.h"
 #include "xgather.h"
 
 #define WINDOW_SIZE (XG_MAX_DIM * sizeof(double))
@@ -29,7 +30,7 @@ int shard_check_shape(const struct npy *file)
 	if (!file->shape[1] || file->shape[1] > XG_MAX_DIM)
 		return error_set(-EINVAL, "%s: dim is %" PRIu64 "; it must be from 1 to %d",
 				 file->path, file->shape[1], XG_MAX_DIM);
-	if (file->shape[0] > (1ULL << 32) / howmany(file->shape[1], 64))
+	if (file->shape[0] > max_table_rows(file->shape[1]))
 		return error_set(-EINVAL, "%s: too large: rows x ceil(dim / 64) is at most 2^32",
 				 file->path);
 	return 0;

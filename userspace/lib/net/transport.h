@@ -7,8 +7,6 @@
 
 #include "endpoint.h"
 
-#define RECEIVE_BUFFER (4 << 20)
-
 struct transport;
 
 /* On success it owns the bound socket. The addresses, by rank, must outlive it. */

@@ -11,9 +11,9 @@
 
 #include "bare.skel.h"
 #include "bench.h"
+#include "common/json/print.h"
 #include "ports.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/print.h"
+#include "tools/commands.h"
 
 static const char usage[] = "Usage: xgather bench switch|pktgen [OPTION...]\n"
 			    "Measure a switch. Add --help for the options of either.\n";
@@ -56,7 +56,7 @@ static struct fabric *star_fabric(const struct bench_options *options)
 	for (uint64_t rank = 0; rank <= options->threads; rank++)
 		fprintf(file, "hosts = host%lu\n", rank);
 	fclose(file);
-	fabric = fabric_from_text(bench_need(text));
+	fabric = fabric_or_exit(bench_need(text));
 	free(text);
 	return fabric;
 }

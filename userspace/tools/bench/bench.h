@@ -9,7 +9,7 @@
 #include <json-c/json.h>
 #include <sys/param.h>
 
-#include "daemon/switch.h"
+#include "common/switch/switch.h"
 #include "packet.h"
 #include "xgather.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "bench.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/flags.h"
+#include "common/command/flags.h"
+#include "tools/commands.h"
 
 #define MIN_FRAME_BYTES 80 /* a request for one row */
 #define MAX_ROWS (1 << 20)

@@ -5,15 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct fabric *fabric_from_text(const char *text)
+struct fabric *fabric_or_exit(const char *text)
 {
-	FILE *file = fmemopen((void *)text, strlen(text), "r");
-
-	struct fabric *fabric = file ? fabric_read(file, "fabric") : NULL;
+	struct fabric *fabric = fabric_from_text(text, "fabric");
 
 	if (!fabric)
-		errx(EXIT_FAILURE, "%s", file ? xg_error() : "out of memory");
-	fclose(file);
+		errx(EXIT_FAILURE, "%s", xg_error());
 	return fabric;
 }
 

@@ -29,7 +29,7 @@ struct packet {
 #define packet_is_request(packet) (packet_header(packet)->bth.opcode == XG_OP_GET_REDUCE)
 
 /* Exits if the text is not a valid fabric file. */
-struct fabric *fabric_from_text(const char *text);
+struct fabric *fabric_or_exit(const char *text);
 
 /* Wraps a UDP payload, for a bridged fabric. The port is the sender's on its own switch. */
 void packet_wrap(struct packet *packet, const struct fabric *fabric, int job, int from_rank,

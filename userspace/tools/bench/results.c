@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "bench.h"
-#include "common/control/answer.h"
-#include "common/control/control.h"
-#include "daemon/topics.h"
+#include "common/admin/client.h"
+#include "common/json/fields.h"
+#include "common/switch/topics.h"
 
 #define SETTLE_MICROSECONDS 20000
 #define SETTLE_TRIES 100
@@ -25,8 +25,8 @@ static struct json_object *ask_stats(const struct bench *bench)
 
 	if (bench->sw)
 		return topics_answer(bench->sw, "stats");
-	stats = control_query(bench->options.run_dir,
-			      bench->options.switch_name ?: fabric->switches[index].name, "stats");
+	stats = admin_query(bench->options.run_dir,
+			    bench->options.switch_name ?: fabric->switches[index].name, "stats");
 	if (!stats)
 		errx(EXIT_FAILURE, "%s", xg_error());
 	return stats;

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/control/answer.h"
-#include "common/control/control.h"
+#include "common/admin/client.h"
+#include "common/admin/flags.h"
+#include "common/json/fields.h"
+#include "common/json/print.h"
 #include "findings.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/daemon_flags.h"
-#include "tools/cli/print.h"
+#include "tools/commands.h"
 
 #define DEFAULT_CONFIG "/etc/xgather/fabric.ini"
 
@@ -73,7 +73,7 @@ static void check_daemon(struct visit *visit, const struct fabric_switch *config
 {
 	struct findings *findings = &visit->findings;
 
-	struct json_object *stats = control_query(visit->run_dir, config->name, "stats");
+	struct json_object *stats = admin_query(visit->run_dir, config->name, "stats");
 
 	findings->subject = "xgatherd";
 	if (!stats) {
@@ -107,7 +107,7 @@ static int check_switch(struct visit *visit)
 	config = &visit->fabric->switches[index];
 	check_switch_machine(&visit->findings);
 	check_daemon(visit, config);
-	ports = control_query(visit->run_dir, config->name, "ports");
+	ports = admin_query(visit->run_dir, config->name, "ports");
 	for (int i = 0; i < config->port_count; i++) {
 		const char *name = config->ports[i].interface;
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/control/answer.h"
+#include "common/json/fields.h"
 
 __attribute__((format(printf, 3, 0))) static void
 put_formatted(struct json_object *row, const char *key, const char *format, va_list args)

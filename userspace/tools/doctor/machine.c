@@ -6,8 +6,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/limits.h"
 #include "findings.h"
-#include "lib/net/transport.h"
 #include "nic.h"
 
 #define NEW_KERNEL "apt install linux-image-$(dpkg --print-architecture) && reboot"

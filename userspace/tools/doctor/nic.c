@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "daemon/netlink.h"
+#include "common/netlink/netlink.h"
 
 #define MAX_FEATURES 256 /* Linux has about 64 */
 

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
-#include "common/control/answer.h"
+#include "common/json/fields.h"
 #include "findings.h"
 #include "nic.h"
 #include "xg_wire.h"

@@ -4,12 +4,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/control/answer.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/flags.h"
-#include "tools/cli/print.h"
-#include "tools/lab/lab.h"
-#include "traffic_model.h"
+#include "common/command/flags.h"
+#include "common/json/fields.h"
+#include "common/json/print.h"
+#include "common/limits.h"
+#include "common/topology/topology.h"
+#include "lib/model/model.h"
+#include "tools/commands.h"
+#include "xg_wire.h"
 #include "xgather.h"
 
 static const char usage[] =
@@ -26,32 +28,27 @@ struct estimate {
 	uint64_t batch;
 	bool json;
 	char star[32];
-	struct lab_options lab;
-	struct fabric *fabric;
-	struct routes *routes;
-	struct traffic_model *models[SETTING_COUNT];
+	struct topology topology;
 	uint64_t bags;
-	uint64_t ids;
+	struct model_result result;
 };
 
 static int choose_topology(struct estimate *run)
 {
-	struct lab_options *lab = &run->lab;
+	struct topology *topology = &run->topology;
 	int err;
 
-	if (!lab->topology_text && !run->hosts)
+	if (!topology->name && !run->hosts)
 		return error_set(-EINVAL, "--hosts or --topology is required; see --help");
-	if (!lab->topology_text) {
+	if (!topology->name) {
 		snprintf(run->star, sizeof(run->star), "star:%" PRIu64, run->hosts);
-		lab->topology_text = run->star;
+		topology->name = run->star;
 	}
-	err = topology_parse(&lab->topology, lab->topology_text);
-	if (err)
-		return err;
-	if (run->hosts && run->hosts != (uint64_t)lab->topology.host_count)
+	err = topology_parse(topology);
+	if (!err && run->hosts && run->hosts != (uint64_t)topology->host_count)
 		return error_set(-EINVAL, "--hosts is %" PRIu64 ", but %s has %d", run->hosts,
-				 lab->topology_text, lab->topology.host_count);
-	return 0;
+				 topology->name, topology->host_count);
+	return err;
 }
 
 static int parse_flags(struct estimate *run, int argc, char **argv)
@@ -60,14 +57,14 @@ static int parse_flags(struct estimate *run, int argc, char **argv)
 		{ "bags", "FILE", "a bag of row ids a line", .text = &run->path },
 		{ "hosts", "N", "on one switch", .number = &run->hosts, 1, XG_MAX_RANKS },
 		{ "topology", "SHAPE", "or fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ",
-		  .text = &run->lab.topology_text },
+		  .text = &run->topology.name },
 		{ "dim", "N", "columns of the table", .number = &run->dim, 1, XG_MAX_DIM },
 		{ "batch", "N", "bags a rank looks up at once", .number = &run->batch, 1, 1 << 24 },
-		{ "cache-lines", "N", "of each cache", .number = &run->lab.cache_lines, 0,
+		{ "cache-lines", "N", "of each cache", .number = &run->topology.cache_lines, 0,
 		  FABRIC_MAX_CACHE_LINES },
-		{ "mtu", "BYTES", "of every link", .number = &run->lab.mtu, XG_MIN_MTU,
+		{ "mtu", "BYTES", "of every link", .number = &run->topology.mtu, XG_MIN_MTU,
 		  UINT16_MAX },
-		{ "ipv6", NULL, "count IPv6 headers", .set = &run->lab.ipv6 },
+		{ "ipv6", NULL, "count IPv6 headers", .set = &run->topology.ipv6 },
 		{ "json", NULL, "print one JSON object", .set = &run->json },
 		{},
 	};
@@ -80,71 +77,33 @@ static int parse_flags(struct estimate *run, int argc, char **argv)
 			 : error_set(-EINVAL, "--bags is required; see --help");
 }
 
-/* The fabric is the one that the lab would build. */
-static int make_models(struct estimate *run)
+static int replay(struct estimate *run, const struct fabric *fabric)
 {
-	char *text = NULL;
-	size_t size;
-	FILE *file = open_memstream(&text, &size);
-
-	if (file) {
-		topology_write(&run->lab, file);
-		file = fclose(file) ? NULL : fmemopen(text, size, "r");
-	}
-	if (file) {
-		run->fabric = fabric_read(file, run->lab.topology_text);
-		fclose(file);
-	}
-	free(text);
-	if (file && !run->fabric)
-		return -EINVAL;
-	run->routes = run->fabric ? routes_compute(run->fabric) : NULL;
-	for (int i = 0; i < SETTING_COUNT; i++) {
-		if (run->routes)
-			run->models[i] = traffic_model_new(run->fabric, run->routes, run->dim, i);
-		if (!run->models[i])
-			return error_set(-ENOMEM, "out of memory; try fewer --cache-lines");
-	}
-	return 0;
-}
-
-static int replay(struct estimate *run)
-{
-	uint64_t most_rows = traffic_model_most_rows(run->dim);
-	struct bag_reader *reader = bags_open_text(run->path, most_rows);
-	struct bag_list batch = {};
-	ssize_t count = 1;
+	struct bag_reader *reader = bags_open_text(run->path, max_table_rows(run->dim));
+	int err;
 
 	if (!reader)
 		return error_from_errno();
-	for (int rank = 0; count > 0; rank = (rank + 1) % run->fabric->host_count) {
-		batch.offsets.count = batch.ids.count = 0;
-		count = words_push(&batch.offsets, 0) ?: reader->read(reader, run->batch, &batch);
-		for (int i = 0; count > 0 && i < SETTING_COUNT; i++)
-			count = traffic_model_look_up(run->models[i], rank, &batch) ?: count;
-		run->ids += batch.ids.count;
-	}
+	err = model_replay(fabric, run->dim, run->batch, reader, &run->result);
 	run->bags = reader->bags;
 	reader->close(reader);
-	free(batch.offsets.at);
-	free(batch.ids.at);
-	return (int)count;
+	return err;
 }
 
 static struct json_object *describe(const struct estimate *run)
 {
-	double baseline = traffic_model_totals(run->models[SETTING_NO_SWITCH]).busiest_link;
+	double baseline = run->result.totals[SETTING_NO_SWITCH].busiest_link;
 	struct json_object *answer = json_object_new_object(), *rows = json_object_new_array();
 
-	put_text(answer, "topology", run->lab.topology_text);
+	put_text(answer, "topology", run->topology.name);
 	put_number(answer, "bags", run->bags);
-	put_number(answer, "ids", run->ids);
+	put_number(answer, "ids", run->result.ids);
 	put_number(answer, "dim", run->dim);
 	put_number(answer, "batch", run->batch);
-	put_number(answer, "cache_lines", run->lab.cache_lines);
+	put_number(answer, "cache_lines", run->topology.cache_lines);
 	put(answer, "settings", rows);
 	for (int i = 0; i < SETTING_COUNT; i++) {
-		struct traffic_totals totals = traffic_model_totals(run->models[i]);
+		struct traffic_totals totals = run->result.totals[i];
 		struct json_object *row = add_row(rows, "setting", setting_names[i]);
 
 		put_number(row, "busiest_link_bytes", llround(totals.busiest_link));
@@ -155,21 +114,23 @@ static struct json_object *describe(const struct estimate *run)
 	return answer;
 }
 
+static int estimate(struct estimate *run)
+{
+	struct fabric *fabric = topology_fabric(&run->topology);
+	int err = fabric ? replay(run, fabric) : error_from_errno();
+
+	fabric_free(fabric);
+	return err ?: print_answer(describe(run), run->json);
+}
+
 int cmd_estimate(int argc, char **argv)
 {
-	struct estimate run = { .dim = 64, .batch = 128, .lab = options_defaults };
+	struct estimate run = { .dim = 64, .batch = 128, .topology = topology_defaults };
 	int status;
 
-	run.lab.topology_text = NULL;
-	status = parse_flags(&run, argc, argv) ? EXIT_USAGE
-					       : make_models(&run) || replay(&run) ||
-							 print_answer(describe(&run), run.json);
+	run.topology.name = NULL;
+	status = parse_flags(&run, argc, argv) ? EXIT_USAGE : !!estimate(&run);
 	if (status)
 		fprintf(stderr, "xgather estimate: %s\n", xg_error());
-
-	for (int i = 0; i < SETTING_COUNT; i++)
-		traffic_model_free(run.models[i]);
-	routes_free(run.routes);
-	fabric_free(run.fabric);
 	return status;
 }

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/control/control.h"
+#include "common/admin/client.h"
 #include "lab.h"
 #include "namespaces.h"
 #include "process.h"
@@ -82,7 +82,7 @@ void daemon_await(struct lab *lab, int switch_index)
 	int status;
 
 	/* json_object_put() is true if there was an answer to free. */
-	while (pid && !json_object_put(control_query(LAB_RUN_DIR, name, "stats"))) {
+	while (pid && !json_object_put(admin_query(LAB_RUN_DIR, name, "stats"))) {
 		if (waitpid(pid, &status, WNOHANG) == pid) {
 			blame(name, status);
 			lab_exit();
@@ -96,7 +96,7 @@ void daemon_await(struct lab *lab, int switch_index)
 static void collect_counters(struct lab *lab, int switch_index)
 {
 	struct lab_switch *sw = &lab->switches[switch_index];
-	struct json_object *stats = control_query(LAB_RUN_DIR, name_of(lab, switch_index), "stats");
+	struct json_object *stats = admin_query(LAB_RUN_DIR, name_of(lab, switch_index), "stats");
 
 	if (!stats)
 		lab_complain(1, "%s", xg_error());

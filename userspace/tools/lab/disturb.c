@@ -10,7 +10,7 @@
 #include "lab.h"
 #include "namespaces.h"
 #include "process.h"
-#include "tools/cli/commands.h"
+#include "tools/commands.h"
 
 #define WORD_SIZE (2 * FABRIC_NAME_SIZE)
 

@@ -48,8 +48,8 @@ static void start_delay_line(const struct lab *lab)
 	    setsockopt(line.socket, SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room)))
 		lab_die("cannot start the delay line: %m");
 	if (lab->options.rate)
-		line.delay_ns = MAX(line.delay_ns, MIN_DELAY_FRAMES * lab->options.mtu * 8 *
-							   NS_A_SECOND / lab->options.rate);
+		line.delay_ns = MAX(line.delay_ns, MIN_DELAY_FRAMES * lab->options.topology.mtu *
+							   8 * NS_A_SECOND / lab->options.rate);
 	if (!process_fork()) {
 		while (ring_buffer__poll(ring, -1) >= 0 || errno == EINTR)
 			;
@@ -78,7 +78,7 @@ void faults_start(struct lab *lab)
 		lab_die("cannot open the fault injector: %m");
 	lab->faults = bpf;
 	bpf->rodata->seed = lab->options.seed;
-	bpf->rodata->max_frame = lab->options.mtu + ETH_HLEN;
+	bpf->rodata->max_frame = lab->options.topology.mtu + ETH_HLEN;
 	for (int kind = 0; kind < FAULT_KINDS; kind++)
 		bpf->rodata->chances[kind] = lab->options.faults[kind] * 0x1p32;
 	if (bpf_map__set_max_entries(bpf->maps.counts, lab->end_count) || faults_bpf__load(bpf))

@@ -13,7 +13,7 @@ static const struct family {
 	const char *gateway; /* stands for the switch at the far end of any link */
 } families[] = {
 	{ "10.0.0.0/16", "/16", "10.1.0.1" },
-	{ LAB_IPV6_PREFIX "/64", "/64 nodad", "fe80::1" },
+	{ TOPOLOGY_IPV6_PREFIX "/64", "/64 nodad", "fe80::1" },
 };
 
 bool forwarding_is_routed(const struct lab *lab)

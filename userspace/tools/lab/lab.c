@@ -9,7 +9,7 @@
 #include "lab.h"
 #include "namespaces.h"
 #include "process.h"
-#include "tools/cli/commands.h"
+#include "tools/commands.h"
 
 static const char usage[] = "Usage: xgather lab run [OPTION...] -- COMMAND...\n"
 			    "Runs COMMAND on each host of a fabric made of network namespaces.\n"
@@ -51,7 +51,7 @@ static void describe_fabric(struct lab *lab)
 	FILE *file = fopen(LAB_FABRIC_FILE, "we");
 
 	if (file)
-		topology_write(&lab->options, file);
+		topology_write(&lab->options.topology, file);
 	if (!file || fclose(file))
 		lab_die("%s: %m", LAB_FABRIC_FILE);
 	lab->fabric = fabric_load(LAB_FABRIC_FILE);

@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "common/fabric/routes.h"
+#include "common/topology/topology.h"
 #include "faults.h"
 #include "xg_maps.h"
 
@@ -18,32 +19,9 @@
 #define LAB_STATS_FORMAT LAB_RUN_DIR "/%s.stats"
 #define LAB_HUB "hub" /* the namespace of the cables, and of the lab itself */
 #define LAB_HOST_INTERFACE "eth0"
-#define LAB_FIRST_ADDRESS 0x0a000001 /* host 0 is 10.0.0.1 */
-#define LAB_IPV6_PREFIX "fd00::"     /* or fd00::1 */
-
-enum lab_shape {
-	LAB_STAR,
-	LAB_FAT_TREE,
-	LAB_MESH,
-};
-
-struct lab_topology {
-	enum lab_shape shape;
-	int size[3]; /* hosts; or leaves, hosts a leaf and spines; or X, Y and Z */
-	int host_count;
-	int switch_count;
-};
 
 struct lab_options {
-	const char *topology_text;
-	struct lab_topology topology;
-	unsigned int mode; /* an enum fabric_mode */
-	const char *plain; /* names, separated by commas */
-	uint64_t cache_lines;
-	uint64_t slots;
-	uint64_t transit_slots;
-	uint64_t jobs;
-	uint64_t mtu;
+	struct topology topology;
 	uint64_t rate; /* bits a second, or 0 */
 	uint64_t queue;
 	unsigned int offload_off;
@@ -53,7 +31,6 @@ struct lab_options {
 	uint64_t grace; /* seconds */
 	const char *report;
 	bool mpi;
-	bool ipv6;
 	char **command;
 };
 
@@ -82,13 +59,7 @@ struct lab {
 };
 
 /* options.c */
-extern const struct lab_options options_defaults;
 void options_parse(struct lab_options *options, int argc, char **argv);
-
-/* topology.c */
-int topology_parse(struct lab_topology *topology, const char *text);
-void topology_write(const struct lab_options *options, FILE *file);
-bool topology_in_upper_half(const struct lab *lab, int end);
 
 /* network.c */
 void network_build(struct lab *lab);

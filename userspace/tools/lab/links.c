@@ -76,7 +76,7 @@ struct link_device link_shaper(const struct lab *lab, int end)
 
 static uint64_t burst_bytes(const struct lab_options *options)
 {
-	return MAX(BURST_FRAMES * (options->mtu + (uint64_t)ETH_HLEN),
+	return MAX(BURST_FRAMES * (options->topology.mtu + (uint64_t)ETH_HLEN),
 		   options->rate / 8 / BURSTS_A_SECOND);
 }
 
@@ -160,7 +160,7 @@ void links_set_offloads(const struct lab *lab)
 static void write_shaper(const struct lab *lab, int end, FILE *script)
 {
 	const struct lab_options *options = &lab->options;
-	uint64_t frame = options->mtu + ETH_HLEN;
+	uint64_t frame = options->topology.mtu + ETH_HLEN;
 	struct link_device shaper = link_shaper(lab, end);
 	struct link_device inlet = { .interface = LAB_HOST_INTERFACE };
 

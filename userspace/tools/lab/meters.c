@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/control/answer.h"
+#include "common/json/fields.h"
 #include "links.h"
 #include "meters.h"
 #include "process.h"

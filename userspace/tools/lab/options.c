@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/command/flags.h"
 #include "lab.h"
 #include "process.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/flags.h"
+#include "tools/commands.h"
 
 #define MIN_RATE 1e5
 #define MAX_RATE 1e11
@@ -53,8 +53,8 @@ static int parse_slots(struct lab_options *options, const char *text)
 {
 	char *end;
 
-	options->slots = options->transit_slots = strtoull(text, &end, 10);
-	if (*end || options->slots > XG_SLOTS)
+	options->topology.slots = options->topology.transit_slots = strtoull(text, &end, 10);
+	if (*end || options->topology.slots > XG_SLOTS)
 		return error_set(-EINVAL, "--slots takes a whole number from 0 to %d, not '%s'",
 				 XG_SLOTS, text);
 	return 0;
@@ -66,16 +66,18 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 	const struct flag flags[] = {
 		{ "topology", "SHAPE",
 		  "star:8 (default), fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ",
-		  .text = &o->topology_text },
+		  .text = &o->topology.name },
 		{ "switch", "full|cache|reduce|forward|bridge", "bridge is the kernel alone",
-		  .choice = &o->mode },
-		{ "plain", "NAME,...", "switches that run no daemon", .text = &o->plain },
-		{ "cache-lines", "N", "of each switch", .number = &o->cache_lines, 0,
+		  .choice = &o->topology.mode },
+		{ "plain", "NAME,...", "switches that run no daemon", .text = &o->topology.plain },
+		{ "cache-lines", "N", "of each switch", .number = &o->topology.cache_lines, 0,
 		  FABRIC_MAX_CACHE_LINES },
 		{ "slots", "N", "reduction entries for each rank, at every switch",
 		  .text = &slots },
-		{ "jobs", "N", "deal the hosts out to N jobs", .number = &o->jobs, 1, XG_MAX_JOBS },
-		{ "mtu", "BYTES", "of every link", .number = &o->mtu, XG_MIN_MTU, UINT16_MAX },
+		{ "jobs", "N", "deal the hosts out to N jobs", .number = &o->topology.jobs, 1,
+		  XG_MAX_JOBS },
+		{ "mtu", "BYTES", "of every link", .number = &o->topology.mtu, XG_MIN_MTU,
+		  UINT16_MAX },
 		{ "rate", "RATE", "shape every link, both ways, as in 100mbit", .text = &rate },
 		{ "queue", "FRAMES", "that wait for a shaped link", .number = &o->queue, 1, 32768 },
 		{ "offload", "on|off", "off keeps every frame within the MTU",
@@ -90,7 +92,7 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 		  86400 },
 		{ "report", "FILE.json", "write the counts of links, switches and hosts",
 		  .text = &o->report },
-		{ "ipv6", NULL, "give the hosts IPv6 addresses instead", .set = &o->ipv6 },
+		{ "ipv6", NULL, "give the hosts IPv6 addresses instead", .set = &o->topology.ipv6 },
 		{ "mpi", NULL, "start COMMAND with Open MPI's mpirun", .set = &o->mpi },
 		{},
 	};
@@ -102,31 +104,24 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 	if (!err && slots)
 		err = parse_slots(o, slots);
 	err = err ?: parse_faults(o, faults);
-	return err ?: topology_parse(&o->topology, o->topology_text);
+	return err ?: topology_parse(&o->topology);
 }
 
 static int check(const struct lab_options *options)
 {
 	if (!*options->command)
 		return error_set(-EINVAL, "give the command to run after --");
-	if (options->jobs > (uint64_t)options->topology.host_count)
+	if (options->topology.jobs > (uint64_t)options->topology.host_count)
 		return error_set(-EINVAL, "%s has too few hosts for %d jobs",
-				 options->topology_text, (int)options->jobs);
-	if (options->mpi && options->ipv6)
+				 options->topology.name, (int)options->topology.jobs);
+	if (options->mpi && options->topology.ipv6)
 		return error_set(-EINVAL, "--mpi runs over IPv4; leave out --ipv6");
-	if (options->mpi && options->jobs > 1)
+	if (options->mpi && options->topology.jobs > 1)
 		return error_set(-EINVAL, "--mpi runs one job; leave out --jobs");
 	return 0;
 }
 
-const struct lab_options options_defaults = {
-	.topology_text = "star:8",
-	.plain = "",
-	.cache_lines = FABRIC_DEFAULT_CACHE_LINES,
-	.slots = XG_SLOTS,
-	.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
-	.jobs = 1,
-	.mtu = FABRIC_DEFAULT_MTU,
+static const struct lab_options options_defaults = {
 	.queue = 1000,
 	.seed = 1,
 	.grace = 15, /* past the library's time-out, so that ranks can name the cause */
@@ -139,6 +134,7 @@ void options_parse(struct lab_options *options, int argc, char **argv)
 	while (dashes < argc && strcmp(argv[dashes], "--"))
 		dashes++;
 	*options = options_defaults;
+	options->topology = topology_defaults;
 	options->command = &argv[MIN(dashes + 1, argc)];
 	if (parse_flags(options, dashes, argv) || check(options)) {
 		lab_complain(EXIT_USAGE, "%s", xg_error());

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/control/answer.h"
 #include "common/files/output.h"
+#include "common/json/fields.h"
 #include "meters.h"
 #include "process.h"
 
@@ -165,6 +165,15 @@ static double mean_hops(const struct lab *lab, const struct meter *meters,
 	return crossings / rows;
 }
 
+static bool in_upper_half(const struct lab *lab, int end)
+{
+	const struct topology *topology = &lab->options.topology;
+	int index = lab->ends[end].switch_index;
+
+	return index < 0 ? topology_host_in_upper_half(topology, end / 2)
+			 : topology_switch_in_upper_half(topology, index);
+}
+
 static void add_traffic(const struct lab *lab, const struct meter *meters,
 			struct json_object *report)
 {
@@ -172,7 +181,7 @@ static void add_traffic(const struct lab *lab, const struct meter *meters,
 
 	for (int end = 0; end < lab->end_count; end++) {
 		all += meters[end].bytes;
-		if (topology_in_upper_half(lab, end) != topology_in_upper_half(lab, end ^ 1))
+		if (in_upper_half(lab, end) != in_upper_half(lab, end ^ 1))
 			across += meters[end].bytes;
 		add(report, "queue_drops", meters[end].drops);
 		add_faults(lab, end, child(report, "faults"));
@@ -193,7 +202,7 @@ static struct json_object *compose(const struct lab *lab)
 	struct json_object *report = lab_need(json_object_new_object()), *links;
 	struct meter *meters = meters_read(lab);
 
-	put_text(report, "topology", lab->options.topology_text);
+	put_text(report, "topology", lab->options.topology.name);
 	add_hosts(lab, report);
 	add_switches(lab, report);
 	add_traffic(lab, meters, report);

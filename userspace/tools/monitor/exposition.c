@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/control/answer.h"
-#include "common/control/control.h"
-#include "common/control/switches.h"
+#include "common/admin/client.h"
+#include "common/admin/switches.h"
 #include "common/files/io.h"
+#include "common/json/fields.h"
 #include "xg_maps.h"
 
 /* Prometheus keeps the label "job" for itself. */
@@ -122,7 +122,7 @@ static void scrape(const char *run_dir, const char *name, struct scraped *sw)
 {
 	*sw = (struct scraped){ .name = name, .up = true };
 	for (int topic = 0; topic < TOPIC_COUNT && sw->up; topic++) {
-		sw->answers[topic] = control_query(run_dir, name, topic_names[topic]);
+		sw->answers[topic] = admin_query(run_dir, name, topic_names[topic]);
 		sw->up = sw->answers[topic];
 	}
 	if (!sw->up)

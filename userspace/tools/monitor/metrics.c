@@ -8,9 +8,9 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "common/admin/flags.h"
 #include "exposition.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/daemon_flags.h"
+#include "tools/commands.h"
 
 #define IDLE_SECONDS 30
 #define MAX_HEADER_BYTES 16384

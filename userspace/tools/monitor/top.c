@@ -7,13 +7,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/control/answer.h"
-#include "common/control/control.h"
-#include "common/control/switches.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/daemon_flags.h"
-#include "tools/cli/print.h"
-#include "tools/cli/ticker.h"
+#include "common/admin/client.h"
+#include "common/admin/flags.h"
+#include "common/admin/switches.h"
+#include "common/command/ticker.h"
+#include "common/json/fields.h"
+#include "common/json/print.h"
+#include "tools/commands.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 
@@ -41,9 +41,9 @@ struct change {
 static int take_sample(struct top *top, const char *name, struct sample *sample)
 {
 	*sample = (struct sample){ .time = seconds_now() };
-	sample->stats = control_query(top->run_dir, name, "stats");
+	sample->stats = admin_query(top->run_dir, name, "stats");
 	if (sample->stats)
-		sample->ports = control_query(top->run_dir, name, "ports");
+		sample->ports = admin_query(top->run_dir, name, "ports");
 	return sample->ports ? 0 : error_from_errno();
 }
 

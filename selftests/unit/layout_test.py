@@ -1,0 +1,74 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Each folder of userspace/ includes only the headers that docs/architecture.md allows it."""
+
+import os
+import re
+from pathlib import Path
+
+import ktap
+
+USERSPACE = Path(__file__).resolve().parents[2] / "userspace"
+
+# The library's layers. Each may use only itself, those before it, and common/.
+LAYERS = ["net", "control", "table", "lookup", "collective", "train", "model", "engine", "api"]
+CHECK_LAYERS = False
+
+# Headers that are open beyond their own part, and to which files.
+ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/model/model.h": "tools/estimate/"}
+
+
+def part_of(path):
+    """The library, the exchanger, the daemon, common, or one tool."""
+    words = path.split("/")
+    return "/".join(words[:2]) if words[0] == "tools" and len(words) > 2 else words[0]
+
+
+def layer_of(path):
+    folder = path.split("/")[1]
+    assert folder in LAYERS, f"{path} is in no layer"
+    return LAYERS.index(folder)
+
+
+def allowed(source, header, check_layers):
+    if header in ENTRY_POINTS and source.startswith(ENTRY_POINTS[header]):
+        return True
+    if part_of(header) != part_of(source):
+        return part_of(header) == "common"
+    return not (check_layers and part_of(source) == "lib") or layer_of(header) <= layer_of(source)
+
+
+def includes():
+    """Every (source, header) of userspace/, found as the compiler would, in either bracket."""
+    for source in sorted(USERSPACE.rglob("*.[ch]")):
+        for name in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', source.read_text(), re.M):
+            for header in source.parent / name, USERSPACE / name:
+                if header.is_file():
+                    yield os.path.relpath(source, USERSPACE), os.path.relpath(header, USERSPACE)
+                    break
+
+
+def test_every_include_is_allowed():
+    found = list(includes())
+    assert ("tools/estimate/estimate.c", "lib/model/model.h") in found
+    broken = [f"{source} includes {header}" for source, header in found
+              if not allowed(source, header, CHECK_LAYERS)]
+    assert not broken, "\n".join(broken)
+
+
+def test_the_rules_refuse_what_they_should():
+    for source, header in [("tools/lab/lab.c", "tools/bench/bench.h"),
+                           ("tools/main.c", "tools/lab/lab.h"),
+                           ("tools/doctor/nic.c", "daemon/server.h"),
+                           ("tools/lab/lab.c", "lib/model/model.h"),
+                           ("tools/estimate/estimate.c", "lib/lookup/bags.h"),
+                           ("daemon/main.c", "tools/commands.h"),
+                           ("exchanger/sort.c", "lib/api/job.h"),
+                           ("common/error.c", "lib/api/job.h"),
+                           ("lib/api/job.c", "../bpf/state.h"),
+                           ("lib/net/frame.c", "lib/table/table.h")]:
+        assert not allowed(source, header, True), (source, header)
+    assert allowed("lib/api/job.c", "lib/net/frame.h", True)
+
+
+ktap.run_tests(globals())
