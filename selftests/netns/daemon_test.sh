@@ -226,4 +226,35 @@ test_idle_and_junk_clients_hold_nobody_up() {
 	EOF
 }
 
+test_a_storm_of_signals_fails_no_reload() {
+	make_box
+	ip netns exec "$box" xgatherd --config fabric.ini 2>log &
+	daemon=$!
+	defer stop_daemon KILL "$daemon"
+	wait_until 30 xgather show jobs
+	for _ in {1..20}; do
+		kill -HUP "$daemon"
+		sleep 0.01
+	done
+	wait_until 60 xgather reload
+	stop_daemon TERM "$daemon"
+	assert_eq "" "$(grep -v 'reloaded fabric.ini' log)"
+}
+
+test_an_answer_larger_than_the_socket_buffer_arrives_whole() {
+	make_box
+	{
+		echo '[switch top]'
+		echo 'mode = forward'
+		for i in {0..63}; do echo "port = p$i h$i"; done
+		for i in {0..63}; do printf '[host h%d]\naddress = 10.0.0.%d\n' "$i" $((i + 1)); done
+		for i in {0..63}; do
+			printf '[job j%d]\nkey = %d\nudp_port = %d\nhosts = %s\n' "$i" "$i" $((5000 + i)) "$(echo h{0..63})"
+		done
+	} >fabric.ini
+	start_daemon 2>/dev/null
+	xgather show routes --json >routes.json
+	assert_json routes.json '.routes | length == 4096'
+}
+
 run_tests "$@"

@@ -13,15 +13,15 @@ struct next_hop {
 	uint8_t address[sizeof(struct in6_addr)];
 };
 
-bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *news)
+bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *message)
 {
-	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(news);
+	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(message);
 
-	if (news->nlmsg_type != RTM_NEWNEIGH && news->nlmsg_type != RTM_DELNEIGH)
+	if (message->nlmsg_type != RTM_NEWNEIGH && message->nlmsg_type != RTM_DELNEIGH)
 		return true;
 	/* Not a failure, which would have a host that is switched off asked for without end. */
 	if (neighbour->ndm_family == AF_BRIDGE ||
-	    (news->nlmsg_type == RTM_NEWNEIGH && neighbour->ndm_state != NUD_STALE))
+	    (message->nlmsg_type == RTM_NEWNEIGH && neighbour->ndm_state != NUD_STALE))
 		return false;
 	for (int port = 0; port < sw->config->port_count; port++)
 		if (sw->interfaces[port].router_ifindex == neighbour->ndm_ifindex)

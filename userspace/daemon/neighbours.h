@@ -10,8 +10,8 @@
 
 #include "common/switch/switch.h"
 
-/* Whether this news from the kernel calls for neighbours_resolve(). */
-bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *news);
+/* Whether this netlink notification calls for neighbours_resolve(). */
+bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *message);
 
 /* Asks the kernel to resolve each next hop that is unknown or stale. It doesn't wait. */
 void neighbours_resolve(const struct xdp_switch *sw);

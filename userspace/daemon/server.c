@@ -2,32 +2,28 @@
 #include "server.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Nothing here blocks, and the oldest client gives way to a new one, so none needs a time-out. */
+/* Past this limit a new client evicts the oldest one, so idle clients need no timeout. */
 #define MAX_CLIENTS 64
 
-enum {
-	WATCH_LISTENER = MAX_CLIENTS,
-	WATCH_OTHERS,
-	WATCH_COUNT = WATCH_OTHERS + SERVER_OTHERS
-};
-
 struct client {
-	uint64_t arrival; /* 0 when the place is free */
-	char topic[ADMIN_TOPIC_SIZE];
-	size_t received;
-	struct json_object *answer;
-	const char *unsent; /* part of the answer's text */
-	size_t unsent_bytes;
+	struct server *server;
+	struct bufferevent *connection;
+	TAILQ_ENTRY(client) link;
 };
 
 struct server {
@@ -35,14 +31,15 @@ struct server {
 	char *lock_path;
 	int lock;
 	gid_t group;
+	int socket;
+	struct event *listener;
 	server_answer_fn *answer;
 	void *context;
-	uint64_t arrivals;
-	struct client clients[MAX_CLIENTS];
-	struct pollfd watches[WATCH_COUNT]; /* those of the clients come first */
+	TAILQ_HEAD(, client) clients; /* the oldest first */
+	int client_count;
 };
 
-/* A daemon removes its lock file as it leaves, so the one just locked may be nameless by now. */
+/* A daemon unlinks its lock file when it exits. If we locked such a file, we try again. */
 static int lock_file(const char *path)
 {
 	for (;;) {
@@ -96,8 +93,8 @@ struct server *server_open(const char *run_dir, const char *switch_name, gid_t g
 	if (!server)
 		return error_null(error_no_memory());
 	server->group = group;
-	for (int i = 0; i < WATCH_COUNT; i++)
-		server->watches[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
+	server->socket = -1;
+	TAILQ_INIT(&server->clients);
 	err = claim_name(server, admin_run_dir(run_dir), switch_name);
 	if (err) {
 		free(server);
@@ -106,80 +103,94 @@ struct server *server_open(const char *run_dir, const char *switch_name, gid_t g
 	return server;
 }
 
-static void drop_client(struct server *server, int place)
+static void drop_client(struct server *server, struct client *client)
 {
-	if (server->watches[place].fd >= 0)
-		close(server->watches[place].fd);
-	json_object_put(server->clients[place].answer);
-	server->clients[place] = (struct client){};
-	server->watches[place] = (struct pollfd){ .fd = -1, .events = POLLIN };
+	TAILQ_REMOVE(&server->clients, client, link);
+	server->client_count--;
+	bufferevent_free(client->connection);
+	free(client);
 }
 
-static void accept_client(struct server *server)
+static void on_answer_sent(struct bufferevent *connection __attribute__((unused)), void *context)
 {
-	int fd = accept4(server->watches[WATCH_LISTENER].fd, NULL, NULL,
-			 SOCK_NONBLOCK | SOCK_CLOEXEC);
-	int oldest = 0;
+	struct client *client = context;
+
+	drop_client(client->server, client);
+}
+
+static void on_hangup(struct bufferevent *connection, short what __attribute__((unused)),
+		      void *context)
+{
+	on_answer_sent(connection, context);
+}
+
+/* Returns whether part of the answer is left for the event loop to send. */
+static bool send_answer(struct client *client, struct json_object *answer)
+{
+	size_t size = 0;
+	const char *text = json_object_to_json_string_length(answer, JSON_C_TO_STRING_PLAIN, &size);
+	/* Sent at once, because "detach" stops the event loop before it could send anything. */
+	ssize_t sent = send(bufferevent_getfd(client->connection), text, size, 0);
+
+	sent = MAX(sent, 0);
+	return (size_t)sent < size &&
+	       !bufferevent_write(client->connection, text + sent, size - sent);
+}
+
+static void on_topic(struct bufferevent *connection, void *context)
+{
+	struct client *client = context;
+	struct server *server = client->server;
+	char topic[ADMIN_TOPIC_SIZE] = "";
+	ssize_t size =
+		evbuffer_copyout(bufferevent_get_input(connection), topic, sizeof(topic) - 1);
+	struct json_object *answer;
+
+	if (size < 0 || (!memchr(topic, '\n', size) && size < ADMIN_TOPIC_SIZE - 1))
+		return;
+	topic[strcspn(topic, "\n")] = '\0';
+	bufferevent_disable(connection, EV_READ);
+	bufferevent_setcb(connection, NULL, on_answer_sent, on_hangup, client);
+	answer = server->answer(server->context, topic);
+	if (!send_answer(client, answer))
+		drop_client(server, client);
+	json_object_put(answer);
+}
+
+/* Accepts one client for each turn of the loop, so that a burst can't evict clients unheard. */
+static void on_connection(evutil_socket_t listener, short what __attribute__((unused)),
+			  void *context)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct server *server = context;
+	struct client *client;
 
 	if (fd < 0)
 		return;
-	for (int place = 1; place < MAX_CLIENTS; place++)
-		if (server->clients[place].arrival < server->clients[oldest].arrival)
-			oldest = place;
-	drop_client(server, oldest);
-	server->clients[oldest].arrival = ++server->arrivals;
-	server->watches[oldest].fd = fd;
+	client = calloc(1, sizeof(*client));
+	if (client)
+		client->connection = bufferevent_socket_new(event_get_base(server->listener), fd,
+							    BEV_OPT_CLOSE_ON_FREE);
+	if (!client || !client->connection) {
+		close(fd);
+		free(client);
+		return;
+	}
+	client->server = server;
+	TAILQ_INSERT_TAIL(&server->clients, client, link);
+	bufferevent_setcb(client->connection, on_topic, NULL, on_hangup, client);
+	bufferevent_setwatermark(client->connection, EV_READ, 0, ADMIN_TOPIC_SIZE - 1);
+	bufferevent_enable(client->connection, EV_READ);
+	if (++server->client_count > MAX_CLIENTS)
+		drop_client(server, TAILQ_FIRST(&server->clients));
 }
 
-/* These two return whether there is more to do for the client. */
-
-static bool send_answer(struct client *client, int fd)
-{
-	ssize_t bytes = send(fd, client->unsent, client->unsent_bytes, MSG_NOSIGNAL);
-
-	if (bytes < 0)
-		return errno == EAGAIN;
-	client->unsent += bytes;
-	client->unsent_bytes -= bytes;
-	return client->unsent_bytes;
-}
-
-static bool receive_topic(struct server *server, struct client *client, struct pollfd *watch)
-{
-	ssize_t bytes = recv(watch->fd, client->topic + client->received,
-			     sizeof(client->topic) - 1 - client->received, 0);
-
-	if (bytes <= 0)
-		return bytes < 0 && errno == EAGAIN;
-	client->received += bytes;
-	if (!memchr(client->topic, '\n', client->received) &&
-	    client->received < sizeof(client->topic) - 1)
-		return true;
-	client->topic[strcspn(client->topic, "\n")] = '\0';
-	client->answer = server->answer(server->context, client->topic);
-	client->unsent = json_object_to_json_string_length(client->answer, JSON_C_TO_STRING_PLAIN,
-							   &client->unsent_bytes);
-	watch->events = POLLOUT;
-	/* At once, since this answer may be the last. */
-	return client->unsent && send_answer(client, watch->fd);
-}
-
-static void serve_client(struct server *server, int place)
-{
-	struct client *client = &server->clients[place];
-	struct pollfd *watch = &server->watches[place];
-
-	if (client->unsent ? !send_answer(client, watch->fd)
-			   : !receive_topic(server, client, watch))
-		drop_client(server, place);
-}
-
-/* The socket's mode is what keeps other users out, so it must be born with it. */
-static int start_listening(struct server *server)
+/* The file's mode keeps other users out, so it is set before bind() creates the file. */
+static int open_socket(struct server *server)
 {
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	server->watches[WATCH_LISTENER].fd = fd;
+	server->socket = fd;
 	if (fd < 0 || fchmod(fd, 0600) ||
 	    bind(fd, (const struct sockaddr *)&server->address, sizeof(server->address)))
 		return -errno;
@@ -190,37 +201,32 @@ static int start_listening(struct server *server)
 	return listen(fd, MAX_CLIENTS) ? -errno : 0;
 }
 
-int server_listen(struct server *server, server_answer_fn *answer, void *context)
+int server_listen(struct server *server, struct event_base *events, server_answer_fn *answer,
+		  void *context)
 {
+	int err = open_socket(server);
+
+	if (err)
+		return error_system(err, "%s", server->address.sun_path);
+	/* A client may close before it has read its answer. */
+	signal(SIGPIPE, SIG_IGN);
 	server->answer = answer;
 	server->context = context;
-	return start_listening(server)
-		       ? error_system(error_from_errno(), "%s", server->address.sun_path)
-		       : 0;
-}
-
-int server_wait(struct server *server, struct pollfd others[SERVER_OTHERS])
-{
-	struct pollfd *watches = server->watches;
-
-	memcpy(watches + WATCH_OTHERS, others, SERVER_OTHERS * sizeof(*others));
-	if (poll(watches, WATCH_COUNT, -1) < 0 && errno != EINTR)
-		return error_system(error_from_errno(), "%s", server->address.sun_path);
-	memcpy(others, watches + WATCH_OTHERS, SERVER_OTHERS * sizeof(*others));
-	for (int place = 0; place < MAX_CLIENTS; place++)
-		if (watches[place].revents)
-			serve_client(server, place);
-	if (watches[WATCH_LISTENER].revents)
-		accept_client(server);
-	return 0;
+	server->listener =
+		event_new(events, server->socket, EV_READ | EV_PERSIST, on_connection, server);
+	return server->listener && !event_add(server->listener, NULL) ? 0 : error_no_memory();
 }
 
 void server_close(struct server *server)
 {
-	for (int place = 0; place < MAX_CLIENTS; place++)
-		drop_client(server, place);
-	if (server->watches[WATCH_LISTENER].fd >= 0)
-		close(server->watches[WATCH_LISTENER].fd);
+	for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, link);
+		drop_client(server, client);
+	}
+	if (server->listener)
+		event_free(server->listener);
+	if (server->socket >= 0)
+		close(server->socket);
 	unlink(server->address.sun_path);
 	unlink(server->lock_path);
 	close(server->lock);

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -18,6 +17,14 @@
 #include "neighbours.h"
 #include "server.h"
 
+enum {
+	ON_SIGHUP,
+	ON_SIGINT,
+	ON_SIGTERM,
+	ON_NETLINK,
+	HANDLER_COUNT
+};
+
 struct service {
 	struct service_options options;
 	char name[FABRIC_NAME_SIZE];
@@ -25,11 +32,11 @@ struct service {
 	struct xdp_switch *sw;
 	struct drops_bpf *drops;
 	struct server *server;
-	struct mnl_socket *news;
-	int signals;
+	struct mnl_socket *netlink;
+	struct event_base *events;
+	struct event *handlers[HANDLER_COUNT];
 	bool links_changed;
 	bool neighbours_changed;
-	bool stopping;
 };
 
 static void report_port(const struct xdp_switch *sw, int port)
@@ -44,18 +51,32 @@ static void report_port(const struct xdp_switch *sw, int port)
 		      sw->fabric->mtu);
 }
 
-/* The switch works without its pins, so this is no reason to give it up. */
+/* The switch works without its pins, so a failure is only a warning. */
 static void update_pins(const struct service *service)
 {
 	if (service->options.pin_root && pins_write(service->options.pin_root, service->sw))
 		warnx("%s", xg_error());
 }
 
-/* Builds a switch beside the running one, which it touches only once nothing else can fail. */
+/* A signal makes the kernel's BPF verifier give up, so signals are blocked during a load. */
+static struct xdp_switch *load_switch(const struct fabric *fabric, int index,
+				      const struct tables *old_tables)
+{
+	struct xdp_switch *sw;
+	sigset_t all, before;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	sw = switch_load_replacement(fabric, index, old_tables);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return sw;
+}
+
+/* Loads the new switch beside the running one, and swaps them only if every step succeeded. */
 static int replace_switch(struct service *service, struct fabric *fabric, int index,
 			  const struct tables *old_tables, const int *old_links)
 {
-	struct xdp_switch *sw = switch_load_heir(fabric, index, old_tables);
+	struct xdp_switch *sw = load_switch(fabric, index, old_tables);
 	int err;
 
 	if (!sw)
@@ -131,7 +152,7 @@ static int detach(struct service *service)
 	if (removed < 0)
 		return removed;
 	close_all(service->sw->links, XG_MAX_PORTS);
-	service->stopping = true;
+	event_base_loopbreak(service->events);
 	return 0;
 }
 
@@ -152,8 +173,8 @@ static struct json_object *answer(void *context, const char *topic)
 	return outcome;
 }
 
-/* A port that can't be attached doesn't hold the others up. */
-static void follow_links(struct service *service)
+/* Attaches to the interfaces that have appeared. If one port fails, the others still work. */
+static void update_ports(struct service *service)
 {
 	struct interface found[XG_MAX_PORTS], before[XG_MAX_PORTS];
 	struct xdp_switch *sw = service->sw;
@@ -177,54 +198,58 @@ static void follow_links(struct service *service)
 			report_port(sw, port);
 }
 
-static int take_news(const struct nlmsghdr *news, void *context)
+static int note_change(const struct nlmsghdr *message, void *context)
 {
 	struct service *service = context;
 
 	service->links_changed |=
-		news->nlmsg_type == RTM_NEWLINK || news->nlmsg_type == RTM_DELLINK;
-	service->neighbours_changed |= neighbours_affected(service->sw, news);
+		message->nlmsg_type == RTM_NEWLINK || message->nlmsg_type == RTM_DELLINK;
+	service->neighbours_changed |= neighbours_affected(service->sw, message);
 	return MNL_CB_OK;
 }
 
-/* News only says when to look: what counts is how things are by then. */
-static void follow_kernel(struct service *service)
+/* A notification only tells us to look: we act on the kernel's present state. */
+static void on_netlink(evutil_socket_t fd __attribute__((unused)),
+		       short what __attribute__((unused)), void *context)
 {
-	bool complete = netlink_read_news(service->news, take_news, service);
+	struct service *service = context;
+	bool complete = netlink_read_notifications(service->netlink, note_change, service);
 
 	if (service->links_changed || !complete)
-		follow_links(service);
+		update_ports(service);
 	if (service->neighbours_changed || !complete)
 		neighbours_resolve(service->sw);
 	service->links_changed = service->neighbours_changed = false;
 }
 
-static void take_signal(struct service *service)
+static void on_signal(evutil_socket_t number, short what __attribute__((unused)), void *context)
 {
-	struct signalfd_siginfo signal;
+	struct service *service = context;
 
-	if (read(service->signals, &signal, sizeof(signal)) != sizeof(signal))
-		return;
-	if (signal.ssi_signo == SIGHUP)
+	if (number == SIGHUP)
 		reload(service);
 	else
-		service->stopping = true;
+		event_base_loopbreak(service->events);
 }
 
-/* From here on a signal waits its turn, so that everything is undone in order. */
-static int listen_to_kernel(struct service *service)
+/* From here on a signal waits for the event loop, so that the daemon always cleans up. */
+static int add_handlers(struct service *service)
 {
-	sigset_t signals;
+	struct event **handlers = service->handlers;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	service->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (service->signals >= 0)
-		service->news = netlink_subscribe();
-	return service->news ? 0 : error_system(-errno, "cannot listen to the kernel");
+	service->netlink = netlink_subscribe();
+	service->events = service->netlink ? event_base_new() : NULL;
+	if (!service->events)
+		return error_system(error_from_errno(), "cannot listen to the kernel");
+	handlers[ON_SIGHUP] = evsignal_new(service->events, SIGHUP, on_signal, service);
+	handlers[ON_SIGINT] = evsignal_new(service->events, SIGINT, on_signal, service);
+	handlers[ON_SIGTERM] = evsignal_new(service->events, SIGTERM, on_signal, service);
+	handlers[ON_NETLINK] = event_new(service->events, mnl_socket_get_fd(service->netlink),
+					 EV_READ | EV_PERSIST, on_netlink, service);
+	for (int i = 0; i < HANDLER_COUNT; i++)
+		if (!handlers[i] || event_add(handlers[i], NULL))
+			return error_no_memory();
+	return 0;
 }
 
 static int start_switch(struct service *service, int index)
@@ -255,8 +280,8 @@ static int start(struct service *service)
 	service->server = server_open(options->run_dir, service->name, options->group);
 	if (!service->server)
 		return error_from_errno();
-	err = listen_to_kernel(service) ?: start_switch(service, index);
-	err = err ?: server_listen(service->server, answer, service);
+	err = add_handlers(service) ?: start_switch(service, index);
+	err = err ?: server_listen(service->server, service->events, answer, service);
 	if (err)
 		return err;
 	sd_notify(false, "READY=1");
@@ -265,37 +290,28 @@ static int start(struct service *service)
 
 static int serve(struct service *service)
 {
-	struct pollfd others[SERVER_OTHERS] = {
-		{ .fd = service->signals, .events = POLLIN },
-		{ .fd = mnl_socket_get_fd(service->news), .events = POLLIN },
-	};
-	int err;
-
-	while (!service->stopping) {
-		err = server_wait(service->server, others);
-		if (err)
-			return err;
-		if (others[0].revents && !service->stopping)
-			take_signal(service);
-		if (others[1].revents && !service->stopping)
-			follow_kernel(service);
-	}
+	if (event_base_dispatch(service->events) < 0)
+		return error_system(error_from_errno(), "the event loop failed");
 	sd_notify(false, "STOPPING=1");
 	return 0;
 }
 
 int service_run(const struct service_options *options)
 {
-	struct service service = { .options = *options, .signals = -1 };
-	int status = start(&service) ?: serve(&service);
+	struct service service = { .options = *options };
+	int err = start(&service) ?: serve(&service);
 
 	drops_unwatch(service.drops);
 	switch_close(service.sw);
 	if (service.server)
 		server_close(service.server);
-	if (service.news)
-		mnl_socket_close(service.news);
-	close_all(&service.signals, 1);
+	for (int i = 0; i < HANDLER_COUNT; i++)
+		if (service.handlers[i])
+			event_free(service.handlers[i]);
+	if (service.events)
+		event_base_free(service.events);
+	if (service.netlink)
+		mnl_socket_close(service.netlink);
 	fabric_free(service.fabric);
-	return status;
+	return err;
 }

@@ -77,7 +77,7 @@ struct mnl_socket *netlink_subscribe(void)
 	return NULL;
 }
 
-bool netlink_read_news(struct mnl_socket *socket, mnl_cb_t take, void *context)
+bool netlink_read_notifications(struct mnl_socket *socket, mnl_cb_t take, void *context)
 {
 	_Alignas(struct nlmsghdr) char buffer[BUFFER_BYTES];
 	ssize_t bytes;

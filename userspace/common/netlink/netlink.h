@@ -25,7 +25,7 @@ uint32_t netlink_number(const struct nlmsghdr *message, size_t size, uint16_t ty
 /* A socket that hears of changes to links, routes and neighbours, or NULL with errno set. */
 struct mnl_socket *netlink_subscribe(void);
 
-/* Hands over the news that is waiting. Returns false if some was lost. */
-bool netlink_read_news(struct mnl_socket *socket, mnl_cb_t take, void *context);
+/* Hands each waiting notification to take. Returns false if some were lost. */
+bool netlink_read_notifications(struct mnl_socket *socket, mnl_cb_t take, void *context);
 
 #endif

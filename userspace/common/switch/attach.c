@@ -52,7 +52,7 @@ int switch_take_over(struct xdp_switch *sw)
 	for (int port = 0; port < sw->config->port_count; port++) {
 		int err = sw->links[port] < 0 ? 0 : bpf_link_update(sw->links[port], program, NULL);
 
-		/* An interface that has just gone is for the next news to deal with. */
+		/* If the interface has just gone, its netlink notification is still to come. */
 		if (err && err != -ENOLINK)
 			return error_system(err, "cannot replace the program on %s",
 					    sw->config->ports[port].interface);

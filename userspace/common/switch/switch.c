@@ -170,8 +170,8 @@ struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum swit
 	return load(fabric, index, use, NULL);
 }
 
-struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
-				    const struct tables *old)
+struct xdp_switch *switch_load_replacement(const struct fabric *fabric, int index,
+					   const struct tables *old)
 {
 	return load(fabric, index, SWITCH_LIVE, old);
 }

@@ -43,8 +43,8 @@ enum switch_use {
 struct xdp_switch *switch_load(const struct fabric *fabric, int index, enum switch_use use);
 
 /* A live switch that inherits what it can from old tables, if there are any. */
-struct xdp_switch *switch_load_heir(const struct fabric *fabric, int index,
-				    const struct tables *old);
+struct xdp_switch *switch_load_replacement(const struct fabric *fabric, int index,
+					   const struct tables *old);
 
 /* Points the maps at the interfaces that the ports have now; traffic may be flowing. */
 int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces,
