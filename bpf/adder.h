@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Adding vectors, in BPF or through the kernel module. Both give the same bits. */
+/*
+ * Adding vectors to a sum. Floats are added by the kernel module if it is loaded, and otherwise in
+ * an accumulator, so the last bits may differ. A sum of one vector is left as it came.
+ */
 #ifndef XG_BPF_ADDER_H
 #define XG_BPF_ADDER_H
 
+#include "accumulator.h"
 #include "state.h"
 
 #include "xg_kfunc.h"
@@ -15,8 +19,7 @@
 
 XG_INLINE bool can_add(const struct xg_record *sum, const struct xg_record *term)
 {
-	return sum->words == term->words &&
-	       !((sum->flags ^ term->flags) & (XG_RECORD_IEEE | XG_RECORD_ROUNDED)) &&
+	return sum->words == term->words && !((sum->flags ^ term->flags) & XG_RECORD_FLOATS) &&
 	       sum->count + term->count <= XG_SLOT_ROWS;
 }
 
@@ -32,24 +35,61 @@ XG_INLINE void end_adding(const struct work *work, struct xg_section *section)
 		count(work, XG_COUNT_FPU_SECTIONS);
 }
 
-VERIFIED_ALONE int add_floats(struct xg_vector *sum, const struct xg_vector *term)
+XG_INLINE bool needs_accumulator(const struct xg_record *head)
 {
-	if (sum && term)
-		xg_float_vector_add(sum, term);
+	return !use_module && head->flags & XG_RECORD_FLOATS;
+}
+
+VERIFIED_ALONE int accumulate(struct xg_sum *sum, const struct xg_vector *term)
+{
+	if (!sum || !term)
+		return 0;
+	if (!sum->in_accumulator)
+		accumulator_clear(&sum->accumulator, term->head.words);
+	sum->in_accumulator = true;
+	accumulator_add(&sum->accumulator, term->lanes, term->head.words);
 	return 0;
 }
 
-XG_INLINE void add_vector(const struct work *work, struct xg_vector *sum,
-			  const struct xg_vector *term)
+/* Moves a sum's first vector into the accumulator, whose memory it shares. */
+VERIFIED_ALONE int spill_sum(struct work *work, struct xg_sum *sum)
 {
-	if (use_module) {
+	if (!work || !sum)
+		return 0;
+	xg_vector_copy(&work->spilled.vector, &sum->vector);
+	return accumulate(sum, &work->spilled.vector);
+}
+
+/* The sum keeps its slot and generation. If more is sure to follow, a copy would be wasted. */
+XG_INLINE void start_sum(struct xg_sum *sum, const struct xg_vector *first, bool more_follows)
+{
+	struct xg_record head = first->head;
+
+	head.row = 0;
+	head.slot = sum->head.slot;
+	head.fill = 0;
+	head.generation = sum->head.generation;
+	sum->in_accumulator = false;
+	if (more_follows && needs_accumulator(&head))
+		accumulate(sum, first);
+	else
+		xg_vector_copy(&sum->vector, first);
+	sum->head = head;
+}
+
+XG_INLINE void add_to_sum(struct work *work, struct xg_sum *sum, const struct xg_vector *term)
+{
+	if (needs_accumulator(&term->head)) {
+		if (!sum->in_accumulator)
+			spill_sum(work, sum);
+		xg_head_add(&sum->head, &term->head);
+		accumulate(sum, term);
+	} else if (use_module) {
 		count(work, XG_COUNT_MODULE_ADDS);
-		if (xg_section_add(sum, term))
+		if (xg_section_add(&sum->vector, term))
 			count(work, XG_COUNT_SIMD_ADDS);
-	} else if (term->head.flags & XG_RECORD_IEEE) {
-		add_floats(sum, term);
 	} else {
-		xg_vector_add(sum, term);
+		xg_add_words(&sum->vector, term);
 	}
 }
 

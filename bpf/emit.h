@@ -6,6 +6,7 @@
 #ifndef XG_BPF_EMIT_H
 #define XG_BPF_EMIT_H
 
+#include "accumulator.h"
 #include "forward.h"
 #include "lock.h"
 
@@ -58,48 +59,62 @@ XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *reques
 	requester->page_in++;
 }
 
-/*
- * The shift that makes a vector dense, or 0. Only the requester's own switch rounds a sum for it,
- * so the error doesn't grow with the length of the path.
- */
-VERIFIED_ALONE int dense_shift(const struct work *work, const struct xg_vector *vector)
+/* Room for a record of so many words, or NULL if the outbox is full. */
+XG_INLINE struct xg_vector *outbox_reserve(const struct work *work, struct xg_requester *requester,
+					   __u32 words)
 {
-	struct xg_narrowing narrowing;
-
-	if (!work || !vector)
-		return 0;
-	narrowing = xg_narrowing_of(vector);
-	return work->requester.local || !narrowing.rounds ? (int)narrowing.shift : 0;
-}
-
-VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
-			      const struct xg_vector *record)
-{
-	__u32 shift = 0, bytes;
-	struct xg_vector *place;
+	__u32 bytes = xg_record_bytes(words), offset;
 	struct xg_page *page;
 
-	if (!work || !requester || !record)
-		return 0;
-	if (record->head.flags & XG_RECORD_ROUNDED && record->head.words == XG_VECTOR_WORDS)
-		shift = dense_shift(work, record);
-	bytes = xg_record_bytes(shift ? XG_DENSE_WORDS : record->head.words);
 	if (requester->page_used + bytes > body_limit)
 		outbox_flush(work, requester);
 	page = page_at(&work->requester, requester->page_in);
 	if (!page || pages_ready(requester) >= work->requester.page_count) {
 		count(work, XG_COUNT_DROP_OUTBOX);
-		return 0;
+		return NULL;
 	}
-	place = (struct xg_vector *)&page->body[at_most(requester->page_used, body_limit)];
-	if (shift)
-		xg_vector_narrow(place, record, shift);
-	else
-		xg_vector_copy(place, record);
+	offset = requester->page_used;
 	requester->page_used += bytes;
-	if (record->head.words)
+	if (words)
 		count(work, XG_COUNT_VECTORS_EMITTED);
+	return (struct xg_vector *)&page->body[at_most(offset, body_limit)];
+}
+
+VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
+			      const struct xg_vector *record)
+{
+	struct xg_vector *place;
+
+	if (!work || !requester || !record)
+		return 0;
+	place = outbox_reserve(work, requester, record->head.words);
+	if (place)
+		xg_vector_copy(place, record);
 	return 0;
+}
+
+VERIFIED_ALONE int outbox_add_rounded(const struct work *work, struct xg_requester *requester,
+				      const struct xg_sum *sum)
+{
+	struct xg_vector *place;
+
+	if (!work || !requester || !sum)
+		return 0;
+	place = outbox_reserve(work, requester, sum->head.words);
+	if (!place)
+		return 0;
+	place->head = sum->head;
+	accumulator_round(&sum->accumulator, place->lanes, sum->head.words);
+	return 0;
+}
+
+XG_INLINE void outbox_add_sum(const struct work *work, struct xg_requester *requester,
+			      const struct xg_sum *sum)
+{
+	if (sum->in_accumulator)
+		outbox_add_rounded(work, requester, sum);
+	else
+		outbox_add(work, requester, &sum->vector);
 }
 
 /* Turns the frame, already addressed to the requester, into carriers. The port drops spare ones. */

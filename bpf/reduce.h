@@ -83,7 +83,7 @@ XG_INLINE void release_entry(const struct work *work, struct xg_requester *reque
 		return;
 	close_entry(requester, entry);
 	if (entry->sum.head.count)
-		outbox_add(work, requester, &entry->sum);
+		outbox_add_sum(work, requester, &entry->sum);
 }
 
 /* The entry that a record belongs in, if any. */
@@ -92,37 +92,35 @@ XG_INLINE struct xg_entry *entry_for(const struct work *work, const struct xg_re
 	return head->fill ? NULL : find_entry(work, head->slot, head->generation);
 }
 
-XG_INLINE void start_sum(struct xg_entry *entry, const struct xg_vector *first)
+/* Returns false if the vector doesn't go with those that the entry has. */
+XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
+				const struct xg_vector *vector)
 {
-	__u8 generation = entry->sum.head.generation;
-	__u16 slot = entry->sum.head.slot;
-
-	xg_vector_copy(&entry->sum, first);
-	entry->sum.head.row = 0;
-	entry->sum.head.slot = slot;
-	entry->sum.head.fill = 0;
-	entry->sum.head.generation = generation;
+	if (!entry->sum.head.count) {
+		/* Only the requester's own switch knows how many rows a slot has. */
+		start_sum(&entry->sum, vector,
+			  work->requester.local && entry->waiting > vector->head.count);
+	} else if (can_add(&entry->sum.head, &vector->head)) {
+		work->merges++;
+		add_to_sum(work, &entry->sum, vector);
+	} else {
+		return false;
+	}
+	return true;
 }
 
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
 XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
 		      const struct xg_vector *record)
 {
-	const struct xg_record *head = &record->head;
-
-	if (entry)
-		entry->waiting -= head->count;
-	if (head->kind == XG_RECORD_NACK) {
+	if (record->head.kind == XG_RECORD_NACK) {
 		outbox_add(work, requester, record);
-	} else if (entry && !entry->sum.head.count) {
-		start_sum(entry, record);
-	} else if (entry && can_add(&entry->sum.head, head)) {
-		work->merges++;
-		add_vector(work, &entry->sum, record);
-	} else {
+	} else if (!entry || !merge_into_entry(work, entry, record)) {
 		count(work, XG_COUNT_VECTORS_UNMERGED);
 		outbox_add(work, requester, record);
 	}
+	if (entry)
+		entry->waiting -= record->head.count;
 }
 
 /* Forgets a requester's run. Its entries lapse with the nonce. */

@@ -25,11 +25,11 @@ XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, b
 
 VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *requester)
 {
-	if (!work || !requester || !work->loose_hits.vector.head.count)
+	if (!work || !requester || !work->loose_hits.head.count)
 		return 0;
 	count(work, XG_COUNT_VECTORS_UNMERGED);
-	outbox_add(work, requester, &work->loose_hits.vector);
-	work->loose_hits.vector.head.count = 0;
+	outbox_add_sum(work, requester, &work->loose_hits);
+	work->loose_hits.head.count = 0;
 	return 0;
 }
 
@@ -37,20 +37,21 @@ VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *reque
 VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *requester,
 				       const struct xg_item *item)
 {
-	struct xg_vector *hits;
+	struct xg_sum *hits;
 
 	if (!work || !requester || !item)
 		return 0;
-	hits = &work->loose_hits.vector;
+	hits = &work->loose_hits;
 	address_row(work, item);
 	if (item->fill) {
 		outbox_add(work, requester, &work->row.vector);
 	} else if (hits->head.count && can_add(&hits->head, &work->row.vector.head)) {
-		add_vector(work, hits, &work->row.vector);
+		add_to_sum(work, hits, &work->row.vector);
 		hits->head.row = 0;
 	} else {
 		send_loose_hits(work, requester);
-		xg_vector_copy(hits, &work->row.vector);
+		xg_vector_copy(&hits->vector, &work->row.vector);
+		hits->in_accumulator = false;
 	}
 	return 0;
 }
@@ -62,16 +63,8 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
 			const struct reading *reading)
 {
-	const struct xg_vector *row = &reading->line->vector;
-
-	if (!entry->sum.head.count) {
-		start_sum(entry, row);
-	} else if (can_add(&entry->sum.head, &row->head)) {
-		work->merges++;
-		add_vector(work, &entry->sum, row);
-	} else {
+	if (!merge_into_entry(work, entry, &reading->line->vector))
 		return false;
-	}
 	work->hits++;
 	entry->waiting--;
 	if (!reading_held(reading))
@@ -128,7 +121,7 @@ XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 	if (work->slot_misses == 1)
 		fill_from_lone_miss(work);
 	work->slot_misses = 0;
-	if (work->loose_hits.vector.head.count)
+	if (work->loose_hits.head.count)
 		send_loose_hits(work, requester);
 	release_entry(work, requester, item.slot, item.generation);
 }

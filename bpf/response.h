@@ -18,13 +18,6 @@ XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
 		outbox_flush(work, requester);
 }
 
-VERIFIED_ALONE int widen_record(struct work *work, const struct xg_vector *record)
-{
-	if (work && record)
-		xg_vector_widen(&work->row.vector, record);
-	return 0;
-}
-
 XG_INLINE void take_next_record(struct work *work, struct xg_requester *requester)
 {
 	struct xg_vector *record = record_at(work, work->cursor);
@@ -35,11 +28,6 @@ XG_INLINE void take_next_record(struct work *work, struct xg_requester *requeste
 		serve_parked(work, requester, head->row);
 		take_receipt(work, requester, record);
 		return;
-	}
-	if (xg_is_dense(head)) {
-		widen_record(work, record);
-		record = &work->row.vector;
-		head = &record->head;
 	}
 	if (head->fill) {
 		if (head->kind == XG_RECORD_VECTOR)

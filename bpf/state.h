@@ -15,9 +15,8 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "xg_dense.h"
-#include "xg_float.h"
 #include "xg_maps.h"
+#include "xg_vector.h"
 
 /*
  * The verifier checks a global function once, rather than once for each pass of the loop that calls
@@ -93,8 +92,9 @@ struct bulk {
 /* The frame in hand. It is worked on in a copy, which needs no bounds check at every access. */
 struct work {
 	struct frame frame;
-	struct xg_line row;	   /* on its way out of the cache, or out of a dense record */
-	struct xg_line loose_hits; /* of the slot in hand, if it has no entry */
+	struct xg_line row;	  /* on its way out of the cache */
+	struct xg_line spilled;	  /* a sum's first vector, on its way into the accumulator */
+	struct xg_sum loose_hits; /* of the slot in hand, if it has no entry */
 	struct xg_job_config job;
 	struct xg_member requester;
 	__u32 requester_member;

@@ -26,8 +26,8 @@ struct xg_section *xg_section_begin(void) XG_KFUNC;
 int xg_section_end(struct xg_section *section) XG_KFUNC;
 
 /*
- * Adds vectors of the same width and format, block or IEEE. Returns 1 if it used the FPU, and 0 if
- * it got the same bits with integers, as it does outside a section.
+ * Adds vectors of the same width and format. Returns 1 if it used the FPU, and 0 if it did the work
+ * in integers, as it does outside a section.
  */
 int xg_section_add(struct xg_vector *sum, const struct xg_vector *term) XG_KFUNC;
 

@@ -191,12 +191,36 @@ struct xg_line {
 	struct xg_vector vector;
 } __attribute__((aligned(8)));
 
+/* A sum of floats, held in integers. bpf/accumulator.h explains it. */
+struct xg_accumulator {
+	__s64 values[XG_VECTOR_LANES];
+	__u8 scales[XG_VECTOR_LANES];
+	/* A bit for each lane that has met one. */
+	__u64 positive_infinities;
+	__u64 negative_infinities;
+};
+
+/* A sum in progress: a vector as it will leave, unless it is in the accumulator. */
+struct xg_sum {
+	union {
+		struct xg_vector vector;
+		struct {
+			struct xg_record head;
+			struct xg_accumulator accumulator;
+		};
+	};
+	__u8 in_accumulator;
+};
+
+_Static_assert(sizeof(struct xg_vector) <= __builtin_offsetof(struct xg_sum, accumulator.scales),
+	       "a vector leaves the scales alone");
+
 /* TRACI's A is sum.head.count. */
 struct xg_entry {
 	__u64 nonce;
 	__s16 waiting; /* TRACI's W */
 	__u16 open;
-	struct xg_vector sum;
+	struct xg_sum sum;
 };
 
 struct xg_barrier_entry {

@@ -18,7 +18,7 @@
 #define XG_INLINE static inline __attribute__((always_inline, unused))
 #define XG_WIRE_STRUCT __attribute__((packed, aligned(4)))
 
-#define XG_WIRE_VERSION 2
+#define XG_WIRE_VERSION 3
 #define XG_DEFAULT_UDP_PORT 4792 /* RoCE NICs keep 4791 for themselves */
 
 #define XG_MIN_MTU 576
@@ -30,7 +30,7 @@
 #define XG_SLOTS 1024	      /* sums that one requester may have open */
 #define XG_SLOT_ROWS 127      /* rows that fit in a lane without overflow */
 #define XG_VECTOR_WORDS 32    /* of 64 bits, each two lanes */
-#define XG_DENSE_WORDS 23     /* that hold as many lanes in xg_dense.h's form */
+#define XG_VECTOR_LANES 64    /* of 32 bits, each one column */
 #define XG_OPEN_REQUESTS 2048 /* the span of sequence numbers that a requester may have open */
 #define XG_SEQUENCE_MASK 0xffffff
 
@@ -91,9 +91,9 @@ struct xg_seal {
 
 /* What the owner makes of the rows of a slot. Switches see only sums; the rest needs BYPASS. */
 enum xg_pool {
-	XG_POOL_SUM,	   /* block floating point, or FP32 in a table of IEEE precision */
-	XG_POOL_MAX,	   /* FP32 */
-	XG_POOL_NONFINITE, /* FP32 sum of the NaN and Inf cells alone */
+	XG_POOL_SUM,	/* FP32, or integers in a table of fixed precision */
+	XG_POOL_MAX,	/* FP32 */
+	XG_POOL_SCALED, /* the FP32 sum of the cells times 2^-40, which can't overflow */
 };
 
 struct xg_get {
@@ -130,11 +130,9 @@ enum xg_record_kind {
 };
 
 enum xg_record_flag {
-	XG_RECORD_NONFINITE = 1 << 0, /* a vector counts some NaN or Inf cell as zero */
+	XG_RECORD_NONFINITE = 1 << 0, /* a vector of integers counts some NaN or Inf cell as zero */
 	XG_RECORD_URGENT = 1 << 1,    /* the receipt of an URGENT request */
-	XG_RECORD_IEEE = 1 << 2,      /* a vector whose lanes are FP32 sums */
-	XG_RECORD_ROUNDED =
-		1 << 3, /* a full vector of block floats that is dense, or may be made so */
+	XG_RECORD_FLOATS = 1 << 2,    /* the lanes are FP32; others add as wrapping 64-bit words */
 };
 
 struct xg_record {
@@ -144,7 +142,7 @@ struct xg_record {
 	__u16 fill : 4;
 	__u8 generation;
 	__u8 count; /* of rows */
-	__s16 exponent;
+	__u16 reserved;
 	__u8 words; /* that follow the record */
 	__u8 kind : 4;
 	__u8 flags : 4;
@@ -152,7 +150,7 @@ struct xg_record {
 
 struct xg_vector {
 	struct xg_record head;
-	__u32 lanes[2 * XG_VECTOR_WORDS];
+	__u32 lanes[XG_VECTOR_LANES];
 };
 
 /* The body of the job's life-cycle messages; data follows. */

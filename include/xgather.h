@@ -75,9 +75,17 @@ XG_API int xg_barrier(struct xg_job *job);
 XG_API int xg_agree(struct xg_job *job, const char *failure);
 
 enum xg_precision {
-	XG_PRECISION_AUTO,  /* an exponent per row */
-	XG_PRECISION_FIXED, /* exact integer sums, bit-identical on every run and fabric */
-	XG_PRECISION_IEEE,  /* FP32 additions; slow in a switch without the kernel module */
+	/*
+	 * FP32 additions, in an order that varies. An output that adds n cells is within
+	 * max(n, 8) * 2^-24 of the sum of their magnitudes, and a bag of one row is that row.
+	 */
+	XG_PRECISION_AUTO,
+	/*
+	 * The same bits on every run and fabric, but not exact: each cell is first rounded to 24
+	 * bits below the largest magnitude in its column, so a far smaller cell becomes 0.
+	 */
+	XG_PRECISION_FIXED,
+	XG_PRECISION_IEEE, /* another name for what XG_PRECISION_AUTO does */
 };
 
 /* Row r lives on rank r % world_size, as row r / world_size of that rank's shard. */
@@ -198,7 +206,7 @@ XG_API int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim);
 XG_API int xg_alltoallv(struct xg_job *job, const struct iovec *send, const struct iovec *receive);
 
 enum xg_type {
-	XG_FLOAT32, /* as accurate as a lookup in a table of 64 columns */
+	XG_FLOAT32, /* each element as accurate as with XG_PRECISION_AUTO */
 	XG_INT32,   /* exact, and wrapping */
 	XG_INT64,
 };

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Three ways to add a vector of either format, with the same results. They need nothing of the
- * kernel, so tests and benchmarks compile them for user space too.
+ * Three ways to add a vector of either format, with the same results but for the bits of a NaN.
+ * They need nothing of the kernel, so tests and benchmarks compile them for user space too.
  */
 #ifndef XG_KMOD_ADDERS_H
 #define XG_KMOD_ADDERS_H
 
-#include "xg_float.h"
+#include "xg_vector.h"
 
 void xg_add_integer(struct xg_vector *sum, const struct xg_vector *term);
 

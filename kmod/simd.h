@@ -16,51 +16,26 @@
 
 union simd {
 	__u64 SIMD_WIDE words;
-	__s32 SIMD_WIDE bits;
 	float SIMD_WIDE floats;
 } XG_WIRE_STRUCT;
 
 #define REGISTER_WORDS (SIMD_BYTES / sizeof(__u64))
 #define REGISTERS (XG_VECTOR_WORDS / REGISTER_WORDS)
 
-static SIMD_FUNCTION void add_blocks(struct xg_vector *sum, const struct xg_vector *term)
-{
-	struct xg_alignment how = xg_align(sum, term);
-	const union simd *moved = (const union simd *)how.moved;
-	const union simd *kept = (const union simd *)how.kept;
-	union simd *target = (union simd *)sum->lanes;
-	__u32 words = term->head.words;
-
-#pragma GCC unroll 8
-	for (__u32 i = 0; i < REGISTERS; i++) {
-		target[i].words = xg_aligned_sum(how, kept[i].words, moved[i].words);
-		if ((i + 1) * REGISTER_WORDS >= words)
-			break;
-	}
-}
-
-static SIMD_FUNCTION void add_floats(struct xg_vector *sum, const struct xg_vector *term)
+SIMD_FUNCTION void SIMD_ADDER(struct xg_vector *sum, const struct xg_vector *term)
 {
 	const union simd *source = (const union simd *)term->lanes;
+	__u32 words = term->head.words, floats = term->head.flags & XG_RECORD_FLOATS;
 	union simd *target = (union simd *)sum->lanes;
-	__u32 words = term->head.words;
 
 	xg_head_add(&sum->head, &term->head);
 #pragma GCC unroll 8
 	for (__u32 i = 0; i < REGISTERS; i++) {
-		union simd result = { .floats = target[i].floats + source[i].floats };
-		union simd nan = { .bits = result.floats != result.floats };
-
-		target[i].bits = (result.bits & ~nan.bits) | (nan.bits & XG_FLOAT_NAN);
+		if (floats)
+			target[i].floats += source[i].floats;
+		else
+			target[i].words += source[i].words;
 		if ((i + 1) * REGISTER_WORDS >= words)
 			break;
 	}
-}
-
-SIMD_FUNCTION void SIMD_ADDER(struct xg_vector *sum, const struct xg_vector *term)
-{
-	if (term->head.flags & XG_RECORD_IEEE)
-		add_floats(sum, term);
-	else
-		add_blocks(sum, term);
 }

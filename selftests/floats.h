@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Operands that test an FP32 adder, and the CPU's answer. */
+/* Operands that test an FP32 adder. */
 #ifndef XG_FLOATS_H
 #define XG_FLOATS_H
 
-#include <string.h>
-
-#include "seeded.h"
-#include "xg_float.h"
+#include "cells.h"
+#include "xg_vector.h"
 
 static const uint8_t edge_exponents[] = { 0,  1,   2,	8,   23,  24,  25,  26,	 27,
 					  52, 101, 102, 103, 126, 127, 253, 254, 255 };
@@ -41,28 +39,6 @@ static inline void float_pair(uint64_t index, uint32_t *a, uint32_t *b)
 	*b ^= seeded_below(&state, 2) << 31;
 	if (index % 3 == 0)
 		*b &= ~0U << seeded_below(&state, XG_FRACTION_BITS);
-}
-
-static inline uint32_t cpu_float_add(uint32_t a, uint32_t b)
-{
-	float x, y;
-
-	memcpy(&x, &a, sizeof(x));
-	memcpy(&y, &b, sizeof(y));
-	x += y;
-	memcpy(&a, &x, sizeof(a));
-	return isnan(x) ? XG_FLOAT_NAN : a;
-}
-
-/* Fills two vectors with the pairs from first on, and a third with their sums. */
-static inline void float_vectors(uint64_t first, struct xg_vector *a, struct xg_vector *b,
-				 struct xg_vector *sum)
-{
-	a->head.flags = b->head.flags = sum->head.flags = XG_RECORD_IEEE;
-	for (int lane = 0; lane < 2 * a->head.words; lane++) {
-		float_pair(first + lane, &a->lanes[lane], &b->lanes[lane]);
-		sum->lanes[lane] = cpu_float_add(a->lanes[lane], b->lanes[lane]);
-	}
 }
 
 #endif

@@ -2,18 +2,15 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Check the output of a lookup against float64 arithmetic.
 
-With c[j] the geometric mean of column j's finite non-zero magnitudes, and
-m[r] the largest finite |T[r][j]| / c[j] of row r, element j of a sum may be
-off by:
+An element of a sum of n rows may be off by:
 
-  auto    2e-5 x c[j] x the sum of m[r] over the bag
-  fixed   2^-24 x the column's largest finite magnitude for each row of the
-          bag, plus the rounding of the result to float32
-  ieee    2^-24 x the sum of the column's magnitudes over the bag, for each
-          row of the bag; where that sum overflows, a partial one may too
+  auto, ieee  max(n, 8) x 2^-24 x the sum of its cells' magnitudes; a bag of
+              one row must be that row, bit for bit
+  fixed       n x 2^-24 x the column's largest finite magnitude, plus the
+              rounding of the result to float32
 
-A mean may be off by that over the bag's length. A maximum is exact. NaN and
-infinities must be just where IEEE arithmetic puts them.
+A mean may be off by that over n, plus half of the smallest float32. A maximum
+is exact. NaN and infinities must be just where exact arithmetic puts them.
 """
 
 import argparse
@@ -60,40 +57,29 @@ def finite_magnitudes(table: Array) -> Array:
     return np.where(np.isfinite(table), np.abs(table), 0).astype(np.float64)
 
 
-def auto_bound(table: Array, ids: Array,
-               offsets: Array) -> Array:
-    sizes = finite_magnitudes(table)
-    counts = np.count_nonzero(sizes, axis=0)
-    logs = np.log(np.where(sizes > 0, sizes, 1)).sum(axis=0)
-    typical = np.exp(logs / np.maximum(counts, 1))
-    row_scales = (sizes / typical).max(axis=1, keepdims=True)
-    scales = pool(np.add, row_scales, ids, offsets)
-    return np.where(counts > 0, 2e-5 * typical * scales, 0)
-
-
 class Oracle:
     """The right answers to one lookup, and how far each may be missed."""
 
     @np.errstate(invalid="ignore", over="ignore")
     def __init__(self, table: Array, ids: Array, offsets: Array,
-                 mode: str = "sum", precision: str = "auto") -> None:
+                 mode: str = "sum", precision: str = "auto",
+                 lone_rows_exact: bool = True) -> None:
         table = np.ascontiguousarray(table, np.float32)
         lengths = np.diff(offsets)[:, None]
         operation = np.maximum if mode == "max" else np.add
         self.exact = pool(operation, table, ids, offsets)
-        self.may_overflow = np.zeros(self.exact.shape, bool)
+        self.lone_bags = np.flatnonzero((np.diff(offsets) == 1) & lone_rows_exact &
+                                        (precision != "fixed"))
+        self.lone_rows = table[ids[offsets[self.lone_bags]]]
         if mode == "max":
             self.bound = np.zeros_like(self.exact)
         elif precision == "fixed":
             largest = finite_magnitudes(table).max(axis=0, initial=0)
             self.bound = 2.0 ** -24 * (largest * lengths +
                                        finite_magnitudes(self.exact))
-        elif precision == "ieee":
-            sizes = pool(np.add, finite_magnitudes(table), ids, offsets)
-            self.bound = 2.0 ** -24 * sizes * lengths
-            self.may_overflow = sizes + self.bound > np.finfo(np.float32).max
         else:
-            self.bound = auto_bound(table, ids, offsets)
+            sizes = pool(np.add, finite_magnitudes(table), ids, offsets)
+            self.bound = 2.0 ** -24 * sizes * np.maximum(lengths, 8)
         if mode == "mean":
             self.exact /= np.maximum(lengths, 1)
             self.bound /= np.maximum(lengths, 1)
@@ -109,6 +95,11 @@ class Oracle:
         close = errors <= self.bound
         if not close.all():
             self.check_non_finite(sums, ~close)
+        changed = sums[self.lone_bags].view(np.uint32) != self.lone_rows.view(np.uint32)
+        if changed.any():
+            bag, column = np.argwhere(changed)[0]
+            raise Mismatch(f"bag {self.lone_bags[bag]} has one row, but differs from it in "
+                           f"column {column}")
         return float(np.max(errors / self.bound, initial=0,
                             where=close & (errors > 0)))
 
@@ -118,7 +109,6 @@ class Oracle:
         reach = exact + np.copysign(self.bound[suspects], got)
         due = np.where(np.isnan(exact), np.isnan(got),
                        np.isinf(got) & (got == reach.astype(np.float32)))
-        due |= self.may_overflow[suspects] & ~np.isfinite(got)
         if not due.all():
             wrong = np.argwhere(suspects)[~due]
             cell = tuple(wrong[0])

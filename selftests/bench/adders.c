@@ -20,21 +20,18 @@ static struct xg_vector rows[MAX_ROWS];
 static struct xg_entry entry __attribute__((aligned(64))); /* laid out as in a switch */
 static uint16_t ids[BAGS][BAG];
 
-static void make_rows(bool ieee, uint32_t count)
+static void make_rows(uint32_t count)
 {
 	uint64_t state = 1;
 
 	for (struct xg_vector *row = rows; row < rows + count; row++) {
 		row->head = (struct xg_record){ .count = 1,
 						.words = XG_VECTOR_WORDS,
-						.exponent = ieee ? 0 : seeded_below(&state, 3),
-						.flags = ieee ? XG_RECORD_IEEE : 0 };
+						.flags = XG_RECORD_FLOATS };
 		for (int lane = 0; lane < 2 * XG_VECTOR_WORDS; lane++) {
 			float cell = 2 * seeded_fraction(&state) - 1;
 
-			row->lanes[lane] = seeded_below(&state, 2U << XG_MANTISSA_BITS);
-			if (ieee)
-				memcpy(&row->lanes[lane], &cell, sizeof(cell));
+			memcpy(&row->lanes[lane], &cell, sizeof(cell));
 		}
 	}
 	for (int i = 0; i < BAGS * BAG; i++)
@@ -55,10 +52,10 @@ static double ns_per_add(const struct native_adder *adder, uint64_t *digest)
 
 	*digest = 0;
 	for (int bag = 0; bag < BAGS; bag++) {
-		entry.sum = rows[ids[bag][0]];
+		entry.sum.vector = rows[ids[bag][0]];
 		for (int i = 1; i < BAG; i++)
-			adder->add(&entry.sum, &rows[ids[bag][i]]);
-		*digest += entry.sum.lanes[bag % (2 * XG_VECTOR_WORDS)];
+			adder->add(&entry.sum.vector, &rows[ids[bag][i]]);
+		*digest += entry.sum.vector.lanes[bag % (2 * XG_VECTOR_WORDS)];
 	}
 	return (now_ns() - start) / (BAGS * (BAG - 1));
 }
@@ -70,13 +67,13 @@ static int compare_times(const void *a, const void *b)
 	return (difference > 0) - (difference < 0);
 }
 
-static void print_row(bool ieee, uint32_t count)
+static void print_row(uint32_t count)
 {
 	const struct native_adder *adders = native_adders();
 	double times[MAX_ADDERS][RUNS];
 	uint64_t digests[MAX_ADDERS];
 
-	make_rows(ieee, count);
+	make_rows(count);
 	for (int run = 0; run < RUNS; run++) {
 		for (int i = 0; adders[i].name; i++) {
 			times[i][run] = ns_per_add(&adders[i], &digests[i]);
@@ -84,7 +81,7 @@ static void print_row(bool ieee, uint32_t count)
 				errx(EXIT_FAILURE, "the %s adder's sums differ", adders[i].name);
 		}
 	}
-	printf("%s, %u rows", ieee ? "ieee" : "auto", count);
+	printf("%u rows", count);
 	for (int i = 0; adders[i].name; i++) {
 		qsort(times[i], RUNS, sizeof(**times), compare_times);
 		printf("\t%.1f (%.1fx)", times[i][RUNS / 2],
@@ -99,9 +96,7 @@ int main(void)
 	for (const struct native_adder *adder = native_adders(); adder->name; adder++)
 		printf("\t%s", adder->name);
 	putchar('\n');
-	for (int ieee = 1; ieee >= 0; ieee--) {
-		print_row(ieee, 64);
-		print_row(ieee, MAX_ROWS);
-	}
+	print_row(64);
+	print_row(MAX_ROWS);
 	return 0;
 }

@@ -24,8 +24,8 @@ FABRICS: dict[str, list[str]] = {"xgather": [], "per-row": ["--switch", "bridge"
 def trained(start: Array, ids: Array, offsets: Array, hosts: int) -> tuple[Array, Array]:
     """Return the table after one pass, and how far float32 arithmetic may miss each row.
 
-    Each gradient may round its row once, and be off by 2e-5 of the rows that made it. That is
-    under a hundredth of the gradient's effect on a row that is seldom touched.
+    Each gradient may round its row once, and the bag's mean and the sum of gradients may each
+    be off by what the accuracy promise allows.
     """
     table, bound = start.astype(np.float64), np.zeros((len(start), 1))
     for first in range(0, len(offsets) - 1, BATCH * hosts):
@@ -40,7 +40,8 @@ def trained(start: Array, ids: Array, offsets: Array, hosts: int) -> tuple[Array
         steps = LEARNING_RATE * pool(np.add, means, bag_of[np.argsort(places)],
                                      np.concatenate([[0], np.cumsum(counts)]))
         table[rows] -= steps[:, :-1]
-        bound[rows] += 2e-5 * steps[:, -1:] + 2.0 ** -23 * counts[:, None] * sizes
+        roundings = max(lengths.max(), 8) + np.maximum(counts[:, None], 8)
+        bound[rows] += 2.0 ** -24 * (roundings * steps[:, -1:] + 2 * counts[:, None] * sizes)
     return table, bound
 
 

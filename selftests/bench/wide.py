@@ -153,7 +153,7 @@ class Shape(bench.Workload):
         cells, ids = self.used_rows()
         if self.case.mode == "weighted":
             return Oracle(cells[ids] * weights_of(self.offsets)[:, None], np.arange(len(ids)),
-                          self.offsets)
+                          self.offsets, lone_rows_exact=False)
         return Oracle(cells, ids, self.offsets, self.case.mode, self.case.precision)
 
     def check(self, contender: str, hosts: int) -> None:

@@ -7,9 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "xg_dense.h"
-#include "xg_float.h"
 #include "xg_maps.h"
+#include "xg_vector.h"
 
 /* In place of libbpf's bpf_helpers.h. */
 #define __BPF_HELPERS__

@@ -41,7 +41,7 @@ static struct {
 	bool forged;	       /* some vector may not be a sum of real rows */
 	struct run asked_in;   /* of the request below */
 	struct packet request; /* the latest to leave for an owner */
-	bool dense;	       /* owners answer as at auto precision */
+	bool integers;	       /* owners answer as at fixed precision */
 } script;
 
 /* A frame that waits for the egress program. */
@@ -293,8 +293,8 @@ static void send_answer(void *context, const struct packet *response)
 	struct packet packet;
 
 	for (; next_record(response, &offset, &records[count]); count++)
-		if (script.dense)
-			records[count] = dense_record(records[count]);
+		if (script.integers)
+			records[count] = integer_record(records[count]);
 	packet = make_response(run, (struct route){ header->source, ntohl(header->bth.dest_qp) },
 			       records, count);
 	packet.port = arrival_port(run->job, &packet);
@@ -365,8 +365,8 @@ static struct packet take_response(const struct run *run, struct route route)
 		else
 			records[i] = lone_record(run, item.slot, item.row, item.fill);
 		records[i].head.generation = item.generation;
-		if (script.dense)
-			records[i] = dense_record(records[i]);
+		if (script.integers)
+			records[i] = integer_record(records[i]);
 	}
 	return make_response(run, route, records, count);
 }
@@ -409,7 +409,7 @@ enum step_bits {
 };
 
 enum more_bits {
-	MORE_DENSE = 1 << 0,
+	MORE_INTEGERS = 1 << 0,
 	MORE_ARRIVAL = 1 << 1,
 	MORE_SAME_POLL = 1 << 2, /* as the step before */
 	MORE_REPEAT = 1 << 3,	 /* the frame comes up to 32 times */
@@ -425,12 +425,10 @@ static void take_step(void)
 
 	if (!(more & MORE_SAME_POLL))
 		end_poll();
-	script.dense = more & MORE_DENSE;
+	script.integers = more & MORE_INTEGERS;
 	if (step & STEP_ANSWER) {
 		run = script.asked_in;
 		packet = script.request;
-		/* A slot with more rows than it may have would outgrow the fields. */
-		script.dense &= packet_body_bytes(&packet) <= XG_SLOT_ROWS * sizeof(struct xg_item);
 		if (packet.bytes)
 			answer_request(&run, &packet, send_answer, &run);
 		return;

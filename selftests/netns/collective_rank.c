@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cells.h"
 #include "rank.h"
 #include "seeded.h"
 
@@ -154,12 +155,11 @@ static void floats(size_t count)
 		data[i] = term_of(rank, i);
 	check(!xg_allreduce(job, data, data, count, XG_FLOAT32));
 	for (size_t i = 0; i < count; i++) {
-		double sum = 0;
+		struct true_sum truth = {};
 
 		for (int peer = 0; peer < size; peer++)
-			sum += term_of(peer, i);
-		check(data[i] == sum || (isnan(sum) && isnan(data[i])) ||
-		      fabs(data[i] - sum) <= 2e-5 * size * unit_at(i));
+			true_sum_add(&truth, term_of(peer, i));
+		check(keeps_promise(&truth, data[i]));
 	}
 	free(data);
 }

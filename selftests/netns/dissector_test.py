@@ -53,12 +53,12 @@ def assert_matches(stats):
     assert len(addresses) >= stats["remote_rows"] > 0
     # Table 0 starts at address 0, and has two segments a row.
     assert {int(address) // 2 % 3 for address in addresses} == {1, 2}
-    counts, words, rounded, merging, arrived = values(
-        "xgather.record.count", "xgather.record.words", "xgather.record.rounded",
+    counts, words, floats, merging, arrived = values(
+        "xgather.record.count", "xgather.record.words", "xgather.record.floats",
         "xgather.trace.merging", "xgather.arrival.count", where="xgather.destination == 0")
     assert sum(map(int, counts)) >= stats["remote_rows"]
-    assert set(words) == {"0", "3", "23"} and set(merging) == {"1"}
-    assert [flag == "1" for flag in rounded] == [count == "23" for count in words]
+    assert set(words) == {"0", "3", "32"} and set(merging) == {"1"}
+    assert [flag == "1" for flag in floats] == [count != "0" for count in words]
     # The switch has added the other two ranks' arrivals.
     assert "2" in arrived, arrived
 

@@ -131,7 +131,7 @@ test_drops_are_explained() {
 	in_box /usr/bin/python3 - <<-'EOF'
 		import struct
 		from scapy.all import IP, UDP, Ether, sendp
-		join = struct.pack(">BxHII", 0xD0, 7, 0, 0) + struct.pack("<BxHQ", 2, 1, 0) + bytes(24)
+		join = struct.pack(">BxHII", 0xD0, 7, 0, 0) + struct.pack("<BxHQ", 3, 1, 0) + bytes(24)
 		packet = IP(src="10.0.0.2", dst="10.0.0.1") / UDP(sport=4792, dport=4792) / join
 		for end in "ep0", "ep$(x)":
 		    sendp(Ether(src="02:00:00:00:00:02", dst="02:00:00:00:00:01") / packet, iface=end)

@@ -7,6 +7,13 @@
 
 #define PAIRS 8000000
 
+/* Processors differ in which NaN they pass on. */
+static bool same_lane(const struct xg_record *head, uint32_t a, uint32_t b)
+{
+	return a == b ||
+	       (head->flags & XG_RECORD_FLOATS && isnan(float_of(a)) && isnan(float_of(b)));
+}
+
 static bool all_give(struct xg_vector a, const struct xg_vector *b,
 		     const struct xg_vector *expected)
 {
@@ -14,14 +21,15 @@ static bool all_give(struct xg_vector a, const struct xg_vector *b,
 		struct xg_vector sum = a;
 
 		adder->add(&sum, b);
-		if (!memcmp(&sum, expected, xg_record_bytes(a.head.words)))
-			continue;
-		printf("# the %s adder is wrong\n", adder->name);
-		for (int j = 0; j < 2 * a.head.words; j++)
-			if (sum.lanes[j] != expected->lanes[j])
-				printf("# %08x + %08x gave %08x, not %08x\n", a.lanes[j],
-				       b->lanes[j], sum.lanes[j], expected->lanes[j]);
-		return false;
+		if (memcmp(&sum.head, &expected->head, sizeof(sum.head)) != 0)
+			return false;
+		for (int j = 0; j < 2 * a.head.words; j++) {
+			if (same_lane(&sum.head, sum.lanes[j], expected->lanes[j]))
+				continue;
+			printf("# %s: %08x + %08x gave %08x, not %08x\n", adder->name, a.lanes[j],
+			       b->lanes[j], sum.lanes[j], expected->lanes[j]);
+			return false;
+		}
 	}
 	return true;
 }
@@ -33,50 +41,29 @@ TEST(floats_match_the_cpu_bit_for_bit)
 		struct xg_vector b = { { .proof = 7, .count = 2, .words = words } };
 		struct xg_vector sum = { { .proof = pair + 7, .count = 3, .words = words } };
 
-		float_vectors(pair, &a, &b, &sum);
-		ASSERT_TRUE(all_give(a, &b, &sum));
-		pair += 2 * words;
-	}
-}
-
-static struct xg_vector random_block(uint64_t *state, int words, int exponent)
-{
-	struct xg_vector vector = { { .proof = seeded_next(state),
-				      .count = 1 + seeded_below(state, XG_SLOT_ROWS / 2),
-				      .exponent = exponent,
-				      .words = words } };
-
-	for (int lane = 0; lane < 2 * words; lane++)
-		vector.lanes[lane] = seeded_next(state);
-	return vector;
-}
-
-TEST(blocks_match_the_switch_at_every_width_and_shift)
-{
-	uint64_t state = 1;
-
-	for (int words = 1; words <= XG_VECTOR_WORDS; words++) {
-		for (int exponent = -70; exponent <= 70; exponent++) {
-			struct xg_vector a = random_block(&state, words, 0), sum = a;
-			struct xg_vector b = random_block(&state, words, exponent);
-
-			xg_vector_add(&sum, &b);
-			ASSERT_TRUE(all_give(a, &b, &sum));
+		a.head.flags = b.head.flags = sum.head.flags = XG_RECORD_FLOATS;
+		for (uint64_t j = 0; j < 2 * words; j++) {
+			float_pair(pair++, &a.lanes[j], &b.lanes[j]);
+			sum.lanes[j] = bits_of(float_of(a.lanes[j]) + float_of(b.lanes[j]));
 		}
+		ASSERT_TRUE(all_give(a, &b, &sum));
 	}
 }
 
-TEST(equal_exponents_add_as_wrapping_words)
+TEST(integers_add_as_wrapping_words)
 {
 	uint64_t state = 2;
 
 	for (int words = 1; words <= XG_VECTOR_WORDS; words++) {
-		struct xg_vector a = random_block(&state, words, 5), sum = a;
-		struct xg_vector b = random_block(&state, words, 5);
+		struct xg_vector a = { { .count = 1, .words = words } }, b = a, sum = a;
 
-		xg_head_add(&sum.head, &b.head);
-		for (int i = 0; i < words; i++)
-			((xg_word *)sum.lanes)[i] += ((xg_word *)b.lanes)[i];
+		sum.head.count = 2;
+		for (int i = 0; i < words; i++) {
+			((xg_word *)a.lanes)[i] = seeded_next(&state);
+			((xg_word *)b.lanes)[i] = seeded_next(&state);
+			((xg_word *)sum.lanes)[i] =
+				((xg_word *)a.lanes)[i] + ((xg_word *)b.lanes)[i];
+		}
 		ASSERT_TRUE(all_give(a, &b, &sum));
 	}
 }

@@ -5,9 +5,10 @@
 import numpy as np
 
 import ktap
+from binding import raises
 from oracle import Mismatch, Oracle
 
-# The columns' typical magnitudes are 2 and 200, and the rows' scales 2 and 2.
+# The sums may be off by 8 x 2^-24 x 5 and 500, which is 5 and 7.8 steps of a float32.
 TABLE = [[1, 400], [4, 100]]
 
 
@@ -22,16 +23,25 @@ def accepts(sums, table=TABLE, **options):
 
 
 def test_each_column_has_its_own_bound():
-    assert accepts([[0, 0], [5 + 1.5e-4, 500 - 1.5e-2]])
-    assert not accepts([[0, 0], [5 + 1.7e-4, 500]])
-    assert not accepts([[0, 0], [5, 500 - 1.7e-2]])
+    assert accepts([[0, 0], [5 + 5 * 2 ** -21, 500 - 7 * 2 ** -15]])
+    assert not accepts([[0, 0], [5 + 6 * 2 ** -21, 500]])
+    assert not accepts([[0, 0], [5, 500 - 8 * 2 ** -15]])
+    assert not accepts([[0, 0], [0, 500]], [[1e-40, 400], [1e-40, 100]])
     assert not accepts([[1e-30, 0], [5, 500]])
     assert not accepts([[5, 500]])
 
 
+def test_a_lone_row_keeps_every_bit():
+    oracle = Oracle(np.array([[-0.0, 1]]), np.array([0]), np.array([0, 1]))
+    oracle.check(np.float32([[-0.0, 1]]))
+    for wrong in [0.0, 1], [-0.0, 1 + 2 ** -23]:
+        with raises(Mismatch, "has one row"):
+            oracle.check(np.float32([wrong]))
+
+
 def test_modes_and_fixed_precision():
-    assert accepts([[0, 0], [2.5 + 7e-5, 250]], mode="mean")
-    assert not accepts([[0, 0], [2.5 + 9e-5, 250]], mode="mean")
+    assert accepts([[0, 0], [2.5 + 5 * 2 ** -22, 250]], mode="mean")
+    assert not accepts([[0, 0], [2.5 + 6 * 2 ** -22, 250]], mode="mean")
     assert accepts([[0, 0], [4, 400]], mode="max")
     assert not accepts([[0, 0], [4 + 5e-7, 400]], mode="max")
     assert accepts([[0, 0], [5 + 2 ** -21, 500]], precision="fixed")

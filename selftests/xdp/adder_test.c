@@ -9,92 +9,129 @@
 
 FRAME_FIXTURE(adder)
 
-static bool slot_opens(int generation, int slots)
-{
-	struct xg_item items[2 * PER_FRAME];
+static struct xg_vector terms[XG_SLOT_ROWS][PER_FRAME], sums[PER_FRAME];
+static uint64_t state = 1, adds;
 
-	for (int i = 0; i < 2 * slots; i++)
-		items[i] = (struct xg_item){
-			.row = i, .slot = i / 2, .generation = generation, .total = 2
-		};
-	return forwarded(make_request(&run, ROUTE(0, 1), items, 2 * slots), 1);
+static bool slots_open(int generation, int slots, int rows)
+{
+	for (int slot = 0; slot < slots; slot++)
+		if (!forwarded(REQUEST(ROUTE(0, 1),
+				       { .slot = slot, .generation = generation, .total = rows }),
+			       1))
+			return false;
+	return true;
 }
 
-/* The receipt comes on its own, so that a whole frame of sums leaves with it. */
-static bool sums_are(int generation, struct xg_vector *a, struct xg_vector *b,
-		     struct xg_vector *sums, int slots)
+/* Sends each slot so many of the terms. The receipt comes on its own, and brings out the sums. */
+static bool add_in_switch(int rows, int flags)
 {
-	for (int i = 0; i < slots; i++)
-		a[i].head.generation = b[i].head.generation = sums[i].head.generation = generation;
-	sums[slots] = receipt_record(1, 0);
-	return slot_opens(generation, slots) &&
-	       absorbed(make_response(&run, ROUTE(1, 0), a, slots)) &&
-	       absorbed(make_response(&run, ROUTE(1, 0), b, slots)) &&
-	       yields(RESPONSE(ROUTE(1, 0), sums[slots]), 0,
-		      make_response(&run, ROUTE(1, 0), sums, slots + 1));
+	struct packet receipt = RESPONSE(ROUTE(1, 0), receipt_record(1, 0));
+	static struct rig_output out;
+	static uint8_t generation;
+	size_t offset = 0;
+
+	if (!slots_open(++generation, PER_FRAME, rows))
+		return false;
+	for (int row = 0; row < rows; row++) {
+		for (int slot = 0; slot < PER_FRAME; slot++) {
+			terms[row][slot].head = of_generation(generation, SUM(slot, row)).head;
+			terms[row][slot].head.flags = flags;
+		}
+		if (!absorbed(make_response(&run, ROUTE(1, 0), terms[row], PER_FRAME)))
+			return false;
+	}
+	adds += (rows - 1UL) * PER_FRAME;
+	rig_run(sw, &receipt, &out);
+	for (int slot = 0; slot < PER_FRAME; slot++)
+		if (out.count != 1 || !next_record(out.packets, &offset, &sums[slot]) ||
+		    sums[slot].head.count != rows || sums[slot].head.slot != slot)
+			return false;
+	return true;
+}
+
+static bool adds_floats(int rows)
+{
+	if (!add_in_switch(rows, XG_RECORD_FLOATS))
+		return false;
+	for (int at = 0; at < PER_FRAME * 2 * run.words; at++) {
+		int slot = at % PER_FRAME, lane = at / PER_FRAME;
+		struct true_sum truth = {};
+
+		for (int row = 0; row < rows; row++)
+			true_sum_add(&truth, float_of(terms[row][slot].lanes[lane]));
+		if (!keeps_promise(&truth, float_of(sums[slot].lanes[lane])))
+			return false;
+	}
+	return true;
 }
 
 /* The sums of one frame share one claim on the FPU. */
-static bool adder_counted(uint64_t frames)
+static bool adder_counted(void)
 {
-	uint64_t adds = rig_count(sw, run.job, XG_COUNT_VECTORS_MERGED);
 	uint64_t simd = rig_count(sw, run.job, XG_COUNT_SIMD_ADDS);
 	char name[SWITCH_ADDER_SIZE];
 	bool module = strcmp(switch_adder(sw, name), "bpf");
 
 	printf("# adder %s: %lu adds, %lu in SIMD\n", switch_adder(sw, name), adds, simd);
-	return adds == frames * PER_FRAME &&
+	return adds == rig_count(sw, run.job, XG_COUNT_VECTORS_MERGED) &&
 	       rig_count(sw, run.job, XG_COUNT_MODULE_ADDS) == (module ? adds : 0) &&
 	       rig_count(sw, run.job, XG_COUNT_FPU_SECTIONS) * PER_FRAME == simd;
 }
 
-TEST_F(adder, floats_match_the_cpu_bit_for_bit)
+TEST_F(adder, pairs_at_the_edges_keep_the_promise)
 {
-	uint64_t frames = 0;
-
-	for (uint64_t pair = 0; pair < 2 * EDGE_FLOATS * EDGE_FLOATS; frames++) {
-		struct xg_vector a[PER_FRAME], b[PER_FRAME], sums[PER_FRAME + 1];
-
-		for (int i = 0; i < PER_FRAME; i++, pair += 2 * run.words) {
-			a[i] = SUM(i, 2 * i);
-			b[i] = SUM(i, 2 * i + 1);
-			sums[i] = SUM(i, 2 * i, 2 * i + 1);
-			float_vectors(pair, &a[i], &b[i], &sums[i]);
-		}
-		ASSERT_TRUE(sums_are(frames, a, b, sums, PER_FRAME));
+	for (uint64_t pair = 0; pair < 2 * EDGE_FLOATS * EDGE_FLOATS;) {
+		for (int slot = 0; slot < PER_FRAME; slot++)
+			for (int lane = 0; lane < XG_VECTOR_LANES; lane++)
+				float_pair(pair++, &terms[0][slot].lanes[lane],
+					   &terms[1][slot].lanes[lane]);
+		ASSERT_TRUE(adds_floats(2));
 	}
-	EXPECT_TRUE(adder_counted(frames));
+	EXPECT_TRUE(adder_counted());
 }
 
-TEST_F(adder, blocks_match_the_host_at_every_width)
+TEST_F(adder, every_kind_of_row_keeps_the_promise_at_every_width)
 {
-	uint64_t state = 1;
+	for (int trial = 0; trial < 2 * XG_VECTOR_WORDS; trial++) {
+		int rows = trial % 16 ? 2 + (int)seeded_below(&state, 8) : XG_SLOT_ROWS;
 
-	for (run.words = 1; run.words <= XG_VECTOR_WORDS; run.words++) {
-		struct xg_vector a[PER_FRAME], b[PER_FRAME], sums[PER_FRAME + 1];
+		run.words = XG_VECTOR_WORDS - trial % XG_VECTOR_WORDS;
+		for (int slot = 0; slot < PER_FRAME; slot++) {
+			enum cell_kind kind = seeded_below(&state, KIND_COUNT);
 
-		for (int i = 0; i < PER_FRAME; i++) {
-			a[i] = SUM(i, 2 * i);
-			b[i] = SUM(i, 2 * i + 1);
-			b[i].head.exponent = i ? (int)seeded_below(&state, 61) - 30 : 0;
-			for (int lane = 0; lane < 2 * run.words; lane++)
-				b[i].lanes[lane] = seeded_next(&state);
-			sums[i] = a[i];
-			xg_vector_add(&sums[i], &b[i]);
+			for (int row = 0; row < rows; row++)
+				seeded_row(&state, kind, (float *)terms[row][slot].lanes,
+					   XG_VECTOR_LANES);
 		}
-		ASSERT_TRUE(sums_are(run.words, a, b, sums, PER_FRAME));
+		ASSERT_TRUE(adds_floats(rows));
 	}
-	EXPECT_TRUE(adder_counted(XG_VECTOR_WORDS));
+	EXPECT_TRUE(adder_counted());
+}
+
+TEST_F(adder, integers_add_as_wrapping_words_at_every_width)
+{
+	for (run.words = 1; run.words <= XG_VECTOR_WORDS; run.words++) {
+		xg_word *a = (xg_word *)terms[0][0].lanes, *b = (xg_word *)terms[1][0].lanes;
+
+		for (int i = 0; i < run.words; i++) {
+			a[i] = seeded_next(&state);
+			b[i] = seeded_next(&state);
+		}
+		ASSERT_TRUE(add_in_switch(2, 0));
+		for (int i = 0; i < run.words; i++)
+			ASSERT_EQ(a[i] + b[i], ((xg_word *)sums[0].lanes)[i]);
+	}
+	EXPECT_TRUE(adder_counted());
 }
 
 TEST_F(adder, formats_never_mix)
 {
-	struct xg_vector block = SUM(0, 0), floats = SUM(0, 1), receipt = receipt_record(1, 0);
+	struct xg_vector floats = SUM(0, 0), integers = integer_record(SUM(0, 1));
+	struct xg_vector receipt = receipt_record(1, 0);
 
-	floats.head.flags = XG_RECORD_IEEE;
-	ASSERT_TRUE(slot_opens(0, 1));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), block, floats, receipt), 0,
-			   RESPONSE(ROUTE(1, 0), floats, block, receipt)));
+	ASSERT_TRUE(slots_open(0, 1, 2));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), floats, integers, receipt), 0,
+			   RESPONSE(ROUTE(1, 0), integers, floats, receipt)));
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 	EXPECT_COUNT(VECTORS_UNMERGED, 1);
 }

@@ -18,14 +18,13 @@ test_every_scenario_has_a_bare_program_beside_it() {
 }
 
 test_counters_match_at_the_extremes() {
-	bench --ids zipf --precision ieee --threads "$(($(nproc) > 1 ? 2 : 1))"
+	bench --ids zipf --cells decayed --threads "$(($(nproc) > 1 ? 2 : 1))"
 	bench --precision fixed --bag 1 --dim 1 --rows 1 --frame-bytes 88
 	bench --bag 127 --dim 3 --rows 70000 --frame-bytes 3400
 }
 
 test_bad_options_are_refused() {
-	assert_error 'needs --frame-bytes 264 or more' xgather bench switch --frame-bytes 260
-	assert_error '336 or more' xgather bench switch --frame-bytes 300 --precision fixed
+	assert_error 'needs --frame-bytes 336 or more' xgather bench switch --frame-bytes 300
 	assert_error 'needs as many CPUs' taskset 1 xgather bench switch --threads 2
 	assert_error "unknown option '--rate'" xgather bench switch --rate 1
 	assert_error 'go together' xgather bench pktgen --interfaces a,b

@@ -9,11 +9,10 @@
 
 FRAME_FIXTURE(reduce)
 
-static struct xg_vector holding(int32_t value, int exponent, struct xg_vector record)
+static struct xg_vector holding(float value, struct xg_vector record)
 {
-	record.head.exponent = exponent;
 	for (int lane = 0; lane < 2 * record.head.words; lane++)
-		record.lanes[lane] = record.head.count * LANE_BIAS + value;
+		record.lanes[lane] = bits_of(value);
 	return record;
 }
 
@@ -48,8 +47,8 @@ TEST_F(reduce, traci_walk_through)
 {
 	ASSERT_TRUE(ask_for_two(X, 0));
 	EXPECT_EQ(1, requester_state(0)->open_entries);
-	EXPECT_TRUE(sums_two(holding(5, 0, SUM(X, 1)), holding(2, 0, SUM(X, 2)),
-			     holding(7, 0, SUM(X, 1, 2))));
+	EXPECT_TRUE(
+		sums_two(holding(5, SUM(X, 1)), holding(2, SUM(X, 2)), holding(7, SUM(X, 1, 2))));
 	EXPECT_EQ(0, requester_state(0)->open_entries);
 	EXPECT_COUNT(REQUESTS, 2);
 	EXPECT_COUNT(RESPONSES, 2);
@@ -58,27 +57,44 @@ TEST_F(reduce, traci_walk_through)
 	EXPECT_COUNT(FRAMES_EMITTED, 1);
 }
 
-TEST_F(reduce, smaller_operand_is_shifted_and_rounded)
+TEST_F(reduce, sums_are_rounded_to_nearest_even)
 {
-	/* Value and exponent of each operand, and of their sum. */
-	static const int cases[][6] = {
-		{ 5, 3, 16, 0, 7, 3 },
-		{ 16, 0, 5, 3, 7, 3 },
-		{ 5, 3, 11, 0, 6, 3 },
-		{ 5, 3, 13, 0, 7, 3 },
-		{ -5, -7, -13, -10, -7, -7 },
-		{ 5, 40, -99999, 0, 5, 40 },
-		{ 0, XG_ZERO_EXPONENT, -3, -20, -3, -20 },
+	static const float cases[][3] = {
+		{ 0x1p24F, 1, 0x1p24F },
+		{ 0x1p24F, 3, 0x1p24F + 4 },
+		{ 1e-30F, -5, -5 },
+		{ 1e30F, -1e30F, 0 },
+		{ 0x1p-149F, 0x1p-148F, 0x3p-149F },
+		{ 3e38F, 3e38F, INFINITY },
+		{ -INFINITY, 3e38F, -INFINITY },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const int *c = cases[i];
-
-		ASSERT_TRUE(ask_for_two(i, 0));
-		EXPECT_TRUE(sums_two(holding(c[0], c[1], SUM(i, 1)), holding(c[2], c[3], SUM(i, 2)),
-				     holding(c[4], c[5], SUM(i, 1, 2))));
+		ASSERT_TRUE(ask_for_two(X, i));
+		EXPECT_TRUE(sums_two(holding(cases[i][0], of_generation(i, SUM(X, 1))),
+				     holding(cases[i][1], of_generation(i, SUM(X, 2))),
+				     holding(cases[i][2], of_generation(i, SUM(X, 1, 2)))));
 	}
 	EXPECT_COUNT(VECTORS_MERGED, ARRAY_SIZE(cases));
+}
+
+TEST_F(reduce, lone_vector_keeps_every_bit)
+{
+	struct xg_vector lone = holding(-0.0F, SUM(X, 1));
+
+	lone.lanes[1] = XG_FLOAT_INFINITY + 1; /* a signalling NaN */
+	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .row = 1, .slot = X, .total = 1 }), 1));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), lone, receipt_record(1, 1)), 0));
+	EXPECT_COUNT(VECTORS_EMITTED, 1);
+}
+
+TEST_F(reduce, abandoned_sum_leaves_nothing_in_the_next)
+{
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), holding(NAN, SUM(X, 1)))));
+	ASSERT_TRUE(ask_for_two(X, 1));
+	EXPECT_TRUE(sums_generation(1));
+	EXPECT_COUNT(ENTRIES_ABANDONED, 1);
 }
 
 TEST_F(reduce, every_width)
@@ -92,11 +108,11 @@ TEST_F(reduce, every_width)
 
 TEST_F(reduce, nonfinite_mark_survives_a_merge)
 {
-	struct xg_vector second = SUM(X, 2), sum = SUM(X, 1, 2);
+	struct xg_vector second = integer_record(SUM(X, 2)), sum = integer_record(SUM(X, 1, 2));
 
 	second.head.flags = sum.head.flags = XG_RECORD_NONFINITE;
 	ASSERT_TRUE(ask_for_two(X, 0));
-	EXPECT_TRUE(sums_two(SUM(X, 1), second, sum));
+	EXPECT_TRUE(sums_two(integer_record(SUM(X, 1)), second, sum));
 	EXPECT_COUNT(VECTORS_MERGED, 1);
 }
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from scapy.fields import (ByteField, FieldListField, IntField, LEIntField, LELongField,
-                          LEShortField, LESignedShortField, ShortField)
+                          LEShortField, ShortField)
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 from scapy.packet import Packet
@@ -23,12 +23,12 @@ from programs import BUILD, XGATHER, run
 
 RANKS, JOB_KEY, UDP_PORT, NONCE, TABLE = 3, 0x8123, 4792, 0xFEEDFACE12345678, 2
 GET_REDUCE, RESPONSE, RECEIPT, ETH_P_IP = 0xC0, 0xC1, 2, 0x0800
-BIAS, ROUNDED = 1 << 24, 8
+FLOATS = 4
 
 
 class Header(Packet):
     fields_desc = [ByteField("opcode", 0), ByteField("reserved", 0), ShortField("pkey", JOB_KEY),
-                   IntField("destination", 0), IntField("psn", 0), ByteField("version", 2),
+                   IntField("destination", 0), IntField("psn", 0), ByteField("version", 3),
                    ByteField("flags", 0), LEShortField("source", 0), LELongField("nonce", NONCE)]
 
     def post_build(self, pkt, pay):
@@ -52,7 +52,7 @@ class Item(Packet):
 class Record(Packet):
     fields_desc = [LELongField("proof", 0), LEIntField("row", 0), LEShortField("slot_and_fill", 0),
                    ByteField("generation", 0), ByteField("count", 0),
-                   LESignedShortField("exponent", 0), ByteField("words", 0), ByteField("kind", 0),
+                   LEShortField("reserved", 0), ByteField("words", 0), ByteField("kind", 0),
                    FieldListField("lanes", [], LEIntField("lane", 0))]
 
 
@@ -93,19 +93,11 @@ def response(owner, rank, *records):
     return frame(owner, rank, Header(opcode=RESPONSE) / b"".join(map(bytes, records)))
 
 
-def vector(rows, slot, values, exponent, fill=0):
+def vector(rows, slot, values, fill=0):
     return Record(proof=sum(mix(KEY + address(row)) for row in rows) % 2**64,
                   row=address(rows[0]) if fill else 0, slot_and_fill=fill << 12 | slot,
-                  generation=6, count=len(rows), exponent=exponent, words=len(values) // 2,
-                  lanes=[value + len(rows) * BIAS for value in values])
-
-
-def dense(rows, slot, values, exponent, fill=0):
-    record = vector(rows, slot, values, exponent, fill)
-    fields = sum(value + 2**22 << 23 * j for j, value in enumerate(values))
-    record.words, record.kind = 23, ROUNDED << 4
-    record.lanes = list(struct.unpack("<46I", fields.to_bytes(184, "little")))
-    return record
+                  generation=6, count=len(rows), words=len(values) // 2, kind=FLOATS << 4,
+                  lanes=[struct.unpack("<I", struct.pack("<f", value))[0] for value in values])
 
 
 def receipt(owner, sequence):
@@ -157,29 +149,16 @@ def test_merge_then_hit_then_flush():
             expect(row % RANKS, request(0, row, sequence, slot=300, total=2, fill=1))
         assert show("cache")["cache"][0]["pending"] == 2
         assert show("reduce")["reduce"][0]["open"] == 1
-        hosts[1].send(response(1, 0, vector([4], 300, [5, -5], -3, fill=1), receipt(1, 0)))
-        hosts[2].send(response(2, 0, vector([5], 300, [8, 7], -5, fill=1), receipt(2, 1)))
-        expect(0, response(2, 0, receipt(1, 0), vector([4, 5], 300, [7, -3], -3), receipt(2, 1)))
+        hosts[1].send(response(1, 0, vector([4], 300, [5, -0.0], fill=1), receipt(1, 0)))
+        hosts[2].send(response(2, 0, vector([5], 300, [0.25, 7e-40], fill=1), receipt(2, 1)))
+        expect(0, response(2, 0, receipt(1, 0), vector([4, 5], 300, [5.25, 7e-40]), receipt(2, 1)))
 
         hosts[2].send(request(2, 4, 9, slot=1, total=1))
-        expect(2, response(1, 2, vector([4], 1, [5, -5], -3), receipt(1, 9)))
+        expect(2, response(1, 2, vector([4], 1, [5, -0.0]), receipt(1, 9)))
         total = show("stats")["total"]
         assert (total["vectors_merged"], total["cache_fills"], total["cache_hits"]) == (1, 2, 1)
         assert [port["tx_frames"] for port in show("ports")["ports"]] == [1, 1, 2]
         assert show("cache")["cache"][0]["valid"] == 2
-
-        # A dense sum outgrows its fields, so it is rounded to the next exponent.
-        first, second = [2**22 - 1 - 1000 * j for j in range(64)], [7 * j - 99 for j in range(64)]
-        second[1] = 2**21
-        for sequence, row in enumerate([7, 8], 2):
-            hosts[0].send(request(0, row, sequence, slot=301, total=2))
-            expect(row % RANKS, request(0, row, sequence, slot=301, total=2, fill=1))
-        hosts[1].send(response(1, 0, dense([7], 301, first, -9, fill=1), receipt(1, 2)))
-        hosts[2].send(response(2, 0, dense([8], 301, second, -9, fill=1), receipt(2, 3)))
-        halves = [a + b + 1 >> 1 for a, b in zip(first, second)]
-        expect(0, response(2, 0, receipt(1, 2), dense([7, 8], 301, halves, -8), receipt(2, 3)))
-        hosts[2].send(request(2, 7, 11, slot=3, total=1))
-        expect(2, response(1, 2, dense([7], 3, first, -9), receipt(1, 11)))
 
         run(XGATHER, "flush", "--run-dir", ".")
         hosts[2].send(request(2, 4, 10, slot=2, total=1))

@@ -75,7 +75,7 @@ static void make_table(void)
 {
 	static const uint32_t dims[] = { 1, 7, 64, 64, 64, MOST_DIM };
 	struct xg_table_opts opts = { .rows = ROWS, .dim = dims[below(6)], .precision = below(2) };
-	struct column_tally columns[MOST_DIM] = {};
+	uint64_t largest[MOST_DIM] = {};
 
 	for (int row = 0; row < ROWS; row++) {
 		int exponent = (int)below(5);
@@ -95,14 +95,12 @@ static void make_table(void)
 		engine_add_table(engine, table_new(&opts, shard_rows(ROWS, rank, net.size), 0,
 						   engine->nonce));
 		table_measure(engine->tables[0]);
-		for (uint32_t j = 0; j < opts.dim; j++)
-			column_tally_add(&columns[j], table_summarise(engine->tables[0], j),
-					 opts.precision);
+		for (uint32_t j = 0; opts.precision && j < opts.dim; j++)
+			largest[j] = later(largest[j], engine->tables[0]->columns[j].exponent);
 	}
 	for (int rank = 0; rank < net.size; rank++)
-		for (uint32_t j = 0; j < opts.dim; j++)
-			table_set_exponent(net.hosts[rank].engine->tables[0], j,
-					   column_exponent(&columns[j], opts.precision));
+		for (uint32_t j = 0; opts.precision && j < opts.dim; j++)
+			table_scale_column(net.hosts[rank].engine->tables[0], j, (int)largest[j]);
 }
 
 static void start_batch(int rank)

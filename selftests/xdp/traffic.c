@@ -8,8 +8,10 @@ void add_record(struct xg_vector *sum, const struct xg_vector *term)
 	sum->head.proof += term->head.proof;
 	sum->head.count += term->head.count;
 	sum->head.words = term->head.words;
+	sum->head.flags = XG_RECORD_FLOATS;
 	for (int lane = 0; lane < 2 * term->head.words; lane++)
-		sum->lanes[lane] += term->lanes[lane];
+		sum->lanes[lane] =
+			bits_of(float_of(sum->lanes[lane]) + float_of(term->lanes[lane]));
 }
 
 struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int fill)
@@ -20,38 +22,34 @@ struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int 
 				      .slot = slot,
 				      .fill = fill,
 				      .count = 1,
-				      .words = run->words } };
+				      .words = run->words,
+				      .flags = XG_RECORD_FLOATS } };
 
 	for (int lane = 0; lane < 2 * run->words; lane++)
-		record.lanes[lane] = LANE_BIAS + (int16_t)(proof * (2 * lane + 1));
+		record.lanes[lane] = bits_of((int16_t)(proof * (2 * lane + 1)));
 	return record;
 }
 
-struct xg_vector dense_record(struct xg_vector record)
+/* The offset keeps a lane from borrowing from the next, and is 0 modulo 2^16. */
+struct xg_vector integer_record(struct xg_vector record)
 {
-	struct xg_vector dense = { record.head };
-
-	if (record.head.words != XG_VECTOR_WORDS)
-		return record;
-	xg_pack_fields(&dense, record.lanes, XG_FIELD_BIAS - (int64_t)record.head.count * LANE_BIAS,
-		       0);
-	dense.head.flags |= XG_RECORD_ROUNDED;
-	return dense;
+	for (int lane = 0; lane < 2 * record.head.words; lane++)
+		record.lanes[lane] =
+			(int32_t)float_of(record.lanes[lane]) + (record.head.count << 16);
+	record.head.flags &= ~XG_RECORD_FLOATS;
+	return record;
 }
 
-/* No sum of toy rows outgrows a field, so none is rounded. */
 bool lanes_match_proof(const struct xg_vector *record)
 {
-	int spare_bits = record->head.flags & XG_RECORD_ROUNDED ? XG_SPARE_BITS : 0;
-	struct xg_vector wide = *record;
+	struct xg_vector integers =
+		record->head.flags & XG_RECORD_FLOATS ? integer_record(*record) : *record;
 
-	if (xg_is_dense(&record->head))
-		xg_vector_widen(&wide, record);
-	for (int lane = 0; lane < 2 * wide.head.words; lane++)
-		if ((uint16_t)(wide.lanes[lane] >> spare_bits) !=
-		    (uint16_t)(wide.head.proof * (2 * lane + 1)))
+	for (int lane = 0; lane < 2 * record->head.words; lane++)
+		if ((uint16_t)integers.lanes[lane] !=
+		    (uint16_t)(record->head.proof * (2 * lane + 1)))
 			return false;
-	return wide.head.exponent == -spare_bits;
+	return true;
 }
 
 struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *rows, size_t count)
@@ -72,6 +70,7 @@ struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int 
 
 	record.head.kind = XG_RECORD_NACK;
 	record.head.words = 0;
+	record.head.flags = 0;
 	return record;
 }
 

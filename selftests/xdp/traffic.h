@@ -3,10 +3,9 @@
 #ifndef XG_TRAFFIC_H
 #define XG_TRAFFIC_H
 
+#include "cells.h"
 #include "tools/bench/packet.h"
-#include "xg_dense.h"
-
-#define LANE_BIAS (1U << XG_MANTISSA_BITS)
+#include "xg_vector.h"
 
 /* An array and its length, as two arguments. */
 #define LIST(type, ...) \
@@ -23,8 +22,8 @@ struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int 
 struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int fill);
 struct xg_vector receipt_record(int owner, uint32_t sequence);
 
-/* A full vector as an owner sends it at auto precision; any other record as it is. */
-struct xg_vector dense_record(struct xg_vector record);
+/* The same record with integer lanes, as at fixed precision. */
+struct xg_vector integer_record(struct xg_vector record);
 
 /* The toy rows are multiples of their proofs modulo 2^16, and so is any true sum of them. */
 bool lanes_match_proof(const struct xg_vector *record);

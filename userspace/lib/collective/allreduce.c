@@ -42,7 +42,6 @@ static struct xg_table *open_table(struct slab *slab, int which, const void *dat
 		table->last_row =
 			memcpy(slab->last_rows[which], (const char *)data + bytes - rest, rest);
 	}
-	table_measure(table);
 	return table;
 }
 

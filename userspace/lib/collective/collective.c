@@ -36,24 +36,24 @@ size_t collective_room(const struct xg_job *job)
 
 int collective_meet(struct xg_job *job, const struct terms *terms, struct xg_table *table)
 {
-	uint32_t step = collective_room(job) / sizeof(struct column_summary);
+	uint32_t step = collective_room(job) / sizeof(uint16_t);
 	uint32_t dim = table && table_is_scaled(table) ? table->dim : 0, first = 0;
 
 	do {
 		uint32_t count = earlier(step, dim - first);
 		struct life_data data = {
-			.bytes = MEETING_HEAD + count * sizeof(struct column_summary),
+			.bytes = MEETING_HEAD + count * sizeof(uint16_t),
 			.meeting.precision = dim ? table->precision : 0,
 		};
 		int err;
 
 		for (uint32_t j = 0; j < count; j++)
-			data.meeting.columns[j] = table_summarise(table, first + j);
+			data.meeting.exponents[j] = table->columns[first + j].exponent;
 		err = meet_once(job, terms, &data);
 		if (err)
 			return err;
 		for (uint32_t j = 0; j < count; j++)
-			table_set_exponent(table, first + j, data.meeting.exponents[j]);
+			table_scale_column(table, first + j, data.meeting.exponents[j]);
 		first += count;
 	} while (first < dim);
 	return 0;

@@ -14,16 +14,15 @@ enum life_call {
 };
 
 #define MEETING_HEAD 16
-#define MEETING_COLUMNS ((XG_CONTROL_DATA - MEETING_HEAD) / sizeof(struct column_summary))
+#define MEETING_COLUMNS ((XG_CONTROL_DATA - MEETING_HEAD) / sizeof(uint16_t))
 
 struct meeting {
 	uint64_t sum;
 	uint32_t largest;
 	uint32_t precision; /* of the table whose columns follow, or PRECISION_WORDS */
-	/* Each rank gives summaries and gets exponents, or gives bytes and gets their sums. */
+	/* Each rank gives exponents and gets the largest, or gives bytes and gets their sums. */
 	union {
-		struct column_summary columns[MEETING_COLUMNS];
-		int16_t exponents[MEETING_COLUMNS];
+		uint16_t exponents[MEETING_COLUMNS];
 		uint8_t bytes[XG_CONTROL_DATA - MEETING_HEAD];
 	};
 };

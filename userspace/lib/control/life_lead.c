@@ -27,28 +27,6 @@ static int first_absent(const struct life *life)
 	return 0;
 }
 
-static const struct life_data *data_of(const struct life *life, int rank)
-{
-	return rank ? &life->followers[rank].data : &life->own.data;
-}
-
-static void agree_on_scales(struct life *life)
-{
-	struct life_data *result = &life->result;
-	size_t columns = (result->bytes - MEETING_HEAD) / sizeof(struct column_summary);
-	enum xg_precision precision = result->meeting.precision;
-
-	for (size_t j = 0; j < columns; j++) {
-		struct column_tally tally = {};
-
-		for (int rank = 0; rank < life->engine->config.size; rank++)
-			column_tally_add(&tally, data_of(life, rank)->meeting.columns[j],
-					 precision);
-		result->meeting.exponents[j] = column_exponent(&tally, precision);
-	}
-	result->bytes = MEETING_HEAD + columns * sizeof(*result->meeting.exponents);
-}
-
 static void combine(struct life_data *into, const struct life_data *other, enum life_call call)
 {
 	if (call == CALL_AGREE && !into->bytes)
@@ -60,6 +38,11 @@ static void combine(struct life_data *into, const struct life_data *other, enum 
 	for (int at = 0;
 	     into->meeting.precision == PRECISION_WORDS && at < into->bytes - MEETING_HEAD; at++)
 		into->meeting.bytes[at] += other->meeting.bytes[at];
+	for (int j = 0;
+	     into->meeting.precision == XG_PRECISION_FIXED && j < (into->bytes - MEETING_HEAD) / 2;
+	     j++)
+		into->meeting.exponents[j] =
+			later(into->meeting.exponents[j], other->meeting.exponents[j]);
 }
 
 static bool combine_all(struct life *life)
@@ -75,8 +58,6 @@ static bool combine_all(struct life *life)
 		}
 		combine(&life->result, &follower->data, follower->call);
 	}
-	if (life->own.call == CALL_MEET && life->result.meeting.precision != PRECISION_WORDS)
-		agree_on_scales(life);
 	return true;
 }
 

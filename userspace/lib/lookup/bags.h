@@ -16,12 +16,11 @@ struct bags {
 	float *out;
 	const float *gradient;
 	size_t stride;
+	/* In parts of sums: for each bag and segment, the lanes that were scaled so as to fit. */
+	uint64_t *scaled_lanes;
 	uint8_t request_flags; /* if not the table's */
 	void *storage;	       /* for the user to free, if the arrays aren't the caller's */
 };
-
-/* Part of a mean: a sum that is scaled down exactly, so that it is finite wherever the mean is. */
-#define MODE_PART_OF_MEAN ((enum xg_mode)(XG_MODE_MAX + 1))
 
 static inline size_t bag_length(const struct bags *bags, size_t bag)
 {
@@ -30,11 +29,13 @@ static inline size_t bag_length(const struct bags *bags, size_t bag)
 
 static inline double bag_divisor(const struct bags *bags, size_t bag)
 {
-	size_t length = bag_length(bags, bag) ?: 1;
+	return bags->mode == XG_MODE_MEAN ? (double)(bag_length(bags, bag) ?: 1) : 1;
+}
 
-	if (bags->mode == MODE_PART_OF_MEAN)
-		return power_of_two(64 - __builtin_clzll(length));
-	return bags->mode == XG_MODE_MEAN ? (double)length : 1;
+static inline uint64_t *bag_scaled_lanes(const struct bags *bags, size_t bag, uint32_t segment)
+{
+	return bags->scaled_lanes ? &bags->scaled_lanes[bag * bags->table->segments + segment]
+				  : NULL;
 }
 
 enum bags_pass {

@@ -27,7 +27,7 @@ static bool asked_for(const struct slot *slot, const struct xg_record *nack)
 static void add_partial(struct slot *slot, const struct xg_vector *vector)
 {
 	if (!slot->has_partial)
-		pooled_clear(&slot->partial, slot->task->segment);
+		pooled_clear(&slot->partial);
 	slot->has_partial = true;
 	pooled_add_vector(&slot->partial, slot->task->segment, vector);
 }
@@ -104,7 +104,7 @@ static void take_record(struct requester *requester, const struct xg_vector *vec
 
 	if (!slot->burst || slot->generation != head->generation)
 		return;
-	if (head->words && !segment_fits(slot->task->segment, head))
+	if (head->words && head->words != segment_words(slot->task->segment))
 		return;
 	requester->engine->stats.vectors_in += head->words != 0;
 	quiet_heard(&requester->quiet, requester->engine);
@@ -116,6 +116,8 @@ static void take_record(struct requester *requester, const struct xg_vector *vec
 
 bool requester_receive(struct requester *requester, const struct incoming *response)
 {
+	DEFAULT_FLOAT_MODE;
+
 	for (uint32_t at = 0; at < response->bytes;) {
 		const struct xg_record *head = (const void *)(response->body + at);
 		uint32_t left = response->bytes - at;

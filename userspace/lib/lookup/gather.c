@@ -88,10 +88,11 @@ static int plan_rest(struct gather *gather)
 
 	gather->rest = *asked;
 	gather->rest.storage = NULL;
-	if (asked->mode == XG_MODE_MEAN)
-		gather->rest.mode = MODE_PART_OF_MEAN;
-	if (bags_allocate(&gather->rest, &arrays, false))
-		return -ENOMEM;
+	gather->rest.mode = XG_MODE_SUM;
+	gather->rest.scaled_lanes =
+		calloc(asked->count, asked->table->segments * sizeof(*asked->scaled_lanes));
+	if (!gather->rest.scaled_lanes || bags_allocate(&gather->rest, &arrays, false))
+		return error_set(-ENOMEM, "out of memory for %zu bags", asked->count);
 	for (size_t bag = 0; bag < asked->count; bag++) {
 		for (; at < asked->offsets[bag + 1]; at++) {
 			arrays.ids[kept] = asked->ids[at];
@@ -123,12 +124,16 @@ int gather_plan(struct gather *gather, const struct bags *bags, enum gathering g
 XG_INLINE void pool_columns(uint32_t width, const struct gather *gather, size_t bag, uint32_t first)
 {
 	const struct bags *bags = &gather->asked;
-	double divisor = bag_divisor(bags, bag), rest_weight = bag_divisor(&gather->rest, bag);
+	uint64_t scaled = *bag_scaled_lanes(&gather->rest, bag, first / SEGMENT_LANES);
 	float *out = bags->out + bag * bags->stride + first;
-	double sums[SEGMENT_LANES];
+	double divisor = bag_divisor(bags, bag), sums[SEGMENT_LANES];
 
+	if (!scaled && divisor == 1 && bag_length(&gather->rest, bag) == bag_length(bags, bag))
+		return;
 	for (uint32_t j = 0; j < width; j++)
-		sums[j] = rest_weight * out[j];
+		sums[j] = out[j];
+	for (; scaled; scaled &= scaled - 1)
+		sums[__builtin_ctzll(scaled)] /= POOL_SCALE;
 	for (int64_t at = bags->offsets[bag]; at < bags->offsets[bag + 1]; at++) {
 		const float *row = gather_row(gather, at);
 		double weight = bags->weights ? bags->weights[at] : 1;
@@ -154,10 +159,20 @@ VECTORISED static void pool_bag(const struct gather *gather, size_t bag)
 
 void gather_pool(const struct gather *gather)
 {
-	for (size_t bag = 0; gather->singles.count && bag < gather->asked.count; bag++)
-		if (gather->asked.mode == XG_MODE_MEAN ||
-		    bag_length(&gather->rest, bag) < bag_length(&gather->asked, bag))
+	const struct bags *bags = &gather->asked;
+	DEFAULT_FLOAT_MODE;
+
+	for (size_t bag = 0; gather->singles.count && bag < bags->count; bag++) {
+		const float *lone = bag_length(bags, bag) == 1 && !bags->weights
+					    ? gather_row(gather, bags->offsets[bag])
+					    : NULL;
+
+		if (lone)
+			memcpy(bags->out + bag * bags->stride, lone,
+			       bags->table->dim * sizeof(*lone));
+		else
 			pool_bag(gather, bag);
+	}
 }
 
 void gather_free(struct gather *gather)
@@ -167,4 +182,5 @@ void gather_free(struct gather *gather)
 	free(gather->singles.out);
 	free(gather->singles.storage);
 	free(gather->rest.storage);
+	free(gather->rest.scaled_lanes);
 }

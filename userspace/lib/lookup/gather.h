@@ -18,8 +18,8 @@ enum gathering {
 struct gather {
 	struct bags asked;
 	/* The two lookups that replace that one, if any row is gathered. */
-	struct bags singles; /* in XG_MODE_MAX they arrive exact */
-	struct bags rest;    /* the bags without those rows, written to the same place */
+	struct bags singles;
+	struct bags rest; /* the bags without those rows, written to the same place */
 	struct distinct distinct;
 	uint32_t *places; /* for each distinct id: 0, or one more than its place in the singles */
 };

@@ -67,7 +67,6 @@ static void send_rows(struct response *response, const struct order *order, uint
 	const struct xg_item *item = &order->items[like];
 	struct segment segment = segment_at(order, like);
 	struct xg_vector *vector = make_room(response, xg_record_bytes(segment_words(segment)));
-	struct pooled pooled;
 
 	vector->head = (struct xg_record){
 		.proof = proof,
@@ -77,9 +76,7 @@ static void send_rows(struct response *response, const struct order *order, uint
 		.generation = item->generation,
 		.count = count,
 	};
-	pooled_clear(&pooled, segment);
-	pooled_add_rows(&pooled, segment, rows, count);
-	pooled_encode(&pooled, segment, vector);
+	pool_into_vector(vector, segment, rows);
 	response->engine->stats.vectors_out++;
 }
 
@@ -152,6 +149,7 @@ bool owner_serve(struct engine *engine, const struct incoming *request)
 	struct response response;
 	struct order order;
 	bool known;
+	DEFAULT_FLOAT_MODE;
 
 	if (!read_order(&order, request))
 		return false;

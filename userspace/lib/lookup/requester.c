@@ -94,6 +94,7 @@ static bool send_new_slots(struct requester *requester)
 uint64_t requester_tick(struct requester *requester)
 {
 	bool half_empty, more = false;
+	DEFAULT_FLOAT_MODE;
 
 	recover_lost_slots(requester);
 	if (requester->engine->now < requester->paused_until)

@@ -25,6 +25,7 @@ struct task {
 	uint8_t request_flags;
 	double divisor;
 	float *out;
+	uint64_t *scaled_lanes;
 	struct pooled pooled;
 };
 

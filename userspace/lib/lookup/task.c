@@ -10,7 +10,7 @@ static void start_task(struct requester *requester, struct task *task, enum xg_p
 {
 	task->segment.pool = pool;
 	task->next_id = 0;
-	pooled_clear(&task->pooled, task->segment);
+	pooled_clear(&task->pooled);
 	TAILQ_INSERT_TAIL(&requester->ready_tasks, task, link);
 }
 
@@ -18,10 +18,12 @@ static void finish_if_complete(struct requester *requester, struct task *task)
 {
 	if (task->open_slots || task->next_id < task->id_count)
 		return;
-	pooled_write(&task->pooled, task->segment, task->divisor, task->out);
-	/* The sum is right in its finite columns. A second pass finds the others. */
-	if (task->pooled.nonfinite) {
-		start_task(requester, task, XG_POOL_NONFINITE);
+	if (task->segment.pool == XG_POOL_SCALED) {
+		pooled_mend(&task->pooled, task->segment, task->divisor, task->out,
+			    task->scaled_lanes);
+	} else if (!pooled_write(&task->pooled, task->segment, task->divisor, task->out)) {
+		/* The sum is right in its finite columns. A second pass finds the others. */
+		start_task(requester, task, XG_POOL_SCALED);
 		return;
 	}
 	task->request->open_tasks--;
@@ -57,6 +59,7 @@ static void make_task(struct requester *requester, struct xg_request *request, s
 	task->segment = (struct segment){ .table = bags->table, .index = request->segment };
 	task->id_count = bag_length(bags, request->bag);
 	task->divisor = bag_divisor(bags, request->bag);
+	task->scaled_lanes = bag_scaled_lanes(bags, request->bag, request->segment);
 	task->out =
 		bags->out + request->bag * bags->stride + (size_t)request->segment * SEGMENT_LANES;
 	if (task->id_count) {

@@ -15,7 +15,6 @@ struct link {
 	struct link *back; /* the other end */
 	int to_switch;	   /* there, or -1 for a host */
 	uint64_t summed_slot;
-	uint32_t summed_rows; /* of that slot */
 };
 
 struct wanted_row {
@@ -50,9 +49,7 @@ struct traffic_model {
 	uint64_t slot_serial;
 	uint32_t burst_slots;
 	bool uncached;
-	/* With their shares of a frame's headers. */
-	double vector_bytes;
-	double wide_bytes;
+	double vector_bytes; /* with its share of a frame's headers */
 	struct order orders[XG_MAX_RANKS];
 };
 
@@ -211,19 +208,14 @@ static bool far_end_merges(const struct traffic_model *model, const struct link 
 	return model->burst_slots < (link->back->to_switch < 0 ? sw->slots : sw->transit_slots);
 }
 
-/* What these rows add to the bytes of their slot's sums on the link. */
-static double sum_bytes(struct traffic_model *model, struct link *link, uint32_t rows)
+/* What one more partial sum adds to the bytes of its slot on the link. */
+static double sum_bytes(struct traffic_model *model, struct link *link)
 {
-	uint32_t before = link->summed_slot == model->slot_serial ? link->summed_rows : 0;
-	/* Only the requester's own switch rounds a sum to make it dense. */
-	bool widens = link->back->to_switch >= 0 && before < 2 && before + rows >= 2;
+	bool merged = link->summed_slot == model->slot_serial;
 
-	if (!far_end_merges(model, link))
-		return model->vector_bytes;
-	link->summed_slot = model->slot_serial;
-	link->summed_rows = before + rows;
-	return (before ? 0 : model->vector_bytes) +
-	       (widens ? model->wide_bytes - model->vector_bytes : 0);
+	if (far_end_merges(model, link))
+		link->summed_slot = model->slot_serial;
+	return merged ? 0 : model->vector_bytes;
 }
 
 /* For one slot's rows of one owner. */
@@ -242,7 +234,7 @@ static void cross_link(struct traffic_model *model, struct step step, const stru
 	step.out->bytes += request_bytes(model, count);
 	step.home->bytes += alone * model->vector_bytes;
 	if (alone < count)
-		step.home->bytes += sum_bytes(model, step.out, count - alone);
+		step.home->bytes += sum_bytes(model, step.out);
 }
 
 /* Follows one slot's rows of one owner until they reach it, or caches have served them all. */
@@ -323,7 +315,6 @@ static void look_up_segment(struct traffic_model *model, const int64_t *ids, siz
 	struct wanted_row rows[XG_SLOT_ROWS];
 
 	model->vector_bytes = bytes_on_link(model, segment_words(segment));
-	model->wide_bytes = bytes_on_link(model, howmany(segment_width(segment), 2));
 	for (size_t i = 0; i < id_count; i++) {
 		rows[count] = (struct wanted_row){
 			.address = segment_address(segment, ids[i]),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A table's identity on the wire, and the scales of its columns. */
+/* A table's identity on the wire, and at fixed precision the scales of its columns. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -7,17 +7,15 @@
 
 #include "table.h"
 
-/* The top bits of a double are a fixed-point logarithm, linear between powers of two. */
-#define MEASURE_SHIFT 42
-#define MEASURE_UNIT 1024
-#define SUMMARY_STEP 32		/* of a measure, so that it fits in 16 bits */
-#define MEASURE_SHORTFALL 0.043 /* half of the most by which that is below the real one */
+#define DOUBLE_FRACTION_BITS 52
+#define DOUBLE_BIAS 1023
 
 struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
 			   uint64_t nonce)
 {
-	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_stats);
-	struct xg_table *table = calloc(1, sizeof(*table) + opts->dim * column_bytes);
+	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_top);
+	size_t columns = opts->precision == XG_PRECISION_FIXED ? opts->dim : 0;
+	struct xg_table *table = calloc(1, sizeof(*table) + columns * column_bytes);
 
 	if (!table)
 		return NULL;
@@ -32,10 +30,8 @@ struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows
 	table->nonce = nonce;
 	table_set_version(table, 0);
 	table->scale = (double *)(table + 1);
-	table->unscale = table->scale + opts->dim;
-	table->columns = (struct column_stats *)(table->unscale + opts->dim);
-	for (uint32_t j = 0; j < opts->dim; j++)
-		table->scale[j] = table->unscale[j] = 1;
+	table->unscale = table->scale + columns;
+	table->columns = (struct column_top *)(table->unscale + columns);
 	return table;
 }
 
@@ -54,46 +50,40 @@ void table_free(struct xg_table *table)
 	free(table);
 }
 
-/* 0 for a cell that the statistics leave out. */
-static inline uint64_t measure_of(float cell)
+/* 0 for zero, NaN and Inf. As a double, a denormal has an exponent of its own. */
+static inline uint64_t exponent_of(float cell)
 {
 	double size = fabsf(cell) <= FLT_MAX ? fabsf(cell) : 0;
 	uint64_t bits;
 
 	memcpy(&bits, &size, sizeof(bits));
-	return bits >> MEASURE_SHIFT;
+	return bits >> DOUBLE_FRACTION_BITS;
 }
 
 /* With a sign of -1, takes the row out again. */
 VECTORISED static void count_row(const struct xg_table *table, const float *restrict cells,
 				 int64_t sign)
 {
-	struct column_stats *restrict columns = table->columns;
+	struct column_top *restrict columns = table->columns;
 	uint32_t dim = table->dim;
 
-	if (table->precision == XG_PRECISION_AUTO) {
-		for (uint32_t j = 0; j < dim; j++) {
-			uint64_t measure = measure_of(cells[j]);
-
-			columns[j].measure += sign > 0 ? measure : -measure;
-			columns[j].count += measure ? sign : 0;
-		}
-		return;
-	}
 	for (uint32_t j = 0; j < dim; j++) {
-		uint64_t measure = measure_of(cells[j]) / MEASURE_UNIT * MEASURE_UNIT;
-		uint64_t count =
-			columns[j].count + (measure && measure == columns[j].measure ? sign : 0);
+		uint64_t exponent = exponent_of(cells[j]), top = columns[j].exponent;
+		uint64_t count = columns[j].count + (exponent && exponent == top ? sign : 0);
 
-		columns[j].count = measure > columns[j].measure ? 1 : count;
-		columns[j].measure = measure > columns[j].measure ? measure : columns[j].measure;
+		columns[j].count = exponent > top ? 1 : count;
+		columns[j].exponent = exponent > top ? exponent : top;
 	}
 }
 
 void table_measure(struct xg_table *table)
 {
+	DEFAULT_FLOAT_MODE;
+
+	if (!table_is_scaled(table))
+		return;
 	memset(table->columns, 0, table->dim * sizeof(*table->columns));
-	for (uint64_t row = 0; table_is_scaled(table) && row < table->shard_rows; row++)
+	for (uint64_t row = 0; row < table->shard_rows; row++)
 		count_row(table, segment_cells((struct segment){ .table = table }, row), 1);
 }
 
@@ -102,6 +92,8 @@ void table_write_row(struct xg_table *table, uint64_t shard_row, const float *ce
 	float *row = table->shard + shard_row * table->dim;
 
 	if (table_is_scaled(table)) {
+		DEFAULT_FLOAT_MODE;
+
 		count_row(table, cells, 1);
 		count_row(table, row, -1);
 	}
@@ -111,52 +103,16 @@ void table_write_row(struct xg_table *table, uint64_t shard_row, const float *ce
 /* Only a new pass can find a column's largest exponent once no cell has the old one. */
 void table_settle(struct xg_table *table)
 {
-	for (uint32_t j = 0; j < table->dim; j++)
-		if (table->columns[j].measure && !table->columns[j].count)
+	for (uint32_t j = 0; table_is_scaled(table) && j < table->dim; j++)
+		if (table->columns[j].exponent && !table->columns[j].count)
 			table_measure(table);
 }
 
-struct column_summary table_summarise(const struct xg_table *table, uint32_t column)
+/* The cells with that exponent keep all their bits, so no cell exceeds 2^24 units. */
+void table_scale_column(struct xg_table *table, uint32_t column, int exponent)
 {
-	const struct column_stats *stats = &table->columns[column];
-	uint64_t cells = table->precision == XG_PRECISION_FIXED ? 1 : stats->count;
+	int unit = exponent ? exponent - DOUBLE_BIAS - XG_FRACTION_BITS : 0;
 
-	if (!stats->count)
-		return (struct column_summary){};
-	return (struct column_summary){
-		.measure = (stats->measure / cells + SUMMARY_STEP / 2) / SUMMARY_STEP,
-		.count = measure_of((float)cells) - (DOUBLE_BIAS - 1UL) * MEASURE_UNIT,
-	};
-}
-
-void column_tally_add(struct column_tally *tally, struct column_summary summary,
-		      enum xg_precision precision)
-{
-	double measure = (double)summary.measure * SUMMARY_STEP / MEASURE_UNIT - DOUBLE_BIAS;
-	double weight = power_of_two(summary.count / MEASURE_UNIT) *
-			(MEASURE_UNIT + summary.count % MEASURE_UNIT);
-
-	if (!summary.count)
-		return;
-	if (precision != XG_PRECISION_FIXED)
-		tally->measure += measure * weight;
-	else if (tally->weight == 0 || measure > tally->measure)
-		tally->measure = measure;
-	tally->weight += weight;
-}
-
-/* Auto takes the mean exponent, since one outlier would ruin a maximum for all other rows. */
-int16_t column_exponent(const struct column_tally *tally, enum xg_precision precision)
-{
-	if (tally->weight == 0)
-		return 0;
-	if (precision == XG_PRECISION_FIXED)
-		return (int16_t)(tally->measure + 1 - XG_MANTISSA_BITS);
-	return (int16_t)lround(tally->measure / tally->weight + MEASURE_SHORTFALL);
-}
-
-void table_set_exponent(struct xg_table *table, uint32_t column, int exponent)
-{
-	table->scale[column] = power_of_two(-exponent);
-	table->unscale[column] = power_of_two(exponent);
+	table->scale[column] = ldexp(1, -unit);
+	table->unscale[column] = ldexp(1, unit);
 }

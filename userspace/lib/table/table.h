@@ -3,15 +3,17 @@
 #ifndef XG_TABLE_H
 #define XG_TABLE_H
 
+#include <fenv.h>
 #include <string.h>
 
-#include "xg_dense.h"
+#include "xg_vector.h"
 #include "xgather.h"
 
-#define SEGMENT_LANES (2 * XG_VECTOR_WORDS)
+#define SEGMENT_LANES XG_VECTOR_LANES
 /* For collectives: rows of 64-bit integers, which travel bit for bit and wrap when added. */
 #define PRECISION_WORDS ((enum xg_precision)15)
-#define POOL_COUNT (XG_POOL_NONFINITE + 1)
+#define POOL_COUNT (XG_POOL_SCALED + 1)
+#define POOL_SCALE 0x1p-40F /* of the cells in XG_POOL_SCALED */
 
 struct xg_table {
 	const struct engine *engine;
@@ -30,36 +32,27 @@ struct xg_table {
 	uint8_t request_flags;
 	bool held; /* its scales aren't agreed yet, so requests for it wait */
 	enum xg_precision precision;
-	/* Powers of two, by column. Sums are kept multiplied by the first. */
+	/* At fixed precision only, by column. A cell counts as rint(cell * scale) * unscale. */
 	double *scale;
 	double *unscale;
-	struct column_stats *columns; /* of this rank's shard */
+	struct column_top *columns; /* of this rank's shard */
 };
 
-struct column_stats {
-	uint64_t measure; /* a sum for auto precision, the largest for fixed */
-	uint64_t count;	  /* of the cells in the sum, or of those with the largest's exponent */
+/* The largest exponent among a column's finite cells, and how many have it. */
+struct column_top {
+	uint64_t count;
+	uint64_t exponent; /* biased as a double's; 0 if all are zero */
 };
 
-/* What a rank tells the others about a column, to agree its scale. Both are logarithms. */
-struct column_summary {
-	uint16_t measure;
-	uint16_t count; /* 0 for none */
-};
-
-/* Summaries being pooled. */
-struct column_tally {
-	double measure;
-	double weight;
-};
-
-/* One segment of some rows, pooled. Doubles hold a sum of fixed-precision rows exactly. */
+/* One segment of some rows, pooled. */
 struct pooled {
 	union {
-		double lanes[SEGMENT_LANES];
+		float floats[SEGMENT_LANES];
+		int64_t units[SEGMENT_LANES]; /* at fixed precision */
 		uint64_t words[XG_VECTOR_WORDS];
 	};
-	bool nonfinite; /* a sum has left out some NaN or Inf */
+	uint64_t rows;	/* with none, the lanes are not yet set */
+	bool nonfinite; /* the units leave out some NaN or Inf */
 };
 
 /* What is being pooled. */
@@ -69,21 +62,31 @@ struct segment {
 	enum xg_pool pool;
 };
 
-#define DOUBLE_FRACTION_BITS 52
-#define DOUBLE_BIAS 1023
-
-static inline double power_of_two(int exponent)
+static inline femode_t float_mode_enter(void)
 {
-	uint64_t bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS;
-	double value;
+	femode_t callers;
 
-	memcpy(&value, &bits, sizeof(value));
-	return value;
+	fegetmode(&callers);
+	fesetmode(FE_DFL_MODE);
+	return callers;
 }
+
+static inline void float_mode_leave(const femode_t *callers)
+{
+	fesetmode(callers);
+}
+
+/*
+ * Until the end of the scope, arithmetic rounds to nearest and keeps denormals, whatever the
+ * application has set for its thread. Callers of the pooled_ functions need it.
+ */
+#define DEFAULT_FLOAT_MODE                                                         \
+	femode_t callers_mode __attribute__((cleanup(float_mode_leave), unused)) = \
+		float_mode_enter()
 
 static inline bool table_is_scaled(const struct xg_table *table)
 {
-	return table->precision == XG_PRECISION_AUTO || table->precision == XG_PRECISION_FIXED;
+	return table->precision == XG_PRECISION_FIXED;
 }
 
 static inline uint32_t segment_width(struct segment segment)
@@ -93,23 +96,9 @@ static inline uint32_t segment_width(struct segment segment)
 	return rest < SEGMENT_LANES ? rest : SEGMENT_LANES;
 }
 
-static inline bool segment_is_dense(struct segment segment)
-{
-	return segment.pool == XG_POOL_SUM && segment.table->precision == XG_PRECISION_AUTO &&
-	       segment_width(segment) == SEGMENT_LANES;
-}
-
-/* Of an owner's vector. */
 static inline uint32_t segment_words(struct segment segment)
 {
-	return segment_is_dense(segment) ? XG_DENSE_WORDS : (segment_width(segment) + 1) / 2;
-}
-
-/* A switch leaves a sum wide if it isn't the one to round it. */
-static inline bool segment_fits(struct segment segment, const struct xg_record *head)
-{
-	return head->words == segment_words(segment) ||
-	       (head->words == XG_VECTOR_WORDS && segment_is_dense(segment));
+	return (segment_width(segment) + 1) / 2;
 }
 
 /* How many items of a request take the bytes of one of the table's vectors. */
@@ -152,22 +141,31 @@ void table_measure(struct xg_table *table);
 /* Changes a row, and the columns' statistics with it. After the last, call table_settle(). */
 void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells);
 void table_settle(struct xg_table *table);
-struct column_summary table_summarise(const struct xg_table *table, uint32_t column);
-void column_tally_add(struct column_tally *tally, struct column_summary summary,
-		      enum xg_precision precision);
-int16_t column_exponent(const struct column_tally *tally, enum xg_precision precision);
-void table_set_exponent(struct xg_table *table, uint32_t column, int exponent);
+/* Sets a column's scale from the largest column_top exponent of all ranks. */
+void table_scale_column(struct xg_table *table, uint32_t column, int exponent);
 
 /* pool.c */
-void pooled_clear(struct pooled *pooled, struct segment segment);
+static inline void pooled_clear(struct pooled *pooled)
+{
+	pooled->rows = 0;
+	pooled->nonfinite = false;
+}
+
 void pooled_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
 		     uint32_t count);
 void pooled_add_vector(struct pooled *pooled, struct segment segment,
 		       const struct xg_vector *vector);
 void pooled_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum);
-/* Needs the vector's count; sets its lanes, words, exponent and flags. */
-void pooled_encode(const struct pooled *pooled, struct segment segment, struct xg_vector *vector);
-void pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out);
+/* Pools as many rows as the vector's count says, and sets its lanes, words and flags. */
+void pool_into_vector(struct xg_vector *vector, struct segment segment, const float *const *rows);
+/* Returns false if some lanes must be pooled again in XG_POOL_SCALED, for pooled_mend(). */
+bool pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out);
+/*
+ * Replaces those lanes of out. With scaled_lanes, they keep the factor POOL_SCALE, and get their
+ * bits set there.
+ */
+void pooled_mend(const struct pooled *pooled, struct segment segment, double divisor, float *out,
+		 uint64_t *scaled_lanes);
 
 /* Compiles a loop over lanes for each vector unit, to be chosen when the program loads. */
 #ifdef __x86_64__

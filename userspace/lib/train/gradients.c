@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,31 +97,44 @@ VECTORISED static void add_to_sum(double *restrict sum, const float *restrict ro
 		sum[j] += row[j];
 }
 
+/* Returns false if a finite sum is too large for a float. Other ranks' may yet cancel it. */
+VECTORISED static bool round_sum(float *restrict row, const double *restrict sum, uint32_t dim)
+{
+	uint32_t overflows = 0;
+
+	for (uint32_t j = 0; j < dim; j++) {
+		row[j] = (float)sum[j];
+		overflows |= (fabs(sum[j]) > FLT_MAX) & (fabs(sum[j]) <= DBL_MAX);
+	}
+	return !overflows;
+}
+
 /* `places` has, for each distinct id, 0 or one more than its place in the sums. */
 static void replace_by_sums(struct gradients *gradients, const struct distinct *distinct,
-			    const uint32_t *places, double *sums, uint32_t dim)
+			    uint32_t *places, double *sums, uint32_t dim)
 {
 	size_t count = gradients->id_count;
 
+	for (size_t i = 0; i < count; i++)
+		if (places[distinct->index[i]])
+			add_to_sum(sums + (places[distinct->index[i]] - 1UL) * dim,
+				   gradients->matrix + (size_t)gradients->row_of[i] * dim, dim);
+	for (size_t id = 0; id < distinct->count; id++)
+		if (places[id] &&
+		    !round_sum(gradients->matrix + (gradients->rows + places[id] - 1) * dim,
+			       sums + (places[id] - 1UL) * dim, dim))
+			places[id] = 0;
 	gradients->id_count = 0;
 	for (size_t i = 0; i < count; i++) {
-		uint32_t place = places[distinct->index[i]], row = gradients->row_of[i];
-
-		if (place) {
-			add_to_sum(sums + (place - 1UL) * dim,
-				   gradients->matrix + (size_t)row * dim, dim);
-			continue;
-		}
 		gradients->ids[gradients->id_count] = gradients->ids[i];
-		gradients->row_of[gradients->id_count++] = row;
+		gradients->row_of[gradients->id_count] = gradients->row_of[i];
+		gradients->id_count += !places[distinct->index[i]];
 	}
 	for (size_t id = 0; id < distinct->count; id++) {
 		if (!places[id])
 			continue;
-		for (uint32_t j = 0; j < dim; j++)
-			gradients->matrix[gradients->rows * dim + j] = (float)*sums++;
-		gradients->rows++;
-		add_id(gradients, distinct->ids[id]);
+		gradients->ids[gradients->id_count] = distinct->ids[id];
+		gradients->row_of[gradients->id_count++] = gradients->rows + places[id] - 1;
 	}
 }
 
@@ -139,10 +153,12 @@ static int sum_for_hot_rows(struct gradients *gradients, const struct xg_table *
 				: 0;
 	if (hot)
 		sums = calloc(hot, table->dim * sizeof(*sums));
-	if (sums)
+	if (sums) {
 		replace_by_sums(gradients, &distinct, distinct.uses, sums, table->dim);
-	else if (hot)
+		gradients->rows += hot;
+	} else if (hot) {
 		err = error_set(-ENOMEM, "out of memory for %u gradients", hot);
+	}
 	free(sums);
 	distinct_free(&distinct);
 	return err;

@@ -185,6 +185,7 @@ int xg_update(struct xg_job *job, struct xg_table *table, const struct xg_bags *
 	struct xg_table *scratch = NULL;
 	struct revision revision;
 	int err;
+	DEFAULT_FLOAT_MODE;
 
 	revision_begin(&revision, job, table, "the table or the optimiser of an update");
 	err = revision.terms.refusal ?: check_optimiser(&optimiser, given, &revision)

@@ -132,7 +132,7 @@ class Table:
     def take(self, ids: ArrayLike) -> Array:
         """The rows with these ids, exactly as their owners hold them."""
         wanted = integers("ids", ids)
-        # A maximum, unlike a sum, never passes through block floating point.
+        # A maximum, unlike a sum, is exact at fixed precision too.
         return self.lookup(wanted.reshape(-1, 1), mode="max").reshape(*wanted.shape, self._dim)
 
     def update(self, gradients: Iterable[tuple[Bags, ArrayLike]],

@@ -6,7 +6,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "stamp.h"
-#include "xg_block.h"
+#include "xg_vector.h"
 
 #define ROWS_PER_CALL 64
 

@@ -33,10 +33,18 @@ enum row_choice {
 	ROWS_ZIPF,
 };
 
+enum cell_choice {
+	CELLS_EVEN,
+	CELLS_SPARSE,
+	CELLS_DEAD_COLUMNS,
+	CELLS_DECAYED,
+};
+
 struct bench_options {
 	unsigned int scenario;
 	unsigned int ids;	/* enum row_choice */
 	unsigned int precision; /* enum xg_precision */
+	unsigned int cells;	/* enum cell_choice */
 	uint64_t rows;
 	uint64_t dim;
 	uint64_t bag;

@@ -59,6 +59,8 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 		{ "ids", "uniform|zipf", "how hits choose rows (default uniform)",
 		  .choice = &options->ids },
 		{ "precision", "auto|fixed|ieee", "(default auto)", .choice = &options->precision },
+		{ "cells", "even|sparse|dead-columns|decayed", "what rows hold (default even)",
+		  .choice = &options->cells },
 		{ "rows", "N", "in the cache", .number = &options->rows, 1, MAX_ROWS },
 		{ "dim", "N", "columns in a row", .number = &options->dim, 1, 2 * XG_VECTOR_WORDS },
 		{ "bag", "N", "rows in a sum", .number = &options->bag, 1, XG_SLOT_ROWS },

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "bench.h"
-#include "xg_block.h"
+#include "xg_vector.h"
 
 #define SLOTS FABRIC_DEFAULT_TRANSIT_SLOTS
 #define DRAWS_PER_ROW 4 /* in a lap of hits, so that it touches nearly all rows */
@@ -25,14 +25,9 @@ struct recorder {
 	struct tape tape;
 };
 
-static bool is_dense(const struct bench_options *options)
-{
-	return options->precision == XG_PRECISION_AUTO && options->dim == 2 * XG_VECTOR_WORDS;
-}
-
 uint8_t tape_vector_words(const struct bench_options *options)
 {
-	return is_dense(options) ? XG_DENSE_WORDS : howmany(options->dim, 2);
+	return howmany(options->dim, 2);
 }
 
 static uint64_t draw(struct recorder *recorder)
@@ -100,27 +95,36 @@ static void record_requests(struct recorder *recorder, struct xg_item *items, ui
 	recorder->tape.expected.value[outcome] += count;
 }
 
-/* Cells have random signs, and at auto precision rows have one of three exponents. */
+/* The row's own random bits decide whether it is one of the few, or the many, that differ. */
+static float draw_cell(struct recorder *recorder, int column, uint64_t row_bits)
+{
+	float cell = ldexpf((float)(int64_t)draw(recorder), -63);
+	uint64_t bits = draw(recorder);
+
+	switch (recorder->options->cells) {
+	case CELLS_SPARSE:
+		return bits % 2 ? cell : 0;
+	case CELLS_DEAD_COLUMNS:
+		return column % 16 || row_bits % 16 == 0 ? cell : ldexpf(cell, -40);
+	case CELLS_DECAYED:
+		/* Half of the rows have shrunk, by up to 2^-140, and unevenly. */
+		return row_bits % 2 ? cell : ldexpf(cell, -(int)(row_bits / 2 % 120 + bits % 20));
+	default:
+		return cell;
+	}
+}
+
 static void draw_cells(struct recorder *recorder, struct xg_vector *vector)
 {
-	enum xg_precision precision = recorder->options->precision;
+	uint64_t row_bits = draw(recorder);
 
+	vector->head.flags =
+		recorder->options->precision == XG_PRECISION_FIXED ? 0 : XG_RECORD_FLOATS;
 	for (int lane = 0; lane < 2 * vector->head.words; lane++) {
-		uint64_t bits = draw(recorder);
-		float cell = ldexpf((float)(int64_t)bits, -63);
+		float cell = draw_cell(recorder, lane, row_bits);
 
-		if (precision == XG_PRECISION_IEEE) {
-			memcpy(&vector->lanes[lane], &cell, sizeof(cell));
-			vector->head.flags = XG_RECORD_IEEE;
-		} else if (is_dense(recorder->options)) {
-			vector->lanes[lane] = bits; /* any bits are valid fields */
-			vector->head.flags = XG_RECORD_ROUNDED;
-		} else {
-			vector->lanes[lane] = bits % (2U << XG_MANTISSA_BITS);
-		}
+		memcpy(&vector->lanes[lane], &cell, sizeof(cell));
 	}
-	if (precision == XG_PRECISION_AUTO)
-		vector->head.exponent = draw(recorder) % 3;
 }
 
 static struct xg_vector answer_item(struct recorder *recorder, const struct xg_item *item)

@@ -49,7 +49,7 @@ static void check_module(struct findings *findings)
 {
 	if (access("/sys/module/xgather", F_OK)) {
 		report(findings, FINE, "module",
-		       "xgather.ko is not loaded; only ieee precision is slow without it");
+		       "xgather.ko is not loaded; the switch adds in BPF, which is slower");
 	} else if (access("/sys/kernel/btf/xgather", F_OK)) {
 		report(findings, FAILURE, "module",
 		       "xgather.ko has no BTF, so the switch cannot call it");

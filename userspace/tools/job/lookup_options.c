@@ -44,7 +44,7 @@ int lookup_options_parse(struct lookup_options *options, int argc, char **argv)
 		{ "out", "SUMS.npy", "a float32 row for each bag", .text = &options->out },
 		{ "mode", "sum|mean|max", "how to pool (default sum)", .choice = &options->mode },
 		{ "precision", "auto|fixed|ieee",
-		  "fixed is bit-identical on every fabric (default auto)",
+		  "fixed is reproducible, but rounds small cells (default auto)",
 		  .choice = &options->precision },
 		{ "batch", "N", "bags a rank looks up at once", .number = &options->batch, 1,
 		  MAX_BATCH },

@@ -1,7 +1,7 @@
 -- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 -- A Wireshark dissector for the protocol in docs/protocol.md.
 
-local VERSION, HEADER, SEAL, RECORD, WORD = 2, 24, 8, 20, 2 ^ 32
+local VERSION, HEADER, SEAL, RECORD, WORD = 3, 24, 8, 20, 2 ^ 32
 local UNCACHED = 0x40
 local xgather = Proto("xgather", "xgather")
 
@@ -38,7 +38,7 @@ local header = layout("", HEADER, {
 })
 local get = layout("get.", 12, {
 	{ "key", 0, 8, base = base.HEX }, { "table", 8, 2 },
-	{ "pool", 10, 1, names = { [0] = "sum", "max", "non-finite" } }, { "words", 11, 1 },
+	{ "pool", 10, 1, names = { [0] = "sum", "max", "scaled" } }, { "words", 11, 1 },
 })
 local item = layout("item.", 8, {
 	{ "address", 0, 4 }, { "slot", 4, 2, mask = 0x0fff }, { "fill", 4, 2, mask = 0xf000 },
@@ -52,7 +52,7 @@ local run_row = layout("run.", 4, { { "address", 0, 4 } })
 local record = layout("record.", RECORD, {
 	{ "kind", 19, 1, mask = 0x0f, names = kinds }, { "flags", 19, 1, mask = 0xf0 },
 	{ "nonfinite", 19, 1, mask = 0x10 }, { "urgent", 19, 1, mask = 0x20 },
-	{ "ieee", 19, 1, mask = 0x40 }, { "rounded", 19, 1, mask = 0x80 },
+	{ "floats", 19, 1, mask = 0x40 },
 	{ "proof", 0, 8, base = base.HEX }, { "row", 8, 4 }, { "slot", 12, 2, mask = 0x0fff },
 	{ "fill", 12, 2, mask = 0xf000 }, { "generation", 14, 1 }, { "count", 15, 1 },
 	{ "words", 18, 1 },
@@ -72,11 +72,10 @@ local heads = {
 	[0xc0] = get, [0xd8] = arrival, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace,
 }
 
-local exponent = ProtoField.int16("xgather.record.exponent", "exponent")
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")
 local data = ProtoField.bytes("xgather.data", "data")
 local seal = ProtoField.bytes("xgather.seal", "seal")
-for _, field in ipairs({ exponent, lanes, data, seal }) do
+for _, field in ipairs({ lanes, data, seal }) do
 	fields[#fields + 1] = field
 end
 xgather.fields = fields
@@ -137,7 +136,6 @@ local function add_records(tree, frame, at, stop)
 		local branch = tree:add(frame(at, bytes), kind)
 		add_fields(branch, record, frame, at)
 		if bytes > RECORD then
-			branch:add_le(exponent, frame(at + 16, 2))
 			branch:add(lanes, frame(at + RECORD, bytes - RECORD))
 		end
 		at, count = at + bytes, count + 1
