@@ -67,7 +67,7 @@ static void reserve(struct trial *trial, const struct passes *passes, size_t val
 {
 	struct records *arrays[] = { &trial->given, &trial->result, &trial->spare };
 
-	sorter_init(&trial->sorter, passes, lanes_choose(passes->key_bytes), value_bytes,
+	sorter_init(&trial->sorter, passes, simd_choose(passes->key_bytes), value_bytes,
 		    &trial->arena);
 	trial->order = arena_take(&trial->arena, trial->count, sizeof(*trial->order));
 	for (int i = 0; i < 3; i++) {
@@ -91,7 +91,7 @@ static int start_trial(struct trial *trial, uint64_t seed, size_t most_records)
 		return -1;
 	reserve(trial, passes, value_bytes);
 	if (seed % 3 == 0)
-		trial->sorter.lanes = NULL;
+		trial->sorter.simd = NULL;
 	fill_records(trial);
 	return 0;
 }
@@ -156,7 +156,7 @@ static size_t send_block(struct trial *trial)
 	struct block block = { .base = trial->base };
 
 	block.count = trial->count = MIN(trial->count, block_capacity(&trial->sorter));
-	if (trial->sorter.lanes)
+	if (trial->sorter.simd)
 		local_sort(&trial->sorter, trial->given, trial->spare, trial->count,
 			   whole_span(trial));
 	block_encode(&trial->sorter, &block, trial->given, trial->spare);
@@ -187,8 +187,8 @@ TEST(blocks_lose_nothing_and_never_grow)
 static void merge_parts(struct trial *trial, size_t parts)
 {
 	struct sorter *sorter = &trial->sorter;
-	size_t to_come[MOST_RUNS], at = 0;
-	struct run runs[MOST_RUNS];
+	size_t to_come[MAX_RUNS], at = 0;
+	struct run runs[MAX_RUNS];
 
 	for (size_t i = 0; i < parts; at += to_come[i++]) {
 		struct records part = records_at(sorter, trial->given, at);
@@ -206,8 +206,8 @@ static void merge_parts(struct trial *trial, size_t parts)
 			to_come[i] -= more;
 			runs[i].continues = to_come[i];
 		}
-		at += sorter->lanes->merge(runs, parts, trial->base,
-					   records_at(sorter, trial->result, at).keys);
+		at += sorter->simd->merge(runs, parts, trial->base,
+					  records_at(sorter, trial->result, at).keys);
 	}
 }
 
@@ -217,8 +217,8 @@ TEST(merging_agrees_with_sorting)
 		struct trial trial;
 
 		ASSERT_EQ(0, start_trial(&trial, seed, MOST_RECORDS / 4));
-		if (trial.sorter.lanes) {
-			merge_parts(&trial, 1 + seeded_below(&trial.random, MOST_RUNS));
+		if (trial.sorter.simd) {
+			merge_parts(&trial, 1 + seeded_below(&trial.random, MAX_RUNS));
 			ASSERT_TRUE(is_in_order(&trial))
 			TH_LOG("seed %d", seed);
 		}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A redirect succeeds before the driver has seen the frame. Only tracepoints tell what came of it.
+ * A redirect reports success before the driver has seen the frame, so only tracepoints show whether
+ * the driver dropped it.
  */
 #include <linux/bpf.h>
 

@@ -19,7 +19,7 @@ bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *mes
 
 	if (message->nlmsg_type != RTM_NEWNEIGH && message->nlmsg_type != RTM_DELNEIGH)
 		return true;
-	/* Not a failure, which would have a host that is switched off asked for without end. */
+	/* We ignore NUD_FAILED, or we would ask forever for a host that is switched off. */
 	if (neighbour->ndm_family == AF_BRIDGE ||
 	    (message->nlmsg_type == RTM_NEWNEIGH && neighbour->ndm_state != NUD_STALE))
 		return false;
@@ -75,7 +75,7 @@ static void ask_about(struct next_hop *hop, uint16_t type)
 	netlink_ask(&request, take_state, hop);
 }
 
-/* Failure is no error: a bridge has no routes, and a frame with no next hop goes to the kernel. */
+/* Failures are ignored: a bridge has no routes, and frames with no next hop go to the kernel. */
 static void resolve(const struct xdp_switch *sw, const struct xg_member *member)
 {
 	struct next_hop hop = {
@@ -87,7 +87,7 @@ static void resolve(const struct xdp_switch *sw, const struct xg_member *member)
 	memcpy(hop.address, member->address6, hop.address_bytes);
 	if (follow_route(&hop) || hop.ifindex != sw->interfaces[member->out_port].router_ifindex)
 		return;
-	/* Using an entry would take its permanence away, so its state comes first. */
+	/* NTF_USE would make a permanent entry dynamic, so check its state first. */
 	ask_about(&hop, RTM_GETNEIGH);
 	if (!(hop.state & ~(NUD_STALE | NUD_FAILED)))
 		ask_about(&hop, RTM_NEWNEIGH);

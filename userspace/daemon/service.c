@@ -255,15 +255,15 @@ static int add_handlers(struct service *service)
 static int start_switch(struct service *service, int index)
 {
 	const char *root = service->options.pin_root;
-	struct legacy legacy;
+	struct pinned_switch pinned;
 	int status;
 
 	if (!root)
 		return replace_switch(service, service->fabric, index, NULL, NULL);
-	status = pins_read(root, service->name, &legacy)
-			 ?: replace_switch(service, service->fabric, index, &legacy.tables,
-					   legacy.links);
-	pins_release(&legacy);
+	status = pins_read(root, service->name, &pinned)
+			 ?: replace_switch(service, service->fabric, index, &pinned.tables,
+					   pinned.links);
+	pins_release(&pinned);
 	return status;
 }
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The running daemon: it starts a switch, replaces it when the file changes, and follows the
- * kernel. */
+/*
+ * The running daemon. It starts a switch, replaces it on a reload, and follows changes to the
+ * interfaces and neighbours.
+ */
 #ifndef XG_SERVICE_H
 #define XG_SERVICE_H
 

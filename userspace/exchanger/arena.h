@@ -7,7 +7,10 @@
 
 #define CACHE_LINE 64
 
-/* Take everything once from an empty arena to measure it, then map it, and take it all again. */
+/*
+ * It is used in two passes. The first takes everything from an unmapped arena, which only adds up
+ * the sizes. After arena_map(), the second takes the same again and gets real memory.
+ */
 struct arena {
 	char *memory;
 	size_t size;

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-#define MOST_CELLS (1 << WIDEST_CACHED_DIGIT)
-/* Sorted keys code as well in short blocks, which stay in the first-level cache. */
+#define MAX_CELLS (1 << WIDEST_CACHED_DIGIT)
+/* Short blocks compress sorted keys just as well, and stay in the first-level cache. */
 #define SORTED_BLOCK_BYTES (8 << 10)
 
 /* For each byte of a unary code: how many zeros come before each of its ones, and in all. */
@@ -25,8 +25,8 @@ static void build_tables(void)
 
 size_t block_capacity(const struct sorter *sorter)
 {
-	return sorter->lanes ? SORTED_BLOCK_BYTES / sorter->passes->key_bytes
-			     : MIN(sorter->capacity, MOST_CELLS);
+	return sorter->simd ? SORTED_BLOCK_BYTES / sorter->passes->key_bytes
+			    : MIN(sorter->capacity, MAX_CELLS);
 }
 
 static struct digit cell_digit(const struct block *block)
@@ -59,7 +59,10 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block)
 	return bytes;
 }
 
-/* A one for each key and a zero between cells. Bits start as bytes, which need no shifts. */
+/*
+ * Writes a one for each key and a zero between cells. The bits are first laid out one to a byte,
+ * which needs no shifts, and then packed.
+ */
 CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *places, size_t count,
 			       uint8_t *restrict bits)
 {
@@ -72,7 +75,7 @@ CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *plac
 		code[i] = le64toh(((uint64_t *)bits)[i]) * 0x0102040810204080 >> 56;
 }
 
-/* Gives the cell of each key, and overruns by up to 16. */
+/* Gives the cell of each key. It may write up to 16 entries past the last. */
 CLONED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -90,12 +93,12 @@ CLONED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restr
 static void choose_code(const struct sorter *sorter, struct block *block, const void *keys)
 {
 	struct extremes offsets = sorter->passes->extremes(keys, block->count, block->base);
-	uint64_t extent = offsets.most - offsets.least;
-	/* From here, halving the cells saves more bits than it adds. */
-	size_t most_cells = MIN(2 * block->count, MOST_CELLS);
+	uint64_t extent = offsets.max - offsets.min;
+	/* With more cells than this, the unary code grows by more than the low bits shrink. */
+	size_t max_cells = MIN(2 * block->count, MAX_CELLS);
 
-	block->base += offsets.least;
-	block->low_bits = bit_width(extent / most_cells);
+	block->base += offsets.min;
+	block->low_bits = bit_width(extent / max_cells);
 	block->last_cell = extent >> block->low_bits;
 	block->plain = sorter->passes->ties ||
 		       block_bytes(sorter, block) >= block->count * sorter->passes->key_bytes;
@@ -112,7 +115,7 @@ void block_encode(struct sorter *sorter, struct block *block, struct records fro
 		records_copy(sorter, to, from, block->count);
 		return;
 	}
-	if (sorter->lanes || !block->last_cell)
+	if (sorter->simd || !block->last_cell)
 		records_copy(sorter, sorter->cached, from, block->count);
 	else
 		local_pass(sorter, from, sorter->cached, block->count, cell_digit(block));

@@ -9,7 +9,7 @@
 
 #include "local.h"
 
-/* Travels apart from the body, which is thus never larger than the keys were. */
+/* A block's header. It is sent separately, so that the body fits where the keys were. */
 struct block {
 	uint64_t base;
 	uint16_t count;
@@ -26,8 +26,8 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block);
 
 /*
  * Takes a block with its count set, and base at or below its keys, and fills in the rest. Writes
- * the body to to.keys and the values to to.values. Equal keys keep their order. A sorter with lanes
- * takes sorted keys, which the body may overlap, and keeps their order.
+ * the body to to.keys and the values to to.values. Equal keys keep their order. With the SIMD sort
+ * the keys must be sorted already, and the body may overlap them.
  */
 void block_encode(struct sorter *sorter, struct block *block, struct records from,
 		  struct records to);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The all-to-all. Records are coded from their buckets into the caller's arrays, travel from there
- * into other ranks' spare, and are decoded and sorted into the caller's arrays again.
+ * The all-to-all. Records are encoded from their buckets into the caller's arrays, and sent from
+ * there to the other ranks' spare arrays. Each rank then decodes and sorts them into the caller's
+ * arrays.
  */
 #include <sys/param.h>
 
@@ -9,7 +10,7 @@
 
 static bool can_merge(const struct sort *sort)
 {
-	return sort->sorter.lanes && sort->ranks <= MOST_RUNS;
+	return sort->sorter.simd && sort->ranks <= MAX_RUNS;
 }
 
 static size_t run_bytes(const struct sorter *sorter)
@@ -23,8 +24,8 @@ void exchange_reserve(struct sort *sort)
 	size_t full_blocks = count / block_capacity(&sort->sorter);
 	struct arena *arena = &sort->arena;
 
-	sort->parcels_out = arena_take(arena, sort->ranks, sizeof(struct parcel));
-	sort->parcels_in = arena_take(arena, sort->ranks, sizeof(struct parcel));
+	sort->transfers_out = arena_take(arena, sort->ranks, sizeof(struct transfer));
+	sort->transfers_in = arena_take(arena, sort->ranks, sizeof(struct transfer));
 	sort->send = arena_take(arena, sort->ranks, sizeof(struct iovec));
 	sort->receive = arena_take(arena, sort->ranks, sizeof(struct iovec));
 	sort->inboxes = arena_take(arena, sort->ranks, sizeof(struct inbox));
@@ -36,7 +37,7 @@ void exchange_reserve(struct sort *sort)
 		sort->run_keys = arena_take(arena, sort->ranks, run_bytes(&sort->sorter));
 }
 
-/* Moves past a block's body and its values, and fetches the next if it is as long. */
+/* Moves past a block's body and values, and prefetches as many bytes of the next block. */
 static void skip_block(const struct sorter *sorter, struct records *coded,
 		       const struct block *block)
 {
@@ -48,7 +49,7 @@ static void skip_block(const struct sorter *sorter, struct records *coded,
 		__builtin_prefetch(coded->keys + at, 0, 2);
 }
 
-static void encode_parcels(struct sort *sort)
+static void encode_transfers(struct sort *sort)
 {
 	struct sorter *sorter = &sort->sorter;
 	struct block *block = sort->blocks_out;
@@ -56,10 +57,10 @@ static void encode_parcels(struct sort *sort)
 	size_t at = 0, bucket = 0;
 
 	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		struct parcel *parcel = &sort->parcels_out[rank];
-		size_t end = sort->cuts[rank + 1].first;
+		struct transfer *transfer = &sort->transfers_out[rank];
+		size_t end = sort->splitters[rank + 1].first;
 
-		parcel->records = end - at;
+		transfer->records = end - at;
 		for (; at < end; at += block++->count) {
 			while (sort->starts[bucket + 1] <= at)
 				bucket++;
@@ -68,10 +69,10 @@ static void encode_parcels(struct sort *sort)
 						 .plain = rank == sort->rank };
 			block->count = MIN(MIN(end, sort->starts[bucket + 1]) - at,
 					   block_capacity(sorter));
-			block_encode(sorter, block, records_at(sorter, sort->parted, at), coded);
+			block_encode(sorter, block, records_at(sorter, sort->bucketed, at), coded);
 			skip_block(sorter, &coded, block);
-			parcel->blocks++;
-			parcel->body_bytes += block_bytes(sorter, block);
+			transfer->blocks++;
+			transfer->body_bytes += block_bytes(sorter, block);
 		}
 	}
 }
@@ -84,15 +85,15 @@ enum part {
 };
 
 /* The ranks' parts lie end to end. */
-static void lay_out(const struct sort *sort, enum part part, const struct parcel *parcels,
+static void lay_out(const struct sort *sort, enum part part, const struct transfer *transfers,
 		    char *memory, struct iovec *pieces)
 {
 	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
 		const size_t bytes[] = {
-			[SIZES] = sizeof(struct parcel),
-			[HEADERS] = parcels[rank].blocks * sizeof(struct block),
-			[BODIES] = parcels[rank].body_bytes,
-			[VALUES] = parcels[rank].records * sort->opts.value_bytes,
+			[SIZES] = sizeof(struct transfer),
+			[HEADERS] = transfers[rank].blocks * sizeof(struct block),
+			[BODIES] = transfers[rank].body_bytes,
+			[VALUES] = transfers[rank].records * sort->opts.value_bytes,
 		};
 
 		pieces[rank] = (struct iovec){ memory, bytes[part] };
@@ -100,10 +101,10 @@ static void lay_out(const struct sort *sort, enum part part, const struct parcel
 	}
 }
 
-static int swap(struct sort *sort, enum part part, void *out, void *in)
+static int exchange_part(struct sort *sort, enum part part, void *out, void *in)
 {
-	lay_out(sort, part, sort->parcels_out, out, sort->send);
-	lay_out(sort, part, sort->parcels_in, in, sort->receive);
+	lay_out(sort, part, sort->transfers_out, out, sort->send);
+	lay_out(sort, part, sort->transfers_in, in, sort->receive);
 	return xg_alltoallv(sort->job, sort->send, sort->receive);
 }
 
@@ -112,13 +113,13 @@ static void open_inboxes(struct sort *sort)
 	struct inbox inbox = { .end = sort->blocks_in, .records = sort->spare };
 
 	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		const struct parcel *parcel = &sort->parcels_in[rank];
+		const struct transfer *transfer = &sort->transfers_in[rank];
 
 		inbox.next = inbox.end;
-		inbox.end += parcel->blocks;
+		inbox.end += transfer->blocks;
 		sort->inboxes[rank] = inbox;
-		inbox.records.keys += parcel->body_bytes;
-		inbox.records.values += parcel->records * sort->opts.value_bytes;
+		inbox.records.keys += transfer->body_bytes;
+		inbox.records.values += transfer->records * sort->opts.value_bytes;
 	}
 }
 
@@ -144,7 +145,10 @@ static size_t decode_bucket(struct sort *sort, size_t bucket, struct records to)
 	return count;
 }
 
-/* A small bucket is sorted while it is in the cache. A large one must wait until spare is free. */
+/*
+ * A small bucket is sorted at once, while it is in the cache. A large one needs the spare array,
+ * which holds undecoded blocks until the first loop ends.
+ */
 static void sort_buckets(struct sort *sort)
 {
 	struct sorter *sorter = &sort->sorter;
@@ -164,7 +168,7 @@ static void sort_buckets(struct sort *sort)
 				   sort->spare, starts[bucket + 1] - starts[bucket], sort->span);
 }
 
-static void top_up(struct sort *sort, unsigned int rank, struct run *run)
+static void refill(struct sort *sort, unsigned int rank, struct run *run)
 {
 	struct sorter *sorter = &sort->sorter;
 	struct inbox *inbox = &sort->inboxes[rank];
@@ -182,15 +186,15 @@ static void top_up(struct sort *sort, unsigned int rank, struct run *run)
 static void merge_runs(struct sort *sort)
 {
 	struct sorter *sorter = &sort->sorter;
-	struct run runs[MOST_RUNS];
+	struct run runs[MAX_RUNS];
 
 	for (unsigned int rank = 0; rank < sort->ranks; rank++)
 		runs[rank] = (struct run){ .keys = sort->run_keys, .continues = true };
 	for (size_t done = 0; done < sort->opts.count;) {
 		for (unsigned int rank = 0; rank < sort->ranks; rank++)
-			top_up(sort, rank, &runs[rank]);
-		done += sorter->lanes->merge(runs, sort->ranks, sort->span.base,
-					     records_at(sorter, sort->records, done).keys);
+			refill(sort, rank, &runs[rank]);
+		done += sorter->simd->merge(runs, sort->ranks, sort->span.base,
+					    records_at(sorter, sort->records, done).keys);
 	}
 }
 
@@ -198,12 +202,12 @@ int exchange_records(struct sort *sort)
 {
 	int err;
 
-	encode_parcels(sort);
-	err = swap(sort, SIZES, sort->parcels_out, sort->parcels_in);
-	err = err ?: swap(sort, HEADERS, sort->blocks_out, sort->blocks_in);
-	err = err ?: swap(sort, BODIES, sort->records.keys, sort->spare.keys);
+	encode_transfers(sort);
+	err = exchange_part(sort, SIZES, sort->transfers_out, sort->transfers_in);
+	err = err ?: exchange_part(sort, HEADERS, sort->blocks_out, sort->blocks_in);
+	err = err ?: exchange_part(sort, BODIES, sort->records.keys, sort->spare.keys);
 	if (!err && sort->opts.value_bytes)
-		err = swap(sort, VALUES, sort->records.values, sort->spare.values);
+		err = exchange_part(sort, VALUES, sort->records.values, sort->spare.values);
 	if (err)
 		return err;
 	open_inboxes(sort);

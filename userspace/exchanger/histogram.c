@@ -1,31 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Histograms of all ranks' keys, and the sort that needs nothing else. */
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "sort.h"
 
-/* A count is up to 32 bits on the wire, and a key that repeats often is under 2 in a block. */
+/* A count takes up to 32 bits on the wire, and an often repeated key under 2 in a block. */
 #define KEYS_PER_COUNT 16
-/* So few counts cost less than the round trips of an exchange. */
+/* Sending this many counts costs less than the round trips of an exchange. */
 #define FEW_COUNTS 1024
 
 #define TALLY_BITS 16
 #define TALLY_CELLS (1U << TALLY_BITS)
-#define TALLY_STRIDE 4096 /* keys, which stay in the cache */
+#define TALLY_STRIDE 4096 /* keys to a step, few enough to stay in the cache */
 
-int histogram_sum(struct sort *sort, size_t cells, uint64_t most)
+int histogram_sum(struct sort *sort, size_t cells, uint64_t max)
 {
-	/* No sum can carry, so counts share each of the switches' words. */
-	unsigned int bits = bit_width(most | 1);
+	/* No total exceeds max, so several counts can share a 64-bit word without carries. */
+	unsigned int bits = bit_width(max | 1);
 	size_t words = howmany(cells, 64 / bits);
 	uint64_t *totals = sort->totals;
 	int err;
 
 	memset(totals, 0, words * sizeof(*totals));
 	for (size_t first = 0, shift = 0; first < cells; first += words, shift += bits)
-		for (size_t i = first; i < MIN(first + words, cells); i++)
+		for (size_t i = first; i < MIN(first + words, cells); i++) {
+			assert(sort->counts[i] <= max);
 			totals[i - first] |= (uint64_t)sort->counts[i] << shift;
+		}
 	err = xg_allreduce(sort->job, totals, totals, words, XG_INT64);
 	for (size_t part = howmany(cells, words); part--;)
 		for (size_t i = part * words; i < MIN((part + 1) * words, cells); i++)
@@ -40,8 +43,8 @@ static bool is_narrow(uint64_t extent, uint64_t share)
 
 static bool is_worth_tallying(const struct sort *sort, struct extremes keys)
 {
-	return !sort->opts.value_bytes && keys.most - keys.least < TALLY_CELLS &&
-	       is_narrow(keys.most - keys.least, sort->opts.count);
+	return !sort->opts.value_bytes && keys.max - keys.min < TALLY_CELLS &&
+	       is_narrow(keys.max - keys.min, sort->opts.count);
 }
 
 static void widen(const struct sort *sort, struct extremes *keys, size_t first, size_t count,
@@ -50,7 +53,7 @@ static void widen(const struct sort *sort, struct extremes *keys, size_t first, 
 	struct extremes more = sort->passes->extremes(
 		sort->records.keys + first * sort->passes->key_bytes, count, base);
 
-	*keys = (struct extremes){ MIN(keys->least, more.least), MAX(keys->most, more.most) };
+	*keys = (struct extremes){ MIN(keys->min, more.min), MAX(keys->max, more.max) };
 }
 
 /* Gives up the tally if the keys turn out to be too widely spread. */
@@ -73,22 +76,22 @@ static void tally_keys(struct sort *sort, struct survey *own, uint64_t base)
 		return;
 	}
 	sort->tally = tally;
-	own->most_copies = 0;
-	for (uint64_t i = 0; i <= own->keys.most - own->keys.least; i++)
-		own->most_copies =
-			MAX(own->most_copies, tally[(base + own->keys.least + i) % TALLY_CELLS]);
+	own->max_copies = 0;
+	for (uint64_t i = 0; i <= own->keys.max - own->keys.min; i++)
+		own->max_copies =
+			MAX(own->max_copies, tally[(base + own->keys.min + i) % TALLY_CELLS]);
 }
 
 void histogram_survey(struct sort *sort, struct survey *own, uint64_t base)
 {
-	uint64_t greatest = UINT64_MAX >> (64 - 8 * sort->passes->key_bytes);
+	uint64_t max_key = UINT64_MAX >> (64 - 8 * sort->passes->key_bytes);
 	size_t count = sort->opts.count;
 
-	own->most_copies = count;
+	own->max_copies = count;
 	own->keys = sort->passes->extremes(sort->records.keys, MIN(count, TALLY_STRIDE), base);
-	/* These alone need every bit of a key, so the rest can tell nothing more. */
-	if (count && own->keys.most - own->keys.least > greatest / 2) {
-		own->keys = (struct extremes){ 0, greatest };
+	/* The first keys already span the whole range, so reading the rest would tell nothing. */
+	if (count && own->keys.max - own->keys.min > max_key / 2) {
+		own->keys = (struct extremes){ 0, max_key };
 		return;
 	}
 	if (count && is_worth_tallying(sort, own->keys))
@@ -128,7 +131,7 @@ static void write_keys(const struct sort *sort)
 
 int histogram_sort(struct sort *sort)
 {
-	uint64_t most = 0;
+	uint64_t max = 0;
 	int err;
 
 	if (sort->tally && sort->extent < TALLY_CELLS)
@@ -138,8 +141,8 @@ int histogram_sort(struct sort *sort)
 		sort->passes->count(sort->records.keys, sort->opts.count,
 				    top_digit(sort->span, sort->span.bits), sort->counts);
 	for (unsigned int rank = 0; rank < sort->ranks; rank++)
-		most += sort->surveys[rank].most_copies;
-	err = histogram_sum(sort, sort->extent + 1, most);
+		max += sort->surveys[rank].max_copies;
+	err = histogram_sum(sort, sort->extent + 1, max);
 	if (!err)
 		write_keys(sort);
 	return err;

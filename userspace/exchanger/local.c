@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "local.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 /* A bucket and its copy then fit in a second-level cache. */
@@ -13,7 +14,7 @@
 /* Sorting by this many bits more than it takes to number the keys leaves few of them unordered. */
 #define EXTRA_BITS 6
 
-void sorter_init(struct sorter *sorter, const struct passes *passes, const struct lanes *lanes,
+void sorter_init(struct sorter *sorter, const struct passes *passes, const struct simd_sort *simd,
 		 size_t value_bytes, struct arena *arena)
 {
 	size_t capacity = MAX(CACHED_BYTES / (passes->key_bytes + value_bytes), FEW_RECORDS);
@@ -22,7 +23,7 @@ void sorter_init(struct sorter *sorter, const struct passes *passes, const struc
 				   .value_bytes = value_bytes,
 				   .capacity = capacity };
 	if (keys_suffice(sorter))
-		sorter->lanes = lanes;
+		sorter->simd = simd;
 	sorter->cached.keys = arena_take(arena, capacity, passes->key_bytes);
 	sorter->cached.values = arena_take(arena, capacity, value_bytes);
 	sorter->counts = arena_take(arena, (1 << WIDEST_CACHED_DIGIT) + OVERRUN, sizeof(uint32_t));
@@ -36,7 +37,7 @@ static struct span local_span(const struct sorter *sorter, const void *keys, siz
 {
 	struct extremes offsets = sorter->passes->extremes(keys, count, base);
 
-	return (struct span){ base + offsets.least, bit_width(offsets.most - offsets.least) };
+	return (struct span){ base + offsets.min, bit_width(offsets.max - offsets.min) };
 }
 
 unsigned int local_partition_bits(const struct sorter *sorter, uint64_t count)
@@ -50,7 +51,7 @@ static void count_digits(struct sorter *sorter, const void *keys, size_t count, 
 	sorter->passes->count(keys, count, digit, sorter->counts);
 }
 
-/* Turns counts into the sums of those before them, eight at a time. */
+/* An exclusive prefix sum of the counts, eight at a time. */
 CLONED static void accumulate(uint32_t *counts, size_t cells)
 {
 	const eight_counts zeros = {};
@@ -87,8 +88,8 @@ void local_partition(struct sorter *sorter, struct records from, struct records 
 	find_starts(sorter, from.keys, count, digit);
 	memcpy(starts, sorter->counts, digit_values(digit) * sizeof(*starts));
 	starts[digit_values(digit)] = count;
-	sorter->passes->combine(from, to, count, digit, sorter->counts, sorter->value_bytes, starts,
-				sorter->lines);
+	sorter->passes->scatter_buffered(from, to, count, digit, sorter->counts,
+					 sorter->value_bytes, starts, sorter->lines);
 }
 
 /* Sorts keys that are all equal, or that repeat so often that counting them is enough. */
@@ -121,10 +122,10 @@ static void sort_remaining_bits(struct sorter *sorter, struct records records, s
 	const struct passes *passes = sorter->passes;
 	size_t at = 0;
 
+	assert(digit.shift < 64);
 	while ((at += passes->find_pair(records_at(sorter, records, at).keys, count - at, digit)) <
 	       count) {
 		struct records run = records_at(sorter, records, at);
-		/* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a digit has at least one bit */
 		uint64_t prefix = passes->offset(run.keys, digit.base) >> digit.shift;
 		size_t length = 2;
 
@@ -189,6 +190,7 @@ static void sort_level(struct sorter *sorter, struct records from, struct record
 	if (sort_repeats(sorter, from, to, count, span))
 		return;
 	digit = top_digit(span, MAX(local_partition_bits(sorter, count), NARROWEST_PARTITION));
+	assert(starts < sorter->starts + LEVELS * (MAX_BUCKETS + 1));
 	local_partition(sorter, from, other, count, digit, starts);
 	for (size_t i = 0; i < digit_values(digit); i++)
 		sort_level(sorter, records_at(sorter, other, starts[i]),
@@ -199,8 +201,8 @@ static void sort_level(struct sorter *sorter, struct records from, struct record
 void local_sort(struct sorter *sorter, struct records records, struct records spare, size_t count,
 		struct span span)
 {
-	if (sorter->lanes)
-		sorter->lanes->sort(records.keys, count, span);
+	if (sorter->simd)
+		sorter->simd->sort(records.keys, count, span);
 	else
 		sort_level(sorter, records, spare, records, count, span.base, sorter->starts);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The loops that touch every key, in one table for each kind of key. All else is written for any.
+ * The loops over all keys, in one table for each kind of key. The other code is the same for all.
  *
  * Keys are unsigned words. They are ordered by their offset from a base, modulo the word's size,
  * so signed keys need no conversion. Floats are converted once, by from_floats().
@@ -25,7 +25,7 @@ typedef uint32_t eight_counts __attribute__((vector_size(32), aligned(4)));
 
 #define WIDEST_PARTITION 11 /* bits */
 #define MAX_BUCKETS (1 << WIDEST_PARTITION)
-/* The most that combine() gathers for a bucket, of keys and values. */
+/* The size of a bucket's write-combining buffer, for keys and values together. */
 #define LINE_BYTES 256
 #define LINES_BYTES (MAX_BUCKETS * LINE_BYTES)
 /* Entries that some passes may write past the end of a scratch array. */
@@ -51,21 +51,24 @@ struct digit {
 };
 
 struct extremes {
-	uint64_t least;
-	uint64_t most;
+	uint64_t min;
+	uint64_t max;
 };
 
 struct passes {
 	unsigned int key_bytes;
-	/* Whether keys with different bits can be equal, so that no key can be rebuilt. */
+	/*
+	 * Whether keys with different bits can be equal, as -0 and +0 are. Such keys must be moved
+	 * whole, since they can't be rebuilt from counts.
+	 */
 	bool ties;
 
 	/* Returns whether any is -0 or a NaN, which calls for the passes with ties. */
 	bool (*from_floats)(void *keys, size_t count);
 	void (*to_floats)(void *keys, size_t count);
 
-	/* The least key that equals this one. */
-	uint64_t (*settle)(uint64_t key);
+	/* The smallest key that compares equal to this one. */
+	uint64_t (*canonical)(uint64_t key);
 	uint64_t (*offset)(const void *key, uint64_t base);
 	struct extremes (*extremes)(const void *keys, size_t count, uint64_t base);
 	/* The first i at which keys i and i + 1 agree from the digit's shift up, or count. */
@@ -76,9 +79,10 @@ struct passes {
 	/* Moves each record to next[its digit]++. */
 	void (*scatter)(struct records from, struct records to, size_t count, struct digit digit,
 			uint32_t *next, size_t value_bytes);
-	/* The same for arrays beyond the cache. starts is what next holds at first. */
-	void (*combine)(struct records from, struct records to, size_t count, struct digit digit,
-			uint32_t *next, size_t value_bytes, const uint32_t *starts, char *lines);
+	/* The same for large arrays, through write-combining buffers. starts is a copy of next. */
+	void (*scatter_buffered)(struct records from, struct records to, size_t count,
+				 struct digit digit, uint32_t *next, size_t value_bytes,
+				 const uint32_t *starts, char *lines);
 	/* Insertion sort, between arrays that do not overlap. */
 	void (*insert)(struct records from, struct records to, size_t count, uint64_t base,
 		       size_t value_bytes);

@@ -9,7 +9,7 @@
 #include <emmintrin.h>
 #endif
 
-/* Gives the usual sizes of a value loops of their own, in which it moves in one instruction. */
+/* Specialises a loop for the usual sizes of a value, which then moves in one instruction. */
 #define FOR_VALUE_BYTES(bytes, loop, ...)      \
 	((bytes) == 0	? loop(__VA_ARGS__, 0) \
 	 : (bytes) == 4 ? loop(__VA_ARGS__, 4) \
@@ -59,7 +59,7 @@ INLINE word digit_of(word key, struct digit digit)
 	return offset_of(key, digit.base) >> digit.shift & (word)(digit_values(digit) - 1);
 }
 
-static uint64_t settle(uint64_t key)
+static uint64_t canonical(uint64_t key)
 {
 	return offset_of(key, 0);
 }
@@ -72,15 +72,15 @@ static uint64_t offset(const void *key, uint64_t base)
 CLONED static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
 {
 	const word *keys = array;
-	word least = -1, most = 0;
+	word min = -1, max = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		word key = offset_of(keys[i], base);
 
-		least = MIN(least, key);
-		most = MAX(most, key);
+		min = MIN(min, key);
+		max = MAX(max, key);
 	}
-	return (struct extremes){ least, most };
+	return (struct extremes){ min, max };
 }
 
 INLINE word starts_pair(const word *keys, struct digit digit)
@@ -159,12 +159,13 @@ static void finish_streams(void)
 }
 
 /*
- * Each bucket fills a line, which is written out whole. Its first line may so overwrite the ends of
- * the buckets before it, but those are still in their own lines, and are written last.
+ * Each bucket collects records in a buffer, which is written out whole once it is full. A bucket's
+ * first write may overwrite the ends of the buckets before it. That is harmless, because those
+ * records are still in their own buffers, which are flushed last.
  */
-INLINE void combine_loop(struct records from, struct records to, size_t count, struct digit digit,
-			 uint32_t *restrict next, const uint32_t *starts, char *memory,
-			 size_t value_bytes)
+INLINE void scatter_buffered_loop(struct records from, struct records to, size_t count,
+				  struct digit digit, uint32_t *restrict next,
+				  const uint32_t *starts, char *memory, size_t value_bytes)
 {
 	/* A power of two of records. Values, if there are any, get half of the memory. */
 	const size_t widest = value_bytes <= 4 ? sizeof(word) : value_bytes <= 8 ? 8 : 32;
@@ -191,15 +192,16 @@ INLINE void combine_loop(struct records from, struct records to, size_t count, s
 			move(to, place, lines, bucket * line + (place & (line - 1)), value_bytes);
 }
 
-CLONED static void combine(struct records from, struct records to, size_t count, struct digit digit,
-			   uint32_t *next, size_t value_bytes, const uint32_t *starts, char *lines)
+CLONED static void scatter_buffered(struct records from, struct records to, size_t count,
+				    struct digit digit, uint32_t *next, size_t value_bytes,
+				    const uint32_t *starts, char *lines)
 {
-	/* A wider value all but fills a cache line by itself. */
+	/* A wider value nearly fills a cache line by itself, so buffering would gain nothing. */
 	if (value_bytes > 32)
 		scatter_loop(from, to, count, digit, next, value_bytes);
 	else
-		FOR_VALUE_BYTES(value_bytes, combine_loop, from, to, count, digit, next, starts,
-				lines);
+		FOR_VALUE_BYTES(value_bytes, scatter_buffered_loop, from, to, count, digit, next,
+				starts, lines);
 }
 
 INLINE void insert_loop(struct records from, struct records to, size_t count, word base,
@@ -229,7 +231,7 @@ CLONED static void fill(void *array, size_t count, uint64_t key)
 		keys[i] = key;
 }
 
-/* Keys that share a byte are a plane's length apart, so that no lane depends on its neighbour. */
+/* The keys that share a byte are a plane's length apart, so that the loop vectorises. */
 CLONED static void pack(const void *array, size_t count, struct digit digit,
 			uint8_t *restrict plane)
 {
@@ -286,13 +288,13 @@ const struct passes PASSES = {
 	.ties = TIES,
 	.from_floats = from_floats,
 	.to_floats = to_floats,
-	.settle = settle,
+	.canonical = canonical,
 	.offset = offset,
 	.extremes = find_extremes,
 	.find_pair = find_pair,
 	.count = count_digits,
 	.scatter = scatter,
-	.combine = combine,
+	.scatter_buffered = scatter_buffered,
 	.insert = insert,
 	.fill = fill,
 	.pack = pack,

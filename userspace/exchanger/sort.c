@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xg_sort(). Every choice follows from the survey, so all ranks make it alike. */
+/* xg_sort(). Every choice depends only on the survey, so all ranks choose the same way. */
 #include "sort.h"
 
 #include <errno.h>
@@ -7,7 +7,7 @@
 
 static void reserve(struct sort *sort)
 {
-	sorter_init(&sort->sorter, sort->passes, sort->lanes, sort->opts.value_bytes, &sort->arena);
+	sorter_init(&sort->sorter, sort->passes, sort->simd, sort->opts.value_bytes, &sort->arena);
 	if (histogram_suffices(sort)) {
 		histogram_reserve(sort);
 		return;
@@ -32,7 +32,7 @@ static int sort_surveyed(struct sort *sort)
 {
 	int err;
 
-	/* No keys, or equal ones, are in order. */
+	/* If there are no keys, or all are equal, they are already in order. */
 	if (!sort->extent)
 		return 0;
 	reserve(sort);
@@ -41,7 +41,7 @@ static int sort_surveyed(struct sort *sort)
 		return err;
 	reserve(sort);
 	err = sort_reserved(sort);
-	/* -ENOMEM would promise that the arrays are unchanged. */
+	/* -ENOMEM tells the caller that the arrays are unchanged, which no longer holds. */
 	return err == -ENOMEM ? -ENOBUFS : err;
 }
 

@@ -10,34 +10,37 @@
 
 /* What each rank tells the others before any key moves. */
 struct survey {
-	struct extremes keys; /* as offsets from the least that their type allows */
+	struct extremes keys; /* as offsets from their type's minimum */
 	uint32_t count;
-	uint32_t most_copies; /* of any one key, at most */
+	uint32_t max_copies; /* an upper bound on the copies of any one key */
 	uint32_t value_bytes;
 	uint8_t key_type;
 	uint8_t key_bits;
 	uint8_t refused;
 	uint8_t ties : 1;
-	uint8_t has_lanes : 1;
+	uint8_t has_simd : 1;
 };
 
-/* The search for the place in this rank's records at which another rank's part starts. */
-struct cut {
-	struct span span; /* holds the key at that place in the whole output */
-	uint64_t wanted;  /* keys in the span, of all ranks, that come before the place */
+/*
+ * A splitter is the position in the sorted output at which a rank's share starts. Histograms narrow
+ * it down, until each rank knows where it falls in its own records.
+ */
+struct splitter {
+	struct span span; /* the range that holds the key at the splitter */
+	uint64_t wanted;  /* all ranks' keys in the span that precede it */
 	uint32_t first;	  /* this rank's records in the span */
 	uint32_t end;
 	uint64_t size; /* keys in the span, of all ranks */
 };
 
-/* What goes to a peer or comes from it. */
-struct parcel {
+/* The sizes of what goes to one peer, or comes from it. */
+struct transfer {
 	uint64_t blocks;
 	uint64_t body_bytes;
 	uint64_t records;
 };
 
-/* What is left to decode of a parcel. */
+/* The part of a received transfer that is still to be decoded. */
 struct inbox {
 	const struct block *next;
 	const struct block *end;
@@ -50,14 +53,14 @@ struct sort {
 	unsigned int rank;
 	unsigned int ranks;
 	const struct passes *passes;
-	const struct lanes *lanes; /* if every rank's CPU has them */
-	struct records records;	   /* the caller's */
-	bool converted;		   /* from floats */
+	const struct simd_sort *simd; /* NULL unless every rank's CPU has AVX-512 */
+	struct records records;	      /* the caller's */
+	bool converted;		      /* from floats */
 
 	uint32_t *tally;	/* of this rank's keys by their low bits, or NULL */
 	struct survey *surveys; /* by rank */
 	uint64_t total;		/* of all ranks' keys */
-	uint64_t extent;	/* from the least key to the greatest */
+	uint64_t extent;	/* the maximum key less the minimum */
 	struct span span;
 
 	struct arena arena;
@@ -66,16 +69,16 @@ struct sort {
 	uint64_t *totals; /* its sum over the ranks */
 
 	struct records spare;
-	struct records parted; /* in buckets: one of the two above */
-	struct digit digit;    /* of the buckets */
-	uint32_t *starts;      /* of the buckets, in parted */
-	struct cut *cuts;      /* by rank, and then the end */
-	uint32_t *equals;      /* by rank and cut: keys that equal the one at the cut */
+	struct records bucketed;    /* the records in buckets: records or spare */
+	struct digit digit;	    /* of the buckets */
+	uint32_t *starts;	    /* of the buckets, in bucketed */
+	struct splitter *splitters; /* by rank, and then the end */
+	uint32_t *copies;	    /* by rank and splitter: keys that equal the splitter */
 
 	struct block *blocks_out;
 	struct block *blocks_in;
-	struct parcel *parcels_out; /* by rank, as is the rest */
-	struct parcel *parcels_in;
+	struct transfer *transfers_out; /* by rank, as is the rest */
+	struct transfer *transfers_in;
 	struct iovec *send;
 	struct iovec *receive;
 	struct inbox *inboxes;
@@ -88,19 +91,21 @@ int survey_take(struct sort *sort, const struct xg_sort_opts *opts);
 /* Collective: if any rank passes an error, all return code, with that rank's text. */
 int survey_agree(struct sort *sort, int err, int code);
 
-/* Sums counts into totals, in the switches. No total is above `most`. */
-int histogram_sum(struct sort *sort, size_t cells, uint64_t most);
+/* Sums the counts of all ranks into totals, in the switches. No total may exceed max. */
+int histogram_sum(struct sort *sort, size_t cells, uint64_t max);
 
-/* Finds the extremes and most_copies. Keys of a small range are tallied in the same pass. */
+/* Finds the extremes and max_copies. If the range is small, it counts the keys in the same pass. */
 void histogram_survey(struct sort *sort, struct survey *own, uint64_t base);
 
-/* Sorts keys of a small range, of which only the counts travel. */
+/* If the range of the keys is small, the ranks sort by exchanging only their counts. */
 bool histogram_suffices(const struct sort *sort);
 void histogram_reserve(struct sort *sort);
 int histogram_sort(struct sort *sort);
 
-/* Puts the records in buckets, sorted if there are lanes, and leaves each rank's part starting at
- * cuts[].first. */
+/*
+ * Puts the records in buckets, which the SIMD sort also leaves sorted. Afterwards the records for
+ * rank r start at splitters[r].first.
+ */
 void split_reserve(struct sort *sort);
 int split_records(struct sort *sort);
 

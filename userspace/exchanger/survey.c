@@ -14,7 +14,7 @@ static const struct key_type {
 	const char *name;
 	const struct passes *passes;
 	const struct passes *tied_passes; /* floats only */
-	uint64_t least;
+	uint64_t min;
 } key_types[] = {
 	[XG_KEY_UINT32] = { "uint32", &passes_32, NULL, 0 },
 	[XG_KEY_INT32] = { "int32", &passes_32, NULL, 1ULL << 31 },
@@ -77,11 +77,11 @@ static struct survey survey_own(struct sort *sort)
 	sort->records.keys = opts->keys ?: &nothing;
 	sort->records.values = opts->values ?: &nothing;
 	sort->passes = type->passes;
-	sort->lanes = lanes_choose(type->passes->key_bytes);
+	sort->simd = simd_choose(type->passes->key_bytes);
 	sort->converted = type->tied_passes;
-	own.has_lanes = sort->lanes != NULL;
+	own.has_simd = sort->simd != NULL;
 	own.ties = sort->converted && sort->passes->from_floats(opts->keys, opts->count);
-	histogram_survey(sort, &own, type->least);
+	histogram_survey(sort, &own, type->min);
 	return own;
 }
 
@@ -106,7 +106,7 @@ static int compare_options(const struct survey *first, const struct survey *othe
 /* Names this rank's first key that is outside key_bits, if it has one. */
 static int check_keys(const struct sort *sort)
 {
-	uint64_t least = key_types[sort->opts.key_type].least, index = 0;
+	uint64_t min = key_types[sort->opts.key_type].min, index = 0;
 	unsigned int bits = sort->opts.key_bits;
 
 	for (unsigned int rank = 0; rank < sort->rank; rank++)
@@ -119,9 +119,8 @@ static int check_keys(const struct sort *sort)
 			return error_set(-ERANGE,
 					 "index %" PRIu64 ": key %s%" PRIu64
 					 " is outside %u key bits, which allow 0 to %llu",
-					 index + i, key & least ? "-" : "",
-					 key & least ? 2 * least - key : key, bits,
-					 (1ULL << bits) - 1);
+					 index + i, key & min ? "-" : "",
+					 key & min ? 2 * min - key : key, bits, (1ULL << bits) - 1);
 	}
 	return 0;
 }
@@ -135,20 +134,20 @@ static int find_span(struct sort *sort)
 	for (const struct survey *peer = sort->surveys; peer < sort->surveys + sort->ranks;
 	     peer++) {
 		sort->total += peer->count;
-		all.least = MIN(all.least, peer->keys.least);
-		all.most = MAX(all.most, peer->keys.most);
+		all.min = MIN(all.min, peer->keys.min);
+		all.max = MAX(all.max, peer->keys.max);
 		if (peer->ties)
 			sort->passes = type->tied_passes;
-		if (!peer->has_lanes)
-			sort->lanes = NULL;
+		if (!peer->has_simd)
+			sort->simd = NULL;
 	}
 	if (!sort->total)
 		return 0;
-	if (bits && (all.least < type->least || (all.most - type->least) >> bits))
+	if (bits && (all.min < type->min || (all.max - type->min) >> bits))
 		return survey_agree(sort, check_keys(sort), -ERANGE);
-	all.least = sort->passes->settle(all.least);
-	sort->extent = sort->passes->settle(all.most) - all.least;
-	sort->span = (struct span){ type->least + all.least, bit_width(sort->extent) };
+	all.min = sort->passes->canonical(all.min);
+	sort->extent = sort->passes->canonical(all.max) - all.min;
+	sort->span = (struct span){ type->min + all.min, bit_width(sort->extent) };
 	return 0;
 }
 

@@ -34,13 +34,13 @@ int admin_address(const char *run_dir, const char *switch_name, struct sockaddr_
 
 static int ask(int fd, const struct sockaddr_un *address, const char *topic)
 {
-	const struct timeval patience = { .tv_sec = strcmp(topic, "reload") ? ANSWER_SECONDS
-									    : RELOAD_SECONDS };
+	const struct timeval timeout = { .tv_sec = strcmp(topic, "reload") ? ANSWER_SECONDS
+									   : RELOAD_SECONDS };
 	struct iovec line[] = { { (void *)topic, strlen(topic) }, { "\n", 1 } };
 	const struct msghdr message = { .msg_iov = line, .msg_iovlen = 2 };
 
-	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
-	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
 	    connect(fd, (const struct sockaddr *)address, sizeof(*address)))
 		return -errno;
 	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "flags.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 
 #define MAX_FLAGS 32
-#define FIRST_FLAG 256 /* getopt's result for it, clear of every character */
+#define FIRST_FLAG 256 /* getopt's code for the first flag, above all characters */
 
 static void print_help(const struct flag *flags, const char *usage)
 {
@@ -76,10 +77,12 @@ int flags_parse(const struct flag *flags, const char *usage, int argc, char **ar
 	int found, word;
 	int err;
 
-	for (int i = 0; i < MAX_FLAGS && flags[i].name; i++)
+	for (int i = 0; flags[i].name; i++) {
+		assert(i < MAX_FLAGS);
 		options[i + 1] = (struct option){ flags[i].name,
 						  flags[i].set ? no_argument : required_argument,
 						  NULL, FIRST_FLAG + i };
+	}
 	optind = 0;
 	for (word = 1; (found = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
 	     word = optind) {

@@ -6,15 +6,18 @@
 #include "common/files/output.h"
 
 /*
- * A signal now gives the command a second to notice it and clean up. If it is stuck, the process
- * discards these outputs and dies all the same.
+ * From now on, a signal gives the command a second to notice it and clean up. If the command is
+ * stuck, the process removes these outputs and exits anyway.
  */
 void interrupt_watch(struct output *outputs, size_t count);
 
 /* Fails once a signal has come. */
 int interrupt_check(void);
 
-/* Dies of the signal, if one came, so that the parent sees why. Call it before outputs go away. */
+/*
+ * If a signal came, raises it again so that the parent sees the cause. Call it before the outputs
+ * go out of scope.
+ */
 void interrupt_finish(void);
 
 #endif

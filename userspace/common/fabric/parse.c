@@ -54,7 +54,7 @@ static struct fabric_job *this_job(const struct draft *draft)
 	return &draft->fabric->jobs[this_section(draft)->index];
 }
 
-/* A switch's name becomes a file's, so names are plain. */
+/* A switch's name becomes a file name, so only a few characters are allowed. */
 static int copy_name(struct draft *draft, char to[FABRIC_NAME_SIZE], const char *name)
 {
 	if (strlen(name) > MAX_NAME)
@@ -242,7 +242,7 @@ static int parse_number(struct draft *draft, const struct key *key, const char *
 
 	if (number < 0)
 		return (int)number;
-	/* xg_wire.h admits only little-endian machines. */
+	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low bytes come first");
 	memcpy((char *)numbers_of_section(draft, key->kind) + key->offset, &number, key->size);
 	return 0;
 }

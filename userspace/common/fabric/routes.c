@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The hosts of one switch, their leaf, share their routes, so the tables go by pairs of switches.
+ * A leaf is a switch with hosts. All hosts of a leaf have the same routes, so the tables are
+ * indexed by a leaf and a switch.
  */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "routes.h"
@@ -38,8 +40,9 @@ static bool leads_closer(const struct routes *routes, int leaf, int sw, int port
 }
 
 /*
- * The lowest port gives the shortest path that comes first in dictionary order. Each part of such
- * a path is one too, so they form trees in both directions. A choice among spines goes by `turn`.
+ * Taking the lowest port gives the shortest path that comes first in dictionary order. Every part
+ * of such a path is also first, so the paths form trees in both directions. When all the choices
+ * are spines, `turn` picks one instead, to spread the load.
  */
 static int choose_port(const struct routes *routes, int leaf, int sw, int turn)
 {
@@ -98,16 +101,17 @@ struct routes *routes_compute(const struct fabric *fabric)
 {
 	size_t cells = (size_t)fabric->switch_count * fabric->switch_count;
 	struct routes *routes = calloc(1, sizeof(*routes));
+	bool form_trees __attribute__((unused));
 
 	if (!routes)
-		return NULL;
+		return error_null(error_no_memory());
 	routes->fabric = fabric;
 	routes->distance = calloc(cells, sizeof(*routes->distance));
 	routes->out = calloc(cells, sizeof(*routes->out));
 	routes->back = calloc(cells, sizeof(*routes->back));
 	if (!routes->distance || !routes->out || !routes->back) {
 		routes_free(routes);
-		return NULL;
+		return error_null(error_no_memory());
 	}
 	for (int host = 0; host < fabric->host_count; host++)
 		routes->is_leaf[fabric->hosts[host].switch_index] = true;
@@ -115,8 +119,9 @@ struct routes *routes_compute(const struct fabric *fabric)
 		routes->any_plain |= fabric->switches[sw].mode == FABRIC_MODE_PLAIN;
 		fabric_distances(fabric, sw, &routes->distance[cell(routes, sw, 0)]);
 	}
-	if (!fill_tables(routes, true))
-		fill_tables(routes, false);
+	/* Spreading over the spines may break the trees. Without it, see choose_port(). */
+	form_trees = fill_tables(routes, true) || fill_tables(routes, false);
+	assert(form_trees);
 	return routes;
 }
 
@@ -157,7 +162,10 @@ bool routes_may_enter(const struct routes *routes, int switch_index, int port, i
 	return leads_closer(routes, source->switch_index, switch_index, port);
 }
 
-/* Whether the way from a switch home to a host passes `via`, with or without routers' detours. */
+/*
+ * Whether a response from this switch to the host passes `via`. With detours, plain routers send it
+ * by their own routes instead of retracing the request.
+ */
 static bool passes(const struct routes *routes, int sw, int host, int via, bool detours)
 {
 	while (sw != via && sw != routes->fabric->hosts[host].switch_index) {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Shortest paths on which responses retrace their requests. The paths to one host form a tree, so
- * a row's fill shares a path with those who wait for it; so do the paths from one host, so a sum
- * of several owners' rows has one way home.
+ * Shortest paths on which responses retrace their requests. The paths to one host form a tree, so a
+ * row's cache fill passes every switch that waits for it. The paths from one host also form a tree,
+ * so a sum of several owners' rows has a single way back.
  */
 #ifndef XG_ROUTES_H
 #define XG_ROUTES_H

@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/files/io.h"
 #include "source.h"
 
 #define MAX_LINE 65536
 #define MAX_FILE (16 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct feed {
 	struct fabric_source *source;
@@ -75,7 +75,10 @@ static void tidy(char *line, bool first)
 	*to = '\0';
 }
 
-/* The next piece starts with the blank at which this one ends, which makes it a continuation. */
+/*
+ * Gives inih as much of the line as fits, cut at a blank. The next piece starts with that blank, so
+ * inih takes it for a continuation.
+ */
 static int fold(struct feed *feed, char *buffer, size_t size)
 {
 	size_t length = strnlen(feed->rest, size);
@@ -100,7 +103,7 @@ static int next_piece(struct feed *feed, char *buffer, size_t size)
 
 	if (feed->call_due)
 		return fabric_fail(source, source->line, "expected KEY = VALUE");
-	/* A setting with no key draws a call for the section, however empty. */
+	/* inih reports a section only with a setting, so give it an empty one after each title. */
 	if (feed->title_fed) {
 		snprintf(buffer, size, "=");
 		return 1;

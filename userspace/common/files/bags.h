@@ -13,8 +13,9 @@ struct bag_list {
 
 struct bag_reader {
 	/*
-	 * Appends up to count bags to a list that has its first offset, and returns how many: fewer
-	 * only at the end of the input. With no list it passes over them, which checks less.
+	 * Appends up to count bags to the list, which must already have its first offset. Returns
+	 * how many; that is fewer only at the end of the input. If the list is NULL, it skips the
+	 * bags and checks less.
 	 */
 	ssize_t (*read)(struct bag_reader *reader, size_t count, struct bag_list *list);
 	void (*close)(struct bag_reader *reader);
@@ -22,7 +23,7 @@ struct bag_reader {
 	uint64_t bags; /* read or passed over so far */
 };
 
-/* These keep their paths, and return NULL on failure. */
+/* The paths must outlive the reader. */
 struct bag_reader *bags_open_text(const char *path, uint64_t rows);
 
 /* With last_offset, as with PyTorch's include_last_offset, there is one offset more than bags. */

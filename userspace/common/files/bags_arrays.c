@@ -19,7 +19,8 @@ struct array_reader {
 };
 
 /*
- * Reads and checks an offset into start. Positions come in order; the one past the file is implied.
+ * Reads the offset at this position, checks it, and makes it the start of the next bag. Positions
+ * must come in order. If the file omits the last offset, that is the number of ids.
  */
 static int advance(struct array_reader *arrays, uint64_t position)
 {

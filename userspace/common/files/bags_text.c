@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Bags as text: one a line, its decimal row ids separated by blanks or commas. */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,6 @@
 #define WINDOW_SIZE (256 << 10)
 #define MAX_ID_LENGTH 64 /* with leading zeros */
 #define MAX_QUOTED 40
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DIGITS "0123456789"
 
 struct text_reader {
@@ -187,6 +187,7 @@ struct bag_reader *bags_open_text(const char *path, uint64_t rows)
 	struct text_reader *text = calloc(1, sizeof(*text));
 	int err;
 
+	assert(rows <= UINT64_MAX / 10); /* or read_id() could overflow */
 	if (!text)
 		return error_null(error_set(-ENOMEM, "%s: out of memory", path));
 	text->reader = (struct bag_reader){ .read = read_text, .close = close_text, .rows = rows };

@@ -11,6 +11,9 @@
 
 #include "common/error.h"
 
+/* Some editors start a UTF-8 file with this. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* Returns a descriptor. Refuses a pipe, which can neither seek nor be read by several ranks. */
 int open_regular(const char *path, uint64_t *size);
 

@@ -247,7 +247,7 @@ int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out)
 	return 0;
 }
 
-/* In place, so from the back. */
+/* Widens in place, so it works from the last element to the first. */
 static inline void widen(int64_t *data, size_t count, size_t item_size, bool is_signed)
 {
 	unsigned int spare_bits = 64 - 8 * item_size;
@@ -255,7 +255,7 @@ static inline void widen(int64_t *data, size_t count, size_t item_size, bool is_
 	for (size_t i = count; i--;) {
 		uint64_t item = 0;
 
-		/* Into the high bytes, from where a shift extends the sign. */
+		/* Copy it into the high bytes, so that the shift extends the sign. */
 		memcpy((char *)&item + (NATIVE_ORDER == '<' ? 8 - item_size : 0),
 		       (char *)data + i * item_size, item_size);
 		data[i] = is_signed ? (int64_t)item >> spare_bits : (int64_t)(item >> spare_bits);

@@ -12,7 +12,7 @@
 
 #define MAX_LINKS 40
 
-/* Of a path's start, with the last slash. */
+/* The length of the directory part of a path, including its last slash. */
 static int directory_length(const char *path)
 {
 	return (int)(basename(path) - path);
@@ -136,13 +136,24 @@ int output_commit(struct output *output)
 	return 0;
 }
 
-bool output_same_target(const struct output *a, const struct output *b)
+/* Whether two paths are one name in one directory. */
+static bool same_entry(const char *a, const char *b)
 {
 	char first[PATH_MAX], second[PATH_MAX];
 
-	directory_of(a->target, first);
-	directory_of(b->target, second);
-	return !strcmp(basename(a->target), basename(b->target)) && same_file(first, second);
+	directory_of(a, first);
+	directory_of(b, second);
+	return !strcmp(basename(a), basename(b)) && same_file(first, second);
+}
+
+bool same_place(const char *a, const char *b)
+{
+	return same_file(a, b) || same_entry(a, b);
+}
+
+bool output_same_target(const struct output *a, const struct output *b)
+{
+	return same_entry(a->target, b->target);
 }
 
 void output_discard(struct output *output)

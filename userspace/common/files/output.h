@@ -16,7 +16,10 @@ struct output {
 	int fd;
 };
 
-/* Touches no file. Processes that write one output together pass the same id. Keeps path. */
+/*
+ * Chooses the names, and touches no file. Processes that write one output together pass the same
+ * id. The path must outlive the output.
+ */
 int output_name(struct output *output, const char *path, uint64_t id);
 
 /* One process creates the file, and reserves size bytes of disk. The others then attach to it. */
@@ -29,6 +32,9 @@ int output_write(struct output *output, const void *data, size_t size, uint64_t 
 int output_close(struct output *output);
 int output_commit(struct output *output);
 
+/* Whether two paths name one file, which need not exist yet. */
+bool same_place(const char *a, const char *b);
+
 /* Whether two outputs that have been created would replace the same file. */
 bool output_same_target(const struct output *a, const struct output *b);
 
@@ -38,7 +44,7 @@ void output_discard(struct output *output);
 /* Where symbolic links lead, whether or not a file is there.  Sets no text. */
 int follow_links(const char *path, char target[PATH_MAX]);
 
-/* Within one directory. Returns once the new name is on disk. */
+/* Renames within one directory, and returns once the new name is on disk. */
 int rename_durably(const char *from, const char *to);
 
 #endif

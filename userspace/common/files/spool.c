@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "spool.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -65,8 +66,11 @@ static int reload_window(struct spool *spool)
 	int64_t count;
 	int err;
 
-	/* The window has held this much before. */
-	err = read_words(spool, &count, 1) ?: read_words(spool, spool->window.at, count);
+	err = read_words(spool, &count, 1);
+	if (err)
+		return err;
+	assert((size_t)count <= spool->window.capacity);
+	err = read_words(spool, spool->window.at, count);
 	if (err)
 		return err;
 	spool->window.count = count;

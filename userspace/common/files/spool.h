@@ -10,7 +10,7 @@
 
 #define SPOOL_WINDOW (4 << 20)
 
-/* Which bags are whose. */
+/* How the bags are divided among the ranks. */
 struct deal {
 	size_t batch_size;
 	unsigned int rank;

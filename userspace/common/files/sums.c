@@ -38,27 +38,27 @@ static int write_window(struct sums *sums)
 	size_t row_size = sums->dim * sizeof(float);
 	int err;
 
-	for (size_t row = 0; row < sums->held; row += deal->batch_size) {
+	for (size_t row = 0; row < sums->buffered; row += deal->batch_size) {
 		uint64_t batch = sums->batches_written++ * deal->ranks + deal->rank;
 
 		err = output_write(&sums->output, sums->window + row * sums->dim,
-				   MIN(deal->batch_size, sums->held - row) * row_size,
+				   MIN(deal->batch_size, sums->buffered - row) * row_size,
 				   NPY_HEADER_SIZE + batch * deal->batch_size * row_size);
 		if (err)
 			return err;
 	}
-	sums->held = 0;
+	sums->buffered = 0;
 	return 0;
 }
 
 float *sums_next(struct sums *sums, size_t count)
 {
-	int err = sums->held + count > sums->capacity ? write_window(sums) : 0;
+	int err = sums->buffered + count > sums->capacity ? write_window(sums) : 0;
 
 	if (err)
 		return error_null(err);
-	sums->held += count;
-	return sums->window + (sums->held - count) * sums->dim;
+	sums->buffered += count;
+	return sums->window + (sums->buffered - count) * sums->dim;
 }
 
 int sums_close(struct sums *sums)

@@ -15,16 +15,17 @@ struct sums {
 	size_t dim;
 	float *window;
 	size_t capacity; /* rows */
-	size_t held;	 /* rows */
+	size_t buffered; /* rows */
 	uint64_t batches_written;
 };
 
 /*
- * After output_name(). Rank 0 creates the file, so its call must return before the others' start.
+ * Call output_name() first. Rank 0 creates the file, so its call must return before the others make
+ * theirs.
  */
 int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim);
 
-/* Room for the sums of this rank's next batch, or NULL. They must be there by the next call. */
+/* Returns room for the sums of this rank's next batch. Fill it before the next call. */
 float *sums_next(struct sums *sums, size_t count);
 
 /* Writes the rest. When every rank has, one calls output_commit(). */

@@ -73,13 +73,20 @@ static void print_fields(struct json_object *object, int indent)
 	}
 }
 
+void print_json(struct json_object *object)
+{
+	puts(json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE));
+	json_object_put(object);
+}
+
 int print_answer(struct json_object *answer, bool json)
 {
-	if (json)
-		puts(json_object_to_json_string_ext(answer, JSON_C_TO_STRING_NOSLASHESCAPE));
-	else
+	if (json) {
+		print_json(answer);
+	} else {
 		print_fields(answer, 0);
-	json_object_put(answer);
+		json_object_put(answer);
+	}
 	if (!fflush(stdout) && !ferror(stdout))
 		return 0;
 	return error_system(error_from_errno(), "standard output");

@@ -6,7 +6,10 @@
 #include <json-c/json.h>
 #include <stdbool.h>
 
-/* Puts the object.  Fails if the output does. */
+/* Prints one line, and frees the object. */
+void print_json(struct json_object *object);
+
+/* Prints it as JSON or as text, frees it, and fails if standard output does. */
 int print_answer(struct json_object *answer, bool json);
 
 #endif

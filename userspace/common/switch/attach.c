@@ -8,7 +8,7 @@
 
 #include "switch.h"
 
-/* Indexes repeat across namespaces, so the interface must have the link's program too. */
+/* Interface indexes repeat across namespaces, so we also compare the attached program. */
 static bool link_is_on(int link, int ifindex)
 {
 	struct bpf_link_info info = {};

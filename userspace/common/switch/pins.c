@@ -29,7 +29,7 @@ static struct path join(const char *directory, const char *name)
 	return path;
 }
 
-/* The file system keeps names with a dot for itself. */
+/* bpffs forbids dots in names, so they become colons. */
 static struct path directory_of(const char *root, const char *switch_name)
 {
 	char name[NAME_MAX];
@@ -54,7 +54,7 @@ static int open_pin(const struct path *directory, const char *name)
 	return bpf_obj_get(join(directory->text, name).text);
 }
 
-/* Returns the next entry's name that starts so, or NULL. */
+/* Returns the name of the next entry with this prefix, or NULL. */
 static const char *next_named(DIR *entries, const char *prefix)
 {
 	const struct dirent *entry;
@@ -79,14 +79,14 @@ static void read_manifest(const struct path *directory, struct manifest *manifes
 	close(fd);
 }
 
-int pins_read(const char *root, const char *switch_name, struct legacy *legacy)
+int pins_read(const char *root, const char *switch_name, struct pinned_switch *pinned)
 {
 	const struct path directory = directory_of(root, switch_name);
 	const char *name;
 	DIR *entries;
 
-	memset(legacy, -1, sizeof(*legacy));
-	legacy->tables.manifest = (struct manifest){};
+	memset(pinned, -1, sizeof(*pinned));
+	pinned->tables.manifest = (struct manifest){};
 	if (!is_in_bpffs(root))
 		return error_set(
 			-ENOENT,
@@ -95,18 +95,18 @@ int pins_read(const char *root, const char *switch_name, struct legacy *legacy)
 	if (!entries)
 		return errno == ENOENT ? 0 : error_system(-errno, "%s", root);
 	for (int i = 0; i < XG_MAX_PORTS && (name = next_named(entries, LINK_PREFIX)); i++)
-		legacy->links[i] = open_pin(&directory, name);
+		pinned->links[i] = open_pin(&directory, name);
 	closedir(entries);
-	read_manifest(&directory, &legacy->tables.manifest);
+	read_manifest(&directory, &pinned->tables.manifest);
 	for (int map = 0; map < MAP_COUNT; map++)
-		legacy->tables.maps[map] = open_pin(&directory, table_map_names[map]);
+		pinned->tables.maps[map] = open_pin(&directory, table_map_names[map]);
 	return 0;
 }
 
-void pins_release(struct legacy *legacy)
+void pins_release(struct pinned_switch *pinned)
 {
-	close_all(legacy->links, XG_MAX_PORTS);
-	close_all(legacy->tables.maps, MAP_COUNT);
+	close_all(pinned->links, XG_MAX_PORTS);
+	close_all(pinned->tables.maps, MAP_COUNT);
 }
 
 static void name_link(int link, char name[NAME_MAX])
@@ -142,7 +142,7 @@ static int unpin(const struct path *directory, const char *name)
 	return err;
 }
 
-/* The manifest goes first and comes back last, so that it never vouches for the wrong maps. */
+/* The manifest is removed first and pinned last, so that it never describes the wrong maps. */
 static int unpin_all_but_links_of(const struct path *directory, const struct xdp_switch *sw)
 {
 	DIR *entries = opendir(directory->text);
@@ -207,7 +207,7 @@ int pins_write(const char *root, const struct xdp_switch *sw)
 	return err ? error_system(err, "cannot pin the switch in %s", root) : 0;
 }
 
-/* Returns whether there was one. */
+/* Returns 1 if it removed the directory, 0 if there was none, or a negative errno. */
 static int remove_directory(struct path directory)
 {
 	int err = unpin_all_but_links_of(&directory, NULL);

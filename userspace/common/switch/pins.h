@@ -10,15 +10,15 @@
 
 #define PINS_DEFAULT_ROOT "/sys/fs/bpf/xgather"
 
-/* What an earlier daemon left. Tables that are missing, or of another layout, match nothing. */
-struct legacy {
+/* What an earlier daemon pinned. Tables that are missing or have another layout are not reused. */
+struct pinned_switch {
 	struct tables tables;
 	int links[XG_MAX_PORTS];
 };
 
-/* The legacy must be released even if this fails. */
-int pins_read(const char *root, const char *switch_name, struct legacy *legacy);
-void pins_release(struct legacy *legacy);
+/* Call pins_release() even if this fails. */
+int pins_read(const char *root, const char *switch_name, struct pinned_switch *pinned);
+void pins_release(struct pinned_switch *pinned);
 
 /* Pins what the switch has now, and detaches any other link in its directory. */
 int pins_write(const char *root, const struct xdp_switch *sw);

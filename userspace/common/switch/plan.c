@@ -5,7 +5,7 @@
 
 #include "switch.h"
 
-/* Room for a whole window of full vectors at the usual MTU, which one response may release. */
+/* One response may complete a whole window of sums. This holds them all, at the usual MTU. */
 #define LOCAL_PAGES 256
 #define TRANSIT_PAGES 128
 

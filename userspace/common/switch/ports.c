@@ -7,7 +7,7 @@
 #include "maps.h"
 #include "switch.h"
 
-#define BATCH (64 * XG_FANOUTS) /* within the usual limit on descriptors */
+#define BATCH (64 * XG_FANOUTS) /* maps open at once; below the usual limit on descriptors */
 
 static int make_fanout(const struct bpf_devmap_val *target, uint32_t copies)
 {
@@ -76,7 +76,7 @@ static int set_port(struct xdp_switch *sw, uint32_t port, enum switch_use use)
 		       ?: map_update(sw->bpf->maps.tx_ports, port, &target);
 }
 
-/* Keeps what the program has learnt of each member. */
+/* Sets each member's outgoing interface, and keeps the fields that the program has learnt. */
 static int set_routers(struct xdp_switch *sw)
 {
 	int err = 0;
@@ -105,10 +105,10 @@ int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces, 
 		sw->ifindex[port] = interfaces[port].ifindex;
 	}
 	for (int port = 0; port < sw->config->port_count; port++) {
-		int refusal = set_port(sw, port, use);
+		int port_err = set_port(sw, port, use);
 
-		if (refusal)
-			err = error_system(refusal, "cannot use %s as a port",
+		if (port_err)
+			err = error_system(port_err, "cannot use %s as a port",
 					   sw->config->ports[port].interface);
 	}
 	if (err)

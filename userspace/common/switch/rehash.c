@@ -17,7 +17,7 @@ static bool read_line(int lines, uint32_t index, const struct xg_way *way, struc
 	       line->vector.head.proof == way->proof && line->vector.head.row == way->row;
 }
 
-static int worth(const struct xg_way *way)
+static int keep_priority(const struct xg_way *way)
 {
 	if (way->state != XG_LINE_VALID)
 		return -1;
@@ -29,19 +29,19 @@ static int insert(const struct tables *new, const struct xg_job_config *job,
 		  const struct xg_way *way, const struct xg_line *line)
 {
 	uint32_t index = job->first_set + xg_set_number(way->row, job->set_count);
-	uint32_t weakest = 0, place;
+	uint32_t victim = 0, place;
 	struct xg_set set;
 	int err = bpf_map_lookup_elem(new->maps[MAP_SETS], &index, &set);
 
 	if (err)
 		return err;
 	for (uint32_t i = 1; i < job->ways; i++)
-		if (worth(&set.ways[i]) < worth(&set.ways[weakest]))
-			weakest = i;
-	if (worth(&set.ways[weakest]) >= worth(way))
+		if (keep_priority(&set.ways[i]) < keep_priority(&set.ways[victim]))
+			victim = i;
+	if (keep_priority(&set.ways[victim]) >= keep_priority(way))
 		return 0;
-	set.ways[weakest] = *way;
-	place = xg_line_index(job->first_set, job->set_count, index, weakest);
+	set.ways[victim] = *way;
+	place = xg_line_index(job->first_set, job->set_count, index, victim);
 	return bpf_map_update_elem(new->maps[MAP_LINES], &place, line, BPF_ANY)
 		       ?: bpf_map_update_elem(new->maps[MAP_SETS], &index, &set, BPF_ANY);
 }

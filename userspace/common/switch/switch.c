@@ -11,7 +11,7 @@
 #include "switch_alone.skel.h"
 #include "tables.h"
 
-/* Some may appear later, but a box that has none of them is the wrong box. */
+/* Missing interfaces may appear later, but if all are missing this must be the wrong box. */
 static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces)
 {
 	int err = interfaces_find(sw->config, interfaces);

@@ -57,8 +57,8 @@ int switch_plan(struct xdp_switch *sw);
 int switch_attach(struct xdp_switch *sw);
 
 /*
- * As switch_attach(), but where one of XG_MAX_PORTS old links is on a port, it holds that instead,
- * and leaves its program running. It does what it can for each port, even if one fails.
+ * Like switch_attach(), but reuses any of the XG_MAX_PORTS old links that is on a port, and leaves
+ * that link's program running. If one port fails, it still tries the others.
  */
 int switch_hold_ports(struct xdp_switch *sw, const int *old_links);
 

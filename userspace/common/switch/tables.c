@@ -73,19 +73,19 @@ static void describe_layout(const struct xdp_switch *sw, uint64_t *layout)
 	digest_text(&layout[TABLE_COUNTERS], XG_COUNTERS(COUNTER_WORD));
 }
 
-static void describe_sums(const struct xdp_switch *sw, int job, uint64_t *division)
+static void describe_sums(const struct xdp_switch *sw, int job, uint64_t *allocation)
 {
-	digest(division, sw->fabric->jobs[job].key);
-	digest(division, sw->bpf->rodata->body_limit);
+	digest(allocation, sw->fabric->jobs[job].key);
+	digest(allocation, sw->bpf->rodata->body_limit);
 	for (uint32_t rank = 0; rank < sw->jobs[job].rank_count; rank++) {
 		const struct xg_member *member = &sw->members[sw->jobs[job].first_member + rank];
 
-		digest_text(division, sw->fabric->hosts[sw->fabric->jobs[job].hosts[rank]].name);
-		digest(division, member->slot_count);
-		digest(division, member->page_count);
-		digest(division, member->local);
+		digest_text(allocation, sw->fabric->hosts[sw->fabric->jobs[job].hosts[rank]].name);
+		digest(allocation, member->slot_count);
+		digest(allocation, member->page_count);
+		digest(allocation, member->local);
 		if (member->back_port != XG_NO_PORT)
-			digest_text(division, sw->config->ports[member->back_port].interface);
+			digest_text(allocation, sw->config->ports[member->back_port].interface);
 	}
 }
 
@@ -97,12 +97,12 @@ static void describe_job(const struct xdp_switch *sw, int job, struct manifest *
 	memcpy(manifest->job_names[job], name, FABRIC_NAME_SIZE);
 	manifest->caches[job].first_set = config->first_set;
 	manifest->caches[job].set_count = config->set_count;
-	digest_text(&manifest->division[TABLE_COUNTERS], name);
-	digest(&manifest->division[TABLE_COUNTERS], job);
-	digest_text(&manifest->division[TABLE_CACHE], name);
-	digest(&manifest->division[TABLE_CACHE], config->set_count);
-	digest(&manifest->division[TABLE_CACHE], config->ways);
-	describe_sums(sw, job, &manifest->division[TABLE_SUMS]);
+	digest_text(&manifest->allocation[TABLE_COUNTERS], name);
+	digest(&manifest->allocation[TABLE_COUNTERS], job);
+	digest_text(&manifest->allocation[TABLE_CACHE], name);
+	digest(&manifest->allocation[TABLE_CACHE], config->set_count);
+	digest(&manifest->allocation[TABLE_CACHE], config->ways);
+	describe_sums(sw, job, &manifest->allocation[TABLE_SUMS]);
 }
 
 void tables_of(const struct xdp_switch *sw, struct tables *tables)
@@ -116,25 +116,25 @@ void tables_of(const struct xdp_switch *sw, struct tables *tables)
 			describe_job(sw, job, manifest);
 	for (int port = 0; port < sw->config->port_count; port++) {
 		memcpy(manifest->port_names[port], sw->config->ports[port].interface, IF_NAMESIZE);
-		digest_text(&manifest->division[TABLE_PORT_COUNTERS], manifest->port_names[port]);
+		digest_text(&manifest->allocation[TABLE_PORT_COUNTERS], manifest->port_names[port]);
 	}
 	for (int map = 0; map < MAP_COUNT; map++)
 		tables->maps[map] = bpf_map__fd(map_of(sw, map));
 }
 
-enum kinship {
-	FOREIGN,
-	READABLE,
+enum compatibility {
+	INCOMPATIBLE,
+	COPYABLE,
 	IDENTICAL,
 };
 
-static enum kinship compare(const struct xdp_switch *sw, const struct tables *old,
-			    const struct tables *new, enum table table)
+static enum compatibility compare(const struct xdp_switch *sw, const struct tables *old,
+				  const struct tables *new, enum table table)
 {
 	bool same_size = true;
 
 	if (old->manifest.layout[table] != new->manifest.layout[table])
-		return FOREIGN;
+		return INCOMPATIBLE;
 	for (int map = 0; map < MAP_COUNT; map++) {
 		struct bpf_map_info info = {};
 		uint32_t size = sizeof(info);
@@ -144,12 +144,12 @@ static enum kinship compare(const struct xdp_switch *sw, const struct tables *ol
 		if (bpf_obj_get_info_by_fd(old->maps[map], &info, &size) ||
 		    info.type != bpf_map__type(map_of(sw, map)) ||
 		    info.value_size != bpf_map__value_size(map_of(sw, map)))
-			return FOREIGN;
+			return INCOMPATIBLE;
 		same_size &= info.max_entries == bpf_map__max_entries(map_of(sw, map));
 	}
-	return same_size && old->manifest.division[table] == new->manifest.division[table]
+	return same_size && old->manifest.allocation[table] == new->manifest.allocation[table]
 		       ? IDENTICAL
-		       : READABLE;
+		       : COPYABLE;
 }
 
 int tables_share(struct xdp_switch *sw, const struct tables *old)
@@ -158,16 +158,22 @@ int tables_share(struct xdp_switch *sw, const struct tables *old)
 	int err = 0;
 
 	tables_of(sw, &new);
-	/* Members hold the ports' numbers, which the old program must go on seeing as they were. */
+	/*
+	 * The members map is never shared: it holds port numbers, which must not change under the
+	 * old program.
+	 */
 	for (int map = MAP_MEMBERS + 1; map < MAP_COUNT && !err; map++)
 		if (compare(sw, old, &new, table_of[map]) == IDENTICAL)
 			err = bpf_map__reuse_fd(map_of(sw, map), old->maps[map]);
 	return err;
 }
 
-/* Without them a router would send the responses that are under way round the open sums. */
-static int copy_ways_back(const struct xdp_switch *sw, const struct tables *old,
-			  const struct tables *new)
+/*
+ * Keeps the MAC addresses that the old program learnt. Without them, responses in flight through a
+ * router would miss the open sums.
+ */
+static int copy_return_macs(const struct xdp_switch *sw, const struct tables *old,
+			    const struct tables *new)
 {
 	int err = 0;
 
@@ -239,21 +245,21 @@ static int copy_ports(const struct tables *old, const struct tables *new)
 	return err;
 }
 
-/* Counters come last, since what they count from here to the swap is lost. */
+/* Counters are copied last, because what the old program counts after the copy is lost. */
 int tables_copy(const struct xdp_switch *sw, const struct tables *old)
 {
 	struct tables new;
 	int err = 0;
 
 	tables_of(sw, &new);
-	if (compare(sw, old, &new, TABLE_CACHE) == READABLE)
+	if (compare(sw, old, &new, TABLE_CACHE) == COPYABLE)
 		err = copy_jobs(sw, old, &new, TABLE_CACHE);
 	if (!err && compare(sw, old, &new, TABLE_SUMS) == IDENTICAL)
-		err = copy_ways_back(sw, old, &new);
-	if (!err && compare(sw, old, &new, TABLE_COUNTERS) == READABLE)
+		err = copy_return_macs(sw, old, &new);
+	if (!err && compare(sw, old, &new, TABLE_COUNTERS) == COPYABLE)
 		err = copy_jobs(sw, old, &new, TABLE_COUNTERS)
 			      ?: copy_counters(old, XG_MAX_JOBS, &new, XG_MAX_JOBS, MAP_COUNTERS);
-	if (!err && compare(sw, old, &new, TABLE_PORT_COUNTERS) == READABLE)
+	if (!err && compare(sw, old, &new, TABLE_PORT_COUNTERS) == COPYABLE)
 		err = copy_ports(old, &new);
 	return err;
 }

@@ -32,8 +32,8 @@ enum table {
 
 /* What a set of maps holds. It is pinned with them. */
 struct manifest {
-	uint64_t layout[TABLE_COUNT];	/* digests of the types */
-	uint64_t division[TABLE_COUNT]; /* and of whose each element is */
+	uint64_t layout[TABLE_COUNT];	  /* hashes of the value types */
+	uint64_t allocation[TABLE_COUNT]; /* hashes of which job or port owns each element */
 	char job_names[XG_MAX_JOBS][FABRIC_NAME_SIZE];
 	char port_names[XG_MAX_PORTS][IF_NAMESIZE];
 	struct {

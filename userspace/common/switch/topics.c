@@ -28,7 +28,7 @@ static int put_traffic(const struct xdp_switch *sw, int port, struct json_object
 	return err;
 }
 
-/* An interface that was deleted, or moved to another namespace, takes its link's target along. */
+/* A link reports ifindex 0 once its interface was deleted or moved to another namespace. */
 static bool still_attached(const struct xdp_switch *sw, int port)
 {
 	struct bpf_link_info link = {};
@@ -161,7 +161,7 @@ static void put_counters(struct json_object *object, const char *key,
 		put_number(values, counter_names[i], counters->value[i]);
 }
 
-/* Each row is read once, so the total agrees with the jobs even while frames flow. */
+/* Each job's counters are read once, so that the total is their sum even while frames flow. */
 static int answer_stats(struct xdp_switch *sw, struct json_object *answer)
 {
 	struct json_object *jobs = json_object_new_object();

@@ -2,6 +2,7 @@
 #include "topology.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -169,8 +170,10 @@ static void write_switches(const struct topology *topology, FILE *file)
 {
 	bool plain[FABRIC_MAX_SWITCHES] = {};
 	char name[FABRIC_NAME_SIZE];
+	int err __attribute__((unused));
 
-	mark_plain(topology, plain);
+	err = mark_plain(topology, plain);
+	assert(!err); /* topology_parse() has checked the list */
 	for (int index = 0; index < topology->switch_count; index++) {
 		name_switch(topology, index, name);
 		fprintf(file, "\n[switch %s]\nmode = %s\n", name,

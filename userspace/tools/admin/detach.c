@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xgather detach: stops the daemons that are running, and removes what those that ended left
- * pinned. */
+/* xgather detach: stops the running daemons, and removes the pins that earlier ones left. */
 #include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "common/admin/client.h"
+#include "common/admin/flags.h"
 #include "common/admin/switches.h"
-#include "common/command/flags.h"
 #include "common/switch/pins.h"
 #include "tools/commands.h"
 
@@ -49,9 +48,7 @@ int cmd_detach(int argc, char **argv)
 	const char *name = NULL, *run_dir = NULL, *pin_root = PINS_DEFAULT_ROOT;
 	const struct flag flags[] = {
 		{ "switch", "NAME", "only this switch", .text = &name },
-		{ "run-dir", "DIR",
-		  "the sockets' directory (default $XGATHER_RUN_DIR, or /run/xgather)",
-		  .text = &run_dir },
+		RUN_DIR_FLAG(&run_dir),
 		{ "pin", "DIR", "where the daemons pinned them (default " PINS_DEFAULT_ROOT ")",
 		  .text = &pin_root },
 		{},

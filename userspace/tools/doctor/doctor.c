@@ -14,7 +14,7 @@
 
 #define DEFAULT_CONFIG "/etc/xgather/fabric.ini"
 
-struct visit {
+struct doctor {
 	const char *config;
 	const char *switch_name;
 	const char *interface;
@@ -29,7 +29,7 @@ static const struct {
 	const char *counter;
 	const char *cause;
 	const char *fix;
-} symptoms[] = {
+} setup_drops[] = {
 	{ "drop_source", "came in by the wrong port; compare the cabling with this",
 	  "xgather show routes" },
 	{ "drop_destination", "were for no rank of their job; give all boxes one fabric file",
@@ -47,15 +47,15 @@ static const struct {
 
 static void check_counters(struct findings *findings, struct json_object *stats)
 {
-	for (size_t i = 0; i < sizeof(symptoms) / sizeof(*symptoms); i++) {
+	for (size_t i = 0; i < sizeof(setup_drops) / sizeof(*setup_drops); i++) {
 		uint64_t count =
-			get_number(json_object_object_get(stats, "total"), symptoms[i].counter);
+			get_number(json_object_object_get(stats, "total"), setup_drops[i].counter);
 
 		if (!count)
 			continue;
-		report(findings, WARNING, symptoms[i].counter, "%" PRIu64 " frames %s", count,
-		       symptoms[i].cause);
-		prescribe(findings, "%s", symptoms[i].fix);
+		report(findings, WARNING, setup_drops[i].counter, "%" PRIu64 " frames %s", count,
+		       setup_drops[i].cause);
+		prescribe(findings, "%s", setup_drops[i].fix);
 	}
 	if (!get_number(stats, "counts_driver_drops")) {
 		report(findings, WARNING, "tracepoints",
@@ -69,11 +69,11 @@ static void check_counters(struct findings *findings, struct json_object *stats)
 	}
 }
 
-static void check_daemon(struct visit *visit, const struct fabric_switch *config)
+static void check_daemon(struct doctor *doctor, const struct fabric_switch *config)
 {
-	struct findings *findings = &visit->findings;
+	struct findings *findings = &doctor->findings;
 
-	struct json_object *stats = admin_query(visit->run_dir, config->name, "stats");
+	struct json_object *stats = admin_query(doctor->run_dir, config->name, "stats");
 
 	findings->subject = "xgatherd";
 	if (!stats) {
@@ -84,7 +84,7 @@ static void check_daemon(struct visit *visit, const struct fabric_switch *config
 	}
 	report(findings, FINE, "daemon", "it runs switch %s", config->name);
 	if (config->mode != FABRIC_MODE_FULL) {
-		char *path = shell_word(visit->config);
+		char *path = shell_word(doctor->config);
 
 		report(findings, WARNING, "mode",
 		       "its mode is %s, and only full both caches and merges",
@@ -96,49 +96,49 @@ static void check_daemon(struct visit *visit, const struct fabric_switch *config
 	json_object_put(stats);
 }
 
-static int check_switch(struct visit *visit)
+static int check_switch(struct doctor *doctor)
 {
-	int index = fabric_choose_switch(visit->fabric, visit->config, visit->switch_name);
+	int index = fabric_choose_switch(doctor->fabric, doctor->config, doctor->switch_name);
 	const struct fabric_switch *config;
 	struct json_object *ports;
 
 	if (index < 0)
 		return index;
-	config = &visit->fabric->switches[index];
-	check_switch_machine(&visit->findings);
-	check_daemon(visit, config);
-	ports = admin_query(visit->run_dir, config->name, "ports");
+	config = &doctor->fabric->switches[index];
+	check_switch_machine(&doctor->findings);
+	check_daemon(doctor, config);
+	ports = admin_query(doctor->run_dir, config->name, "ports");
 	for (int i = 0; i < config->port_count; i++) {
 		const char *name = config->ports[i].interface;
 
-		check_port(&visit->findings, name, visit->fabric->mtu,
+		check_port(&doctor->findings, name, doctor->fabric->mtu,
 			   find_row(ports, "ports", "interface", name));
 	}
 	json_object_put(ports);
 	return 0;
 }
 
-static int check(struct visit *visit)
+static int check(struct doctor *doctor)
 {
-	visit->fabric = fabric_load(visit->config);
-	if (!visit->fabric)
+	doctor->fabric = fabric_load(doctor->config);
+	if (!doctor->fabric)
 		return error_from_errno();
-	if (!visit->interface)
-		return check_switch(visit);
-	check_host_machine(&visit->findings);
-	check_host_interface(&visit->findings, visit->interface, visit->fabric->mtu);
+	if (!doctor->interface)
+		return check_switch(doctor);
+	check_host_machine(&doctor->findings);
+	check_host_interface(&doctor->findings, doctor->interface, doctor->fabric->mtu);
 	return 0;
 }
 
-static int print_findings(const struct visit *visit)
+static int print_findings(const struct doctor *doctor)
 {
 	struct json_object *answer = json_object_new_object();
 
-	if (visit->json)
-		put(answer, "findings", json_object_get(visit->findings.rows));
+	if (doctor->json)
+		put(answer, "findings", json_object_get(doctor->findings.rows));
 	else
-		findings_print(&visit->findings);
-	return print_answer(answer, visit->json);
+		findings_print(&doctor->findings);
+	return print_answer(answer, doctor->json);
 }
 
 int cmd_doctor(int argc, char **argv)
@@ -146,28 +146,28 @@ int cmd_doctor(int argc, char **argv)
 	static const char usage[] =
 		"Usage: xgather doctor [OPTION...]\n"
 		"Check that this box is fit to be a switch or a host, and say how to fix it.\n";
-	struct visit visit = { .config = getenv("XGATHER_FABRIC") ?: DEFAULT_CONFIG };
+	struct doctor doctor = { .config = getenv("XGATHER_FABRIC") ?: DEFAULT_CONFIG };
 	const struct flag flags[] = {
 		{ "config", "FILE", "default $XGATHER_FABRIC, or " DEFAULT_CONFIG,
-		  .text = &visit.config },
+		  .text = &doctor.config },
 		{ "switch", "NAME", "which switch this box is (default: the only one)",
-		  .text = &visit.switch_name },
+		  .text = &doctor.switch_name },
 		{ "interface", "NAME", "or this box is a host, on that interface",
-		  .text = &visit.interface },
-		RUN_DIR_FLAG(&visit.run_dir),
-		{ "json", NULL, "print one JSON object", .set = &visit.json },
+		  .text = &doctor.interface },
+		RUN_DIR_FLAG(&doctor.run_dir),
+		{ "json", NULL, "print one JSON object", .set = &doctor.json },
 		{},
 	};
 	int status;
 
-	visit.findings.rows = json_object_new_array();
+	doctor.findings.rows = json_object_new_array();
 	status = flags_parse(flags, usage, argc, argv) ? EXIT_USAGE
-						       : check(&visit) || print_findings(&visit);
+						       : check(&doctor) || print_findings(&doctor);
 	if (status)
 		fprintf(stderr, "xgather doctor: %s\n", xg_error());
 	else
-		status = visit.findings.failed;
-	json_object_put(visit.findings.rows);
-	fabric_free(visit.fabric);
+		status = doctor.findings.failed;
+	json_object_put(doctor.findings.rows);
+	fabric_free(doctor.fabric);
 	return status;
 }

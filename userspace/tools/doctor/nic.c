@@ -32,9 +32,9 @@ static int ask_driver(const struct nic *nic, void *question)
 	struct ifreq request = { .ifr_data = question };
 
 	if (fd < 0)
-		return -1;
+		return -errno;
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", nic->name);
-	err = ioctl(fd, SIOCETHTOOL, &request);
+	err = ioctl(fd, SIOCETHTOOL, &request) < 0 ? -errno : 0;
 	close(fd);
 	return err;
 }

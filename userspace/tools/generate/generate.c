@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather generate: writes a seeded table and bags. */
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,16 +32,9 @@ struct generator {
 	struct output *output;
 	uint64_t size; /* 0 if unknown */
 	uint64_t written;
-	size_t held;
-	char window[256 << 10];
+	size_t buffered;
+	char buffer[256 << 10];
 };
-
-/* Whether two paths name one file, even if it is yet to be made. */
-static bool same_place(const char *a, const char *b)
-{
-	return same_file(a, b) || (same_file(dirname(strdupa(a)), dirname(strdupa(b))) &&
-				   !strcmp(basename(strdupa(a)), basename(strdupa(b))));
-}
 
 static int parse_arguments(struct generator *g, int argc, char **argv)
 {
@@ -89,24 +81,24 @@ static int parse_arguments(struct generator *g, int argc, char **argv)
 
 static int flush(struct generator *g)
 {
-	int err = output_write(g->output, g->window, g->held, g->written);
+	int err = output_write(g->output, g->buffer, g->buffered, g->written);
 
 	if (err)
 		return err;
-	g->written += g->held;
-	g->held = 0;
+	g->written += g->buffered;
+	g->buffered = 0;
 	ticker_show(&g->ticker, g->output->path, g->written, g->size);
 	return interrupt_check();
 }
 
-static inline int put(struct generator *g, const void *data, size_t size)
+static inline int append(struct generator *g, const void *data, size_t size)
 {
-	int err = g->held + size > sizeof(g->window) ? flush(g) : 0;
+	int err = g->buffered + size > sizeof(g->buffer) ? flush(g) : 0;
 
 	if (err)
 		return err;
-	memcpy(g->window + g->held, data, size);
-	g->held += size;
+	memcpy(g->buffer + g->buffered, data, size);
+	g->buffered += size;
 	return 0;
 }
 
@@ -126,7 +118,7 @@ static int start_array(struct generator *g, const char *type, uint64_t rows, uin
 	err = start_file(g, sizeof(header) + rows * MAX(columns, 1) * (type[1] - '0'));
 	if (err)
 		return err;
-	return put(g, header, sizeof(header));
+	return append(g, header, sizeof(header));
 }
 
 static int write_table(struct generator *g)
@@ -134,7 +126,7 @@ static int write_table(struct generator *g)
 	int err = start_array(g, "f4", g->workload.rows, g->dim);
 
 	for (uint64_t cell = 0; !err && cell < g->workload.rows * g->dim; cell++)
-		err = put(g, &(float){ workload_value(&g->workload, cell) }, sizeof(float));
+		err = append(g, &(float){ workload_value(&g->workload, cell) }, sizeof(float));
 	return err;
 }
 
@@ -148,7 +140,8 @@ static int write_bags(struct generator *g)
 			unsigned int id = workload_id(&g->workload, position++);
 			char word[16];
 
-			err = put(g, word, snprintf(word, sizeof(word), left ? "%u " : "%u\n", id));
+			err = append(g, word,
+				     snprintf(word, sizeof(word), left ? "%u " : "%u\n", id));
 		}
 	}
 	return err;
@@ -159,7 +152,7 @@ static int write_indices(struct generator *g)
 	int err = start_array(g, "i8", g->workload.id_count, 0);
 
 	for (uint64_t position = 0; !err && position < g->workload.id_count; position++)
-		err = put(g, &(int64_t){ workload_id(&g->workload, position) }, sizeof(int64_t));
+		err = append(g, &(int64_t){ workload_id(&g->workload, position) }, sizeof(int64_t));
 	return err;
 }
 
@@ -169,7 +162,7 @@ static int write_offsets(struct generator *g)
 	int64_t offset = 0;
 
 	for (uint64_t bag = 0; !err && bag <= g->workload.bags; bag++) {
-		err = put(g, &offset, sizeof(offset));
+		err = append(g, &offset, sizeof(offset));
 		offset += workload_length(&g->workload, bag);
 	}
 	return err;

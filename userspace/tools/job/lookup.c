@@ -9,6 +9,7 @@
 #include "common/files/shard.h"
 #include "common/files/sums.h"
 #include "common/json/fields.h"
+#include "common/json/print.h"
 #include "lookup_options.h"
 #include "member.h"
 #include "tools/commands.h"
@@ -22,7 +23,7 @@ struct lookup {
 	struct sums sums;
 	uint64_t bags; /* of all ranks */
 	double seconds;
-	struct xg_acceleration acceleration; /* its size stays 0 if nobody is told */
+	struct xg_acceleration acceleration; /* its size is 0 unless it is to be printed */
 };
 
 static int load_bags(struct lookup *run)
@@ -98,7 +99,7 @@ static enum outcome create_table(struct lookup *run)
 	return member_outcome(xg_table_create(run->self.job, &opts, &run->table), -EINVAL);
 }
 
-/* The table comes last, so that no other mistake waits for it to load. */
+/* The table is read last, so that other mistakes are reported without waiting for it. */
 static enum outcome prepare(struct lookup *run)
 {
 	enum outcome outcome = member_agree(&run->self, run->self.bad_usage || open_inputs(run));
@@ -178,14 +179,13 @@ static void print_as_json(const struct lookup *run)
 {
 	struct json_object *result = json_object_new_object();
 
-	json_object_object_add(result, "out", json_object_new_string(run->options.out));
-	json_object_object_add(result, "bags", json_object_new_uint64(run->bags));
-	json_object_object_add(result, "dim", json_object_new_uint64(run->shard.dim));
-	json_object_object_add(result, "ranks", json_object_new_uint64(run->self.ranks));
-	json_object_object_add(result, "batch", json_object_new_uint64(run->options.batch));
-	json_object_object_add(result, "seconds", json_object_new_double(run->seconds));
-	json_object_object_add(result, "bags_per_s",
-			       json_object_new_double(run->bags ? run->bags / run->seconds : 0));
+	put_text(result, "out", run->options.out);
+	put_number(result, "bags", run->bags);
+	put_number(result, "dim", run->shard.dim);
+	put_number(result, "ranks", run->self.ranks);
+	put_number(result, "batch", run->options.batch);
+	put(result, "seconds", json_object_new_double(run->seconds));
+	put(result, "bags_per_s", json_object_new_double(run->bags ? run->bags / run->seconds : 0));
 	put_acceleration(put(result, "acceleration", json_object_new_object()), &run->acceleration);
 	print_json(result);
 }

@@ -71,7 +71,7 @@ void member_leave(struct member *self, enum outcome outcome)
 	if (outcome == REFUSED && !self->rank)
 		fprintf(stderr, "xgather %s: %s\n", self->command, xg_error());
 	fflush(stdout);
-	/* The outcome is settled: losing a peer now takes nothing from the output. */
+	/* The output is complete by now, so losing a peer is only a warning. */
 	if (xg_leave(self->job) && outcome == DONE)
 		fprintf(stderr, "xgather %s: rank %u: warning: %s\n", self->command, self->rank,
 			xg_error());
@@ -83,10 +83,4 @@ int member_status(const struct member *self, enum outcome outcome)
 	if (self->bad_usage)
 		return EXIT_USAGE;
 	return outcome == DONE ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-void print_json(struct json_object *result)
-{
-	puts(json_object_to_json_string_ext(result, JSON_C_TO_STRING_NOSLASHESCAPE));
-	json_object_put(result);
 }

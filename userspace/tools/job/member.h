@@ -3,8 +3,6 @@
 #ifndef XG_MEMBER_H
 #define XG_MEMBER_H
 
-#include <json-c/json.h>
-
 #include "common/command/ticker.h"
 #include "common/files/io.h"
 #include "xgather.h"
@@ -31,15 +29,18 @@ struct member {
 /* Reports its own failure, after which there is no job to leave. */
 enum outcome member_join(struct member *self, const struct xg_job_opts *opts);
 
-/* The outcome of a library call, of which refusal is the error that all ranks get together. */
+/* The outcome of a library call. `refusal` is the error that this call gives all ranks at once. */
 enum outcome member_outcome(int err, int refusal);
 
-/* Ends a step that each rank took alone. */
+/* Collective: after a step that each rank took alone, finds out whether any rank failed. */
 enum outcome member_agree(struct member *self, bool failed);
 
 enum outcome member_barrier(struct member *self);
 
-/* Ranks with different ideas of the work would leave holes in the output. */
+/*
+ * Refuses unless every rank describes its work as rank 0 does. Otherwise the output would have
+ * holes.
+ */
 enum outcome member_compare_plans(struct member *self, const char *plan);
 
 /* Clean up and print results first, since a launcher may kill every rank once one exits. */
@@ -47,8 +48,5 @@ void member_leave(struct member *self, enum outcome outcome);
 
 /* The exit status. Dies instead if a signal has come. */
 int member_status(const struct member *self, enum outcome outcome);
-
-/* Prints one line, and frees the object. */
-void print_json(struct json_object *result);
 
 #endif

@@ -8,6 +8,8 @@
 
 #include "common/command/interrupt.h"
 #include "common/files/slice.h"
+#include "common/json/fields.h"
+#include "common/json/print.h"
 #include "member.h"
 #include "sort_options.h"
 #include "tools/commands.h"
@@ -184,15 +186,13 @@ static void print_as_json(const struct sort_run *run)
 	double bytes = (double)run->keys * run->slices[KEYS].row_bytes;
 	struct json_object *result = json_object_new_object();
 
-	json_object_object_add(result, "out", json_object_new_string(run->options.out[KEYS]));
-	json_object_object_add(result, "keys", json_object_new_uint64(run->keys));
-	json_object_object_add(result, "ranks", json_object_new_uint64(run->self.ranks));
-	json_object_object_add(result, "largest_share",
-			       json_object_new_uint64(run->slices[KEYS].rows));
-	json_object_object_add(result, "peak_bytes", json_object_new_uint64(run->peak_bytes));
-	json_object_object_add(result, "seconds", json_object_new_double(run->seconds));
-	json_object_object_add(result, "gb_per_s",
-			       json_object_new_double(run->keys ? bytes / run->seconds / 1e9 : 0));
+	put_text(result, "out", run->options.out[KEYS]);
+	put_number(result, "keys", run->keys);
+	put_number(result, "ranks", run->self.ranks);
+	put_number(result, "largest_share", run->slices[KEYS].rows);
+	put_number(result, "peak_bytes", run->peak_bytes);
+	put(result, "seconds", json_object_new_double(run->seconds));
+	put(result, "gb_per_s", json_object_new_double(run->keys ? bytes / run->seconds / 1e9 : 0));
 	print_json(result);
 }
 

@@ -1,26 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "sort_options.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "common/command/flags.h"
+#include "common/files/output.h"
 
 static const char usage[] =
 	"Usage: xgather sort --in KEYS.npy --out SORTED.npy [OPTION...]\n"
 	"Sorts keys, and values with them, stably. Run it on every rank of a job, or alone.\n";
-
-/* Whether two paths name one file, which need not exist yet. */
-static bool same_place(const char *a, const char *b)
-{
-	char directories[2][PATH_MAX];
-
-	snprintf(directories[0], PATH_MAX, "%.*s.", (int)(basename(a) - a), a);
-	snprintf(directories[1], PATH_MAX, "%.*s.", (int)(basename(b) - b), b);
-	return same_file(a, b) ||
-	       (!strcmp(basename(a), basename(b)) && same_file(directories[0], directories[1]));
-}
 
 static int check(const struct sort_options *options)
 {

@@ -53,7 +53,7 @@ static void free_sample(struct sample *sample)
 	json_object_put(sample->ports);
 }
 
-/* A counter that has fallen was started again. */
+/* A counter that went down was reset, so it counts from 0. */
 static double rate(struct change change, const char *counter)
 {
 	uint64_t before = get_number(change.before, counter);

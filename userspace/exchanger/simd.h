@@ -3,23 +3,23 @@
  * Sorting in AVX-512 registers, for keys that have no values or ties and so need no stability.
  * Splitting a register of keys in two costs less than a counting pass spends on a single key.
  */
-#ifndef XG_SORT_LANES_H
-#define XG_SORT_LANES_H
+#ifndef XG_SORT_SIMD_H
+#define XG_SORT_SIMD_H
 
 #include "passes.h"
 
-/* With more, a round of a merge takes so little from each that sorting afresh is faster. */
-#define MOST_RUNS 16
+/* With more runs, a merge takes so few keys from each that sorting again is faster. */
+#define MAX_RUNS 16
 #define SHORT_RUN 256 /* keys, at most */
 
 /* Sorted keys. */
 struct run {
 	const void *keys;
 	size_t count;
-	bool continues; /* with keys that are not here yet */
+	bool continues; /* more of its keys are still to be decoded */
 };
 
-struct lanes {
+struct simd_sort {
 	/* In place. It is fastest if the keys fill their span. */
 	void (*sort)(void *keys, size_t count, struct span span);
 	/*
@@ -32,15 +32,15 @@ struct lanes {
 #ifdef __x86_64__
 #include <sys/platform/x86.h>
 
-extern const struct lanes lanes_32, lanes_64;
+extern const struct simd_sort simd_32, simd_64;
 #endif
 
-/* NULL if this CPU has none. */
-static inline const struct lanes *lanes_choose(unsigned int key_bytes __attribute__((unused)))
+/* Returns NULL if this CPU lacks AVX-512. */
+static inline const struct simd_sort *simd_choose(unsigned int key_bytes __attribute__((unused)))
 {
 #ifdef __x86_64__
 	if (CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(BMI2))
-		return key_bytes == sizeof(uint32_t) ? &lanes_32 : &lanes_64;
+		return key_bytes == sizeof(uint32_t) ? &simd_32 : &simd_64;
 #endif
 	return NULL;
 }

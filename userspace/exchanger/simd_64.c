@@ -5,6 +5,6 @@ typedef uint64_t word;
 #define LANES 8
 #define FOR_WORDS(name, suffix) _mm512_##name##64##suffix
 #define PASSES passes_64
-#define TABLE lanes_64
+#define TABLE simd_64
 
-#include "lanes_template.h"
+#include "simd_template.h"

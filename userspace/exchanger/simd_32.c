@@ -5,6 +5,6 @@ typedef uint32_t word;
 #define LANES 16
 #define FOR_WORDS(name, suffix) _mm512_##name##32##suffix
 #define PASSES passes_32
-#define TABLE lanes_32
+#define TABLE simd_32
 
-#include "lanes_template.h"
+#include "simd_template.h"
