@@ -6,7 +6,12 @@
  * call; calls on one job take turns. A "collective" call is made by every rank, in the same order.
  * Option structs start with their own size, so that they can grow; zero selects each default.
  *
+ * A call uses the memory that it is given only until it returns, whether or not it succeeds. There
+ * are three exceptions: a table's shard, some arrays of xg_lookup_start(), and a job's context.
+ *
  *   -EINVAL, -ERANGE   a bad argument; the job carries on
+ *   -ENOMEM            memory ran out; the job ends only if rows were already being changed
+ *   -EINTR             the job's interrupted() returned non-zero; the job has ended
  *   -ETIMEDOUT         this rank found a peer silent; the job has ended
  *   -ECONNABORTED      another rank ended the job, and xg_error() has its cause
  */
@@ -36,18 +41,31 @@ XG_API const char *xg_error(void);
 
 struct xg_job_opts {
 	size_t size;
-	const char *fabric;  /* path of the fabric file; default $XGATHER_FABRIC */
-	const char *name;    /* a job in that file; default $XGATHER_JOB, or the only job */
-	const int *rank;     /* default from torchrun, Open MPI or Slurm */
-	uint32_t timeout_ms; /* silence that fails a peer; default $XGATHER_TIMEOUT, or 10 s */
-	uint32_t wait_ms;    /* longest wait in a collective call for live peers; default an hour */
-	bool per_row;	     /* a baseline for benchmarks: no caching and no summing on the way */
+	const char *fabric;    /* path of the fabric file; default $XGATHER_FABRIC */
+	const char *name;      /* a job in that file; default $XGATHER_JOB, or the only job */
+	const int *rank;       /* default from the launcher, such as torchrun, mpirun or srun */
+	uint32_t timeout_ms;   /* silence that fails a peer; default $XGATHER_TIMEOUT, or 10 s */
+	uint32_t wait_ms;      /* longest wait for live peers; default $XGATHER_WAIT, or an hour */
+	bool per_row;	       /* a baseline for benchmarks: no caching and no summing on the way */
+	const int *world_size; /* the number of ranks; default from the launcher */
+	/*
+	 * A call that waits invokes this on its own thread, after a signal and at least every
+	 * 100 ms. If it returns non-zero, the job ends, the other ranks are told, and the call
+	 * returns -EINTR. It must not call the library on this job.
+	 */
+	int (*interrupted)(void *context);
+	void *context;		 /* in use until the job is freed */
+	const char *master_addr; /* rank 0's host, with no fabric file; default $MASTER_ADDR */
+	uint16_t master_port;	 /* its UDP port; default $MASTER_PORT */
 };
 
 /*
  * Collective. Starts a thread that serves this rank's shards until xg_leave() or xg_abort().
  * opts may be NULL. With no fabric file the ranks meet at $MASTER_ADDR, and run unaccelerated.
  * With no launcher either, the job has a single rank.
+ *
+ * It waits for late ranks for wait_ms if that is set, or else for the time-out if that is set, or
+ * else for an hour.
  */
 XG_API int xg_join(const struct xg_job_opts *opts, struct xg_job **job);
 
@@ -74,6 +92,14 @@ XG_API int xg_barrier(struct xg_job *job);
  */
 XG_API int xg_agree(struct xg_job *job, const char *failure);
 
+/*
+ * Makes the calling thread's next collective call fail with -EINVAL on every rank, unless all ranks
+ * gave the same text. The error quotes the first 255 bytes of two texts that differ. Use it for
+ * what the library can't see, such as the type of the elements in a buffer. NULL withdraws the
+ * text.
+ */
+XG_API void xg_expect(struct xg_job *job, const char *description);
+
 enum xg_precision {
 	/*
 	 * FP32 additions, in an order that varies. An output that adds n cells is within
@@ -96,8 +122,11 @@ struct xg_table_opts {
 	uint64_t rows; /* of the whole table; rows x ceil(dim / 64) is at most 2^32 */
 	uint32_t dim;
 	enum xg_precision precision;
-	/* xg_shard_rows() x dim, row-major. Not copied: only xg_update() and xg_replace()
-	 * write to it, and nothing else may until the job is freed. */
+	/*
+	 * xg_shard_rows() x dim, row-major. It is not copied, and other ranks read it at any time
+	 * until the job is freed. Only xg_update(), xg_replace() and xg_table_load() on this table
+	 * may write to it.
+	 */
 	float *shard;
 };
 
@@ -132,11 +161,14 @@ struct xg_bags {
 /* Pools the bags of an array of lookups. Arguments are checked before any output is written. */
 XG_API int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count);
 
-/* The same in the background. Offsets, ids and outputs are in use until xg_wait() returns. */
+/*
+ * The same in the background. Until xg_wait() returns, leave the offsets and ids unchanged, and
+ * neither read nor write the outputs. The structs, weights and padding ids are copied.
+ */
 XG_API int xg_lookup_start(struct xg_job *job, const struct xg_bags *lookups, size_t count,
 			   struct xg_request **request);
 
-/* Whether xg_wait() would return at once. */
+/* Whether xg_wait() would return without waiting. Only xg_wait() completes the outputs. */
 XG_API bool xg_done(struct xg_request *request);
 
 /* Frees the request, also on error. Wait for each request before the job is freed. */
@@ -190,7 +222,8 @@ XG_API int xg_table_save(struct xg_job *job, struct xg_table *table, const struc
 /*
  * Collective: overwrites every shard and state, with the guarantees of xg_update(). All get -EINVAL
  * or -EIO, and nothing changes, if a file is missing, truncated or of another shape, or if the two
- * are from different saves. A failure in the middle of the data ends the job.
+ * are from different saves. If another job replaces the files meanwhile, every rank reads the old
+ * save or every rank the new one. A failure in the middle of the data ends the job.
  */
 XG_API int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *files);
 

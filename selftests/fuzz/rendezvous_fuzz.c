@@ -24,7 +24,7 @@ struct setup {
 	uint8_t size;
 	uint8_t follows : 1;
 	uint8_t ipv6 : 1;
-	uint8_t listen_everywhere : 1;
+	uint8_t loopback : 1; /* MASTER_ADDR is */
 };
 
 /* With a zero for its damage, a step is a greeting of this job. */
@@ -37,7 +37,7 @@ struct step {
 	uint8_t page;
 	uint8_t damage_at;
 	uint8_t damage;
-	uint8_t data; /* every byte of it */
+	uint8_t data; /* every byte of it, or 0 for a question with its address */
 };
 
 static struct {
@@ -51,12 +51,13 @@ static struct {
 
 static union endpoint host(uint8_t number)
 {
-	union endpoint like = { .any.sa_family = script.ipv6 ? AF_INET6 : AF_INET };
-	struct listing listing = { { number ? 10 : 127, 0, 0, number ?: 1 }, 20000 + number };
+	struct listing listing = { { number ? 10 : 127, 0, 0, number ?: 1 },
+				   20000 + number,
+				   script.ipv6 };
 
 	if (script.ipv6 && !number)
 		memcpy(listing.address, &in6addr_loopback, sizeof(in6addr_loopback));
-	return listing_endpoint(&listing, &like);
+	return listing_endpoint(&listing, &(union endpoint){});
 }
 
 uint64_t MOCK(clock_now)(void)
@@ -88,7 +89,8 @@ int MOCK(poll)(struct pollfd *sockets, nfds_t count, int milliseconds)
 		return 0;
 	}
 	script.now += MS;
-	sockets[script.next->join ? count - 1 : 0].revents = POLLIN;
+	for (nfds_t i = 0; i < count; i++)
+		sockets[i].revents = i == (script.next->join ? count - 1 : 0) ? POLLIN : 0;
 	return 1;
 }
 
@@ -103,6 +105,7 @@ ssize_t MOCK(recvfrom)(int fd, void *buffer, size_t bytes, int flags, void *from
 {
 	const struct step *step = script.next;
 	struct greeting *greeting = buffer;
+	union endpoint asked_at;
 
 	if (step == script.end)
 		return -1;
@@ -115,10 +118,14 @@ ssize_t MOCK(recvfrom)(int fd, void *buffer, size_t bytes, int flags, void *from
 		.size = script.size,
 		.page = step->page,
 		.mtu = 1500,
+		.answered = true,
 		.job = JOB,
 		.token = TOKEN ^ step->token,
 	};
 	memset(greeting->text, step->data, sizeof(greeting->text));
+	asked_at = host(step->host > 0);
+	if (!step->data)
+		greeting->asked_at = listing_of(&asked_at);
 	((uint8_t *)greeting)[step->damage_at] ^= step->damage;
 	*(union endpoint *)from = host(step->host);
 	return (ssize_t)bytes;
@@ -142,13 +149,23 @@ static void check_placement(const struct placement *placement)
 {
 	assert(placement->fd >= 0 && placement->engine.mtu >= XG_MIN_MTU);
 	for (int rank = 0; rank < script.size; rank++)
-		assert(placement->addresses[rank].any.sa_family == host(0).any.sa_family);
+		assert(placement->addresses[rank].any.sa_family ==
+		       placement->addresses[0].any.sa_family);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct placement placement = { .engine = { .seed = TOKEN, .timeout = TIMEOUT }, .fd = -1 };
-	struct rendezvous rendezvous = { .placement = &placement, .job = JOB };
+	struct placement placement = {
+		.engine = { .seed = TOKEN, .timeout = TIMEOUT, .join_limit = TIMEOUT }, .fd = -1
+	};
+	struct rendezvous rendezvous = { .placement = &placement,
+					 .opts = &(struct xg_job_opts){},
+					 .job = JOB,
+					 .host = "master",
+					 .port = 20000,
+					 .numeric = true,
+					 .addresses.count = 1,
+					 .started = script.now };
 	const struct setup *setup = (const struct setup *)data;
 
 	if (size < sizeof(*setup))
@@ -161,8 +178,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	placement.engine.rank = setup->follows;
 	placement.addresses = calloc(script.size, sizeof(*placement.addresses));
 	assert(placement.addresses);
-	rendezvous.master = host(!setup->listen_everywhere);
-	rendezvous.listen_everywhere = setup->listen_everywhere;
+	rendezvous.addresses.at[0] = host(!setup->loopback);
 	if (!(setup->follows ? rendezvous_follow : rendezvous_lead)(&rendezvous))
 		check_placement(&placement);
 	if (placement.fd >= 0)

@@ -1,10 +1,12 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Jobs that torchrun, mpirun or Slurm starts, and jobs with no fabric file."""
+"""Jobs that a launcher starts, and jobs with no fabric file."""
 
 import json
 import os
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import ktap
@@ -20,6 +22,14 @@ export MASTER_ADDR=10.0.0.1
 start() { size=$1; shift; for rank; do RANK=$rank WORLD_SIZE=$size "${lookup[@]}" & done; }
 finish() { for pid in $(jobs -p); do wait $pid; done; }
 lookup=("$@")
+# Makes the ranks that start next take their names from the file hosts$HOST.
+own_names() {
+    lookup=(unshare -m sh -c 'mount --bind $0 /etc/hosts && exec "$@"' hosts$HOST "${lookup[@]}")
+}
+ipv6() {
+    echo 0 | tee /proc/sys/net/ipv6/conf/{eth0,lo}/disable_ipv6 >/dev/null
+    ip address add fd00::$((HOST + 1))/64 dev eth0 nodad
+}
 """
 
 
@@ -76,7 +86,38 @@ def test_slurm_tasks_and_batch_scripts():
     succeeds(3, 3, task)
     succeeds(3, 3, "SLURM_JOB_ID=7 SLURM_STEP_ID=0 " + task)
     for shell in "", "SLURM_STEP_ID=4294967290":
-        succeeds(1, 1, f"SLURM_JOB_ID=7 {shell} {task}", notices=0)
+        result = launch(1, f"SLURM_JOB_ID=7 {shell} {task}")
+        assert not result.returncode and "start the program with srun" in result.stderr, result
+        assert json.loads(result.stdout)["ranks"] == 1, result
+
+
+def test_the_size_of_a_slurm_step_is_its_own():
+    step = ("SLURM_JOB_ID=7 SLURM_STEP_ID=1 SLURM_PROCID=$HOST SLURM_STEP_NUM_TASKS=2 "
+            "SLURM_STEP_NUM_NODES=2")
+    for others in ("SLURM_NTASKS=1", "SLURM_NTASKS=8", "SLURM_STEP_ID=",
+                   "PMI_RANK=$HOST PMI_SIZE=2 PMI_JOBID=7.1",
+                   "PMIX_RANK=$HOST PMIX_NAMESPACE=slurm.pmix.7.1", "PALS_RANKID=$HOST"):
+        succeeds(2, 2, f'{step} {others} "$@"', "--switch", "bridge")
+
+
+def test_mpich():
+    succeeds(1, 3, 'unset MASTER_ADDR; SLURM_PROCID=0 SLURM_NTASKS=1 mpiexec.hydra -n 3 "$@"')
+    # Its jobs have no names, yet two on one host must not meet each other.
+    succeeds(1, 2, """
+        unset MASTER_ADDR
+        mpiexec.hydra -n 2 sh -c 'sleep 0.$((3 * PMI_RANK)); exec "$@" --out other.npy' sh "$@" &
+        mpiexec.hydra -n 2 "$@"; finish""", notices=2)
+    result = launch(1, 'mpiexec.hydra -pmi-port -n 2 "$@"')
+    assert result.returncode and "WORLD_SIZE must be set" in result.stderr, result
+
+
+def test_the_variables_of_other_launchers():
+    for rank, size in [("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE"),
+                       ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"), ("PALS_RANKID", "WORLD_SIZE"),
+                       ("ALPS_APP_PE", "WORLD_SIZE"), ("PMIX_RANK", "WORLD_SIZE")]:
+        succeeds(2, 2, f'{rank}=$HOST {size}=2 "$@"', "--switch", "bridge")
+        fails(1, f'{rank}=0 "$@"', f"{rank} is 0, so WORLD_SIZE must be set")
+    succeeds(1, 1, 'PMIX_RANK=0 OMPI_MCA_ess=singleton "$@"', notices=0)
 
 
 def test_many_ranks_on_a_hostile_network():
@@ -86,9 +127,7 @@ def test_many_ranks_on_a_hostile_network():
 
 def test_ipv6():
     succeeds(2, 4, """
-        echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
-        echo 0 >/proc/sys/net/ipv6/conf/lo/disable_ipv6
-        ip address add fd00::$((HOST + 1))/64 dev eth0 nodad
+        ipv6
         MASTER_ADDR=[fd00::1] start 4 $HOST $((HOST + 2)); finish""")
 
 
@@ -96,9 +135,92 @@ def test_a_name_that_is_loopback_on_its_own_host():
     Path("hosts0").write_text("127.0.1.1 first\n")
     Path("hosts1").write_text("10.0.0.1 first\n")
     succeeds(2, 4, """
-        lookup=(unshare -m sh -c 'mount --bind $0 /etc/hosts && exec "$@"' hosts$HOST "$@")
+        own_names
         sleep 0.$((HOST * 3))
         MASTER_ADDR=first start 4 $HOST $((HOST + 2)); finish""")
+
+
+def test_wildcard_and_loopback_addresses():
+    for address in "0.0.0.0", "::", "::ffff:127.0.0.1":
+        succeeds(1, 2, f"MASTER_ADDR={address} start 2 0 1; finish", "--switch", "bridge")
+    for first, second in ("localhost", "10.0.0.1"), ("0.0.0.0", "10.0.0.1"), ("::1", "fd00::1"):
+        succeeds(2, 4, f"""
+            ipv6; addresses=({first} {second})
+            MASTER_ADDR=${{addresses[HOST]}} start 4 $HOST $((HOST + 2)); finish""")
+    fails(2, 'test $HOST = 0 || MASTER_ADDR=localhost RANK=1 WORLD_SIZE=2 "$@"', "loopback address")
+
+
+def test_a_name_of_which_only_some_addresses_work():
+    """One is nobody's, one has no route, and one is rank 0's but out of rank 2's reach."""
+    for host in range(3):
+        Path(f"hosts{host}").write_text("".join(
+            f"{address} first\n" for address in ["10.0.0.77", "9.0.0.1", "9.9.0.1", "fd00::1"]))
+    succeeds(3, 3, """
+        ipv6; own_names
+        test $HOST = 2 || ip address add 9.9.0.$((HOST + 1))/24 dev eth0
+        sleep 0.$((HOST / 2 * 3))
+        MASTER_ADDR=first start 3 $HOST; finish""", "--switch", "bridge")
+
+
+def test_a_name_that_is_published_or_corrected_late():
+    Path("hosts0").write_text("")
+    Path("hosts1").write_text("10.0.0.77 first\n")
+    succeeds(2, 2, """
+        own_names; MASTER_ADDR=first start 2 $HOST
+        sleep 0.5; echo 10.0.0.1 first >hosts$HOST; finish""")
+
+
+def test_a_late_rank_is_reported_and_joins():
+    started = time.monotonic()
+    result = launch(3, """
+        until test $HOST != 2 || test "$(cat errors? | grep -c waited)" = 2; do sleep 0.2; done
+        RANK=$HOST WORLD_SIZE=3 "$@" 2>errors$HOST""")
+    assert not result.returncode and time.monotonic() - started > 30, result
+    checked_sums()
+    for rank in 0, 1:
+        errors = Path(f"errors{rank}").read_text()
+        assert errors.count(f"rank {rank} has waited 30 s in xg_join() for rank 2") == 1, errors
+
+
+def test_the_wait_outranks_the_time_out():
+    succeeds(2, 2, "sleep $((HOST * 3)); XGATHER_TIMEOUT=2 XGATHER_WAIT=60 start 2 $HOST; finish")
+    fails(1, "XGATHER_WAIT=0.2 start 12 0; finish",
+          "ranks 1, 2, 3, 4, 5, 6, 7, 8 and 3 more did not join within 0.2 s")
+
+
+def test_a_rank_notices_that_rank_0_has_died():
+    fails(2, """
+        export XGATHER_WAIT=60 RANK=$HOST WORLD_SIZE=3
+        test $HOST = 0 || exec "$@"
+        timeout --foreground 2 "$@" || true""", "rank 0 (10.0.0.1) has been silent for 1 s")
+
+
+def test_a_rank_of_another_wire_version_is_refused():
+    Path("old.py").write_text("""
+import socket, struct
+def mix(x):
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        x = (x ^ x >> shift) * factor % 2 ** 64
+    return x
+job = mix(mix(mix(1) + 1) + 1)
+question = struct.pack("<4sBBHHHHHQQ480x", b"xgrv", 1, 0, 1, 2, 0, 1280, 0, job, 5)
+with socket.socket(type=socket.SOCK_DGRAM) as asker:
+    asker.settimeout(0.05)
+    for _ in range(400):
+        asker.sendto(question, ("10.0.0.1", 1234))
+        try:
+            answer = asker.recv(512)
+            break
+        except TimeoutError:
+            pass
+assert answer[4:6] == bytes([1, 5]) and b"speaks wire version 1" in answer
+open("told", "w")
+""")
+    fails(2, f"""
+        test $HOST = 0 || exec {sys.executable} old.py
+        XGATHER_WAIT=30 MASTER_PORT=1234 start 2 0; finish""",
+          "rank 1 (10.0.0.2) speaks wire version 1, but rank 0 speaks")
+    assert Path("told").exists()
 
 
 def test_it_listens_only_on_the_master_address():
@@ -156,6 +278,10 @@ def test_bad_settings():
         ("MASTER_ADDR=", "needs rank 0's host in MASTER_ADDR"),
         ("MASTER_ADDR=10.0.0.9", "MASTER_ADDR must be rank 0's host"),
         ("MASTER_ADDR=a..b", 'cannot find the address of "a..b"'),
+        ("MASTER_ADDR=first:29500", "not a host's name or address"),
+        ("RANK=1 MASTER_ADDR=9.0.0.1", "cannot reach 9.0.0.1"),
+        ("WORLD_SIZE=", "RANK is 0, so WORLD_SIZE must be set"),
+        ("XGATHER_WAIT=soon", 'XGATHER_WAIT is "soon"'),
         ("MASTER_PORT=65536", "MASTER_PORT must be from 1 to 65535"),
         ("RANK=2", "WORLD_SIZE is 2, so RANK must be set, from 0 to 1"),
         ("RANK=x", 'RANK is "x"'),

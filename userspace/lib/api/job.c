@@ -7,6 +7,7 @@
 
 #include "common/options.h"
 #include "job.h"
+#include "lib/collective/collective.h"
 #include "lib/control/trace.h"
 #include "stats.h"
 
@@ -19,6 +20,7 @@ static void send_frame(void *context, int rank, const void *payload, size_t byte
 
 static void free_job(struct xg_job *job)
 {
+	expectation_take(job, &(struct expectation){});
 	progress_stop(job);
 	if (job->engine)
 		stats_log(job->engine->config.rank, &job->engine->stats);
@@ -111,6 +113,8 @@ int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 		return error_set(-ENOMEM, "out of memory");
 	*job = (struct xg_job){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				.tables_steady = PTHREAD_MUTEX_INITIALIZER,
+				.interrupted = options.interrupted,
+				.context = options.context,
 				.epoll_fd = -1,
 				.timer_fd = -1 };
 	err = start_job(job, &options);
@@ -158,7 +162,10 @@ int xg_agree(struct xg_job *job, const char *failure)
 		data.bytes = strnlen(failure, life_capacity(job->engine->life));
 		memcpy(data.text, failure, data.bytes);
 	}
-	err = job_collect(job, CALL_AGREE, &data);
+	err = expectation_pending(job)
+		      ? collective_meet(job, &(struct terms){ .subject = "a barrier" }, NULL)
+		      : 0;
+	err = err ?: job_collect(job, CALL_AGREE, &data);
 	if (!err && data.bytes)
 		err = error_set(-ECANCELED, "%.*s", data.bytes, data.text);
 	return err;

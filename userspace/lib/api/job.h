@@ -9,6 +9,10 @@
 #include "lib/lookup/request.h"
 #include "lib/net/transport.h"
 
+/* A wait calls the program's interrupted() after this long, and sleeps no longer at a time. */
+#define INTERRUPT_INTERVAL (40 * MS)
+#define REPORT_WAIT_AFTER (30 * SECOND)
+
 struct xg_job {
 	pthread_mutex_t lock;	       /* its holder drives the engine */
 	pthread_mutex_t tables_steady; /* keeps lookups from starting while rows change */
@@ -22,6 +26,9 @@ struct xg_job {
 	int epoll_fd;
 	int timer_fd;
 	uint64_t timer_at;
+	int (*interrupted)(void *context);
+	void *context;
+	uint64_t check_at; /* when a waiting caller next calls interrupted() */
 };
 
 /* What the options, the environment and the fabric file say about this rank. */
@@ -56,6 +63,15 @@ int job_settle(struct xg_job *job);
 int job_fail(struct xg_job *job, int code);
 /* A collective call; data becomes its result. */
 int job_collect(struct xg_job *job, enum life_call call, struct life_data *data);
+
+/* expect.c. Returns false if this thread has no description pending, and otherwise uses it up. */
+#define DESCRIPTION_SIZE 256
+struct expectation {
+	uint64_t hash;
+	char text[DESCRIPTION_SIZE];
+};
+bool expectation_take(const struct xg_job *job, struct expectation *taken);
+bool expectation_pending(const struct xg_job *job);
 
 /* lookup.c. The first needs the job entered. */
 void job_submit(struct xg_job *job, struct xg_request *request);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The calls that look up bags. */
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "job.h"
 #include "lib/lookup/requester.h"
@@ -47,12 +49,34 @@ int job_look_up(struct xg_job *job, const struct bags *bags, enum gathering gath
 	return finish(request);
 }
 
+/* Weights are applied last, in xg_wait(). Bags that have storage hold a copy of them already. */
+static int copy_weights(struct xg_request *request)
+{
+	for (size_t i = 0; i < request->count; i++) {
+		struct bags *bags = &request->lookups[i].asked;
+		size_t bytes = bags->id_count * sizeof(*bags->weights);
+
+		if (!bags->weights || bags->storage || !bytes)
+			continue;
+		bags->storage = malloc(bytes);
+		if (!bags->storage)
+			return error_set(-ENOMEM, "out of memory for %zu weights", bags->id_count);
+		bags->weights = memcpy(bags->storage, bags->weights, bytes);
+	}
+	return 0;
+}
+
 /* Returns with the job entered, if it sets the request. */
-static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t count,
+static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t count, bool background,
 		  struct xg_request **request)
 {
 	int err = request_prepare(job->engine, lookups, count, request);
 
+	if (*request && background && copy_weights(*request)) {
+		request_close(*request);
+		*request = NULL;
+		return -ENOMEM;
+	}
 	if (!*request)
 		return err;
 	pthread_mutex_lock(&job->tables_steady);
@@ -65,7 +89,7 @@ static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t coun
 int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count)
 {
 	struct xg_request *request;
-	int err = submit(job, lookups, count, &request);
+	int err = submit(job, lookups, count, false, &request);
 
 	return request ? finish(request) : err;
 }
@@ -73,7 +97,7 @@ int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count)
 int xg_lookup_start(struct xg_job *job, const struct xg_bags *lookups, size_t count,
 		    struct xg_request **request)
 {
-	int err = submit(job, lookups, count, request);
+	int err = submit(job, lookups, count, true, request);
 
 	if (!*request)
 		return err;

@@ -110,10 +110,28 @@ static void wait_for_work(struct xg_job *job)
 {
 	struct pollfd socket = { job->transport ? transport_fd(job->transport) : -1, POLLIN, 0 };
 	uint64_t now = clock_now();
-	struct timespec timeout = timespec_of(job->tick_at - now);
+	uint64_t until = earlier(job->tick_at, job->interrupted ? now + INTERRUPT_INTERVAL : NEVER);
+	struct timespec timeout = timespec_of(until - now);
 
-	if (job->tick_at > now)
-		ppoll(&socket, 1, job->tick_at == NEVER ? NULL : &timeout, NULL);
+	if (until > now && ppoll(&socket, 1, until == NEVER ? NULL : &timeout, NULL) < 0)
+		job->check_at = 0;
+}
+
+/* The program's function may take long, so the thread serves the other ranks meanwhile. */
+static void check_interrupt(struct xg_job *job)
+{
+	bool interrupted;
+
+	if (!job->interrupted || job->engine->failure || clock_now() < job->check_at)
+		return;
+	watch_socket(job, EPOLL_CTL_MOD, EPOLLIN);
+	job_exit(job);
+	interrupted = job->interrupted(job->context);
+	job_enter(job);
+	watch_socket(job, EPOLL_CTL_MOD, 0);
+	job->check_at = job->engine->now + INTERRUPT_INTERVAL;
+	if (interrupted)
+		engine_fail(job->engine, -EINTR, "rank %d was interrupted", xg_rank(job));
 }
 
 void job_drive(struct xg_job *job, bool (*done)(const void *subject), const void *subject)
@@ -124,6 +142,7 @@ void job_drive(struct xg_job *job, bool (*done)(const void *subject), const void
 	job_kick(job);
 	while (!done(subject)) {
 		wait_for_work(job);
+		check_interrupt(job);
 		step(job);
 	}
 	watch_socket(job, EPOLL_CTL_MOD, EPOLLIN);

@@ -1,14 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "collective.h"
 
-static int explain_mismatch(struct xg_job *job, const struct terms *terms)
+/* Rank 0 reports its description, which reaches all ranks, and those with another report both. */
+static int compare_descriptions(struct xg_job *job, const char *own)
+{
+	int err = xg_agree(job, xg_rank(job) ? NULL : own);
+	char both[3 * DESCRIPTION_SIZE];
+
+	if (err != -ECANCELED)
+		return err;
+	snprintf(both, sizeof(both), "ranks disagree: rank 0 has %.*s; rank %d has %s",
+		 DESCRIPTION_SIZE, xg_error(), xg_rank(job), own);
+	return xg_agree(job, strcmp(xg_error(), own) ? both : NULL);
+}
+
+static int explain_mismatch(struct xg_job *job, const struct terms *terms, const char *description)
 {
 	int err = xg_agree(job, terms->refusal ? xg_error() : NULL);
 
+	err = err ?: compare_descriptions(job, *description ? description : "no description");
 	if (!err)
 		return error_set(-EINVAL, "ranks disagree on %s", terms->subject);
 	return err == -ECANCELED ? -EINVAL : err;
@@ -18,14 +33,19 @@ static int explain_mismatch(struct xg_job *job, const struct terms *terms)
 static int meet_once(struct xg_job *job, const struct terms *terms, struct life_data *data)
 {
 	uint64_t fingerprint = terms->fingerprint;
+	struct expectation expected;
 	int err;
 
+	if (expectation_take(job, &expected))
+		fingerprint += expected.hash;
+	else
+		*expected.text = '\0';
 	for (const char *letter = terms->subject; *letter; letter++)
 		fingerprint = xg_mix(fingerprint + *letter);
 	data->meeting.sum = fingerprint + terms->balance + (terms->refusal != 0);
 	err = job_collect(job, CALL_MEET, data);
 	if (!err && data->meeting.sum != fingerprint * xg_world_size(job))
-		err = explain_mismatch(job, terms);
+		err = explain_mismatch(job, terms, expected.text);
 	return err;
 }
 

@@ -10,24 +10,37 @@
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define DEFAULT_WAIT_LIMIT (3600 * SECOND)
 #define LONGEST_TIMEOUT_SECONDS 86400
+#define LONGEST_WAIT_SECONDS (49 * 86400) /* about what wait_ms can hold */
+
+/* Sets *duration to the option, or else the variable, or else 0. */
+static int read_duration(uint32_t option_ms, const char *variable, int longest_seconds,
+			 uint64_t *duration)
+{
+	const char *text = option_ms ? NULL : setting(NULL, variable);
+	double seconds;
+	char *end;
+
+	*duration = option_ms * MS;
+	if (!text)
+		return 0;
+	seconds = strtod(text, &end);
+	if (*end || !(seconds > 0 && seconds <= longest_seconds))
+		return error_set(-EINVAL, "%s is \"%s\", not a number of seconds up to %d",
+				 variable, text, longest_seconds);
+	*duration = later((uint64_t)(seconds * SECOND), 1);
+	return 0;
+}
 
 static int read_deadlines(const struct xg_job_opts *opts, struct engine_config *config)
 {
-	const char *text = setting(NULL, "XGATHER_TIMEOUT");
+	uint64_t timeout, wait;
 
-	config->wait_limit = opts->wait_ms ? opts->wait_ms * MS : DEFAULT_WAIT_LIMIT;
-	config->timeout = opts->timeout_ms ? opts->timeout_ms * MS : DEFAULT_TIMEOUT;
-	if (text && !opts->timeout_ms) {
-		char *end;
-		double seconds = strtod(text, &end);
-
-		if (*end || !(seconds > 0 && seconds <= LONGEST_TIMEOUT_SECONDS))
-			return error_set(
-				-EINVAL,
-				"XGATHER_TIMEOUT is \"%s\", not a number of seconds up to %d", text,
-				LONGEST_TIMEOUT_SECONDS);
-		config->timeout = (uint64_t)(seconds * SECOND);
-	}
+	if (read_duration(opts->timeout_ms, "XGATHER_TIMEOUT", LONGEST_TIMEOUT_SECONDS, &timeout) ||
+	    read_duration(opts->wait_ms, "XGATHER_WAIT", LONGEST_WAIT_SECONDS, &wait))
+		return -EINVAL;
+	config->timeout = timeout ?: DEFAULT_TIMEOUT;
+	config->wait_limit = wait ?: DEFAULT_WAIT_LIMIT;
+	config->join_limit = wait ?: timeout ?: DEFAULT_WAIT_LIMIT;
 	return 0;
 }
 
@@ -56,6 +69,16 @@ static union endpoint endpoint_of(const struct fabric *fabric, const struct fabr
 	return endpoint;
 }
 
+static uint64_t digest_of(const union endpoint *addresses, int count)
+{
+	uint64_t digest = count;
+
+	for (int rank = 0; rank < count; rank++)
+		digest = hash_text(digest + endpoint_port(&addresses[rank]),
+				   endpoint_address(&addresses[rank]).text);
+	return digest;
+}
+
 static int place_in_job(const struct fabric *fabric, const char *path, const char *name,
 			const struct launch *launch, struct placement *placement)
 {
@@ -70,15 +93,16 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 	job = &fabric->jobs[index];
 	if (launch->size >= 0 && launch->size != job->rank_count)
 		return error_set(-EINVAL, "%s is %d, but job %s of %s has %d ranks",
-				 launch->size_variable, launch->size, job->name, path,
+				 launch->size_source, launch->size, job->name, path,
 				 job->rank_count);
 	if (launch->rank < 0 || launch->rank >= job->rank_count)
 		return error_set(-EINVAL, "%s must be from 0 to %d for job %s of %s",
-				 launch->rank_variable, job->rank_count - 1, job->name, path);
+				 launch->rank_source, job->rank_count - 1, job->name, path);
 	if (take_rank(placement, launch, job->rank_count))
 		return -ENOMEM;
 	for (int rank = 0; rank < job->rank_count; rank++)
 		placement->addresses[rank] = endpoint_of(fabric, job, rank);
+	placement->engine.fabric_digest = digest_of(placement->addresses, job->rank_count);
 	placement->engine.pkey = job->key;
 	placement->engine.mtu = fabric_ipv4_mtu(fabric);
 	if (job->rank_count == 1)
@@ -87,22 +111,32 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 	return MIN(placement->fd, 0);
 }
 
-static int place_without_fabric(const struct launch *launch, struct placement *placement)
+static int place_without_fabric(const struct launch *launch, const struct xg_job_opts *opts,
+				struct placement *placement)
 {
-	if (launch->rank <= 0 && launch->size <= 1) {
+	bool no_launcher = launch->rank < 0 && launch->size < 0 && !opts->rank;
+
+	if (no_launcher)
+		launch_report_unused_tasks();
+	if (no_launcher || (launch->size == 1 && launch->rank <= 0)) {
 		placement->engine.size = 1;
 		placement->engine.mtu = XG_MAX_PACKET;
 		return 0;
 	}
+	if (launch->size < 0)
+		return error_set(-EINVAL,
+				 "%s is %d, so WORLD_SIZE must be set to the number of ranks",
+				 launch->rank_source, launch->rank);
 	if (launch->size < 1 || launch->size > XG_MAX_RANKS)
-		return error_set(-EINVAL, "%s must be set, from 1 to %d", launch->size_variable,
-				 XG_MAX_RANKS);
+		return error_set(-EINVAL, "%s is %d, but it must be from 1 to %d",
+				 launch->size_source, launch->size, XG_MAX_RANKS);
 	if (launch->rank < 0 || launch->rank >= launch->size)
 		return error_set(-EINVAL, "%s is %d, so %s must be set, from 0 to %d",
-				 launch->size_variable, launch->size, launch->rank_variable,
+				 launch->size_source, launch->size, launch->rank_source,
 				 launch->size - 1);
 	placement->may_fragment = true;
-	return take_rank(placement, launch, launch->size) ?: rendezvous_run(placement, launch);
+	return take_rank(placement, launch, launch->size)
+		       ?: rendezvous_run(placement, launch, opts);
 }
 
 int placement_find(const struct xg_job_opts *opts, struct placement *placement)
@@ -115,18 +149,15 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 	int err;
 
 	*placement = (struct placement){ .engine.per_row = opts->per_row, .fd = -1 };
-	if (launch_read(&launch, name) || read_deadlines(opts, config))
+	if (launch_read(&launch, opts) || read_deadlines(opts, config))
 		return -EINVAL;
-	if (opts->rank) {
-		launch.rank = *opts->rank;
-		launch.rank_variable = "the rank";
-		/* The fabric's job need not be the one that the launcher started. */
-		launch.size = path ? -1 : launch.size;
-	}
+	/* The fabric's job need not be the one that the launcher started. */
+	if (path && opts->rank && !opts->world_size)
+		launch.size = -1;
 	if (getrandom(&config->seed, sizeof(config->seed), 0) != sizeof(config->seed))
 		return error_set(-EIO, "cannot get random numbers: %m");
 	if (!path)
-		return place_without_fabric(&launch, placement);
+		return place_without_fabric(&launch, opts, placement);
 	fabric = fabric_load(path);
 	if (!fabric)
 		return errno == ENOMEM ? -ENOMEM : -EINVAL;

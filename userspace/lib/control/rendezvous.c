@@ -1,21 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "rendezvous.h"
 
-/* A switch drops what isn't its jobs' on their ports, and RoCE NICs keep the first of these. */
+/* On these ports a switch drops all but its own jobs' frames, and RoCE NICs keep the first. */
 #define FIRST_FABRIC_PORT (XG_DEFAULT_UDP_PORT - 1)
 #define LAST_FABRIC_PORT (XG_DEFAULT_UDP_PORT + 63)
 /* Ports that the kernel doesn't hand out by default. */
 #define FIRST_SPARE_PORT 20000
 #define SPARE_PORTS 10000
 
-/* What every IPv6 path carries. Tunnels leave room for it too, and need not report their limit. */
+/* Every IPv6 path carries this much. So do tunnels, which may not report their own limit. */
 #define SAFE_MTU 1280
 #define IPV6_EXTRA_BYTES 20
+
+#define RESOLVE_INTERVAL SECOND
 
 _Static_assert(sizeof(struct greeting) == 512, "a greeting has no padding");
 
@@ -24,22 +27,22 @@ static bool is_fabric_port(int port)
 	return port >= FIRST_FABRIC_PORT && port <= LAST_FABRIC_PORT;
 }
 
-int rendezvous_bind(struct placement *placement, const union endpoint *address)
+int rendezvous_bind(union endpoint *own, int rank)
 {
-	union endpoint *own = &placement->addresses[placement->engine.rank];
+	int fd = -1;
 
 	/* Each socket stays open while the next is bound, so that the port changes. */
 	for (int tries = 0; tries < SPARE_PORTS; tries++) {
-		int previous = placement->fd;
+		int previous = fd;
 
-		*own = *address;
 		endpoint_set_port(own, 0);
-		placement->fd = endpoint_bind(own, placement->engine.rank);
+		fd = endpoint_bind(own, rank);
 		if (previous >= 0)
 			close(previous);
-		if (placement->fd < 0 || !is_fabric_port(endpoint_port(own)))
-			return placement->fd < 0 ? placement->fd : 0;
+		if (fd < 0 || !is_fabric_port(endpoint_port(own)))
+			return fd;
 	}
+	close(fd);
 	return error_set(-EADDRINUSE, "the only free UDP ports are %d to %d, which switches use",
 			 FIRST_FABRIC_PORT, LAST_FABRIC_PORT);
 }
@@ -62,10 +65,10 @@ bool greeting_receive(int fd, struct greeting *greeting, union endpoint *from)
 
 	return recvfrom(fd, greeting, sizeof(*greeting), MSG_DONTWAIT | MSG_TRUNC, &from->any,
 			&size) == sizeof(*greeting) &&
-	       greeting->magic == GREETING_MAGIC && greeting->version == XG_WIRE_VERSION;
+	       greeting->magic == GREETING_MAGIC;
 }
 
-/* One that can't be sent counts as lost. */
+/* A greeting that can't be sent counts as lost. */
 void greeting_send(int fd, const struct greeting *greeting, const union endpoint *to)
 {
 	sendto(fd, greeting, sizeof(*greeting), MSG_DONTWAIT, &to->any, sizeof(*to));
@@ -73,7 +76,8 @@ void greeting_send(int fd, const struct greeting *greeting, const union endpoint
 
 struct listing listing_of(const union endpoint *endpoint)
 {
-	struct listing listing = { .port = endpoint_port(endpoint) };
+	struct listing listing = { .port = endpoint_port(endpoint),
+				   .ipv6 = endpoint_is_v6(endpoint) };
 
 	if (endpoint_is_v6(endpoint))
 		memcpy(listing.address, &endpoint->v6.sin6_addr, sizeof(endpoint->v6.sin6_addr));
@@ -82,58 +86,122 @@ struct listing listing_of(const union endpoint *endpoint)
 	return listing;
 }
 
-union endpoint listing_endpoint(const struct listing *listing, const union endpoint *like)
+union endpoint listing_endpoint(const struct listing *listing, const union endpoint *peer)
 {
-	union endpoint endpoint = *like;
+	union endpoint endpoint = { .v6.sin6_family = listing->ipv6 ? AF_INET6 : AF_INET };
 
-	if (endpoint_is_v6(like))
+	if (listing->ipv6)
 		memcpy(&endpoint.v6.sin6_addr, listing->address, sizeof(endpoint.v6.sin6_addr));
 	else
 		memcpy(&endpoint.v4.sin_addr, listing->address, sizeof(endpoint.v4.sin_addr));
+	if (listing->ipv6 && endpoint_is_v6(peer))
+		endpoint.v6.sin6_scope_id = peer->v6.sin6_scope_id;
 	endpoint_set_port(&endpoint, listing->port);
 	return endpoint;
 }
 
-/* Debian gives a host's own name a loopback address, which isn't what other hosts mean by it. */
-static bool hides_an_address(const char *host, const union endpoint *found)
+bool rendezvous_resolve(struct rendezvous *rendezvous)
 {
-	return endpoint_is_loopback(found) && !strchr(host, ':') &&
-	       host[strspn(host, "0123456789.")] && !strcasestr(host, "localhost");
+	uint64_t now = clock_now();
+
+	if (now < rendezvous->resolve_at)
+		return false;
+	if (!rendezvous->numeric) {
+		rendezvous->resolver = rendezvous->resolver ?: resolver_start(rendezvous->host);
+		if (!rendezvous->resolver)
+			rendezvous->addresses.failure = EAI_MEMORY;
+		else if (!resolver_result(rendezvous->resolver, &rendezvous->addresses))
+			return false;
+		resolver_free(rendezvous->resolver);
+		rendezvous->resolver = NULL;
+	}
+	rendezvous->resolve_at = now + RESOLVE_INTERVAL;
+	return true;
 }
 
-static int find_master(struct rendezvous *rendezvous, const struct launch *launch)
+bool rendezvous_unresolved(const struct rendezvous *rendezvous)
 {
-	const char *host = setting(NULL, "MASTER_ADDR") ?: launch->one_host ? "127.0.0.1" : NULL;
-	int port = FIRST_SPARE_PORT + (int)(launch->id % SPARE_PORTS);
+	int failure = rendezvous->addresses.failure;
 
-	if (!host)
+	if (rendezvous->addresses.count)
+		return false;
+	error_describe("cannot find the address of \"%s\": %s", rendezvous->host,
+		       failure ? gai_strerror(failure) : "the name server has not answered");
+	return true;
+}
+
+int rendezvous_poll(struct rendezvous *rendezvous, struct pollfd *sockets, int count,
+		    uint64_t longest)
+{
+	const struct xg_job_opts *opts = rendezvous->opts;
+	int milliseconds = (int)howmany(earlier(longest, INTERRUPT_INTERVAL), MS);
+	bool signalled = poll(sockets, count, milliseconds) < 0;
+	uint64_t now = clock_now();
+
+	if (!opts->interrupted || rendezvous->check_at == NEVER ||
+	    (!signalled && now < rendezvous->check_at))
+		return 0;
+	rendezvous->check_at = now + INTERRUPT_INTERVAL;
+	if (!opts->interrupted(opts->context))
+		return 0;
+	rendezvous->check_at = NEVER;
+	return error_set(-EINTR, "rank %d was interrupted while it joined",
+			 rendezvous->placement->engine.rank);
+}
+
+bool rendezvous_report_due(struct rendezvous *rendezvous)
+{
+	if (rendezvous->reported || clock_now() - rendezvous->started < REPORT_WAIT_AFTER)
+		return false;
+	rendezvous->reported = true;
+	return true;
+}
+
+static int read_master(struct rendezvous *rendezvous)
+{
+	const struct xg_job_opts *opts = rendezvous->opts;
+	int port = FIRST_SPARE_PORT + (int)(rendezvous->job % SPARE_PORTS);
+	const char *host = setting(opts->master_addr, "MASTER_ADDR");
+
+	if (!host && !rendezvous->one_host)
 		return error_set(
 			-EINVAL,
 			"a job of %d ranks needs rank 0's host in MASTER_ADDR, or a fabric file in XGATHER_FABRIC",
-			launch->size);
-	if (read_count("MASTER_PORT", &port))
+			rendezvous->placement->engine.size);
+	if (opts->master_port)
+		port = opts->master_port;
+	else if (read_count("MASTER_PORT", &port))
 		return -EINVAL;
 	if (!port || port > UINT16_MAX)
 		return error_set(-EINVAL, "MASTER_PORT must be from 1 to %d", UINT16_MAX);
-	if (endpoint_resolve(host, &rendezvous->master))
-		return -EINVAL;
-	endpoint_set_port(&rendezvous->master,
-			  port + (is_fabric_port(port) ? FIRST_SPARE_PORT : 0));
-	rendezvous->listen_everywhere =
-		!launch->one_host && hides_an_address(host, &rendezvous->master);
+	rendezvous->host = host ?: "127.0.0.1";
+	rendezvous->port = port + (is_fabric_port(port) ? FIRST_SPARE_PORT : 0);
+	rendezvous->numeric = resolve_numeric(rendezvous->host, &rendezvous->addresses);
+	rendezvous->addresses.failure = 0;
+	/* Waiting for such a name to be published would be in vain. */
+	if (!rendezvous->numeric && strpbrk(rendezvous->host, " \t\r\n:/,[]\"'$"))
+		return error_set(-EINVAL, "MASTER_ADDR is \"%s\", not a host's name or address",
+				 rendezvous->host);
 	return 0;
 }
 
-int rendezvous_run(struct placement *placement, const struct launch *launch)
+int rendezvous_run(struct placement *placement, const struct launch *launch,
+		   const struct xg_job_opts *opts)
 {
-	struct rendezvous rendezvous = { .placement = placement, .job = launch->id };
-	int err = find_master(&rendezvous, launch);
+	struct engine_config *config = &placement->engine;
+	struct rendezvous rendezvous = { .placement = placement,
+					 .opts = opts,
+					 .job = launch->id,
+					 .one_host = launch->one_host,
+					 .started = clock_now() };
+	int err = read_master(&rendezvous)
+			  ?: (config->rank ? rendezvous_follow : rendezvous_lead)(&rendezvous);
 	static bool announced;
 
-	if (err || placement->engine.rank)
-		return err ?: rendezvous_follow(&rendezvous);
-	err = rendezvous_lead(&rendezvous);
-	if (!err && !__atomic_exchange_n(&announced, true, __ATOMIC_RELAXED))
+	resolver_free(rendezvous.resolver);
+	/* Every rank has come, so from here on one that is missing has died. */
+	config->join_limit = config->timeout;
+	if (!err && !config->rank && !__atomic_exchange_n(&announced, true, __ATOMIC_RELAXED))
 		fprintf(stderr,
 			"xgather: running %d ranks unaccelerated; to use xgather switches, set XGATHER_FABRIC\n",
 			launch->size);

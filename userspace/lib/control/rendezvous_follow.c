@@ -1,100 +1,222 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The rendezvous, at a rank other than 0. It asks from the socket that its job will use. */
+/* The rendezvous, at a rank other than 0. */
 #include <errno.h>
-#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "rendezvous.h"
 
 #define FIRST_REPEAT (2 * MS)
 #define SLOWEST_REPEAT (50 * MS)
+#define QUIT_COPIES 3
+/* Those of MASTER_ADDR, and those at which other ranks have reached rank 0. */
+#define MOST_PATHS (2 * MOST_ADDRESSES)
 
-struct follower {
-	struct placement *placement;
+/* One of rank 0's addresses. The socket that asks there will be the job's, if rank 0 chooses it. */
+struct path {
 	union endpoint master;
-	struct greeting question;
-	uint64_t heard;
-	uint64_t ask_at;
-	uint64_t interval;
+	int fd;
+	uint16_t mtu;
+	bool answered;
 };
 
-static int face_master(struct follower *follower)
-{
-	union endpoint own;
-	int mtu = rendezvous_route(&follower->master, &own);
+struct follower {
+	struct rendezvous *rendezvous;
+	struct placement *placement;
+	struct path paths[MOST_PATHS];
+	int path_count;
+	struct path *chosen;
+	struct greeting question;
+	uint64_t ask_at;
+	uint64_t interval;
+	bool answered;
+	uint64_t silence; /* since the last answer, without any time that this process was paused */
+	char absent[ABSENT_TEXT];
+	char obstacle[ERROR_SIZE]; /* why the last address that failed can't be used */
+};
 
-	if (mtu < 0)
-		return mtu;
-	follower->question.mtu = mtu;
-	return rendezvous_bind(follower->placement, &own);
+static void add_path(struct follower *follower, const union endpoint *master)
+{
+	struct path path = { .master = *master };
+	union endpoint own;
+	int mtu;
+
+	for (int i = 0; i < follower->path_count; i++)
+		if (endpoint_same_address(&follower->paths[i].master, master))
+			return;
+	if (follower->path_count == MOST_PATHS)
+		return;
+	endpoint_set_port(&path.master, follower->rendezvous->port);
+	mtu = rendezvous_route(&path.master, &own);
+	path.fd = mtu < 0 ? mtu : rendezvous_bind(&own, follower->question.rank);
+	if (path.fd < 0) {
+		snprintf(follower->obstacle, sizeof(follower->obstacle), "%s", xg_error());
+		return;
+	}
+	path.mtu = mtu;
+	follower->paths[follower->path_count++] = path;
+	follower->ask_at = 0;
+	follower->interval = FIRST_REPEAT;
 }
 
-static void take_page(struct follower *follower, const struct greeting *page)
+static void send_question(struct follower *follower)
+{
+	for (int i = 0; i < follower->path_count; i++) {
+		const struct path *path = &follower->paths[i];
+
+		if (follower->chosen && follower->chosen != path)
+			continue;
+		follower->question.mtu = path->mtu;
+		follower->question.answered = path->answered;
+		follower->question.asked_at = listing_of(&path->master);
+		greeting_send(path->fd, &follower->question, &path->master);
+	}
+}
+
+static void take_wait(struct follower *follower, const struct path *path,
+		      const struct greeting *wait)
+{
+	snprintf(follower->absent, sizeof(follower->absent), "%.*s", ABSENT_TEXT - 1,
+		 wait->wait.absent);
+	for (int i = 0; i < MOST_ADDRESSES && wait->wait.reached[i].port; i++) {
+		union endpoint master = listing_endpoint(&wait->wait.reached[i], &path->master);
+
+		add_path(follower, &master);
+	}
+}
+
+static void take_page(struct follower *follower, struct path *path, const struct greeting *page)
 {
 	struct placement *placement = follower->placement;
 	int first = page->page * PAGE_RANKS;
 
-	for (int i = 0; i < PAGE_RANKS && first + i < placement->engine.size; i++)
-		placement->addresses[first + i] =
-			listing_endpoint(&page->listings[i], &follower->master);
+	for (int i = 0; i < PAGE_RANKS && first + i < placement->engine.size; i++) {
+		struct listing listing = page->listings[i];
+
+		listing.ipv6 = endpoint_is_v6(&path->master);
+		placement->addresses[first + i] = listing_endpoint(&listing, &path->master);
+	}
 	placement->engine.mtu = MAX(page->mtu, XG_MIN_MTU);
+	follower->chosen = path;
 	follower->question.page++;
 	follower->ask_at = 0;
 }
 
-static int give_up(const struct greeting *answer)
+static int take_failure(const struct greeting *answer)
 {
-	error_describe("%.*s", (int)sizeof(answer->text), answer->text);
+	const int most = sizeof(answer->text);
+
 	if (answer->kind == GREETING_REFUSE)
-		return error_set(-ECONNREFUSED, "rank 0 refused rank %d: %s", answer->rank,
-				 xg_error());
+		return error_set(-ECONNREFUSED, "rank 0 refused rank %d: %.*s", answer->rank, most,
+				 answer->text);
 	/* A launcher kills every rank when one exits, so let rank 0 report the cause first. */
 	poll(NULL, 0, ABORT_TIME / MS);
-	return error_set(-ECONNABORTED, "rank 0 ended the job: %s", xg_error());
+	return error_set(-ECONNABORTED, "rank 0 ended the job: %.*s", most, answer->text);
 }
 
-static int take_answer(struct follower *follower)
+static int take_answer(struct follower *follower, struct path *path)
 {
 	struct greeting answer;
 	union endpoint from;
 
-	if (!greeting_receive(follower->placement->fd, &answer, &from) ||
-	    answer.token != follower->question.token)
+	if (!greeting_receive(path->fd, &answer, &from) || answer.token != follower->question.token)
 		return 0;
-	follower->heard = clock_now();
-	if (answer.kind == GREETING_PAGE && answer.page == follower->question.page)
-		take_page(follower, &answer);
-	if (answer.kind == GREETING_MOVE) {
-		follower->master = listing_endpoint(answer.listings, &follower->master);
-		return face_master(follower);
-	}
-	return answer.kind == GREETING_REFUSE || answer.kind == GREETING_ABORT ? give_up(&answer)
-									       : 0;
+	if (answer.kind == GREETING_REFUSE || answer.kind == GREETING_ABORT)
+		return take_failure(&answer);
+	if (answer.version != XG_WIRE_VERSION || (follower->chosen && follower->chosen != path))
+		return 0;
+	if (!path->answered)
+		follower->ask_at = 0;
+	follower->answered = path->answered = true;
+	follower->silence = 0;
+	if (answer.kind == GREETING_WAIT)
+		take_wait(follower, path, &answer);
+	else if (answer.kind == GREETING_PAGE && answer.page == follower->question.page)
+		take_page(follower, path, &answer);
+	return 0;
+}
+
+/* Names the ranks that this one waits for, and anything that is known to be in the way. */
+static void describe_wait(const struct follower *follower, char *ranks, char *obstacle)
+{
+	const struct rendezvous *rendezvous = follower->rendezvous;
+	const char *cause = "";
+
+	if (follower->answered)
+		snprintf(ranks, ERROR_SIZE, "%s", *follower->absent ? follower->absent : "rank 0");
+	else
+		snprintf(ranks, ERROR_SIZE, "rank 0 (%s, UDP port %u)", rendezvous->host,
+			 rendezvous->port);
+	if (rendezvous_unresolved(rendezvous))
+		cause = xg_error();
+	else if (!follower->path_count)
+		cause = follower->obstacle;
+	else if (!follower->answered && !rendezvous->one_host &&
+		 endpoint_is_loopback(rendezvous->addresses.at))
+		cause = "MASTER_ADDR is a loopback address here, which cannot reach another host";
+	snprintf(obstacle, ERROR_SIZE, "%s%.*s", *cause ? "; " : "", ERROR_SIZE / 2, cause);
+}
+
+static int check_deadlines(struct follower *follower)
+{
+	const struct engine_config *config = &follower->placement->engine;
+	/* Once rank 0 answers, it gets the time to report the failure first. */
+	uint64_t limit = config->join_limit + (follower->answered ? config->timeout : 0);
+	bool expired = clock_now() - follower->rendezvous->started >= limit;
+	char ranks[ERROR_SIZE], obstacle[ERROR_SIZE];
+
+	if (follower->answered && follower->silence >= config->timeout)
+		return error_set(-ETIMEDOUT, "rank 0 (%s) has been silent for %g s",
+				 follower->rendezvous->host, (double)config->timeout / SECOND);
+	if (!expired && !rendezvous_report_due(follower->rendezvous))
+		return 0;
+	describe_wait(follower, ranks, obstacle);
+	if (expired)
+		return error_set(-ETIMEDOUT, "%s did not join within %g s%s", ranks,
+				 (double)config->join_limit / SECOND, obstacle);
+	fprintf(stderr, "xgather: rank %d has waited %llu s in xg_join() for %s%s\n", config->rank,
+		REPORT_WAIT_AFTER / SECOND, ranks, obstacle);
+	return 0;
+}
+
+static int await_answers(struct follower *follower, uint64_t now)
+{
+	struct pollfd sockets[MOST_PATHS];
+	int count = follower->path_count, err;
+
+	for (int i = 0; i < count; i++)
+		sockets[i] = (struct pollfd){ follower->paths[i].fd, POLLIN, 0 };
+	err = rendezvous_poll(follower->rendezvous, sockets, count, follower->ask_at - now);
+	follower->silence += earlier(clock_now() - now, 2 * SLOWEST_REPEAT);
+	for (int i = 0; i < count && !err; i++)
+		if (sockets[i].revents)
+			err = take_answer(follower, &follower->paths[i]);
+	return err;
 }
 
 static int ask(struct follower *follower)
 {
-	struct pollfd socket = { follower->placement->fd, POLLIN, 0 };
-	uint64_t now = clock_now(), timeout = follower->placement->engine.timeout;
+	struct rendezvous *rendezvous = follower->rendezvous;
+	uint64_t now = clock_now();
 
-	if (now - follower->heard >= timeout)
-		return error_set(-ETIMEDOUT, "rank 0 (%s, UDP port %u) did not join within %g s",
-				 endpoint_address(&follower->master).text,
-				 endpoint_port(&follower->master), (double)timeout / SECOND);
+	if (!follower->answered && rendezvous_resolve(rendezvous))
+		for (int i = 0; i < rendezvous->addresses.count; i++)
+			add_path(follower, &rendezvous->addresses.at[i]);
 	if (now >= follower->ask_at) {
-		greeting_send(socket.fd, &follower->question, &follower->master);
+		send_question(follower);
 		follower->ask_at = now + follower->interval;
 		follower->interval = earlier(follower->interval * 3 / 2, SLOWEST_REPEAT);
 	}
-	poll(&socket, 1, (int)howmany(follower->ask_at - now, MS));
-	return take_answer(follower);
+	return await_answers(follower, now);
 }
 
 int rendezvous_follow(struct rendezvous *rendezvous)
 {
 	const struct engine_config *config = &rendezvous->placement->engine;
 	struct follower follower = {
+		.rendezvous = rendezvous,
 		.placement = rendezvous->placement,
-		.master = rendezvous->master,
 		.question = { .magic = GREETING_MAGIC,
 			      .version = XG_WIRE_VERSION,
 			      .kind = GREETING_ASK,
@@ -102,12 +224,20 @@ int rendezvous_follow(struct rendezvous *rendezvous)
 			      .size = config->size,
 			      .job = rendezvous->job,
 			      .token = config->seed ?: 1 },
-		.heard = clock_now(),
 		.interval = FIRST_REPEAT,
 	};
-	int err = face_master(&follower);
+	int err = 0;
 
 	while (!err && follower.question.page * PAGE_RANKS < config->size)
-		err = ask(&follower);
+		err = check_deadlines(&follower) ?: ask(&follower);
+	follower.question.kind = GREETING_QUIT;
+	for (int copy = 0; err == -EINTR && copy < QUIT_COPIES; copy++)
+		send_question(&follower);
+	for (int i = 0; i < follower.path_count; i++) {
+		if (&follower.paths[i] == follower.chosen)
+			follower.placement->fd = follower.paths[i].fd;
+		else
+			close(follower.paths[i].fd);
+	}
 	return err;
 }

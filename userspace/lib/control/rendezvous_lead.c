@@ -1,77 +1,178 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The rendezvous, at rank 0. */
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "rendezvous.h"
 
+#define MOST_RANKS_NAMED 8
+
+/* One of this host's addresses, and the ranks that have reached it. */
+struct network {
+	union endpoint master;
+	union endpoint ranks[XG_MAX_RANKS]; /* with port 0 for a rank that hasn't */
+	int count;
+	uint32_t mtu;
+};
+
 struct leader {
 	struct rendezvous *rendezvous;
 	struct placement *placement;
 	int size;
-	int fd;
-	int failure;		       /* with the thread's text set */
+	int failure;
+	char cause[ERROR_SIZE];
+	struct pollfd sockets[MOST_ADDRESSES + 1]; /* the listeners, and then the job's socket */
+	int listeners;
+	bool everywhere;
 	uint64_t tokens[XG_MAX_RANKS]; /* 0 for a rank that hasn't asked */
-	bool informed[XG_MAX_RANKS];
-	int absent;
+	union endpoint senders[XG_MAX_RANKS];
+	struct network networks[MOST_ADDRESSES];
+	int network_count;
+	struct network *chosen;
+	char absent[ABSENT_TEXT];
+	bool informed[XG_MAX_RANKS]; /* the rank has all the addresses */
 	int uninformed;
 };
 
-/* Once another host has been heard, the ranks on this one need an address that it can reach. */
-static void leave_loopback(struct leader *leader, const union endpoint *outer)
+/* Takes the cause from the thread's text. Only the first failure counts. */
+static void note_failure(struct leader *leader, int err)
 {
-	union endpoint *master = &leader->rendezvous->master;
-	uint16_t port = endpoint_port(master);
-
-	*master = *outer;
-	endpoint_set_port(master, port);
-	memset(leader->tokens, 0, sizeof(leader->tokens));
-	leader->absent = leader->size - 1;
+	if (!err || leader->failure)
+		return;
+	leader->failure = err;
+	snprintf(leader->cause, sizeof(leader->cause), "%s", xg_error());
 }
 
-static bool must_move(const struct leader *leader, const union endpoint *from)
+/* Returns the network that most ranks have reached. Before any has, that one is empty. */
+static const struct network *best_network(const struct leader *leader)
 {
-	return leader->rendezvous->listen_everywhere && endpoint_is_loopback(from) &&
-	       !endpoint_is_loopback(&leader->rendezvous->master);
+	const struct network *best = leader->networks;
+
+	for (int i = 1; i < leader->network_count; i++)
+		if (leader->networks[i].count > best->count)
+			best = &leader->networks[i];
+	return best;
 }
 
-static int enrol(struct leader *leader, const struct greeting *question, const union endpoint *from)
+static void name_absent_ranks(struct leader *leader)
 {
-	struct rendezvous *rendezvous = leader->rendezvous;
+	const struct network *best = best_network(leader);
+	int absent = leader->size - 1 - best->count, named = 0;
+	char *text = leader->absent;
+
+	_Static_assert(MOST_RANKS_NAMED * sizeof(", 1023") + 32 < ABSENT_TEXT, "the text fits");
+	text += sprintf(text, absent > 1 ? "ranks" : "rank");
+	for (int rank = 1; rank < leader->size && named < MOST_RANKS_NAMED; rank++)
+		if (!endpoint_port(&best->ranks[rank]))
+			text += sprintf(text, named++ ? ", %d" : " %d", rank);
+	if (named < absent)
+		sprintf(text, " and %d more", absent - named);
+}
+
+static struct network *find_network(struct leader *leader, const union endpoint *master)
+{
+	struct network *network;
+
+	for (int i = 0; i < leader->network_count; i++)
+		if (endpoint_same_address(&leader->networks[i].master, master))
+			return &leader->networks[i];
+	if (leader->network_count == MOST_ADDRESSES)
+		return NULL;
+	network = &leader->networks[leader->network_count++];
+	network->master = *master;
+	network->mtu = XG_MAX_PACKET;
+	return network;
+}
+
+static int choose_network(struct leader *leader, struct network *network)
+{
 	struct placement *placement = leader->placement;
-	int rank = question->rank, mtu;
-	union endpoint source;
 
+	network->ranks[0] = network->master;
+	placement->fd = rendezvous_bind(&network->ranks[0], 0);
+	if (placement->fd == -EADDRNOTAVAIL)
+		return error_set(
+			placement->fd,
+			"the other ranks reach rank 0 through NAT, at %s, which is not its own address",
+			endpoint_address(&network->master).text);
+	if (placement->fd < 0)
+		return placement->fd;
+	memcpy(placement->addresses, network->ranks, leader->size * sizeof(*network->ranks));
+	placement->engine.mtu = network->mtu;
+	leader->chosen = network;
+	return 0;
+}
+
+static int check_asker(struct leader *leader, const struct greeting *question,
+		       const union endpoint *from)
+{
+	int rank = question->rank;
+
+	if (question->version != XG_WIRE_VERSION)
+		return error_set(
+			-EPROTO,
+			"rank %d (%s) speaks wire version %d, but rank 0 speaks %d: run the same release of xgather on every host",
+			rank, endpoint_address(from).text, question->version, XG_WIRE_VERSION);
 	if (question->size != leader->size)
 		return error_set(-EINVAL, "the job has %d ranks for rank %d, but %d for rank 0",
 				 question->size, rank, leader->size);
-	if (leader->tokens[rank] == question->token)
-		return 0;
-	if (leader->tokens[rank])
+	if (leader->tokens[rank] && leader->tokens[rank] != question->token)
 		return error_set(
 			-EINVAL,
 			"two processes are rank %d, on %s and %s: give each job its own MASTER_PORT",
-			rank, endpoint_address(&placement->addresses[rank]).text,
+			rank, endpoint_address(&leader->senders[rank]).text,
 			endpoint_address(from).text);
+	if (question->kind == GREETING_QUIT)
+		return error_set(-ECONNABORTED, "rank %d was interrupted while it joined", rank);
+	leader->tokens[rank] = question->token;
+	leader->senders[rank] = *from;
+	return 0;
+}
+
+/* A rank has reached a network once datagrams have passed in both directions. */
+static int enrol(struct leader *leader, const struct greeting *question, const union endpoint *from,
+		 const union endpoint *master)
+{
+	struct network *network;
+	union endpoint source;
+	int mtu;
+
+	if (leader->chosen || !question->answered)
+		return 0;
+	network = find_network(leader, master);
+	if (!network || endpoint_port(&network->ranks[question->rank]))
+		return 0;
 	mtu = rendezvous_route(from, &source);
 	if (mtu < 0)
 		return mtu;
-	if (rendezvous->listen_everywhere && endpoint_is_loopback(&rendezvous->master) &&
-	    !endpoint_is_loopback(from))
-		leave_loopback(leader, &source);
-	leader->tokens[rank] = question->token;
-	placement->addresses[rank] = *from;
-	placement->engine.mtu = earlier(placement->engine.mtu, MIN(mtu, question->mtu));
-	return --leader->absent ? 0 : rendezvous_bind(placement, &rendezvous->master);
+	network->ranks[question->rank] = *from;
+	network->mtu = earlier(network->mtu, MIN(mtu, question->mtu));
+	network->count++;
+	name_absent_ranks(leader);
+	return network->count == leader->size - 1 ? choose_network(leader, network) : 0;
 }
 
-static void refuse(struct greeting *greeting, enum greeting_kind kind, const char *cause)
+static void write_failure(struct greeting *greeting, enum greeting_kind kind, const char *cause)
 {
 	greeting->kind = kind;
-	snprintf(greeting->text, sizeof(greeting->text), "%s", cause);
+	snprintf(greeting->text, sizeof(greeting->text), "%.*s", (int)sizeof(greeting->text) - 1,
+		 cause);
+}
+
+/* The addresses let a rank that came over loopback, for example, move to where the others are. */
+static void write_wait(const struct leader *leader, struct greeting *greeting)
+{
+	int count = 0;
+
+	greeting->kind = GREETING_WAIT;
+	memset(&greeting->wait, 0, sizeof(greeting->wait));
+	memcpy(greeting->wait.absent, leader->absent, sizeof(leader->absent));
+	for (int i = 0; i < leader->network_count; i++)
+		if (!endpoint_is_loopback(&leader->networks[i].master))
+			greeting->wait.reached[count++] = listing_of(&leader->networks[i].master);
 }
 
 static void write_page(const struct leader *leader, struct greeting *greeting)
@@ -88,45 +189,48 @@ static void write_page(const struct leader *leader, struct greeting *greeting)
 static bool is_stranger(const struct leader *leader, const struct greeting *question)
 {
 	return question->job != leader->rendezvous->job ||
-	       (!leader->absent && leader->tokens[question->rank] != question->token);
+	       (leader->chosen && leader->tokens[question->rank] != question->token);
 }
 
-/* Turns a question into its answer. */
+/* Turns a question into its answer, which keeps the asker's version. */
 static void answer(struct leader *leader, struct greeting *greeting, const union endpoint *from)
 {
-	if (must_move(leader, from)) {
-		greeting->kind = GREETING_MOVE;
-		greeting->listings[0] = listing_of(&leader->rendezvous->master);
-		return;
-	}
+	struct listing asked_at = greeting->asked_at;
+	union endpoint master;
+
 	if (is_stranger(leader, greeting)) {
-		refuse(greeting, GREETING_REFUSE,
-		       "it belongs to another job: give each job its own MASTER_PORT");
+		write_failure(greeting, GREETING_REFUSE,
+			      "it belongs to another job: give each job its own MASTER_PORT");
 		return;
 	}
-	leader->failure = leader->failure ?: enrol(leader, greeting, from);
+	asked_at.ipv6 = endpoint_is_v6(from);
+	master = listing_endpoint(&asked_at, from);
+	if (!leader->failure)
+		note_failure(leader, check_asker(leader, greeting, from)
+					     ?: enrol(leader, greeting, from, &master));
 	if (leader->failure)
-		refuse(greeting, GREETING_ABORT, xg_error());
-	else if (leader->absent)
-		greeting->kind = GREETING_WAIT;
-	else
+		write_failure(greeting, GREETING_ABORT, leader->cause);
+	else if (leader->chosen && endpoint_same_address(&leader->chosen->master, &master))
 		write_page(leader, greeting);
+	else
+		write_wait(leader, greeting);
 }
 
-static void take_question(struct leader *leader)
+static void take_question(struct leader *leader, int fd)
 {
 	struct greeting greeting;
 	union endpoint from;
 
-	if (!greeting_receive(leader->fd, &greeting, &from) || greeting.kind != GREETING_ASK ||
-	    !greeting.token || !greeting.rank || greeting.rank >= greeting.size ||
-	    greeting.size > XG_MAX_RANKS || greeting.mtu < XG_MIN_MTU)
+	if (!greeting_receive(fd, &greeting, &from) ||
+	    (greeting.kind != GREETING_ASK && greeting.kind != GREETING_QUIT) || !greeting.token ||
+	    !greeting.rank || greeting.rank >= greeting.size || greeting.size > XG_MAX_RANKS ||
+	    greeting.mtu < XG_MIN_MTU)
 		return;
 	answer(leader, &greeting, &from);
-	greeting_send(leader->fd, &greeting, &from);
+	greeting_send(fd, &greeting, &from);
 }
 
-/* A rank that has every page starts to repeat its JOIN, so this one can be spared. */
+/* A rank that has every page starts to send JOIN. It repeats that, so this copy can be dropped. */
 static void take_join(struct leader *leader)
 {
 	struct xg_header header;
@@ -138,76 +242,135 @@ static void take_join(struct leader *leader)
 	leader->informed[header.source] = true;
 }
 
-/* Until the count falls to 0 or the job fails; with no count, for the whole time. */
-static void serve(struct leader *leader, const int *count, uint64_t duration)
+/* Waits briefly, and answers whatever has come. */
+static void serve(struct leader *leader)
 {
-	uint64_t deadline = clock_now() + duration, now;
+	struct pollfd *job_socket = &leader->sockets[leader->listeners];
+	/* rendezvous_resolve() has to be polled. */
+	uint64_t longest = leader->listeners ? NEVER : 2 * MS;
 
-	while ((!count || (*count && !leader->failure)) && (now = clock_now()) < deadline) {
-		struct pollfd sockets[] = { { leader->fd, POLLIN, 0 },
-					    { leader->placement->fd, POLLIN, 0 } };
-
-		poll(sockets, 2, (int)howmany(earlier(deadline - now, SECOND), MS));
-		if (sockets[0].revents)
-			take_question(leader);
-		if (sockets[1].revents)
-			take_join(leader);
-	}
+	*job_socket = (struct pollfd){ leader->placement->fd, POLLIN, 0 };
+	note_failure(leader, rendezvous_poll(leader->rendezvous, leader->sockets,
+					     leader->listeners + 1, longest));
+	for (int i = 0; i < leader->listeners; i++)
+		if (leader->sockets[i].revents)
+			take_question(leader, leader->sockets[i].fd);
+	if (job_socket->revents)
+		take_join(leader);
 }
 
-static int name_the_absent(const struct leader *leader)
+/* An address that this host lacks is skipped, and so is a family that it lacks. */
+static int listen_at(struct leader *leader, union endpoint address)
 {
-	const union endpoint *master = &leader->rendezvous->master;
-	char others[32] = "";
-	int rank = 1;
-
-	while (leader->tokens[rank])
-		rank++;
-	if (leader->absent > 1)
-		snprintf(others, sizeof(others), " and %d more", leader->absent - 1);
-	return error_set(-ETIMEDOUT, "rank %d%s did not join within %g s, at UDP port %u of %s",
-			 rank, others, (double)leader->placement->engine.timeout / SECOND,
-			 endpoint_port(master), endpoint_address(master).text);
-}
-
-static int open_listener(const struct rendezvous *rendezvous)
-{
-	union endpoint address = rendezvous->master;
 	int fd;
 
-	if (rendezvous->listen_everywhere)
-		address = listing_endpoint(&(struct listing){ .port = endpoint_port(&address) },
-					   &address);
+	endpoint_set_port(&address, leader->rendezvous->port);
 	fd = endpoint_bind(&address, 0);
-	if (fd != -EADDRINUSE && fd != -EADDRNOTAVAIL)
-		return fd;
-	return error_set(fd, "%s; %s", xg_error(),
-			 fd == -EADDRINUSE ? "give each job its own MASTER_PORT"
-					   : "MASTER_ADDR must be rank 0's host");
+	if (fd == -EADDRINUSE)
+		return error_set(
+			fd,
+			"rank 0 cannot use UDP port %u of %s, which is taken: give each job its own MASTER_PORT",
+			endpoint_port(&address), endpoint_address(&address).text);
+	if (fd < 0)
+		return fd == -EADDRNOTAVAIL || fd == -EAFNOSUPPORT || fd == -EINVAL ? 0 : fd;
+	leader->sockets[leader->listeners++] = (struct pollfd){ fd, POLLIN, 0 };
+	return 0;
+}
+
+static int wrong_host(const struct rendezvous *rendezvous)
+{
+	return error_set(-EADDRNOTAVAIL, "MASTER_ADDR must be rank 0's host, and %s is not",
+			 endpoint_address(rendezvous->addresses.at).text);
+}
+
+static int open_listeners(struct leader *leader)
+{
+	const struct rendezvous *rendezvous = leader->rendezvous;
+	const struct addresses *addresses = &rendezvous->addresses;
+	int err = 0;
+
+	/* Where this host calls itself by a loopback address, other hosts call it by another. */
+	leader->everywhere = !rendezvous->one_host && addresses->count &&
+			     endpoint_is_loopback(&addresses->at[addresses->count - 1]);
+	if (leader->everywhere)
+		return listen_at(leader, (union endpoint){ .v6.sin6_family = AF_INET })
+			       ?: listen_at(leader, (union endpoint){ .v6.sin6_family = AF_INET6 });
+	for (int i = 0; i < addresses->count && !err; i++)
+		err = listen_at(leader, addresses->at[i]);
+	/* A name may yet be changed to lead here. */
+	return !err && !leader->listeners && rendezvous->numeric ? wrong_host(rendezvous) : err;
+}
+
+/* Says where the absent ranks are awaited, or why they can't be. */
+static void describe_place(const struct leader *leader, char *place)
+{
+	const struct rendezvous *rendezvous = leader->rendezvous;
+	const struct network *best = best_network(leader);
+
+	if (leader->listeners) {
+		snprintf(place, ERROR_SIZE, ", at UDP port %u of %s", rendezvous->port,
+			 leader->network_count > 1 ? endpoint_address(&best->master).text
+			 : leader->everywhere	   ? "any address of rank 0's host"
+						   : rendezvous->host);
+		return;
+	}
+	if (!rendezvous_unresolved(rendezvous))
+		wrong_host(rendezvous);
+	snprintf(place, ERROR_SIZE, "; %.*s", ERROR_SIZE / 2, xg_error());
+}
+
+static int check_deadline(struct leader *leader)
+{
+	uint64_t limit = leader->placement->engine.join_limit;
+	bool expired = clock_now() - leader->rendezvous->started >= limit;
+	char place[ERROR_SIZE];
+
+	if (!expired && !rendezvous_report_due(leader->rendezvous))
+		return 0;
+	describe_place(leader, place);
+	if (expired)
+		return error_set(-ETIMEDOUT, "%s did not join within %g s%s", leader->absent,
+				 (double)limit / SECOND, place);
+	fprintf(stderr, "xgather: rank 0 has waited %llu s in xg_join() for %s%s\n",
+		REPORT_WAIT_AFTER / SECOND, leader->absent, place);
+	return 0;
+}
+
+static void lead(struct leader *leader)
+{
+	uint64_t deadline;
+
+	name_absent_ranks(leader);
+	while (!leader->chosen && !leader->failure) {
+		if (!leader->listeners && rendezvous_resolve(leader->rendezvous))
+			note_failure(leader, open_listeners(leader));
+		note_failure(leader, check_deadline(leader));
+		serve(leader);
+	}
+	/* If a rank has died, the join must name it before the others give up on this rank. */
+	deadline = clock_now() + leader->placement->engine.timeout / 2;
+	while (leader->uninformed && !leader->failure && clock_now() < deadline)
+		serve(leader);
+	deadline = clock_now() + ABORT_TIME;
+	while (leader->failure && leader->listeners && clock_now() < deadline)
+		serve(leader);
 }
 
 int rendezvous_lead(struct rendezvous *rendezvous)
 {
-	struct engine_config *config = &rendezvous->placement->engine;
-	struct leader leader = {
-		.rendezvous = rendezvous,
-		.placement = rendezvous->placement,
-		.size = config->size,
-		.fd = open_listener(rendezvous),
-		.absent = config->size - 1,
-		.uninformed = config->size - 1,
-	};
+	struct leader *leader = calloc(1, sizeof(*leader));
+	int err;
 
-	if (leader.fd < 0)
-		return leader.fd;
-	config->mtu = XG_MAX_PACKET;
-	serve(&leader, &leader.absent, config->timeout);
-	if (leader.absent && !leader.failure)
-		leader.failure = name_the_absent(&leader);
-	/* If one has died since, joining will name it, before the others give up on this rank. */
-	serve(&leader, &leader.uninformed, config->timeout / 2);
-	if (leader.failure)
-		serve(&leader, NULL, ABORT_TIME);
-	close(leader.fd);
-	return leader.failure;
+	if (!leader)
+		return error_set(-ENOMEM, "out of memory");
+	leader->rendezvous = rendezvous;
+	leader->placement = rendezvous->placement;
+	leader->size = rendezvous->placement->engine.size;
+	leader->uninformed = leader->size - 1;
+	lead(leader);
+	for (int i = 0; i < leader->listeners; i++)
+		close(leader->sockets[i].fd);
+	err = leader->failure ? error_set(leader->failure, "%s", leader->cause) : 0;
+	free(leader);
+	return err;
 }

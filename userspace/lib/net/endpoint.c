@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <arpa/inet.h>
 #include <errno.h>
-#include <netdb.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -72,39 +70,4 @@ int endpoint_route(const union endpoint *peer, union endpoint *source)
 				 strerror(-mtu));
 	endpoint_set_port(source, 0);
 	return mtu;
-}
-
-/* Hosts may get a name's addresses in different orders. */
-static bool is_better(const union endpoint *a, const union endpoint *b)
-{
-	if (endpoint_is_loopback(a) != endpoint_is_loopback(b))
-		return endpoint_is_loopback(b);
-	if (endpoint_is_v6(a) != endpoint_is_v6(b))
-		return endpoint_is_v6(b);
-	return memcmp(&a->v6, &b->v6, sizeof(a->v6)) < 0;
-}
-
-int endpoint_resolve(const char *host, union endpoint *chosen)
-{
-	struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM }, *list;
-	int length = (int)strlen(host), brackets = *host == '[' && host[length - 1] == ']', err;
-	char name[NI_MAXHOST];
-
-	snprintf(name, sizeof(name), "%.*s", length - 2 * brackets, host + brackets);
-	err = getaddrinfo(name, NULL, &hints, &list);
-	hints.ai_flags = AI_ADDRCONFIG;
-	if (err)
-		err = getaddrinfo(name, NULL, &hints, &list);
-	if (err)
-		return error_set(-EINVAL, "cannot find the address of \"%s\": %s", host,
-				 gai_strerror(err));
-	for (const struct addrinfo *at = list; at; at = at->ai_next) {
-		union endpoint found = { .v6 = {} };
-
-		memcpy(&found, at->ai_addr, at->ai_addrlen);
-		if (at == list || is_better(&found, chosen))
-			*chosen = found;
-	}
-	freeaddrinfo(list);
-	return 0;
 }

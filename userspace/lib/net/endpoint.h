@@ -32,11 +32,16 @@ static inline void endpoint_set_port(union endpoint *endpoint, uint16_t port)
 	endpoint->v4.sin_port = htons(port);
 }
 
-/* Of two endpoints of one family. */
+/* The two must be of one family. */
 static inline bool endpoint_same_host(const union endpoint *a, const union endpoint *b)
 {
 	return endpoint_is_v6(a) ? IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr)
 				 : a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
+}
+
+static inline bool endpoint_same_address(const union endpoint *a, const union endpoint *b)
+{
+	return a->any.sa_family == b->any.sa_family && endpoint_same_host(a, b);
 }
 
 bool endpoint_is_loopback(const union endpoint *endpoint);
@@ -49,8 +54,5 @@ int endpoint_bind(union endpoint *own, int rank);
 
 /* Returns the MTU of the route to a peer. Source gets this host's end of it, with port 0. */
 int endpoint_route(const union endpoint *peer, union endpoint *source);
-
-/* Chooses one of a host's addresses, in a way that makes all ranks choose the same. */
-int endpoint_resolve(const char *host, union endpoint *chosen);
 
 #endif

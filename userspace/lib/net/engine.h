@@ -27,6 +27,8 @@ struct engine_config {
 	uint64_t seed; /* random: this rank's token, and at rank 0 the nonce */
 	uint64_t timeout;
 	uint64_t wait_limit;
+	uint64_t join_limit;	/* the longest wait for ranks that have yet to start */
+	uint64_t fabric_digest; /* of the ranks' addresses in the fabric file; 0 without one */
 	bool per_row;
 	const union endpoint *addresses; /* by rank, for messages */
 	void (*send)(void *context, int rank, const void *payload, size_t bytes);
