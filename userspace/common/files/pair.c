@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define OPEN_ATTEMPTS 100
+
 struct stamp {
 	char magic[8];
 	uint64_t value;
@@ -52,27 +54,47 @@ static int name_parked(char parked[PATH_MAX], const char *path, uint64_t stamp)
 	return error_system(-ENAMETOOLONG, "%s", path);
 }
 
-int pair_open(struct pair *pair, const char *path, const char *state_path)
+static int open_state(struct pair *pair, const char *path)
+{
+	int err = npy_open(&pair->state, path);
+
+	if (err || stamp_of(&pair->state) == pair->stamp)
+		return err;
+	npy_close(&pair->state);
+	return error_set(-EINVAL, "%s and %s are not from the same save", pair->table.path, path);
+}
+
+/* A save that is under way may move the state to its parked name, or back, between two tries. */
+static int find_state(struct pair *pair, const char *path)
 {
 	char target[PATH_MAX];
-	int err;
 
-	*pair = (struct pair){};
-	err = npy_open(&pair->table, path);
-	if (err)
-		return err;
-	pair->stamp = stamp_of(&pair->table);
-	if (!state_path)
+	if (!open_state(pair, path))
 		return 0;
-	if (access(state_path, F_OK) && !follow_links(state_path, target) &&
-	    !name_parked(pair->parked, target, pair->stamp) && !access(pair->parked, F_OK))
-		state_path = pair->parked;
-	err = npy_open(&pair->state, state_path);
-	if (err)
-		return err;
-	if (stamp_of(&pair->state) != pair->stamp)
-		return error_set(-EINVAL, "%s and %s are not from the same save", path, state_path);
-	return 0;
+	if (!follow_links(path, target) && !name_parked(pair->parked, target, pair->stamp) &&
+	    !open_state(pair, pair->parked))
+		return 0;
+	return open_state(pair, path);
+}
+
+int pair_open(struct pair *pair, const char *path, const char *state_path)
+{
+	for (int attempt = 1;; attempt++) {
+		int err;
+
+		*pair = (struct pair){};
+		err = npy_open(&pair->table, path);
+		if (err)
+			return err;
+		pair->stamp = stamp_of(&pair->table);
+		if (!state_path || !find_state(pair, state_path))
+			return 0;
+		/* If a newer save has removed this table's state, start again with the new table.
+		 */
+		if (attempt == OPEN_ATTEMPTS || stamp_at(path) == pair->stamp)
+			return find_state(pair, state_path);
+		pair_close(pair);
+	}
 }
 
 void pair_close(struct pair *pair)

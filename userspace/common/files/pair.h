@@ -2,7 +2,8 @@
 /*
  * A table's .npy file and that of its optimiser state, which change together. Both end with the
  * stamp of their save, after the array. Renaming the table's file is what commits a save. Around
- * that moment the old and new states are named PATH.STAMP, so PATH itself is never the wrong one.
+ * that moment the old and new states are "parked" as PATH.STAMP, so
+ * PATH never belongs to the wrong table.
  */
 #ifndef XG_PAIR_H
 #define XG_PAIR_H
@@ -19,7 +20,7 @@ struct pair {
 	char parked[PATH_MAX];
 };
 
-/* Keeps the paths, of which state_path may be NULL. Close it also after a failure. */
+/* It keeps pointers to the paths. state_path may be NULL. Close the pair also after a failure. */
 int pair_open(struct pair *pair, const char *path, const char *state_path);
 void pair_close(struct pair *pair);
 

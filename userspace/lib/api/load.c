@@ -2,10 +2,20 @@
 /* xg_table_load(). It reads straight into the shard, so that a rank needs no room for a second. */
 #include <inttypes.h>
 
+#include "common/collective/snapshot.h"
 #include "common/files/pair.h"
 #include "common/files/shard.h"
 #include "lib/train/revision.h"
 #include "storage.h"
+
+struct load {
+	struct xg_job *job;
+	struct xg_table *table;
+	struct xg_files files;
+	struct pair pair;
+	uint64_t table_version; /* these two are for snapshot_check() */
+	uint64_t state_version;
+};
 
 int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim)
 {
@@ -45,34 +55,56 @@ static int open_files(struct pair *pair, const struct xg_files *files, const str
 	return 0;
 }
 
-static int read_files(struct revision *revision, const struct pair *pair, float *state)
+/* Collective. */
+static int open_same_files(struct load *load)
 {
-	int rank = xg_rank(revision->job), ranks = xg_world_size(revision->job);
+	struct pair *pair = &load->pair;
+	int err = -EAGAIN;
+
+	for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS && err == -EAGAIN; attempt++) {
+		pair_close(pair);
+		err = storage_agree(load->job, open_files(pair, &load->files, load->table))
+			      ?: snapshot_take(load->job, &pair->table, &load->table_version);
+		if (!err && load->files.state_path)
+			err = snapshot_take(load->job, &pair->state, &load->state_version);
+	}
+	return err == -EAGAIN ? -EIO : err;
+}
+
+/* The old rows are being overwritten, so any failure here ends the job. */
+static int read_file(struct xg_job *job, const struct npy *file, uint64_t version, float *values)
+{
+	int err = shard_read(file, xg_rank(job), xg_world_size(job), values)
+			  ?: snapshot_check(file, version);
+
+	return err ? job_fail(job, err == -ENOMEM ? err : -ENOTRECOVERABLE) : 0;
+}
+
+static int read_files(struct load *load, struct revision *revision)
+{
+	int err;
 
 	revision_open_table(revision);
-	if (shard_read(&pair->table, rank, ranks, revision->table->shard) ||
-	    (pair->state.path && shard_read(&pair->state, rank, ranks, state)))
-		return job_fail(revision->job, -ENOTRECOVERABLE);
-	table_measure(revision->table);
-	return 0;
+	err = read_file(load->job, &load->pair.table, load->table_version, load->table->shard);
+	if (!err && load->files.state_path)
+		err = read_file(load->job, &load->pair.state, load->state_version,
+				load->files.state);
+	if (!err)
+		table_measure(load->table);
+	return err;
 }
 
 int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *given)
 {
-	struct terms version = { .subject = "which save the files are from" };
-	struct xg_files files = {};
+	struct load load = { .job = job, .table = table };
 	struct revision revision;
-	struct pair pair = {};
 	int err;
 
 	revision_begin(&revision, job, table, "the table to load, or whether it has state");
 	if (!revision.terms.refusal)
-		storage_check(&files, given, table, &revision.terms);
+		storage_check(&load.files, given, table, &revision.terms);
 	err = collective_publish(job, &revision.terms, NULL);
-	err = err ?: storage_agree(job, open_files(&pair, &files, table));
-	terms_add(&version, pair.stamp);
-	err = err ?: collective_publish(job, &version, NULL);
-	err = err ?: read_files(&revision, &pair, files.state);
-	pair_close(&pair);
+	err = err ?: open_same_files(&load) ?: read_files(&load, &revision);
+	pair_close(&load.pair);
 	return revision_end(&revision, err);
 }

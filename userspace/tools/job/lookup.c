@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/collective/snapshot.h"
 #include "common/command/interrupt.h"
 #include "common/files/shard.h"
 #include "common/files/sums.h"
@@ -19,6 +20,7 @@ struct lookup {
 	struct lookup_options options;
 	struct xg_table *table;
 	struct shard shard;
+	uint64_t table_version; /* for snapshot_check() */
 	struct spool spool;
 	struct sums sums;
 	uint64_t bags; /* of all ranks */
@@ -59,15 +61,31 @@ static int load_shard(struct lookup *run)
 			    run->shard.rows);
 		more = interrupt_check() ?: shard_load_more(&run->shard);
 	} while (more > 0);
-	return more;
+	return more ?: snapshot_check(&run->shard.file, run->table_version);
 }
 
-static int open_inputs(struct lookup *run)
+static int name_output(struct lookup *run)
 {
-	int err = output_name(&run->sums.output, run->options.out, xg_run_id(run->self.job));
+	return output_name(&run->sums.output, run->options.out, xg_run_id(run->self.job));
+}
 
-	err = err ?: shard_open(&run->shard, run->options.table, run->self.rank, run->self.ranks);
-	return err ?: load_bags(run);
+/* Every rank gets the same table, even if another job is replacing its file. */
+static enum outcome open_table(struct lookup *run)
+{
+	struct member *self = &run->self;
+	int err = -EAGAIN;
+
+	for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS && err == -EAGAIN; attempt++) {
+		enum outcome outcome;
+
+		shard_free(&run->shard);
+		outcome = member_agree(
+			self, shard_open(&run->shard, run->options.table, self->rank, self->ranks));
+		if (outcome)
+			return outcome;
+		err = snapshot_take(self->job, &run->shard.file, &run->table_version);
+	}
+	return member_outcome(err == -EAGAIN ? -EIO : err, -EIO);
 }
 
 static enum outcome compare_plans(struct lookup *run)
@@ -102,8 +120,10 @@ static enum outcome create_table(struct lookup *run)
 /* The table is read last, so that other mistakes are reported without waiting for it. */
 static enum outcome prepare(struct lookup *run)
 {
-	enum outcome outcome = member_agree(&run->self, run->self.bad_usage || open_inputs(run));
+	enum outcome outcome = member_agree(&run->self, run->self.bad_usage || name_output(run));
 
+	outcome = outcome ?: open_table(run);
+	outcome = outcome ?: member_agree(&run->self, load_bags(run));
 	outcome = outcome ?: compare_plans(run);
 	outcome = outcome ?: member_agree(&run->self, !run->self.rank && open_sums(run));
 	outcome = outcome
