@@ -7,9 +7,14 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-from programs import BUILD
+from programs import BUILD, run
 
 PACKAGE = Path(__file__).resolve().parent.parent / "userspace/python"
+
+if BUILD.name == "asan" and "LD_PRELOAD" not in os.environ:
+    os.execve(sys.executable, [sys.executable, *sys.argv], {
+        **os.environ, "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),
+        "PYTHONMALLOC": "malloc", "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"})
 
 sys.path.insert(0, str(PACKAGE))
 os.environ["PYTHONPATH"] = os.pathsep.join([str(PACKAGE), os.environ.get("PYTHONPATH", "")])

@@ -75,6 +75,32 @@ def exchange():
         job.agree("no disk" if job.rank == 1 else None)
 
 
+def disagree():
+    job = xgather.join()
+    odd = job.rank == 2
+    ints, shape = np.zeros(6, "f4" if odd else "i4"), (2, 3) if odd else (3, 2)
+    for causes, call in [
+            (["int64", "float64"], lambda: xgather.allgather(job, 0.5 if odd else 0)),
+            (["(2, 3)", "(3, 2)"], lambda: xgather.allgather(job, np.zeros(shape))),
+            (["(2, 3)", "(3, 2)"], lambda: xgather.allreduce(job, np.zeros(shape, "f4"))),
+            (["int32", "float32"], lambda: xgather.broadcast(job, np.repeat(ints, 9000))),
+            (["int32", "float32"], lambda: xgather.alltoall(job, [ints] * 3)),
+            (["(2,)", "(3,)"], lambda: xgather.alltoall(job, [np.zeros(shape)] * 3)),
+            (["int32", "float32"], lambda: xgather.sort(job, np.arange(6), ints)),
+            (["complex64"], lambda: xgather.allreduce(job, np.zeros(1, "c8" if odd else "f4"))),
+            (["1 dimension"], lambda: xgather.sort(job, np.zeros(shape if odd else 6)))]:
+        with raises(xgather.ArgumentError, *causes):
+            call()
+        assert xgather.allgather(job, job.rank).tolist() == [0, 1, 2]
+    with raises(xgather.OutOfMemory):
+        xgather.allgather(job, np.broadcast_to(0, (2 ** 50 if odd else 1,)))
+    job.barrier()
+
+
+def test_ranks_that_disagree_are_all_refused():
+    run_ranks(3, ["--switch", "bridge"], disagree)
+
+
 def test_collectives():
     assert not run_ranks(3, [], exchange)["proof_failures"]
 

@@ -2,30 +2,22 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The NumPy binding on a single rank: conversions, errors and lifetimes."""
 
-import ctypes
 import gc
-import os
 import pickle
 import sys
 import threading
 import weakref
-from pathlib import Path
 
 import numpy as np
 
 import ktap
-from binding import PACKAGE, raises
+from binding import raises
 from lookups import MODES, random_bags, random_table
 from oracle import Oracle
-from programs import BUILD, run
+from programs import run
 
-if BUILD.name == "asan" and "LD_PRELOAD" not in os.environ:
-    os.execve(sys.executable, [sys.executable, *sys.argv], {
-        **os.environ, "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),
-        "PYTHONMALLOC": "malloc", "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"})
-
-import xgather  # noqa: E402
-from xgather import Bags, Table, _native  # noqa: E402
+import xgather
+from xgather import Bags, Table
 
 CELLS = random_table(300, 5)
 BAGS = random_bags(200, 300)
@@ -38,27 +30,6 @@ def foreign(array):
     return [array.astype(array.dtype.newbyteorder()), np.asfortranarray(array), array.tolist(),
             np.repeat(array, 2, axis=0)[::2], array[::-1].copy()[::-1],
             unaligned.reshape(array.shape), np.broadcast_to(array, array.shape)]
-
-
-def test_declarations_match_the_headers():
-    structs = {"xg_job_opts": _native.JobOpts, "xg_table_opts": _native.TableOpts,
-               "xg_bags": _native.Bags, "xg_optimiser": _native.Optimiser, "iovec": _native.Iovec,
-               "xg_files": _native.Files, "xg_sort_opts": _native.SortOpts,
-               "xg_stats": _native.Stats, "xg_acceleration": _native.Acceleration}
-    enums = {"XG_MODE_": _native.MODES, "XG_PRECISION_": _native.PRECISIONS, "XG_": _native.TYPES,
-             "XG_RULE_": _native.RULES, "XG_KEY_": _native.KEY_TYPES}
-    facts = [f"{prefix}{name.upper()} == {value}"
-             for prefix, values in enums.items() for name, value in values.items()]
-    facts.append(f"XG_MAX_DIM == {_native.MAX_DIM}")
-    for name, struct in structs.items():
-        # A struct that carries its size may have grown.
-        facts.append(f"sizeof(struct {name}) >= {ctypes.sizeof(struct)}")
-        for field, kind in struct._fields_:
-            facts.append(f"offsetof(struct {name}, {field}) == {getattr(struct, field).offset}")
-            facts.append(f"sizeof((struct {name}){{}}.{field}) == {ctypes.sizeof(kind)}")
-    Path("facts.c").write_text('#include "xgather_sort.h"\n' +
-                               "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts))
-    run("gcc", "-fsyntax-only", "-I", PACKAGE / "../../include", "facts.c")
 
 
 def test_every_layout_gives_the_same_sums():
@@ -156,6 +127,33 @@ def test_nothing_is_used_after_it_is_freed():
             xgather.lookup([Bags(Table.from_array(other, CELLS), [[0]]), stale])
         del request, requests
         assert shard() is None
+
+
+def test_a_background_lookup_does_not_borrow_the_callers_arrays():
+    weights = np.random.default_rng(0).random(len(IDS), np.float32)
+    with xgather.join() as job:
+        table = Table.from_array(job, CELLS)
+        for dtype in np.int64, np.int32:
+            for padding in None, 0:
+                arrays = IDS.astype(dtype), OFFSETS.astype(dtype), weights.copy()
+                bags = Bags(table, *arrays[:2], weights=arrays[2], padding=padding)
+                expected, request = xgather.lookup([bags]), xgather.lookup_start([bags])
+                for array in arrays:
+                    array[:] = -10 ** 9
+                assert np.array_equal(request.wait(), expected)
+
+
+def test_running_out_of_memory_is_a_memory_error():
+    with xgather.join() as job:
+        table = Table(job, 1, 1, [[0]])
+        bags = Bags(table, [[0]])
+        with raises(xgather.OutOfMemory):
+            xgather.allgather(job, np.broadcast_to(0, (2 ** 50,)))
+        with raises(xgather.OutOfMemory, "out of memory"):
+            job._call(xgather._native.lib.xg_lookup, bags._native, 2 ** 50)
+        assert not table.lookup([[0]]).any()
+    assert issubclass(xgather.OutOfMemory, MemoryError)
+    assert not issubclass(xgather.OutOfMemory, xgather.ArgumentError)
 
 
 def test_dropped_requests_do_not_pile_up():

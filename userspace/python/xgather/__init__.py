@@ -12,7 +12,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._job import Job, default_job, join
-from ._native import ArgumentError, Error, FileError, JobEnded, RangeError, Refused
+from ._native import ArgumentError, Error, FileError, JobEnded, OutOfMemory, RangeError, Refused
 
 _NEED_NUMPY = {
     "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table"],
@@ -20,9 +20,10 @@ _NEED_NUMPY = {
     "_collectives": ["allgather", "allreduce", "alltoall", "broadcast", "sort"],
 }
 
-__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "RangeError",
-           "Refused", "Request", "RowwiseAdagrad", "SGD", "Table", "allgather", "allreduce",
-           "alltoall", "broadcast", "default_job", "join", "lookup", "lookup_start", "sort"]
+__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "OutOfMemory",
+           "RangeError", "Refused", "Request", "RowwiseAdagrad", "SGD", "Table", "allgather",
+           "allreduce", "alltoall", "broadcast", "default_job", "join", "lookup", "lookup_start",
+           "sort"]
 
 if TYPE_CHECKING:
     from ._collectives import allgather, allreduce, alltoall, broadcast, sort

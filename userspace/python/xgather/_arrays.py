@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._native import ArgumentError
+from ._native import ArgumentError, OutOfMemory
 
 Array = NDArray[Any]
 
@@ -23,6 +23,13 @@ def address(array: Array) -> int:
         return addressof(_first_byte(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return array.ctypes.data
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as error:
+        raise OutOfMemory(str(error)) from None
 
 
 def plain(given: ArrayLike) -> Array:

@@ -11,30 +11,41 @@ import threading
 import traceback
 from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
-from ._native import (COUNTERS, Acceleration, ArgumentError, Error, JobEnded, JobOpts, Stats,
-                      c_path, failure, lib, whole)
+from . import _launch
+from ._native import (COUNTERS, Acceleration, ArgumentError, Error, JobEnded, JobOpts, Refused,
+                      Stats, c_path, failure, lib, whole)
+from ._signals import Watch, fatal_exception
 
 if TYPE_CHECKING:
     from ._lookups import Request
 
+# How long a wait may go on once its job is being aborted, and once the program is exiting.
+_ABORT_PATIENCE_SECONDS = 0.3
 _EXIT_PATIENCE_SECONDS = 2
 
-# Leaving is collective, so it is never up to the garbage collector.
+IN_HANDLER = ("a signal handler cannot use a job while it waits: set a flag in the handler, and "
+              "act on it after the call")
+
+# This keeps jobs alive: leaving is collective, so the garbage collector must never do it.
 _open_jobs: list[Job] = []
+# The calls of join() that are under way, each with an event that is set when it ends.
+_joining: dict[Watch, threading.Event] = {}
 _default_lock = threading.Lock()
 
 
 class Job:
     """This process's place in a job; see join(). Any thread may call, and calls take turns."""
 
-    def __init__(self, handle: ctypes.c_void_p) -> None:
+    def __init__(self, handle: ctypes.c_void_p, watch: Watch, rank_given: bool) -> None:
         self.rank: int = lib.xg_rank(handle)
         self.world_size: int = lib.xg_world_size(handle)
         # ctypes reads this at the moment of a call, so even a signal handler can't leave it stale.
         self._as_parameter_ = handle
         self._lock = threading.RLock()
+        self._watch = watch
+        self._alone_by_default = self.world_size == 1 and not rank_given
         self._ended: str | None = None
-        # What the library may be reading or writing between calls.
+        # These keep alive the arrays that the library reads or writes between calls.
         self._shards: list[object] = []
         self._requests: dict[Request, None] = {}
 
@@ -83,26 +94,56 @@ class Job:
         self._end("this rank has left the job", lib.xg_leave)
 
     def abort(self, cause: str) -> None:
-        """Make the calls of every other rank raise JobEnded, with this cause."""
+        """Make the calls of every other rank raise JobEnded, with this cause.
+
+        It also ends a wait in another thread, and a signal handler may call it.
+        """
+        self._watch.end_waits(_ABORT_PATIENCE_SECONDS)
         self._end(f"this rank aborted the job: {cause}", lib.xg_abort,
                   cause.encode(errors="replace"))
 
-    def _call(self, function: Callable[..., int], *arguments: Any) -> None:
+    def _call(self, function: Callable[..., int], *arguments: Any,
+              expect: bytes | None = None) -> None:
+        """Call the library. A collective call is refused unless all ranks expect the same."""
         with self._lock:
             if self._ended:
                 raise JobEnded(self._ended)
+            if self._watch.in_callback:
+                raise Error(IN_HANDLER)
+            if self._alone_by_default:
+                _launch.refuse_if_group_appeared()
+            if expect:
+                lib.xg_expect(self, expect)
             status = function(self, *arguments)
+            if self._watch.fired:
+                self._end_after_interrupt()
             if status:
                 raise failure(status)
 
+    def _agree_or_raise(self, kind: type[Error], problem: str | None) -> None:
+        """Collective: as agree(), with another exception."""
+        try:
+            self.agree(problem)
+        except Refused as error:
+            raise kind(str(error)) from None
+
+    def _end_after_interrupt(self) -> NoReturn:
+        """Raise the signal handler's exception, or JobEnded if something else ended the wait."""
+        self._end("this rank was interrupted, which ended the job", lib.xg_abort, b"interrupted")
+        raise JobEnded(self._ended)
+
     def _end(self, reason: str, function: Callable[..., int], *arguments: Any) -> None:
         with self._lock:
+            if self._watch.in_callback:
+                # This is a signal handler, and the call that it interrupted still uses the job.
+                self._watch.end_waits(0)
+                return
             if self._ended:
                 return
             for request in list(self._requests):
                 request._finish()
             status = function(self._disown(reason), *arguments)
-            error = failure(status) if status else None
+            error = self._watch.take_exception() or (failure(status) if status else None)
             self._shards.clear()
         if error:
             raise error
@@ -123,29 +164,48 @@ def _milliseconds(what: str, seconds: float | None) -> int:
 
 
 def join(*, fabric: str | os.PathLike[str] | None = None, name: str | None = None,
-         rank: int | None = None, timeout: float | None = None, wait: float | None = None) -> Job:
-    """Collective. The defaults come from the environment, as xg_join()'s do.
+         rank: int | None = None, world_size: int | None = None, timeout: float | None = None,
+         wait: float | None = None) -> Job:
+    """Collective. The defaults come from torch.distributed or mpi4py, if the program has set one
+    up, and otherwise from the environment, as xg_join()'s do.
 
     timeout is the seconds of silence that fail a peer, and wait the longest wait for live peers in
     a collective call. A job that is still open at exit is left, or aborted if an exception ended
     the program.
     """
+    watch = Watch()
     options = JobOpts(ctypes.sizeof(JobOpts), timeout_ms=_milliseconds("timeout", timeout),
-                      wait_ms=_milliseconds("wait", wait))
+                      wait_ms=_milliseconds("wait", wait), interrupted=watch.callback)
+    has_fabric = fabric is not None or bool(os.environ.get("XGATHER_FABRIC"))
+    rank_given = rank is not None or world_size is not None
+    if not rank_given and (found := _launch.program_rank()):
+        rank, world_size = found
+        group = _launch.torch_group()
+        if group and group.get_world_size() > 1 and not (has_fabric or os.getenv("MASTER_ADDR")):
+            host, options.master_port = _launch.torch_master(wait or timeout)
+            options.master_addr = host.encode()
     if fabric is not None:
         options.fabric = c_path(fabric)
     if name is not None:
         options.name = name.encode()
-    if rank is not None:
-        options.rank = ctypes.pointer(ctypes.c_int(whole("rank", rank, 31)))
+    if rank is not None or world_size == 1:
+        options.rank = ctypes.pointer(ctypes.c_int(whole("rank", rank or 0, 31)))
+    if world_size is not None:
+        options.world_size = ctypes.pointer(ctypes.c_int(whole("world_size", world_size, 31)))
     handle = ctypes.c_void_p()
-    status = lib.xg_join(ctypes.byref(options), ctypes.byref(handle))
+    try:
+        _joining[watch] = threading.Event()
+        status = lib.xg_join(options, ctypes.byref(handle))
+    finally:
+        _joining.pop(watch).set()
     if status:
-        raise failure(status)
-    job = Job(handle)
+        raise watch.take_exception() or failure(status)
+    job = Job(handle, watch, rank_given or has_fabric)
     _open_jobs.append(job)
+    if watch.fired:
+        job._end_after_interrupt()
     if "multiprocessing.util" in sys.modules:
-        # Its children skip atexit.
+        # A multiprocessing child exits without running atexit handlers.
         sys.modules["multiprocessing.util"].Finalize(None, _end_all, exitpriority=0)
     return job
 
@@ -156,16 +216,24 @@ def default_job() -> Job:
         return _open_jobs[0] if _open_jobs else join()
 
 
-def _fatal_exception() -> BaseException | None:
-    interactive = hasattr(sys, "ps1")
-    return sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
+def _take_from_other_threads(job: Job, patience: float) -> bool:
+    """Acquire the job's lock, and end another thread's wait if it holds the lock for too long."""
+    if job._lock.acquire(timeout=patience):
+        return True
+    job._watch.end_waits(0)
+    return job._lock.acquire(timeout=_EXIT_PATIENCE_SECONDS)
 
 
 def _end_all() -> None:
-    cause = _fatal_exception()
+    """No wait may outlive this, since its callback would run in an interpreter that is gone."""
+    cause = sys.exc_info()[1] or fatal_exception()
+    patience = _ABORT_PATIENCE_SECONDS if cause else _EXIT_PATIENCE_SECONDS
+    for watch, ended in list(_joining.items()):
+        watch.end_waits(0)
+        ended.wait(_EXIT_PATIENCE_SECONDS)
     for job in list(_open_jobs):
-        if not job._lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
-            # A daemon thread is in a call, so the job's memory must outlive the interpreter.
+        if not _take_from_other_threads(job, patience):
+            # A daemon thread is busy in a call, so the job's memory must outlive the interpreter.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(job))
             continue
         try:
@@ -180,6 +248,7 @@ def _forget_all() -> None:
     """A child has the parent's socket but not its thread, and must not speak for it."""
     global _default_lock
     _default_lock = threading.Lock()
+    _joining.clear()
     for job in list(_open_jobs):
         job._lock = threading.RLock()
         job._disown("a forked child cannot use its parent's job")

@@ -8,7 +8,7 @@ from typing import Iterable
 
 from . import _native
 from ._arrays import Array, address
-from ._job import Job
+from ._job import IN_HANDLER, Job
 from ._native import ArgumentError, Error, JobEnded, failure, lib
 from ._table import Bags, native_array
 
@@ -35,8 +35,9 @@ class Request:
     """A lookup in the background; see lookup_start(). It is safe to drop one."""
 
     def __init__(self, lookups: list[Bags]) -> None:
-        self._lookups = lookups
-        self._job, array, self._outputs = _prepare(lookups)
+        # If the caller reused its arrays, the library would read ids that it has not checked.
+        self._lookups = [bags._with_own_ids() for bags in lookups]
+        self._job, array, self._outputs = _prepare(self._lookups)
         self._handle = ctypes.c_void_p()
         self._error: Error | None = None
         requests = self._job._requests
@@ -55,7 +56,12 @@ class Request:
     def wait(self) -> list[Array]:
         """The output of each lookup. It may be called again, and after the job has ended."""
         with self._job._lock:
-            self._finish()
+            if self._handle and self._job._watch.in_callback:
+                raise Error(IN_HANDLER)
+            if self._handle:
+                self._finish()
+                if self._job._watch.fired:
+                    self._job._end_after_interrupt()
         if self._error:
             raise self._error
         return self._outputs
@@ -71,5 +77,5 @@ class Request:
 
 
 def lookup_start(lookups: Iterable[Bags]) -> Request:
-    """Start lookup() in the background. Leave the bags' arrays alone until it has been awaited."""
+    """Start lookup() in the background. It copies the bags' arrays, so they may be reused."""
     return Request(list(lookups))

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""libxgather's declarations, and its errors as exceptions. ctypes drops the GIL for each call."""
+"""libxgather's declarations, and its errors as exceptions. ctypes drops the GIL for each call.
+
+selftests/unit/python_abi_test.py compares everything that is declared here with the C headers.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ import ctypes
 import errno
 import operator
 import os
-from ctypes import c_bool, c_char_p, c_float, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import (POINTER, c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint16,
+                    c_uint32, c_uint64, c_void_p)
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -35,23 +39,31 @@ class FileError(Error, OSError):
     """A file could not be read or written, or holds something else. The job carries on."""
 
 
+class OutOfMemory(Error, MemoryError):
+    """This rank or another has run out of memory."""
+
+
 class Refused(Error):
     """A rank passed a failure to Job.agree(). The job carries on."""
 
 
 class JobEnded(Error):
-    """The job was left or aborted, or a peer has gone silent."""
+    """The job was left, aborted or interrupted, or a peer has gone silent."""
 
 
 _ERRORS = {errno.EINVAL: ArgumentError, errno.ERANGE: RangeError, errno.ECANCELED: Refused,
            errno.EIO: FileError, errno.ETIMEDOUT: JobEnded, errno.ECONNABORTED: JobEnded,
-           errno.ENOTRECOVERABLE: JobEnded, errno.EPROTO: JobEnded}
+           errno.ENOTRECOVERABLE: JobEnded, errno.EPROTO: JobEnded,
+           errno.EINTR: JobEnded, errno.ENOMEM: OutOfMemory}
+
+Interrupted = ctypes.CFUNCTYPE(c_int, c_void_p)
 
 
 class JobOpts(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("fabric", c_char_p), ("name", c_char_p),
-                ("rank", ctypes.POINTER(c_int)), ("timeout_ms", c_uint32), ("wait_ms", c_uint32),
-                ("per_row", c_bool)]
+                ("rank", POINTER(c_int)), ("timeout_ms", c_uint32), ("wait_ms", c_uint32),
+                ("per_row", c_bool), ("world_size", POINTER(c_int)), ("interrupted", Interrupted),
+                ("context", c_void_p), ("master_addr", c_char_p), ("master_port", c_uint16)]
 
 
 class TableOpts(ctypes.Structure):
@@ -64,7 +76,7 @@ class Bags(ctypes.Structure):
                 ("offsets", c_void_p), ("ids", c_void_p), ("id_count", c_size_t),
                 ("out", c_void_p), ("out_stride", c_size_t), ("offsets32", c_void_p),
                 ("ids32", c_void_p), ("weights", c_void_p),
-                ("padding", ctypes.POINTER(ctypes.c_int64)), ("gradient", c_void_p)]
+                ("padding", POINTER(c_int64)), ("gradient", c_void_p)]
 
 
 class Optimiser(ctypes.Structure):
@@ -105,30 +117,30 @@ class Acceleration(ctypes.Structure):
 # The result, then the arguments.
 _PROTOTYPES: dict[str, list[Any]] = {
     "xg_error": [c_char_p],
-    "xg_join": [c_int, c_void_p, c_void_p],
+    "xg_join": [c_int, POINTER(JobOpts), c_void_p],
     "xg_leave": [c_int, c_void_p],
     "xg_abort": [None, c_void_p, c_char_p],
     "xg_rank": [c_int, c_void_p],
     "xg_world_size": [c_int, c_void_p],
     "xg_agree": [c_int, c_void_p, c_char_p],
-    "xg_get_stats": [None, c_void_p, c_void_p],
-    "xg_get_acceleration": [c_int, c_void_p, c_void_p],
-    "xg_table_create": [c_int, c_void_p, c_void_p, c_void_p],
-    "xg_lookup": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t],
-    "xg_lookup_start": [c_int, c_void_p, ctypes.POINTER(Bags), c_size_t, c_void_p],
+    "xg_expect": [None, c_void_p, c_char_p],
+    "xg_get_stats": [None, c_void_p, POINTER(Stats)],
+    "xg_get_acceleration": [c_int, c_void_p, POINTER(Acceleration)],
+    "xg_table_create": [c_int, c_void_p, POINTER(TableOpts), c_void_p],
+    "xg_lookup": [c_int, c_void_p, POINTER(Bags), c_size_t],
+    "xg_lookup_start": [c_int, c_void_p, POINTER(Bags), c_size_t, c_void_p],
     "xg_done": [c_bool, c_void_p],
     "xg_wait": [c_int, c_void_p],
-    "xg_update": [c_int, c_void_p, c_void_p, ctypes.POINTER(Bags), c_size_t,
-                  ctypes.POINTER(Optimiser)],
+    "xg_update": [c_int, c_void_p, c_void_p, POINTER(Bags), c_size_t, POINTER(Optimiser)],
     "xg_replace": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
-    "xg_table_save": [c_int, c_void_p, c_void_p, ctypes.POINTER(Files)],
-    "xg_table_load": [c_int, c_void_p, c_void_p, ctypes.POINTER(Files)],
-    "xg_file_shape": [c_int, c_char_p, c_void_p, c_void_p],
-    "xg_alltoallv": [c_int, c_void_p, c_void_p, c_void_p],
+    "xg_table_save": [c_int, c_void_p, c_void_p, POINTER(Files)],
+    "xg_table_load": [c_int, c_void_p, c_void_p, POINTER(Files)],
+    "xg_file_shape": [c_int, c_char_p, POINTER(c_uint64), POINTER(c_uint32)],
+    "xg_alltoallv": [c_int, c_void_p, POINTER(Iovec), POINTER(Iovec)],
     "xg_allreduce": [c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_int],
     "xg_allgather": [c_int, c_void_p, c_void_p, c_size_t, c_void_p],
     "xg_broadcast": [c_int, c_void_p, c_void_p, c_size_t, c_int],
-    "xg_sort": [c_int, c_void_p, c_void_p],
+    "xg_sort": [c_int, c_void_p, POINTER(SortOpts)],
 }
 
 

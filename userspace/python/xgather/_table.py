@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import FLOAT32, INT64, Array, address, floats, integers, writable
+from ._arrays import FLOAT32, INT64, Array, address, allocate, floats, integers, writable
 from ._job import Job
 from ._native import MODES, PRECISIONS, RULES, ArgumentError, c_path, choice, failure, lib, whole
 
@@ -66,7 +66,7 @@ class Table:
         job._shards.append(cells)
         try:
             job._call(lib.xg_table_create, ctypes.byref(options), ctypes.byref(self._handle))
-        except ArgumentError:
+        except (ArgumentError, _native.OutOfMemory):
             job._shards[:] = [other for other in job._shards if other is not cells]
             raise
 
@@ -85,11 +85,12 @@ class Table:
         """Collective. Reads this rank's rows of a .npy file."""
         rows, dim = ctypes.c_uint64(), ctypes.c_uint32()
         status = lib.xg_file_shape(c_path(path), ctypes.byref(rows), ctypes.byref(dim))
+        job._agree_or_raise(_native.FileError, str(failure(status)) if status else None)
         try:
-            job.agree(str(failure(status)) if status else None)
-        except _native.Refused as error:
-            raise _native.FileError(str(error)) from None
-        zeros = np.zeros((job.shard_rows(rows.value), dim.value), FLOAT32)
+            zeros, problem = np.zeros((job.shard_rows(rows.value), dim.value), FLOAT32), None
+        except MemoryError as error:
+            problem = f"rank {job.rank} is out of memory: {error}"
+        job._agree_or_raise(_native.OutOfMemory, problem)
         table = cls(job, rows.value, dim.value, zeros, precision=precision)
         table.load(path)
         return table
@@ -205,30 +206,45 @@ class Bags:
         if offsets.ndim != 1 or count < 0:
             raise ArgumentError("offsets must have 1 dimension, and one more entry than the bags")
         native = _native.Bags(_BAGS_SIZE, table._handle, choice("mode", mode, MODES), count)
-        native.id_count = ids.size
-        if ids.itemsize == 8:
-            native.ids = address(ids)
-        else:
-            native.ids32 = address(ids)
-        if offsets.itemsize == 8:
-            native.offsets = address(offsets)
-        else:
-            native.offsets32 = address(offsets)
+        _point_at(native, ids, offsets)
         if weights is not None:
             weights = floats("weights", weights, ids.shape)
             native.weights = address(weights)
         if padding is not None:
             native.padding = ctypes.pointer(ctypes.c_int64(whole("the padding id", padding, 63)))
         self._table, self._shape, self._native = table, (count, table._dim), native
-        self._arrays = ids, offsets, weights
+        self._arrays: tuple[Array, Array, Array | None] = ids, offsets, weights
 
     def __len__(self) -> int:
         return self._shape[0]
 
+    def _with_own_ids(self) -> Bags:
+        """A copy that shares only the weights, which the library copies itself."""
+        copy, (ids, offsets, weights) = object.__new__(Bags), self._arrays
+        copy._table, copy._shape = self._table, self._shape
+        copy._arrays = ids.copy(), offsets.copy(), weights
+        copy._native = _native.Bags.from_buffer_copy(self._native)
+        # This keeps the padding id alive.
+        copy._native.padding = self._native.padding
+        _point_at(copy._native, *copy._arrays[:2])
+        return copy
+
     def _output(self, out: Array | None) -> Array:
         if out is None:
-            return np.empty(self._shape, FLOAT32)
+            return allocate(self._shape, FLOAT32)
         return writable("out", out, FLOAT32, self._shape)
+
+
+def _point_at(native: _native.Bags, ids: Array, offsets: Array) -> None:
+    native.id_count = ids.size
+    if ids.itemsize == 8:
+        native.ids = address(ids)
+    else:
+        native.ids32 = address(ids)
+    if offsets.itemsize == 8:
+        native.offsets = address(offsets)
+    else:
+        native.offsets32 = address(offsets)
 
 
 def native_array(job: Job, lookups: list[Bags]) -> ctypes.Array[_native.Bags]:

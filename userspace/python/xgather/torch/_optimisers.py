@@ -29,6 +29,8 @@ def find_tables(module: torch.nn.Module | Iterable[torch.nn.Module]) -> dict[str
 class TableOptimiser(torch.optim.Optimizer):
     """A torch.optim.Optimizer, so that learning-rate schedulers accept it."""
 
+    _NAME: str  # of the rule, in checkpoints
+
     def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module],
                  **settings: float) -> None:
         for name, value in settings.items():
@@ -66,6 +68,8 @@ class TableOptimiser(torch.optim.Optimizer):
 class SGD(TableOptimiser):
     """row -= lr * g, for every sharded table in a module."""
 
+    _NAME = "sgd"
+
     def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module], lr: float) -> None:
         super().__init__(module, lr=lr)
 
@@ -75,6 +79,8 @@ class SGD(TableOptimiser):
 
 class RowwiseAdagrad(TableOptimiser):
     """sum += mean(g^2); row -= lr * g / (sqrt(sum) + eps), with one sum for each row."""
+
+    _NAME = "rowwise_adagrad"
 
     def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module], lr: float = 0.01, *,
                  initial_accumulator_value: float = 0, eps: float = 1e-10) -> None:
