@@ -34,7 +34,7 @@ def read_manifest(directory: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
         if manifest["format"] != _FORMAT:
-            raise FileError(f"{path}: has format {manifest['format']}, which this release of "
+            raise FileError(f"{path}: has format {manifest['format']!r}, which this release of "
                             "xgather cannot read")
         if not _STAGING.fullmatch(manifest["save"]) or not all(
                 isinstance(entry["optimiser"], str)
