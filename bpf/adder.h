@@ -7,7 +7,7 @@
 #define XG_BPF_ADDER_H
 
 #include "accumulator.h"
-#include "state.h"
+#include "work.h"
 
 #include "xg_kfunc.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The seal, and the UDP checksum. */
+/* The checksum that ends every frame, and UDP's. */
 #ifndef XG_BPF_CHECKSUM_H
 #define XG_BPF_CHECKSUM_H
 
@@ -7,7 +7,7 @@
 
 #define SUM_STRIDE 16 /* words between two tests for the end */
 
-/* A sealed payload sums to zero, so it is left out. Hosts' GRO needs a real checksum. */
+/* Hosts' GRO needs a real UDP checksum. Our own makes the payload sum to zero, so it is skipped. */
 XG_INLINE __u16 udp_checksum(const struct frame *frame)
 {
 	__u16 check = checksum_of(ip_address_sum(frame) + bpf_htons(IPPROTO_UDP) +
@@ -39,12 +39,13 @@ XG_INLINE void sum_words(struct xg_sums *sums, const __u32 *word, __u64 count, c
 			barrier_var(even.weighted);
 			barrier_var(odd.weighted);
 		}
-		/* Keeps the constant bound apart from the other, since Linux 6.1 needs it. */
+		/* Stops clang from merging the loop's two bounds. Linux 6.1 needs the constant one.
+		 */
 		barrier_var(stride);
 	}
 	sums->weighted = 2 * (even.weighted + odd.weighted) - odd.plain;
 	sums->plain = even.plain + odd.plain;
-	word += at_most(count & ~(SUM_STRIDE - 1ULL), most);
+	word += xg_at_most(count & ~(SUM_STRIDE - 1ULL), most);
 	for (__u64 i = 0; i < count % SUM_STRIDE; i++)
 		xg_sums_add(sums, word[i]);
 }

@@ -20,7 +20,7 @@ XG_INLINE __u32 pages_ready(const struct xg_requester *requester)
 	return requester->page_in - requester->page_out;
 }
 
-/* How many pages need carriers, which the caller then makes. */
+/* Returns how many full pages have no carrier yet. The caller must make those carriers. */
 XG_INLINE __u32 book_pages(struct xg_requester *requester)
 {
 	__u32 unbooked = requester->page_in - requester->page_booked;
@@ -29,25 +29,25 @@ XG_INLINE __u32 book_pages(struct xg_requester *requester)
 	if (unbooked > pages_ready(requester))
 		unbooked = pages_ready(requester);
 	requester->page_booked = requester->page_in;
-	/* One copy of a broadcast may be of no use. */
+	/* One copy of a broadcast may be too small to fill, so leave the rest for the next. */
 	if (unbooked >= XG_MAX_COPIES)
 		requester->page_booked -= unbooked - (XG_MAX_COPIES - 1);
 	return unbooked;
 }
 
-/* After a lost carrier, each page would wait for the next one's. */
+/* If a carrier was lost, pages would forever leave one late. This has them all booked again. */
 XG_INLINE void forget_bookings(struct xg_requester *requester)
 {
 	requester->page_booked = requester->page_out;
 }
 
-/* The other half is kept for records that can't be turned away. */
+/* For hits. Half of the pages are kept free for responses, which can't be refused. */
 XG_INLINE bool outbox_has_room(const struct work *work, const struct xg_requester *requester)
 {
 	return pages_ready(requester) < work->requester.page_count / 2;
 }
 
-/* Lets the page being filled leave. */
+/* Closes the page that is being filled, so that a carrier may take it. */
 XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *requester)
 {
 	struct xg_page *page = page_at(&work->requester, requester->page_in);
@@ -77,7 +77,7 @@ XG_INLINE struct xg_vector *outbox_reserve(const struct work *work, struct xg_re
 	requester->page_used += bytes;
 	if (words)
 		count(work, XG_COUNT_VECTORS_EMITTED);
-	return (struct xg_vector *)&page->body[at_most(offset, body_limit)];
+	return (struct xg_vector *)&page->body[xg_at_most(offset, body_limit)];
 }
 
 VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
@@ -125,7 +125,7 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 
 	if (!ready)
 		return XDP_DROP;
-	/* The original, unlike its copies, may have no room to grow. */
+	/* Copies have room to grow, but the original may not. If it can't, make a spare. */
 	if (!(ready & (ready - 1)) && !resize(ctx, frame_bytes(body_limit)))
 		ready++;
 	for (int i = 0; i < XG_FANOUTS - 1; i++)
@@ -134,7 +134,7 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 	work->frame.xg.bth.reserved = bulk_add_carriers(work, 1U << fanout);
 	work->frame.xg.bth.psn = work->requester_member;
 	work->frame.xg.flags = work->job.index;
-	copies = lookup(&fanouts, work->out_port * XG_FANOUTS + fanout);
+	copies = lookup(&fanouts, work->hop.port * XG_FANOUTS + fanout);
 	if (!copies || !resize(ctx, HEADER_BYTES) || !store_headers(ctx, &work->frame))
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
 	count_for(work->job.index, XG_COUNT_CARRIERS, 1U << fanout);
@@ -149,7 +149,7 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_
 
 	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
 		return false;
-	bytes = at_most(page->bytes - 1, body_limit - 1) + 1;
+	bytes = xg_at_most(page->bytes - 1, body_limit - 1) + 1;
 	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_seal)))
 		return false;
 	/* Through the frame, since no helper copies from one map to another. */
@@ -176,7 +176,8 @@ XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work, const struct 
 	return taken;
 }
 
-/* Runs at the port, some frames after send_carriers(), so all that it knows is in the carrier. */
+/* Runs at the port, after other frames have used the workspace, so it relies on the headers alone.
+ */
 XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;

@@ -47,7 +47,7 @@ XG_INLINE void count_sent(__u32 port, __u32 body_bytes)
 	traffic->tx_bytes += frame_bytes(body_bytes);
 }
 
-/* A port speaks only for its own ranks, and only to their job. */
+/* A frame must come from a rank behind its port, and be for another rank of the same job. */
 XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
@@ -73,7 +73,7 @@ XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_DESTINATION;
 
 	own_mac = (const __u16 *)port->mac;
-	work->routed = !((mac[0] ^ own_mac[0]) | (mac[1] ^ own_mac[1]) | (mac[2] ^ own_mac[2]));
+	work->hop.routed = !((mac[0] ^ own_mac[0]) | (mac[1] ^ own_mac[1]) | (mac[2] ^ own_mac[2]));
 	traffic = lookup(&port_counters, index);
 	if (traffic) {
 		traffic->rx_frames++;
@@ -82,7 +82,7 @@ XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 	return ACCEPTED;
 }
 
-/* The kernel's route home may use another port, so replies take their MACs from the requests. */
+/* Responses retrace their requests, unlike the kernel's route, so their MACs come from those. */
 XG_INLINE void learn_way_back(struct work *work, struct xg_member *requester)
 {
 	const __u16 *mac = macs_of(&work->frame);
@@ -108,7 +108,7 @@ static __noinline bool ask_kernel_for_macs(struct xdp_md *ctx, struct work *work
 	if (bpf_fib_lookup(ctx, &route, sizeof(route), 0) != BPF_FIB_LKUP_RET_SUCCESS ||
 	    route.ifindex != ifindex)
 		return false;
-	copy_macs(work->next_macs, (const __u16 *)route.dmac, (const __u16 *)route.smac);
+	copy_macs(work->hop.macs, (const __u16 *)route.dmac, (const __u16 *)route.smac);
 	return true;
 }
 
@@ -123,8 +123,8 @@ XG_INLINE enum xg_counter route(struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_DESTINATION;
 	retrace =
 		work->frame.xg.bth.opcode == XG_OP_RESPONSE && destination->back_port != XG_NO_PORT;
-	work->out_port = retrace ? destination->back_port : destination->out_port;
-	if (!work->routed)
+	work->hop.port = retrace ? destination->back_port : destination->out_port;
+	if (!work->hop.routed)
 		return ACCEPTED;
 	if (*ip_hops_left(&work->frame) <= 1)
 		return XG_COUNT_PASSED;
@@ -133,15 +133,15 @@ XG_INLINE enum xg_counter route(struct xdp_md *ctx, struct work *work)
 	if (!retrace)
 		return ask_kernel_for_macs(ctx, work, destination->out_ifindex) ? ACCEPTED
 										: XG_COUNT_PASSED;
-	copy_macs(work->next_macs, destination->back_macs, destination->back_macs + MAC_WORDS);
+	copy_macs(work->hop.macs, destination->back_macs, destination->back_macs + MAC_WORDS);
 	return destination->back_known ? ACCEPTED : XG_COUNT_PASSED;
 }
 
 XG_INLINE void address_next_hop(struct work *work)
 {
-	if (!work->routed)
+	if (!work->hop.routed)
 		return;
-	copy_macs(macs_of(&work->frame), work->next_macs, work->next_macs + MAC_WORDS);
+	copy_macs(macs_of(&work->frame), work->hop.macs, work->hop.macs + MAC_WORDS);
 	--*ip_hops_left(&work->frame);
 }
 
@@ -155,7 +155,7 @@ XG_INLINE void turn_around(struct work *work)
 	ip_turn_around(frame);
 	frame->xg.source = destination_rank(work);
 	frame->xg.bth.dest_qp = bpf_htonl(requester);
-	work->out_port = work->requester.back_port;
+	work->hop.port = work->requester.back_port;
 }
 
 XG_INLINE bool resize(struct xdp_md *ctx, __u64 bytes)
@@ -178,19 +178,19 @@ XG_INLINE int refuse(__u32 job, enum xg_counter reason)
 
 XG_INLINE int redirect(struct work *work, bool written)
 {
-	if (!written || bpf_redirect_map(&tx_ports, work->out_port, 0) != XDP_REDIRECT)
+	if (!written || bpf_redirect_map(&tx_ports, work->hop.port, 0) != XDP_REDIRECT)
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
-	count_sent(work->out_port, work->body_bytes);
+	count_sent(work->hop.port, work->body_bytes);
 	bulk_add_frame(work);
 	return XDP_REDIRECT;
 }
 
-/* Even a bridged frame needs its UDP checksum: one from a local socket has only part of it. */
+/* Even a bridged frame has its UDP checksum set, since a local socket leaves that to offload. */
 XG_INLINE int send_untouched(struct xdp_md *ctx, struct work *work)
 {
 	void *headers = headers_in(ctx);
 
-	if (headers && !work->routed) {
+	if (headers && !work->hop.routed) {
 		((struct udphdr *)(headers + ETH_HLEN + sizeof(struct iphdr)))->check =
 			udp_checksum(&work->frame);
 		return redirect(work, true);
@@ -208,7 +208,7 @@ XG_INLINE int forward_untouched(struct xdp_md *ctx, struct work *work)
 
 XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
 {
-	__u64 bytes = frame_bytes(at_most(work->body_bytes, XG_MAX_BODY));
+	__u64 bytes = frame_bytes(xg_at_most(work->body_bytes, XG_MAX_BODY));
 
 	address_next_hop(work);
 	seal_copy(work);

@@ -5,7 +5,7 @@
 #ifndef XG_BPF_IP_H
 #define XG_BPF_IP_H
 
-#include "state.h"
+#include "work.h"
 
 #define AF_INET 2
 #define AF_INET6 10

@@ -3,21 +3,21 @@
 #ifndef XG_BPF_LOCK_H
 #define XG_BPF_LOCK_H
 
-#include "state.h"
+#include "work.h"
 
-/* Some milliseconds. A holder needs microseconds, unless a hypervisor has taken its CPU away. */
+/* Some milliseconds. The lock is free in microseconds, unless a hypervisor has stopped that CPU. */
 #define LOCK_SPINS (1 << 22)
 
 struct lock_attempt {
 	__u32 *lock;
-	bool held;
+	bool acquired;
 };
 
 static long try_lock(__u32 spin __attribute__((unused)), struct lock_attempt *attempt)
 {
 	if (READ_ONCE(*attempt->lock) || __sync_val_compare_and_swap(attempt->lock, 0, 1))
 		return 0;
-	attempt->held = true;
+	attempt->acquired = true;
 	return 1;
 }
 
@@ -29,16 +29,16 @@ VERIFIED_ALONE int wait_for_lock(struct xg_requester *requester)
 		return false;
 	attempt.lock = &requester->lock;
 	bpf_loop(LOCK_SPINS, try_lock, &attempt, 0);
-	return attempt.held;
+	return attempt.acquired;
 }
 
-/* Failure changes nothing, so the frame is simply lost. */
+/* A caller that fails to get the lock drops its frame, and the requester asks again. */
 XG_INLINE bool requester_lock(struct xg_requester *requester)
 {
 	return !__sync_val_compare_and_swap(&requester->lock, 0, 1) || wait_for_lock(requester);
 }
 
-/* Orders loads with loads, and stores with what went before. BPF has no instruction for it. */
+/* Keeps loads in order, and stores after earlier accesses. x86 does so itself; BPF has no fence. */
 XG_INLINE void memory_fence(void)
 {
 #ifdef __TARGET_ARCH_x86
@@ -52,7 +52,7 @@ XG_INLINE void memory_fence(void)
 
 XG_INLINE void requester_unlock(struct xg_requester *requester)
 {
-	memory_fence();
+	memory_fence(); /* pairs with the swap that takes the lock */
 	*(volatile __u32 *)&requester->lock = 0;
 }
 

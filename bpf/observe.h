@@ -7,29 +7,30 @@
 
 #define UNSAMPLED_FLAGS (XG_FLAG_BYPASS | XG_FLAG_UNCACHED | XG_FLAG_STREAM)
 
-/* Some of this CPU's counters for the job. What a frame adds to them is its port's share. */
-struct tally {
+/* Some of the job's counters on this CPU. What a frame adds to them also counts for its port. */
+struct port_share {
 	__u32 hits;
 	__u32 misses;
 	__u32 merged;
 	__u32 emitted;
 };
 
-XG_INLINE struct tally read_tally(const struct work *work)
+XG_INLINE struct port_share read_port_share(const struct work *work)
 {
 	const struct xg_counters *row = lookup(&counters, work->job.index);
 
 	if (!row)
-		return (struct tally){};
-	return (struct tally){ row->value[XG_COUNT_CACHE_HITS], row->value[XG_COUNT_CACHE_MISSES],
-			       row->value[XG_COUNT_VECTORS_MERGED],
-			       row->value[XG_COUNT_VECTORS_EMITTED] };
+		return (struct port_share){};
+	return (struct port_share){ row->value[XG_COUNT_CACHE_HITS],
+				    row->value[XG_COUNT_CACHE_MISSES],
+				    row->value[XG_COUNT_VECTORS_MERGED],
+				    row->value[XG_COUNT_VECTORS_EMITTED] };
 }
 
-XG_INLINE void credit_port(const struct work *work, struct tally before)
+XG_INLINE void count_port_share(const struct work *work, struct port_share before)
 {
 	struct xg_port_counters *port = lookup(&port_counters, work->requester.back_port);
-	struct tally after = read_tally(work);
+	struct port_share after = read_port_share(work);
 
 	if (!port)
 		return;
@@ -39,7 +40,7 @@ XG_INLINE void credit_port(const struct work *work, struct tally before)
 	port->vectors_emitted += after.emitted - before.emitted;
 }
 
-/* One item, chosen at random, stands for all of its request. Races only blur the estimate. */
+/* Finds hot rows from one random item of each request. Races between CPUs only blur the result. */
 VERIFIED_ALONE int sample_request(struct work *work)
 {
 	struct xg_heat *heat = work ? lookup(&heats, work->job.index) : NULL;
@@ -49,7 +50,7 @@ VERIFIED_ALONE int sample_request(struct work *work)
 
 	if (!heat || !is_request(work) || work->frame.xg.flags & UNSAMPLED_FLAGS)
 		return 0;
-	items = work->items;
+	items = work->item_count;
 	if (!items)
 		return 0;
 	row = item_at(work, bpf_get_prandom_u32() % items)->row;
@@ -94,7 +95,7 @@ VERIFIED_ALONE int stamp_trace(struct xdp_md *ctx, struct work *work)
 	return forward_rewritten(ctx, work);
 }
 
-/* The kernel reports the egress program's drops as the driver's, so they are set against those. */
+/* The kernel counts the egress program's drops as the driver's. The daemon subtracts these. */
 XG_INLINE int note_discard(int verdict)
 {
 	__u32 *discarded = verdict == XDP_PASS ? NULL : lookup(&discards, 0);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Hits on pending lines. XDP can't stall, so the items are parked and their request goes on without
- * them. The owner answers in order, so by the time its receipt is back the fills have come too.
+ * Hits on pending lines. XDP can't wait for the fill, so such an item is parked, and its request
+ * goes on without it. An owner answers in order, so the fill is back before this request's receipt,
+ * which then serves the item.
  */
 #ifndef XG_BPF_PARK_H
 #define XG_BPF_PARK_H
@@ -16,7 +17,8 @@ XG_INLINE __u32 sequence_of(const struct work *work)
 
 XG_INLINE struct xg_parked_request *parked_request(struct xg_requester *requester, __u32 sequence)
 {
-	return &requester->requests[at_most(sequence % XG_PARKED_REQUESTS, XG_PARKED_REQUESTS - 1)];
+	return &requester->requests[xg_at_most(sequence % XG_PARKED_REQUESTS,
+					       XG_PARKED_REQUESTS - 1)];
 }
 
 XG_INLINE void unpark_request(struct xg_requester *requester, struct xg_parked_request *request)
@@ -26,7 +28,7 @@ XG_INLINE void unpark_request(struct xg_requester *requester, struct xg_parked_r
 	request->count = 0;
 }
 
-/* This also reclaims what an earlier request left when its receipt was lost. */
+/* An earlier request in the same place must have lost its receipt, so its items are dropped. */
 XG_INLINE void begin_parking(const struct work *work, struct xg_requester *requester)
 {
 	struct xg_parked_request *request = parked_request(requester, sequence_of(work));
@@ -42,10 +44,11 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 	struct xg_parked_request *request = parked_request(requester, sequence_of(work));
 	__u32 index = requester->parked_items;
 
-	/* What a retry finds pending is most likely the fill that it has lost. */
+	/* A retry isn't parked, since the fill that it would wait for is probably the lost frame.
+	 */
 	if (index >= XG_PARKED_ITEMS || work->frame.xg.flags & XG_FLAG_CANCEL)
 		return false;
-	requester->parked[at_most(index, XG_PARKED_ITEMS - 1)] = *item;
+	requester->parked[xg_at_most(index, XG_PARKED_ITEMS - 1)] = *item;
 	requester->parked_items++;
 	if (!request->count++)
 		requester->parked_requests++;
@@ -54,7 +57,7 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 	return true;
 }
 
-/* Marks work->row for the item's slot. */
+/* Addresses work->row to the item's slot, and counts it as a hit unless it is a NACK. */
 XG_INLINE void address_row(struct work *work, const struct xg_item *item)
 {
 	struct xg_record *head = &work->row.vector.head;
@@ -62,14 +65,14 @@ XG_INLINE void address_row(struct work *work, const struct xg_item *item)
 	head->slot = item->slot;
 	head->fill = item->fill;
 	head->generation = item->generation;
-	work->hits += head->kind != XG_RECORD_NACK;
+	work->counts.hits += head->kind != XG_RECORD_NACK;
 }
 
 VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *requester, __u64 key,
 				     __u32 index)
 {
 	const struct xg_item *item;
-	struct reading reading = {};
+	struct line_read found = {};
 	struct xg_entry *entry;
 	__u64 proof;
 
@@ -79,8 +82,8 @@ VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *req
 	proof = xg_row_proof(key, item->row);
 	entry = item->fill ? NULL : find_entry(work, item->slot, item->generation);
 	if (entry || outbox_has_room(work, requester))
-		reading = cache_read(work, item->row, proof);
-	if (!copy_line(work, &reading)) {
+		found = cache_read(work, item->row, proof);
+	if (!copy_line(work, &found)) {
 		count(work, XG_COUNT_NACKS);
 		cache_demote(work, item->row, proof, XG_LINE_PENDING, XG_LINE_OVERDUE);
 		work->row.vector.head = (struct xg_record){
@@ -88,7 +91,7 @@ VERIFIED_ALONE int serve_parked_item(struct work *work, struct xg_requester *req
 		};
 	}
 	address_row(work, item);
-	absorb(work, requester, entry, &work->row.vector);
+	take_vector_or_nack(work, requester, entry, &work->row.vector);
 	release_entry(work, requester, item->slot, item->generation);
 	return 0;
 }

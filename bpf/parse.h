@@ -4,6 +4,7 @@
 #define XG_BPF_PARSE_H
 
 #include "checksum.h"
+#include "prefetch.h"
 #include "vlan.h"
 
 #define IP_MORE_FRAGMENTS 0x2000
@@ -82,7 +83,7 @@ XG_INLINE enum xg_counter classify_ipv4(const struct iphdr *ip, const void *end)
 	return ip->ihl == 5 ? ACCEPTED : XG_COUNT_DROP_IP_OPTIONS;
 }
 
-/* XG_COUNT_PASSED for a frame that isn't aimed at a job's UDP port. One that is loses its tag. */
+/* Returns XG_COUNT_PASSED unless the frame is for a job's UDP port. An accepted one is untagged. */
 XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
 {
 	const void *end = (void *)(long)ctx->data_end;
@@ -112,7 +113,7 @@ XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
 	return tags == !!vlan && (!vlan || remove_tag(ctx, vlan)) ? ACCEPTED : XG_COUNT_DROP_TAGGED;
 }
 
-/* IPv4 headers, where they lie in one piece. Copying them is cheaper than a helper's call. */
+/* The IPv4 headers, or NULL if they are split. Copying them is cheaper than calling a helper. */
 XG_INLINE void *headers_in(const struct xdp_md *ctx)
 {
 	void *data = (void *)(long)ctx->data;
@@ -192,7 +193,7 @@ VERIFIED_ALONE int items_valid(struct work *work)
 	if (work->frame.get.pool != XG_POOL_SUM && !(work->frame.xg.flags & XG_FLAG_BYPASS))
 		return false;
 	items = (work->body_bytes - sizeof(struct xg_get)) / sizeof(struct xg_item);
-	work->items = items;
+	work->item_count = items;
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++) {
 		const struct xg_item *item = &work->frame.items[i];
 
@@ -202,7 +203,7 @@ VERIFIED_ALONE int items_valid(struct work *work)
 	return true;
 }
 
-/* A bad run sends the cursor past any body. */
+/* A bad run moves the cursor past the end of any body, which the caller notices. */
 VERIFIED_ALONE int skip_run(struct work *work)
 {
 	const struct xg_run *run = work ? run_at(work, work->cursor) : NULL;
@@ -225,15 +226,14 @@ VERIFIED_ALONE int runs_valid(struct work *work)
 
 #define MAX_RECORDS (XG_MAX_BODY / sizeof(struct xg_record))
 
-/* A bad record sends the cursor past any body. Also notes the rows that will fill lines. */
+/* A bad record moves the cursor past the end of any body. Rows that fill lines are noted too. */
 VERIFIED_ALONE int skip_some_records(struct work *work)
 {
 #pragma nounroll
 	for (int i = 0; work && i < PASSES_PER_CALL && work->cursor < work->body_bytes; i++) {
 		const struct xg_record *record = &record_at(work, work->cursor)->head;
 
-		work->touched[work->touched_rows % TOUCHED_ROWS] = record->row;
-		work->touched_rows += (record->fill + XG_MAX_FILL) / (XG_MAX_FILL + 1);
+		prefetch_note_record(work, record);
 		work->cursor +=
 			xg_record_valid(record) ? xg_record_bytes(record->words) : XG_MAX_BODY + 1;
 		xg_barrier_compiler();
@@ -244,7 +244,7 @@ VERIFIED_ALONE int skip_some_records(struct work *work)
 XG_INLINE bool records_valid(struct work *work)
 {
 	work->cursor = 0;
-	work->touched_rows = 0;
+	work->prefetch.rows_noted = 0;
 	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
 		skip_some_records(work);
 	return work->cursor == work->body_bytes;
@@ -261,7 +261,7 @@ XG_INLINE enum xg_counter load_fixed_body(struct xdp_md *ctx, struct work *work,
 XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
-	__u64 bytes = at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_seal);
+	__u64 bytes = xg_at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_seal);
 	bool valid;
 
 	if (bpf_xdp_load_bytes(ctx, HEADER_BYTES, frame->body, bytes))

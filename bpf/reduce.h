@@ -59,7 +59,7 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 
 		if (!behind && entry->open)
 			return entry;
-		/* Once a total has been met, more of its items can only be duplicates. */
+		/* Ignore an old generation, and duplicates of a slot that has met its total. */
 		if (behind ? behind <= OLDER_GENERATIONS : work->requester.local)
 			return NULL;
 		if (entry->open)
@@ -73,7 +73,7 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 	return entry;
 }
 
-/* Emits the slot's sum if nothing more is awaited. */
+/* Queues the slot's sum if it waits for no more rows. */
 XG_INLINE void release_entry(const struct work *work, struct xg_requester *requester, __u32 slot,
 			     __u8 generation)
 {
@@ -101,7 +101,7 @@ XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
 		start_sum(&entry->sum, vector,
 			  work->requester.local && entry->waiting > vector->head.count);
 	} else if (can_add(&entry->sum.head, &vector->head)) {
-		work->merges++;
+		work->counts.merges++;
 		add_to_sum(work, &entry->sum, vector);
 	} else {
 		return false;
@@ -110,8 +110,8 @@ XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
 }
 
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
-XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
-		      const struct xg_vector *record)
+XG_INLINE void take_vector_or_nack(struct work *work, struct xg_requester *requester,
+				   struct xg_entry *entry, const struct xg_vector *record)
 {
 	if (record->head.kind == XG_RECORD_NACK) {
 		outbox_add(work, requester, record);
@@ -123,7 +123,7 @@ XG_INLINE void absorb(struct work *work, struct xg_requester *requester, struct 
 		entry->waiting -= record->head.count;
 }
 
-/* Forgets a requester's run. Its entries lapse with the nonce. */
+/* Forgets a requester's run. Its entries need no wiping, since they have the old nonce. */
 XG_INLINE void reset_requester(struct xg_requester *requester, __u64 nonce)
 {
 	requester->nonce = nonce;

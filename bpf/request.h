@@ -1,39 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A request on its way to the owner: hits are taken out, and the misses move up. */
+/* A request on its way to the owner: the switch serves its hits, and sends on the misses. */
 #ifndef XG_BPF_REQUEST_H
 #define XG_BPF_REQUEST_H
 
 #include "response.h"
 
+/* Leaves an item in the request, and decides whether its row should come back to fill a line. */
 XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
 {
-	int sightings = cached ? 0 : cache_sight(work, item->row, proof);
+	int misses = cached ? 0 : cache_count_miss(work, item->row, proof);
 
 	if (item->fill) {
-		cache_reserve(work, item->row, proof, sightings);
+		cache_reserve(work, item->row, proof, misses);
 		item->fill += item->fill < XG_MAX_FILL;
-	} else if (sightings >= XG_SIGHTINGS_TO_FILL &&
-		   cache_reserve(work, item->row, proof, sightings)) {
+	} else if (misses >= XG_MISSES_TO_FILL && cache_reserve(work, item->row, proof, misses)) {
 		item->fill = 1;
 	} else {
-		work->slot_misses++;
-		work->last_miss = work->items_kept;
-		work->last_miss_sightings = sightings;
+		work->request.slot_misses++;
+		work->request.last_miss = work->request.items_kept;
+		work->request.last_miss_count = misses;
 	}
-	*item_at(work, work->items_kept++) = *item;
+	*item_at(work, work->request.items_kept++) = *item;
 }
 
 VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *requester)
 {
-	if (!work || !requester || !work->loose_hits.head.count)
+	if (!work || !requester || !work->request.loose_hits.head.count)
 		return 0;
 	count(work, XG_COUNT_VECTORS_UNMERGED);
-	outbox_add_sum(work, requester, &work->loose_hits);
-	work->loose_hits.head.count = 0;
+	outbox_add_sum(work, requester, &work->request.loose_hits);
+	work->request.loose_hits.head.count = 0;
 	return 0;
 }
 
-/* The switch stands in for the owner, and like it sends one vector for the slot. */
+/* With no entry, the slot's hits in this request are summed, as their owner would sum them. */
 VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *requester,
 				       const struct xg_item *item)
 {
@@ -41,7 +41,7 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 
 	if (!work || !requester || !item)
 		return 0;
-	hits = &work->loose_hits;
+	hits = &work->request.loose_hits;
 	address_row(work, item);
 	if (item->fill) {
 		outbox_add(work, requester, &work->row.vector);
@@ -57,17 +57,17 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 }
 
 /*
- * Adds a line to the entry with no copy between. A line changes a round trip after it stops being
- * valid, so only a stalled CPU sees that happen. The sum is then dropped, like a lost frame.
+ * Adds a line straight to the entry. If the line changed meanwhile, the sum is dropped, like a lost
+ * frame. That needs a stalled CPU, since a line is rewritten a round trip after its eviction.
  */
 XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
-			const struct reading *reading)
+			const struct line_read *found)
 {
-	if (!merge_into_entry(work, entry, &reading->line->vector))
+	if (!merge_into_entry(work, entry, &found->line->vector))
 		return false;
-	work->hits++;
+	work->counts.hits++;
 	entry->waiting--;
-	if (!reading_held(reading))
+	if (!line_unchanged(found))
 		abandon_entry(work, requester, entry);
 	return true;
 }
@@ -75,40 +75,40 @@ XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struc
 XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct xg_item *item)
 {
 	struct xg_entry *entry = NULL;
-	struct reading reading;
+	struct line_read found;
 	__u64 proof;
 
 	if (work->requester.local)
 		item->fill = 0;
-	/* A row that an earlier switch wants on its own joins no sum here. */
+	/* A row that an earlier switch wants for its cache must reach it unsummed. */
 	if (!item->fill)
 		entry = open_entry(work, requester, item);
 	if (entry && !work->requester.local)
 		entry->waiting++;
 
 	proof = xg_row_proof(work->frame.get.key, item->row);
-	reading = cache_read(work, item->row, proof);
-	if (reading.line && entry) {
-		if (add_line(work, requester, entry, &reading))
+	found = cache_read(work, item->row, proof);
+	if (found.line && entry) {
+		if (add_line(work, requester, entry, &found))
 			return;
-	} else if (reading.line) {
-		if (outbox_has_room(work, requester) && copy_line(work, &reading)) {
+	} else if (found.line) {
+		if (outbox_has_room(work, requester) && copy_line(work, &found)) {
 			serve_without_entry(work, requester, item);
 			return;
 		}
-	} else if (reading.state == XG_LINE_PENDING && park(work, requester, item)) {
+	} else if (found.state == XG_LINE_PENDING && park(work, requester, item)) {
 		return;
 	}
-	keep_miss(work, item, proof, reading.line);
+	keep_miss(work, item, proof, found.line);
 }
 
-/* A slot's only miss comes back on its own anyway, so it may fill a line for free. */
+/* If a slot has one miss, the owner's sum is that row itself, so a fill costs no extra vector. */
 XG_INLINE void fill_from_lone_miss(struct work *work)
 {
-	struct xg_item *lone = item_at(work, work->last_miss);
+	struct xg_item *lone = item_at(work, work->request.last_miss);
 	__u64 proof = xg_row_proof(work->frame.get.key, lone->row);
 
-	lone->fill = cache_reserve(work, lone->row, proof, work->last_miss_sightings);
+	lone->fill = cache_reserve(work, lone->row, proof, work->request.last_miss_count);
 }
 
 XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
@@ -116,12 +116,12 @@ XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 	struct xg_item item = *item_at(work, work->cursor++);
 
 	take_item(work, requester, &item);
-	if (work->cursor < work->items && item_at(work, work->cursor)->slot == item.slot)
+	if (work->cursor < work->item_count && item_at(work, work->cursor)->slot == item.slot)
 		return;
-	if (work->slot_misses == 1)
+	if (work->request.slot_misses == 1)
 		fill_from_lone_miss(work);
-	work->slot_misses = 0;
-	if (work->loose_hits.head.count)
+	work->request.slot_misses = 0;
+	if (work->request.loose_hits.head.count)
 		send_loose_hits(work, requester);
 	release_entry(work, requester, item.slot, item.generation);
 }
@@ -131,7 +131,7 @@ VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *reque
 	if (!work || !requester)
 		return 0;
 #pragma nounroll
-	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->items; i++)
+	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->item_count; i++)
 		take_next_item(work, requester);
 	return 0;
 }
@@ -142,19 +142,20 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 	if (!work || !requester)
 		return false;
 	count(work, XG_COUNT_REQUESTS);
-	work->items_kept = 0;
-	work->slot_misses = 0;
-	if (work->items)
+	work->request.items_kept = 0;
+	work->request.slot_misses = 0;
+	if (work->item_count)
 		begin_parking(work, requester);
 	work->cursor = 0;
-	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->items; i += PASSES_PER_CALL) {
-		if (i % TOUCHED_ROWS == 0)
-			touch_items(work, i);
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->item_count; i += PASSES_PER_CALL) {
+		if (i % PREFETCH_ROWS == 0)
+			prefetch_items(work, i);
 		take_some_items(work, requester);
 	}
-	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->items_kept);
-	work->body_bytes = sizeof(struct xg_get) + work->items_kept * sizeof(struct xg_item);
-	if (work->items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
+	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->request.items_kept);
+	work->body_bytes =
+		sizeof(struct xg_get) + work->request.items_kept * sizeof(struct xg_item);
+	if (work->request.items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
 		return false;
 	count(work, XG_COUNT_REQUESTS_SERVED);
 	work->row.vector.head = xg_receipt(&work->frame.xg);
@@ -183,7 +184,7 @@ VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester
 /* A retry that bypasses the tables clears what the earlier attempts left in them. */
 VERIFIED_ALONE int take_cancellation(struct work *work, struct xg_requester *requester)
 {
-	__u32 items = work ? work->items : 0;
+	__u32 items = work ? work->item_count : 0;
 
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
 		cancel_item(work, requester, i);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A response on its way to the requester: every record is absorbed or queued. */
+/* A response on its way to the requester: each record is added to its entry, or queued. */
 #ifndef XG_BPF_RESPONSE_H
 #define XG_BPF_RESPONSE_H
 
 #include "park.h"
-#include "touch.h"
+#include "prefetch.h"
 
-/* The requester's own switch holds a part-filled page while more results are sure to follow. */
+/* A receipt flushes the page, except at the requester's own switch while more sums are due. */
 XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
 			    const struct xg_vector *receipt)
 {
@@ -37,7 +37,7 @@ XG_INLINE void take_next_record(struct work *work, struct xg_requester *requeste
 				     XG_LINE_OVERDUE);
 		head->fill--;
 	}
-	absorb(work, requester, entry_for(work, head), record);
+	take_vector_or_nack(work, requester, entry_for(work, head), record);
 	release_entry(work, requester, head->slot, head->generation);
 }
 
@@ -54,9 +54,7 @@ VERIFIED_ALONE int take_some_records(struct work *work, struct xg_requester *req
 XG_INLINE void take_response(struct work *work, struct xg_requester *requester)
 {
 	count(work, XG_COUNT_RESPONSES);
-	work->touched_words = record_at(work, 0)->head.words;
-	if (work->touched_rows)
-		touch_rows(work, work->touched_rows);
+	prefetch_noted_rows(work);
 	work->cursor = 0;
 	for (__u32 i = 0; i < MAX_RECORDS && work->cursor < work->body_bytes; i += PASSES_PER_CALL)
 		take_some_records(work, requester);

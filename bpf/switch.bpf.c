@@ -59,11 +59,11 @@ XG_INLINE enum outcome update_and_count(struct work *work, struct xg_requester *
 	struct xg_section *section = begin_adding();
 	enum outcome outcome;
 
-	work->hits = work->merges = 0;
+	work->counts = (struct frame_counts){};
 	outcome = update_tables(work, requester);
 	end_adding(work, section);
-	count_for(work->job.index, XG_COUNT_CACHE_HITS, work->hits);
-	count_for(work->job.index, XG_COUNT_VECTORS_MERGED, work->merges);
+	count_for(work->job.index, XG_COUNT_CACHE_HITS, work->counts.hits);
+	count_for(work->job.index, XG_COUNT_VECTORS_MERGED, work->counts.merges);
 	return outcome;
 }
 
@@ -73,7 +73,7 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 		work ? lookup(&requesters, work->requester.requester) : NULL;
 	enum xg_counter verdict;
 	enum outcome outcome;
-	struct tally tally;
+	struct port_share before;
 	__u32 ready;
 
 	if (!requester)
@@ -82,13 +82,13 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
 	sample_request(work);
-	tally = read_tally(work);
+	before = read_port_share(work);
 	if (!requester_lock(requester))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
 	outcome = update_and_count(work, requester);
 	ready = outcome == ANSWERED || outcome == ABSORBED ? book_pages(requester) : 0;
 	requester_unlock(requester);
-	credit_port(work, tally);
+	count_port_share(work, before);
 
 	if (outcome == UNTOUCHED)
 		return forward_untouched(ctx, work);
@@ -151,7 +151,7 @@ int xg_egress(struct xdp_md *ctx)
 	return tag_for_port(ctx, note_discard(work ? fill_carrier(ctx, work) : XDP_ABORTED));
 }
 
-/* The daemon runs this on a member's index: a wipe from user space couldn't take the lock. */
+/* Wipes the member whose index is the frame. The daemon runs it, since it can't take the lock. */
 SEC("xdp")
 int xg_wipe(struct xdp_md *ctx)
 {

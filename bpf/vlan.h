@@ -3,7 +3,7 @@
 #ifndef XG_BPF_VLAN_H
 #define XG_BPF_VLAN_H
 
-#include "state.h"
+#include "work.h"
 
 #define VLAN_TAG_BYTES 4
 #define VLAN_ID_MASK 0xfff

@@ -5,7 +5,7 @@
 
 #include "xg_wire.h"
 
-/* An upgrade notices a changed type by itself. Raise this if a field only changes its meaning. */
+/* An upgrade detects a changed layout by itself. Raise this when only a field's meaning changes. */
 #define XG_TABLES_VERSION 1
 
 #define XG_MAX_PORTS 256
@@ -13,19 +13,9 @@
 #define XG_NO_PORT 0xffff
 
 #define XG_CACHE_WAYS 4
-#define XG_STREAM_CREDIT 0xff /* marks a line that earns none */
-#define XG_SKETCH_CELLS 16    /* for each set */
+#define XG_SKETCH_CELLS 16 /* for each set */
 
-/* Taking a row out of its owner's sum costs a vector, so it must first look popular. */
-#define XG_SIGHTINGS_TO_FILL 3
-
-/* Fibonacci hashing spreads a range of rows evenly. Versions of a row share a set. */
-XG_INLINE __u32 xg_set_number(__u32 row, __u32 set_count)
-{
-	return (__u64)(row * 0x9e3779b1U) * set_count >> 32;
-}
-
-/* A job's lines are stored way by way. The set's index is among those of all jobs. */
+/* A job's lines are stored way by way. `set` counts from the first set of the first job. */
 XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32 way)
 {
 	return set + first_set * (XG_CACHE_WAYS - 1) + way * set_count;
@@ -84,7 +74,7 @@ struct xg_counters {
 	__u64 value[XG_COUNTER_COUNT];
 };
 
-/* The last four are those of the job, for the requesters behind the port. */
+/* The last four repeat the job's counters, but only for the requesters behind this port. */
 #define XG_PORT_COUNTERS(X)                                         \
 	X(rx_frames, "xgather frames received")                     \
 	X(rx_bytes, "bytes of xgather frames received")             \
@@ -103,10 +93,10 @@ struct xg_port_counters {
 
 #define XG_HOT_ROWS 512
 
-/* Rows that share a place vote for it, so one that outnumbers the rest keeps it. */
+/* Rows that hash to one place hold a majority vote for it, so the most requested one keeps it. */
 struct xg_hot_row {
 	__u64 requests; /* estimated, since it took the place */
-	__u64 lead;
+	__u64 lead;	/* over the other rows' requests */
 	__u64 key;
 	__u32 row;
 	__u16 table;
@@ -164,15 +154,15 @@ struct xg_member {
 enum xg_line_state {
 	XG_LINE_INVALID,
 	XG_LINE_PENDING,
-	XG_LINE_OVERDUE, /* pending, but no longer worth waiting for */
+	XG_LINE_OVERDUE, /* pending, but its fill is probably lost, so no item waits for it */
 	XG_LINE_VALID,
 };
 
-/* Ways are hints, which CPUs update without a lock. A line says for itself what it holds. */
+/* CPUs update ways without a lock, so a way is only a hint. Readers check the line's own head. */
 struct xg_way {
 	__u64 proof;
 	__u32 row;
-	__u16 run;
+	__u16 run; /* the low bits of its nonce */
 	__u8 state;
 	__u8 credit;
 };
@@ -181,7 +171,7 @@ struct xg_set {
 	struct xg_way ways[XG_CACHE_WAYS];
 };
 
-/* Recent sightings of the rows that a set doesn't hold: a 12-bit fingerprint and a count. */
+/* Recent misses of the rows that a set doesn't hold: a 12-bit fingerprint and a count. */
 struct xg_sketch {
 	__u16 cells[XG_SKETCH_CELLS];
 };
@@ -215,10 +205,10 @@ struct xg_sum {
 _Static_assert(sizeof(struct xg_vector) <= __builtin_offsetof(struct xg_sum, accumulator.scales),
 	       "a vector leaves the scales alone");
 
-/* TRACI's A is sum.head.count. */
+/* One slot's sum. In TRACI's terms, the rows that have arrived, A, are sum.head.count. */
 struct xg_entry {
 	__u64 nonce;
-	__s16 waiting; /* TRACI's W */
+	__s16 waiting; /* rows still to come: TRACI's W */
 	__u16 open;
 	struct xg_sum sum;
 };
@@ -236,7 +226,7 @@ struct xg_parked_request {
 	__u32 count;
 };
 
-/* The lock covers the rest, with the requester's entries and pages. */
+/* The lock covers the other fields, and also the requester's entries and pages. */
 struct xg_requester {
 	__u32 lock;
 	__u32 open_entries;

@@ -3,6 +3,7 @@
 #ifndef XG_VECTOR_H
 #define XG_VECTOR_H
 
+#include "xg_compiler.h"
 #include "xg_wire.h"
 
 #define XG_BLOCK_WORDS 8 /* vectors are added and copied this many words at a time */
@@ -21,12 +22,6 @@ typedef __u64 xg_word __attribute__((may_alias));
 #else
 typedef __u64 xg_word __attribute__((may_alias, aligned(4)));
 #endif
-
-/* Stops clang from hoisting every load of an unrolled loop onto BPF's small stack. */
-#define xg_barrier_compiler() __asm__ volatile("" ::: "memory")
-
-/* Hides what the compiler knows of a value, from which it would make a branch. */
-#define xg_opaque(value) __asm__("" : "+r"(value))
 
 #define xg_for_each_word(i, words)                                                        \
 	for (__u32 block_ = 0; block_ < XG_VECTOR_WORDS && block_ < (words);              \

@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 
 #include "xg_maps.h"
-#include "xg_vector.h"
 
 /* In place of libbpf's bpf_helpers.h. */
 #define __BPF_HELPERS__
@@ -88,13 +87,6 @@ static __u32 bpf_get_prandom_u32(void)
 
 /* These stand for a module that isn't loaded, and are never called. */
 #define XG_KFUNC __attribute__((weak))
-
-/* The only assembly in state.h is that of at_most(), and this is what it does. */
-#define volatile(...) \
-	("");         \
-	value = value < limit ? value : limit
-#include "../../bpf/state.h"
-#undef volatile
 
 #include "../../bpf/switch.bpf.c" // NOLINT(bugprone-suspicious-include)
 

@@ -63,17 +63,16 @@ TEST_F(cache, hits_are_stripped_and_join_the_owners_sum)
 	EXPECT_COUNT(VECTORS_MERGED, 2);
 }
 
-TEST_F(cache, owners_sum_is_broken_up_only_at_the_third_sighting)
+TEST_F(cache, owners_sum_is_broken_up_only_at_the_third_miss)
 {
-	for (int sighting = 1; sighting <= 3; sighting++) {
-		struct xg_item items[] = { { .row = ROW, .slot = sighting, .total = 3 },
-					   { .row = sighting, .slot = sighting, .total = 3 },
-					   { .row = 10 + sighting, .slot = sighting, .total = 3 } };
-		struct packet request = make_request(&run, ROUTE(0, 1, sighting), items, 3);
+	for (int miss = 1; miss <= 3; miss++) {
+		struct xg_item items[] = { { .row = ROW, .slot = miss, .total = 3 },
+					   { .row = miss, .slot = miss, .total = 3 },
+					   { .row = 10 + miss, .slot = miss, .total = 3 } };
+		struct packet request = make_request(&run, ROUTE(0, 1, miss), items, 3);
 
-		items[0].fill = sighting == 3;
-		EXPECT_TRUE(
-			yields(request, 1, make_request(&run, ROUTE(0, 1, sighting), items, 3)));
+		items[0].fill = miss == 3;
+		EXPECT_TRUE(yields(request, 1, make_request(&run, ROUTE(0, 1, miss), items, 3)));
 	}
 	EXPECT_COUNT(CACHE_MISSES, 9);
 }

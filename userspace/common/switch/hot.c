@@ -5,6 +5,7 @@
 
 #include "common/json/fields.h"
 #include "maps.h"
+#include "xg_cache_policy.h"
 
 #define SHOWN_ROWS 20
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tables.h"
+#include "xg_cache_policy.h"
 
 /* A line that a CPU is filling has an odd sequence, or differs between two readings. */
 static bool read_line(int lines, uint32_t index, const struct xg_way *way, struct xg_line *line)
@@ -19,9 +20,7 @@ static bool read_line(int lines, uint32_t index, const struct xg_way *way, struc
 
 static int keep_priority(const struct xg_way *way)
 {
-	if (way->state != XG_LINE_VALID)
-		return -1;
-	return way->credit == XG_STREAM_CREDIT ? 0 : way->credit;
+	return way->state == XG_LINE_VALID ? xg_way_credit(way) : -1;
 }
 
 /* In a full set, the rows with the most credit stay. */

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Which rows a cache would hold: the switch's rule of admission, without its values or waits. */
+/* A cache with the switch's policy, but with no rows in its lines, and with fills that take no
+ * time. */
 #ifndef XG_CACHE_MODEL_H
 #define XG_CACHE_MODEL_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "xg_cache_policy.h"
 
 struct cache_model;
 

@@ -184,7 +184,7 @@ static uint32_t pass_cache(struct traffic_model *model, struct cache_model *cach
 		if (!misses)
 			continue;
 		rows[kept++] = rows[i];
-		if (row->alone || misses >= XG_SIGHTINGS_TO_FILL)
+		if (row->alone || misses >= XG_MISSES_TO_FILL)
 			row->alone |= cache_model_offer(cache, row->address, misses);
 		if (row->alone)
 			continue;

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Each CPU's workspace: a copy of the frame in hand, and what each step knows about it. */
+#ifndef XG_BPF_WORK_H
+#define XG_BPF_WORK_H
+
+#include "state.h"
+
+#define PREFETCH_ROWS 32 /* at a time */
+
+/* The padding aligns every header after the Ethernet one. */
+struct frame {
+	union {
+		struct {
+			__u8 pad[26];
+			struct ethhdr eth;
+			struct iphdr ip;
+		};
+		struct {
+			__u8 pad6[6];
+			struct ethhdr eth6;
+			struct ipv6hdr ip6;
+		};
+	};
+	struct udphdr udp;
+	struct xg_header xg;
+	union {
+		__u8 body[XG_MAX_BODY + sizeof(struct xg_vector)];
+		struct {
+			struct xg_get get;
+			struct xg_item items[XG_MAX_ITEMS];
+		};
+	};
+};
+
+#define HEADER_BYTES_FROM(start) (offsetof(struct frame, body) - offsetof(struct frame, start))
+#define HEADER_BYTES (ipv6 ? HEADER_BYTES_FROM(eth6) : HEADER_BYTES_FROM(eth))
+
+XG_INLINE void *start_of(struct frame *frame)
+{
+	return ipv6 ? &frame->eth6 : &frame->eth;
+}
+
+/* forward.h: where the frame goes next. */
+struct next_hop {
+	__u16 macs[6];
+	__u16 port;
+	bool routed; /* not bridged, so it needs those MAC addresses */
+};
+
+/* request.h: progress through a request's items. */
+struct request_progress {
+	__u32 items_kept; /* for the owner, and moved to the front of the frame */
+	/* The rest is about the slot in hand. */
+	__u32 slot_misses;	  /* rows left for the owner to add up */
+	__u32 last_miss;	  /* the index of the latest such item */
+	__u32 last_miss_count;	  /* how often its row has missed lately */
+	struct xg_sum loose_hits; /* the sum of its hits, if it has no entry */
+};
+
+/* prefetch.h: rows whose sets and lines are about to be needed. */
+struct prefetch {
+	__u32 rows[PREFETCH_ROWS]; /* which become the indexes of the lines found */
+	__u32 absent_sets[PREFETCH_ROWS];
+	__u32 rows_noted; /* of a response */
+	__u32 lines_found;
+	__u32 words; /* of each row */
+};
+
+/* switch.bpf.c: the most frequent events, which it adds to the counters once a frame. */
+struct frame_counts {
+	__u32 hits;
+	__u32 merges;
+};
+
+/* bulk.h: what this CPU has queued for one port. */
+struct bulk {
+	__u16 frames; /* since its last carrier reached the port */
+	__u8 serial;  /* of the latest broadcast */
+	__u8 copies_left;
+};
+
+struct work {
+	/* parse.h fills these. A copy of the frame needs no bounds check at every access. */
+	struct frame frame;
+	__u32 body_bytes;
+	__u32 item_count; /* of a request */
+	__u32 cursor;	  /* the next item or byte, for whichever loop is reading the body */
+
+	/* Set as the frame is admitted, and only read after that. */
+	struct xg_job_config job;
+	struct xg_member requester;
+	__u32 requester_member; /* its index in the members map */
+
+	struct next_hop hop;
+	struct request_progress request;
+	struct prefetch prefetch;
+	struct frame_counts counts;
+	struct xg_line row; /* cache.h: a row on its way out, or a record that the switch makes */
+	struct xg_line spilled; /* adder.h: a sum's first vector, on its way into the accumulator */
+
+	struct bulk bulks[XG_MAX_PORTS]; /* only these outlast the frame */
+};
+
+DEFINE_MAP(workspace, BPF_MAP_TYPE_PERCPU_ARRAY, struct work, 1);
+
+XG_INLINE void count(const struct work *work, enum xg_counter counter)
+{
+	count_for(work->job.index, counter, 1);
+}
+
+XG_INLINE struct xg_item *item_at(struct work *work, __u32 index)
+{
+	return &work->frame.items[xg_at_most(index, XG_MAX_ITEMS - 1)];
+}
+
+XG_INLINE const struct xg_run *run_at(const struct work *work, __u32 offset)
+{
+	return (const struct xg_run *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+}
+
+XG_INLINE struct xg_vector *record_at(struct work *work, __u32 offset)
+{
+	return (struct xg_vector *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+}
+
+#endif
