@@ -233,16 +233,21 @@ XG_INLINE __u64 leading_zeros(const struct float_tables *tables, __u64 number)
 	return zeros + *ENTRY(tables, fine_zeros, number << zeros >> 55);
 }
 
-/* To the nearest float, or to the even one of two. */
-XG_INLINE __u32 round_lane(const struct float_tables *tables, __s64 value, __u64 scale)
+XG_INLINE __u64 magnitude_of(__s64 value)
 {
-	const int dropped = 62 - XG_FRACTION_BITS;
-	__u64 sign = value >> 63, magnitude, shift, bits;
-	__s64 exponent, shortfall;
+	__u64 sign = value >> 63;
 
 	xg_opaque(sign);
-	magnitude = (value ^ sign) - sign;
-	shift = leading_zeros(tables, magnitude) - 1;
+	return (value ^ sign) - sign;
+}
+
+/* To the nearest float, or to the even one of two. zeros is leading_zeros() of the magnitude. */
+XG_INLINE __u32 round_lane(__s64 value, __u64 scale, __u64 zeros)
+{
+	const int dropped = 62 - XG_FRACTION_BITS;
+	__u64 magnitude = magnitude_of(value), shift = zeros - 1, bits;
+	__s64 exponent, shortfall;
+
 	/* One less than the result's, since the hidden bit will be added to it. */
 	exponent = (__s64)(MAX_UNIT + dropped - 1 - scale - shift);
 	/* A denormal, or zero, is shifted less. */
@@ -254,7 +259,7 @@ XG_INLINE __u32 round_lane(const struct float_tables *tables, __s64 value, __u64
 	bits = ((exponent - shortfall) << XG_FRACTION_BITS) + (magnitude >> dropped);
 	if (__builtin_expect(bits > XG_FLOAT_INFINITY, 0))
 		bits = XG_FLOAT_INFINITY;
-	return bits | (sign & XG_FLOAT_SIGN);
+	return bits | ((__u64)value >> 32 & XG_FLOAT_SIGN);
 }
 
 XG_INLINE void write_nonfinite(const struct xg_accumulator *sum, __u32 *lanes, __u64 words)
@@ -279,8 +284,15 @@ XG_INLINE void accumulator_round(const struct xg_accumulator *sum, __u32 *lanes,
 	__u32 *results = lanes;
 
 	for_each_block(first, words) {
+		volatile __u64 zeros[BLOCK_LANES]; /* or clang would join the two loops again */
+
+		/* Two short chains of dependent instructions overlap better than one long one. */
 		for_each_lane(i) {
-			results[i] = round_lane(tables, values[i], scales[i]);
+			zeros[i] = leading_zeros(tables, magnitude_of(values[i]));
+			xg_barrier_compiler();
+		}
+		for_each_lane(i) {
+			results[i] = round_lane(values[i], scales[i], zeros[i]);
 			xg_barrier_compiler();
 		}
 		next_block(values);

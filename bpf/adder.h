@@ -40,12 +40,11 @@ XG_INLINE bool needs_accumulator(const struct xg_record *head)
 	return !use_module && head->flags & XG_RECORD_FLOATS;
 }
 
-VERIFIED_ALONE int accumulate(struct xg_sum *sum, const struct xg_vector *term)
+VERIFIED_ALONE int start_accumulator(struct xg_sum *sum, const struct xg_vector *term)
 {
 	if (!sum || !term)
 		return 0;
-	if (!sum->in_accumulator)
-		accumulator_clear(&sum->accumulator, term->head.words);
+	accumulator_clear(&sum->accumulator, term->head.words);
 	sum->in_accumulator = true;
 	accumulator_add(&sum->accumulator, term->lanes, term->head.words);
 	return 0;
@@ -57,7 +56,7 @@ VERIFIED_ALONE int spill_sum(struct work *work, struct xg_sum *sum)
 	if (!work || !sum)
 		return 0;
 	xg_vector_copy(&work->spilled.vector, &sum->vector);
-	return accumulate(sum, &work->spilled.vector);
+	return start_accumulator(sum, &work->spilled.vector);
 }
 
 /* The sum keeps its slot and generation. If more is sure to follow, a copy would be wasted. */
@@ -71,7 +70,7 @@ XG_INLINE void start_sum(struct xg_sum *sum, const struct xg_vector *first, bool
 	head.generation = sum->head.generation;
 	sum->in_accumulator = false;
 	if (more_follows && needs_accumulator(&head))
-		accumulate(sum, first);
+		start_accumulator(sum, first);
 	else
 		xg_vector_copy(&sum->vector, first);
 	sum->head = head;
@@ -83,7 +82,7 @@ XG_INLINE void add_to_sum(struct work *work, struct xg_sum *sum, const struct xg
 		if (!sum->in_accumulator)
 			spill_sum(work, sum);
 		xg_head_add(&sum->head, &term->head);
-		accumulate(sum, term);
+		accumulator_add(&sum->accumulator, term->lanes, term->head.words);
 	} else if (use_module) {
 		count(work, XG_COUNT_MODULE_ADDS);
 		if (xg_section_add(&sum->vector, term))
