@@ -150,7 +150,7 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_
 	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
 		return false;
 	bytes = xg_at_most(page->bytes - 1, body_limit - 1) + 1;
-	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_seal)))
+	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_checksum)))
 		return false;
 	/* Through the frame, since no helper copies from one map to another. */
 	bpf_xdp_store_bytes(ctx, HEADER_BYTES, (void *)page->body, bytes);
@@ -176,8 +176,7 @@ XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work, const struct 
 	return taken;
 }
 
-/* Runs at the port, after other frames have used the workspace, so it relies on the headers alone.
- */
+/* Runs at the port, once other frames have used the workspace, so only the headers count. */
 XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
@@ -193,17 +192,17 @@ XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 	needed = bulk_needs_carrier(work, member->back_port, frame->xg.bth.reserved);
 	work->body_bytes = 0;
 	if (!load_carrier(ctx, work, member) &&
-	    (!needed || bpf_xdp_adjust_tail(ctx, sizeof(struct xg_seal))))
+	    (!needed || bpf_xdp_adjust_tail(ctx, sizeof(struct xg_checksum))))
 		return XDP_DROP;
 
 	frame->xg.bth.reserved = 0;
 	frame->xg.bth.opcode = XG_OP_RESPONSE;
 	frame->xg.bth.psn = 0;
 	frame->xg.flags = 0;
-	seal_copy(work);
+	set_checksums(work);
 	if (!store_headers(ctx, frame) ||
-	    bpf_xdp_store_bytes(ctx, HEADER_BYTES + work->body_bytes, seal_in(work),
-				sizeof(struct xg_seal)))
+	    bpf_xdp_store_bytes(ctx, HEADER_BYTES + work->body_bytes, checksum_in(work),
+				sizeof(struct xg_checksum)))
 		return refuse(work->job.index, XG_COUNT_DROP_REDIRECT);
 	count(work, XG_COUNT_FRAMES_EMITTED);
 	count_sent(member->back_port, work->body_bytes);

@@ -163,9 +163,9 @@ XG_INLINE bool resize(struct xdp_md *ctx, __u64 bytes)
 	return !bpf_xdp_adjust_tail(ctx, (int)(bytes - bpf_xdp_get_buff_len(ctx)));
 }
 
-XG_INLINE void seal_copy(struct work *work)
+XG_INLINE void set_checksums(struct work *work)
 {
-	compute_seal(work, seal_in(work));
+	compute_checksum(work, checksum_in(work));
 	set_lengths_and_checksums(&work->frame, work->body_bytes);
 }
 
@@ -211,7 +211,7 @@ XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
 	__u64 bytes = frame_bytes(xg_at_most(work->body_bytes, XG_MAX_BODY));
 
 	address_next_hop(work);
-	seal_copy(work);
+	set_checksums(work);
 	return redirect(work, resize(ctx, bytes) &&
 				      !bpf_xdp_store_bytes(ctx, 0, start_of(&work->frame), bytes));
 }

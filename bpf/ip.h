@@ -12,7 +12,7 @@
 #define FRESH_TTL 64
 #define IPV6_WORDS 4
 
-XG_INLINE __u16 checksum_of(__u64 sum)
+XG_INLINE __u16 internet_checksum(__u64 sum)
 {
 	__u32 folded = xg_fold32(sum);
 
@@ -24,7 +24,7 @@ XG_INLINE __u16 ipv4_checksum(const struct iphdr *ip)
 {
 	const __u32 *word = (const __u32 *)ip;
 
-	return checksum_of((__u64)word[0] + word[1] + word[2] + word[3] + word[4]);
+	return internet_checksum((__u64)word[0] + word[1] + word[2] + word[3] + word[4]);
 }
 
 XG_INLINE bool ip_checksum_intact(const struct frame *frame)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Hits on pending lines. XDP can't wait for the fill, so such an item is parked, and its request
- * goes on without it. An owner answers in order, so the fill is back before this request's receipt,
+ * goes on without it. An owner answers in order, so the fill is back before this request's ack,
  * which then serves the item.
  */
 #ifndef XG_BPF_PARK_H
@@ -28,7 +28,7 @@ XG_INLINE void unpark_request(struct xg_requester *requester, struct xg_parked_r
 	request->count = 0;
 }
 
-/* An earlier request in the same place must have lost its receipt, so its items are dropped. */
+/* An earlier request in the same place must have lost its ack, so its items are dropped. */
 XG_INLINE void begin_parking(const struct work *work, struct xg_requester *requester)
 {
 	struct xg_parked_request *request = parked_request(requester, sequence_of(work));
@@ -44,8 +44,7 @@ XG_INLINE bool park(struct work *work, struct xg_requester *requester, const str
 	struct xg_parked_request *request = parked_request(requester, sequence_of(work));
 	__u32 index = requester->parked_items;
 
-	/* A retry isn't parked, since the fill that it would wait for is probably the lost frame.
-	 */
+	/* A retry isn't parked: the fill that it would wait for is probably what was lost. */
 	if (index >= XG_PARKED_ITEMS || work->frame.xg.flags & XG_FLAG_CANCEL)
 		return false;
 	requester->parked[xg_at_most(index, XG_PARKED_ITEMS - 1)] = *item;

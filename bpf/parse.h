@@ -152,7 +152,7 @@ XG_INLINE bool store_headers(struct xdp_md *ctx, struct frame *frame)
 
 XG_INLINE __u64 frame_bytes(__u64 body_bytes)
 {
-	return HEADER_BYTES + body_bytes + sizeof(struct xg_seal);
+	return HEADER_BYTES + body_bytes + sizeof(struct xg_checksum);
 }
 
 XG_INLINE bool frame_holds(struct xdp_md *ctx, __u64 bytes)
@@ -203,24 +203,24 @@ VERIFIED_ALONE int items_valid(struct work *work)
 	return true;
 }
 
-/* A bad run moves the cursor past the end of any body, which the caller notices. */
-VERIFIED_ALONE int skip_run(struct work *work)
+/* A bad list moves the cursor past the end of any body, which the caller notices. */
+VERIFIED_ALONE int skip_row_list(struct work *work)
 {
-	const struct xg_run *run = work ? run_at(work, work->cursor) : NULL;
+	const struct xg_row_list *list = work ? row_list_at(work, work->cursor) : NULL;
 
-	if (run)
-		work->cursor +=
-			run->count && run->total ? xg_run_bytes(run->count) : XG_MAX_BODY + 1;
+	if (list)
+		work->cursor += list->count && list->total ? xg_row_list_bytes(list->count)
+							   : XG_MAX_BODY + 1;
 	return 0;
 }
 
-VERIFIED_ALONE int runs_valid(struct work *work)
+VERIFIED_ALONE int row_lists_valid(struct work *work)
 {
 	if (!work || work->frame.get.pool != XG_POOL_SUM || work->frame.xg.flags & XG_FLAG_BYPASS)
 		return false;
 	work->cursor = sizeof(struct xg_get);
 	for (__u32 i = 0; i < XG_MAX_ITEMS && work->cursor < work->body_bytes; i++)
-		skip_run(work);
+		skip_row_list(work);
 	return work->cursor == work->body_bytes;
 }
 
@@ -252,26 +252,27 @@ XG_INLINE bool records_valid(struct work *work)
 
 XG_INLINE enum xg_counter load_fixed_body(struct xdp_md *ctx, struct work *work, __u32 bytes)
 {
-	if (work->body_bytes != bytes ||
-	    bpf_xdp_load_bytes(ctx, HEADER_BYTES, work->frame.body, bytes + sizeof(struct xg_seal)))
+	if (work->body_bytes != bytes || bpf_xdp_load_bytes(ctx, HEADER_BYTES, work->frame.body,
+							    bytes + sizeof(struct xg_checksum)))
 		return XG_COUNT_DROP_MALFORMED;
-	return seal_intact(work) ? ACCEPTED : XG_COUNT_DROP_CHECKSUM;
+	return checksum_intact(work) ? ACCEPTED : XG_COUNT_DROP_CHECKSUM;
 }
 
 XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
-	__u64 bytes = xg_at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_seal);
+	__u64 bytes = xg_at_most(work->body_bytes, XG_MAX_BODY) + sizeof(struct xg_checksum);
 	bool valid;
 
 	if (bpf_xdp_load_bytes(ctx, HEADER_BYTES, frame->body, bytes))
 		return XG_COUNT_DROP_MALFORMED;
-	if (!seal_intact(work))
+	if (!checksum_intact(work))
 		return XG_COUNT_DROP_CHECKSUM;
 	if (frame->xg.bth.opcode == XG_OP_RESPONSE)
 		valid = records_valid(work);
 	else
-		valid = frame->xg.flags & XG_FLAG_UNCACHED ? runs_valid(work) : items_valid(work);
+		valid = frame->xg.flags & XG_FLAG_UNCACHED ? row_lists_valid(work)
+							   : items_valid(work);
 	return valid ? ACCEPTED : XG_COUNT_DROP_MALFORMED;
 }
 

@@ -158,8 +158,8 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 	if (work->request.items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
 		return false;
 	count(work, XG_COUNT_REQUESTS_SERVED);
-	work->row.vector.head = xg_receipt(&work->frame.xg);
-	take_receipt(work, requester, &work->row.vector);
+	work->row.vector.head = xg_ack(&work->frame.xg);
+	take_ack(work, requester, &work->row.vector);
 	return true;
 }
 

@@ -6,15 +6,15 @@
 #include "park.h"
 #include "prefetch.h"
 
-/* A receipt flushes the page, except at the requester's own switch while more sums are due. */
-XG_INLINE void take_receipt(struct work *work, struct xg_requester *requester,
-			    const struct xg_vector *receipt)
+/* An ack flushes the page, except at the requester's own switch while more sums are due. */
+XG_INLINE void take_ack(struct work *work, struct xg_requester *requester,
+			const struct xg_vector *ack)
 {
-	outbox_add(work, requester, receipt);
-	if (receipt->head.flags & XG_RECORD_URGENT)
+	outbox_add(work, requester, ack);
+	if (ack->head.flags & XG_RECORD_URGENT)
 		forget_bookings(requester);
 	if (!work->requester.local || !requester->open_entries ||
-	    receipt->head.flags & XG_RECORD_URGENT)
+	    ack->head.flags & XG_RECORD_URGENT)
 		outbox_flush(work, requester);
 }
 
@@ -24,9 +24,9 @@ XG_INLINE void take_next_record(struct work *work, struct xg_requester *requeste
 	struct xg_record *head = &record->head;
 
 	work->cursor += xg_record_bytes(head->words);
-	if (head->kind == XG_RECORD_RECEIPT) {
+	if (head->kind == XG_RECORD_ACK) {
 		serve_parked(work, requester, head->row);
-		take_receipt(work, requester, record);
+		take_ack(work, requester, record);
 		return;
 	}
 	if (head->fill) {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The switch's settings and maps. The daemon fills in the one and sizes the other before loading.
- */
+/* The switch's settings and maps, which the daemon fills in and sizes before it loads them. */
 #ifndef XG_BPF_STATE_H
 #define XG_BPF_STATE_H
 

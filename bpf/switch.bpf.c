@@ -3,7 +3,7 @@
 #include "barrier.h"
 #include "observe.h"
 #include "request.h"
-#include "runs.h"
+#include "row_lists.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -25,7 +25,7 @@ XG_INLINE bool concerns_tables(struct work *work)
 
 enum outcome {
 	UNTOUCHED,
-	NOTED,	  /* a request in runs */
+	NOTED,	  /* a request of row lists */
 	ONWARD,	  /* a request with items left for the owner */
 	ANSWERED, /* a request with none */
 	ABSORBED, /* a response */
@@ -48,7 +48,7 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 		return UNTOUCHED;
 	}
 	if (work->frame.xg.flags & XG_FLAG_UNCACHED) {
-		take_runs(work, requester);
+		take_row_lists(work, requester);
 		return NOTED;
 	}
 	return take_request(work, requester) ? ANSWERED : ONWARD;

@@ -113,9 +113,9 @@ XG_INLINE struct xg_item *item_at(struct work *work, __u32 index)
 	return &work->frame.items[xg_at_most(index, XG_MAX_ITEMS - 1)];
 }
 
-XG_INLINE const struct xg_run *run_at(const struct work *work, __u32 offset)
+XG_INLINE const struct xg_row_list *row_list_at(const struct work *work, __u32 offset)
 {
-	return (const struct xg_run *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+	return (const struct xg_row_list *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
 }
 
 XG_INLINE struct xg_vector *record_at(struct work *work, __u32 offset)

@@ -120,8 +120,7 @@ XG_INLINE enum xg_admission xg_admit_row(struct xg_set *set, __u32 ways, struct 
 			victim = &set->ways[i];
 		}
 	}
-	/* A stream's rows keep reusing a set's weakest way, but each waits for the last to be
-	 * filled. */
+	/* A stream's rows reuse a set's weakest way, but never before it has been filled. */
 	if (stream && lowest >= 0 && victim->state == XG_LINE_PENDING)
 		return XG_REFUSED;
 	if (misses <= lowest) {

@@ -11,8 +11,7 @@
 /* Hides what the compiler knows of a value, which it would use for a branch or a copy. */
 #define xg_opaque(value) __asm__("" : "+r"(value))
 
-/* For an index. Clang would test one register and index with another, which the verifier refuses.
- */
+/* Bounds an index. Clang would test a copy of it, from which the verifier learns nothing. */
 XG_INLINE __u64 xg_at_most(__u64 value, const __u64 limit)
 {
 #ifdef __bpf__

@@ -54,7 +54,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(FPU_SECTIONS, fpu_sections, "times that it claimed the FPU")          \
 	X(DROP_MALFORMED, drop_malformed, "bad lengths, opcode or body")        \
 	X(DROP_VERSION, drop_version, "another wire version")                   \
-	X(DROP_CHECKSUM, drop_checksum, "bad IP checksum or seal")              \
+	X(DROP_CHECKSUM, drop_checksum, "bad IP or xgather checksum")           \
 	X(DROP_FRAGMENT, drop_fragment, "IP fragments")                         \
 	X(DROP_IP_OPTIONS, drop_ip_options, "IP options or extension headers")  \
 	X(DROP_TAGGED, drop_tagged, "not tagged as the port is")                \

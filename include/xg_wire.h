@@ -2,7 +2,7 @@
 /*
  * The wire format, shared by the switch and the hosts. docs/protocol.md specifies it.
  *
- *   Ethernet / IPv4 / UDP / struct xg_header / body / struct xg_seal
+ *   Ethernet / IPv4 / UDP / struct xg_header / body / struct xg_checksum
  *
  * The base transport header is big-endian, as in RoCEv2. All that follows is little-endian.
  */
@@ -35,7 +35,7 @@
 #define XG_SEQUENCE_MASK 0xffffff
 
 enum xg_opcode {
-	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items or runs */
+	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items or row lists */
 	XG_OP_RESPONSE = 0xc1,	 /* records */
 	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
 	/* Switches only forward the opcodes from here up, but for ARRIVE and TRACE. */
@@ -59,10 +59,10 @@ enum xg_flag {
 	XG_FLAG_CANCEL = 1 << 1,   /* a retry: drop older entries, and wait for no pending line */
 	XG_FLAG_EVICT = 1 << 2,	   /* with CANCEL: drop the rows' cache lines too */
 	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
-	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the receipt */
+	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the ack */
 	XG_FLAG_PER_ROW = 1 << 5,  /* the owner sends each row on its own */
-	XG_FLAG_UNCACHED = 1 << 6, /* switches only sum these rows, which come in runs */
-	XG_FLAG_STREAM = 1 << 7,   /* others will ask for them soon, and then never again */
+	XG_FLAG_UNCACHED = 1 << 6, /* switches only sum these rows, which come in row lists */
+	XG_FLAG_STREAM = 1 << 7,   /* others will ask for these rows soon, but then never again */
 };
 
 struct xg_bth {
@@ -81,12 +81,12 @@ struct xg_header {
 	__u64 nonce;  /* names the run */
 } XG_WIRE_STRUCT;
 
-struct xg_seal {
+struct xg_checksum {
 	__u32 weighted;
 	__u32 balance;
 };
 
-#define XG_FRAME_OVERHEAD (sizeof(struct xg_header) + sizeof(struct xg_seal))
+#define XG_FRAME_OVERHEAD (sizeof(struct xg_header) + sizeof(struct xg_checksum))
 #define XG_MAX_BODY (XG_MAX_PAYLOAD - XG_FRAME_OVERHEAD)
 
 /* What the owner makes of the rows of a slot. Switches see only sums; the rest needs BYPASS. */
@@ -107,13 +107,13 @@ struct xg_get {
 struct xg_item {
 	__u32 row; /* address of one segment of a row */
 	__u16 slot : 12;
-	__u16 fill : 4; /* switches passed since one asked for this row on its own */
+	__u16 fill : 4; /* switches passed since one wanted this row for its cache */
 	__u8 generation;
 	__u8 total; /* rows that the slot awaits from all owners */
 };
 
-/* Instead of items, where no cache takes rows out or marks them: this, then `count` addresses. */
-struct xg_run {
+/* One slot's items in an UNCACHED request, which no switch edits: this, then `count` addresses. */
+struct xg_row_list {
 	__u32 slot : 10;
 	__u32 count : 7;
 	__u32 total : 7;
@@ -125,13 +125,13 @@ struct xg_run {
 
 enum xg_record_kind {
 	XG_RECORD_VECTOR,
-	XG_RECORD_NACK,	   /* this row will not come: ask again */
-	XG_RECORD_RECEIPT, /* all that answers request `row` to rank `slot` went ahead of this */
+	XG_RECORD_NACK, /* this row will not come: ask again */
+	XG_RECORD_ACK,	/* follows all that answers the request numbered `row` to rank `slot` */
 };
 
 enum xg_record_flag {
 	XG_RECORD_NONFINITE = 1 << 0, /* a vector of integers counts some NaN or Inf cell as zero */
-	XG_RECORD_URGENT = 1 << 1,    /* the receipt of an URGENT request */
+	XG_RECORD_URGENT = 1 << 1,    /* the ack of an URGENT request */
 	XG_RECORD_FLOATS = 1 << 2,    /* the lanes are FP32; others add as wrapping 64-bit words */
 };
 
@@ -193,7 +193,7 @@ struct xg_trace {
 _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 12, "wire layout");
 _Static_assert(sizeof(struct xg_item) == 8, "wire layout");
-_Static_assert(sizeof(struct xg_run) == 4, "wire layout");
+_Static_assert(sizeof(struct xg_row_list) == 4, "wire layout");
 _Static_assert(sizeof(struct xg_record) == 20, "wire layout");
 
 /* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
@@ -214,9 +214,9 @@ XG_INLINE __u64 xg_arrival_proof(__u64 nonce, __u32 round, __u32 source)
 	return xg_row_proof(xg_mix(nonce + round), source);
 }
 
-XG_INLINE __u32 xg_run_bytes(__u32 count)
+XG_INLINE __u32 xg_row_list_bytes(__u32 count)
 {
-	return sizeof(struct xg_run) + count * sizeof(__u32);
+	return sizeof(struct xg_row_list) + count * sizeof(__u32);
 }
 
 XG_INLINE __u32 xg_record_bytes(__u32 words)
@@ -241,19 +241,19 @@ XG_INLINE int xg_record_valid(const struct xg_record *record)
 		       record->slot < XG_SLOTS;
 	case XG_RECORD_NACK:
 		return !record->words && record->count == 1 && record->slot < XG_SLOTS;
-	case XG_RECORD_RECEIPT:
+	case XG_RECORD_ACK:
 		return !record->words && !record->count;
 	default:
 		return 0;
 	}
 }
 
-XG_INLINE struct xg_record xg_receipt(const struct xg_header *request)
+XG_INLINE struct xg_record xg_ack(const struct xg_header *request)
 {
 	return (struct xg_record){
 		.row = __builtin_bswap32(request->bth.psn) & XG_SEQUENCE_MASK,
 		.slot = __builtin_bswap32(request->bth.dest_qp),
-		.kind = XG_RECORD_RECEIPT,
+		.kind = XG_RECORD_ACK,
 		.flags = request->flags & XG_FLAG_URGENT ? XG_RECORD_URGENT : 0,
 	};
 }
@@ -262,12 +262,12 @@ XG_INLINE struct xg_record xg_receipt(const struct xg_header *request)
  * Fletcher's sums over 32-bit words. A plain sum, UDP's included, misses two flips of the same bit
  * in different words, which two noisy links in a row soon produce.
  */
-struct xg_sums {
+struct xg_fletcher {
 	__u64 plain;
 	__u64 weighted;
 };
 
-XG_INLINE void xg_sums_add(struct xg_sums *sums, __u32 word)
+XG_INLINE void xg_fletcher_add(struct xg_fletcher *sums, __u32 word)
 {
 	sums->plain += word;
 	sums->weighted += sums->plain;
@@ -279,12 +279,12 @@ XG_INLINE __u32 xg_fold32(__u64 sum)
 	return sum + (sum >> 32);
 }
 
-/* The balance cancels the payload's share of the UDP checksum, which then needs only headers. */
-XG_INLINE struct xg_seal xg_seal_of(const struct xg_sums *sums)
+/* The balance makes the payload sum to zero, so the UDP checksum depends on the headers alone. */
+XG_INLINE struct xg_checksum xg_checksum_of(const struct xg_fletcher *sums)
 {
 	__u32 weighted = xg_fold32(sums->weighted);
 
-	return (struct xg_seal){ weighted, ~xg_fold32(sums->plain + weighted) };
+	return (struct xg_checksum){ weighted, ~xg_fold32(sums->plain + weighted) };
 }
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Frames that reach a rank with a lookup and an all-to-all in flight. The input is a series of
- * frames, each a head that the target completes and seals, and a body.
+ * frames, each a head that the target completes and checksums, and a body.
  */
 #include <stdlib.h>
 #include <string.h>

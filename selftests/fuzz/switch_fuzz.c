@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * An input is a script of frames for an empty switch. Frames are built and sealed from it, so most
- * get past the checks; a step may then damage its frame, before or after sealing.
+ * An input is a script of frames for an empty switch. Frames are built and checksummed from it, so
+ * most get past the checks; a step may then damage its frame, before or after its checksum is set.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -320,13 +320,14 @@ static struct packet runs_of(const struct run *run, struct route route, struct x
 		struct xg_get get;
 		uint32_t words[2 * XG_MAX_ITEMS];
 	} body = { { .key = run->key } };
-	struct xg_run *head = NULL;
+	struct xg_row_list *head = NULL;
 	size_t words = 0;
 
 	for (struct xg_item *item = items; item < items + count; item++) {
 		if (!head || head->slot != item->slot || head->count == XG_SLOT_ROWS) {
-			head = (struct xg_run *)&body.words[words++];
-			*head = (struct xg_run){ item->slot, 0, item->total, item->generation };
+			head = (struct xg_row_list *)&body.words[words++];
+			*head = (struct xg_row_list){ item->slot, 0, item->total,
+						      item->generation };
 		}
 		head->count++;
 		body.words[words++] = item->row;
@@ -359,7 +360,7 @@ static struct packet take_response(const struct run *run, struct route route)
 		struct xg_item item = take_item();
 
 		if (item.total == 1)
-			records[i] = receipt_record(route.from, item.row);
+			records[i] = ack_record(route.from, item.row);
 		else if (item.total == 2)
 			records[i] = nack_record(run, item.slot, item.row, item.fill);
 		else
@@ -394,7 +395,7 @@ static void damage(struct packet *packet)
 	if (how & 8)
 		packet->bytes = ETH_HLEN + take() % (packet->bytes - ETH_HLEN);
 	if (how & 16 && packet->bytes >= PACKET_HEADERS + XG_FRAME_OVERHEAD)
-		packet_fix_seal(packet);
+		packet_fix_checksum(packet);
 }
 
 enum step_bits {

@@ -28,7 +28,7 @@ def fold(total: int) -> int:
 
 
 def datagram(source: int, destination: int, number: int) -> bytes:
-    """A sealed frame that a switch redirects in XDP, if it is sent to the job's port."""
+    """A checksummed frame that a switch redirects in XDP, if it is sent to the job's port."""
     data = struct.pack(">BxHII", OPCODE_PING, 1, destination, 0)
     data += struct.pack("<BxHQ", 3, source, 1) + BODY.pack(source, number)
     running = list(itertools.accumulate(memoryview(data).cast("I")))

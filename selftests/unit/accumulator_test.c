@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The switch's accumulator, compiled for user space. As in an entry, its scales outlast each sum.
- */
+/* The switch's accumulator in user space. As in an entry, its scales outlast each sum. */
 #include <kselftest_harness.h>
 
 #include "../../bpf/accumulator.h"

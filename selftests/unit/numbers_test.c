@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The accuracy promise, through the owner's encoder, the switch's adder and the requester's
- * decoder. */
+/* The accuracy promise, through the arithmetic of owners, switches and the requester. */
 #include "../../bpf/accumulator.h"
 #include "cells.h"
 #include "kselftest_harness.h"
@@ -150,31 +149,32 @@ TEST(the_largest_fixed_cells_do_not_carry_between_lanes)
 	table_free(table);
 }
 
-TEST(the_seal_catches_every_pair_of_flipped_bits)
+TEST(the_checksum_catches_every_pair_of_flipped_bits)
 {
 	enum {
 		WORDS = 24
 	};
 	uint32_t words[WORDS];
-	struct xg_seal intact = {};
+	struct xg_checksum intact = {};
 
 	for (int i = 0; i < WORDS; i++)
 		words[i] = seeded_next(&state);
 	/* The pair (0, 0) comes first, and flips nothing. */
 	for (int first = 0; first < WORDS * 32; first++) {
 		for (int second = 0; second < first + !first; second++) {
-			struct xg_sums sums = {};
-			struct xg_seal seal;
+			struct xg_fletcher sums = {};
+			struct xg_checksum checksum;
 
 			for (int i = 0; i < WORDS; i++)
-				xg_sums_add(&sums,
-					    words[i] ^ (uint32_t)(i == first / 32) << first % 32 ^
-						    (uint32_t)(i == second / 32) << second % 32);
-			seal = xg_seal_of(&sums);
+				xg_fletcher_add(
+					&sums, words[i] ^
+						       (uint32_t)(i == first / 32) << first % 32 ^
+						       (uint32_t)(i == second / 32) << second % 32);
+			checksum = xg_checksum_of(&sums);
 			if (!first)
-				intact = seal;
+				intact = checksum;
 			else
-				ASSERT_NE(0, memcmp(&seal, &intact, sizeof(seal)));
+				ASSERT_NE(0, memcmp(&checksum, &intact, sizeof(checksum)));
 		}
 	}
 }

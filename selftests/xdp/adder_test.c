@@ -22,10 +22,10 @@ static bool slots_open(int generation, int slots, int rows)
 	return true;
 }
 
-/* Sends each slot so many of the terms. The receipt comes on its own, and brings out the sums. */
+/* Sends each slot so many of the terms. The ack comes on its own, and brings out the sums. */
 static bool add_in_switch(int rows, int flags)
 {
-	struct packet receipt = RESPONSE(ROUTE(1, 0), receipt_record(1, 0));
+	struct packet ack = RESPONSE(ROUTE(1, 0), ack_record(1, 0));
 	static struct rig_output out;
 	static uint8_t generation;
 	size_t offset = 0;
@@ -41,7 +41,7 @@ static bool add_in_switch(int rows, int flags)
 			return false;
 	}
 	adds += (rows - 1UL) * PER_FRAME;
-	rig_run(sw, &receipt, &out);
+	rig_run(sw, &ack, &out);
 	for (int slot = 0; slot < PER_FRAME; slot++)
 		if (out.count != 1 || !next_record(out.packets, &offset, &sums[slot]) ||
 		    sums[slot].head.count != rows || sums[slot].head.slot != slot)
@@ -127,11 +127,11 @@ TEST_F(adder, integers_add_as_wrapping_words_at_every_width)
 TEST_F(adder, formats_never_mix)
 {
 	struct xg_vector floats = SUM(0, 0), integers = integer_record(SUM(0, 1));
-	struct xg_vector receipt = receipt_record(1, 0);
+	struct xg_vector ack = ack_record(1, 0);
 
 	ASSERT_TRUE(slots_open(0, 1, 2));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), floats, integers, receipt), 0,
-			   RESPONSE(ROUTE(1, 0), integers, floats, receipt)));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), floats, integers, ack), 0,
+			   RESPONSE(ROUTE(1, 0), integers, floats, ack)));
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 	EXPECT_COUNT(VECTORS_UNMERGED, 1);
 }

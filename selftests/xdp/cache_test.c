@@ -25,7 +25,7 @@ static bool makes_pending(uint32_t row)
 		      REQUEST(ROUTE(0, 1, 1), { .row = row, .fill = 1, .total = 1 }));
 }
 
-/* Rank 2's item stays in the switch, and its request goes on to fetch a receipt. */
+/* Rank 2's item stays in the switch, and its request goes on to fetch an ack. */
 static bool parks(uint32_t row)
 {
 	return yields(REQUEST(ROUTE(2, 1, 5), { .row = row, .slot = 3, .total = 1 }), 1,
@@ -34,8 +34,8 @@ static bool parks(uint32_t row)
 
 static bool fills(uint32_t row)
 {
-	return yields(RESPONSE(ROUTE(1, 0), LONE(0, row, 1), receipt_record(1, 1)), 0,
-		      RESPONSE(ROUTE(1, 0), SUM(0, row), receipt_record(1, 1)));
+	return yields(RESPONSE(ROUTE(1, 0), LONE(0, row, 1), ack_record(1, 1)), 0,
+		      RESPONSE(ROUTE(1, 0), SUM(0, row), ack_record(1, 1)));
 }
 
 TEST_F(cache, invalid_then_pending_then_valid)
@@ -45,7 +45,7 @@ TEST_F(cache, invalid_then_pending_then_valid)
 	ASSERT_TRUE(fills(ROW));
 	EXPECT_COUNT(CACHE_FILLS, 1);
 	EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 8), { .row = ROW, .slot = 4, .total = 1 }), 2,
-			   RESPONSE(ROUTE(1, 2), SUM(4, ROW), receipt_record(1, 8))));
+			   RESPONSE(ROUTE(1, 2), SUM(4, ROW), ack_record(1, 8))));
 	EXPECT_COUNT(CACHE_HITS, 1);
 	EXPECT_COUNT(REQUESTS_SERVED, 1);
 }
@@ -57,8 +57,8 @@ TEST_F(cache, hits_are_stripped_and_join_the_owners_sum)
 		REQUEST(ROUTE(2, 1, 1), { .row = ROW, .total = 4 }, { .row = 1, .total = 4 },
 			{ .row = ROW, .total = 4 }, { .row = 2, .total = 4 }),
 		1, REQUEST(ROUTE(2, 1, 1), { .row = 1, .total = 4 }, { .row = 2, .total = 4 })));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), SUM(0, 1, 2), receipt_record(1, 1)), 2,
-			   RESPONSE(ROUTE(1, 2), SUM(0, ROW, ROW, 1, 2), receipt_record(1, 1))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), SUM(0, 1, 2), ack_record(1, 1)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(0, ROW, ROW, 1, 2), ack_record(1, 1))));
 	EXPECT_COUNT(CACHE_HITS, 2);
 	EXPECT_COUNT(VECTORS_MERGED, 2);
 }
@@ -83,8 +83,8 @@ TEST_F(cache, hit_on_a_pending_line_is_served_behind_the_fill)
 	ASSERT_TRUE(parks(ROW));
 	EXPECT_COUNT(PENDING_HITS, 1);
 	ASSERT_TRUE(fills(ROW));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
-			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), receipt_record(1, 5))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), ack_record(1, 5))));
 	EXPECT_COUNT(CACHE_HITS, 1);
 	EXPECT_EQ(0, requester_state(2)->parked_requests);
 }
@@ -103,7 +103,7 @@ TEST_F(cache, uncached_rows_take_no_line)
 {
 	struct {
 		struct xg_get get;
-		struct xg_run head;
+		struct xg_row_list head;
 		uint32_t row;
 	} body = { { .key = run.key }, { .count = 1, .total = 1 }, ROW };
 
@@ -122,19 +122,19 @@ TEST_F(cache, stream_rows_are_filled_at_first_sight)
 				   { .row = 2, .fill = 1, .total = 2 })));
 }
 
-TEST_F(cache, duplicate_receipt_serves_nothing_twice)
+TEST_F(cache, duplicate_ack_serves_nothing_twice)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW) && fills(ROW));
-	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
-			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), receipt_record(1, 5))));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), ack_record(1, 5))));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2));
 	EXPECT_COUNT(CACHE_HITS, 1);
 }
 
-TEST_F(cache, another_requests_receipt_releases_nothing)
+TEST_F(cache, another_requests_ack_releases_nothing)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW) && fills(ROW));
-	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 2), receipt_record(1, 5 + XG_PARKED_REQUESTS))));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 2), ack_record(1, 5 + XG_PARKED_REQUESTS))));
 	EXPECT_COUNT(CACHE_HITS, 0);
 }
 
@@ -161,9 +161,8 @@ TEST_F(cache, items_with_no_room_to_wait_go_on_to_the_owner)
 TEST_F(cache, lost_fill_gives_a_nack_and_the_line_is_asked_for_again)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
-	EXPECT_TRUE(
-		yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
-		       RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), receipt_record(1, 5))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
 	EXPECT_COUNT(NACKS, 1);
 	EXPECT_EQ(0, requester_state(2)->open_entries);
 	EXPECT_TRUE(misses(ROW));
@@ -177,18 +176,17 @@ TEST_F(cache, nack_releases_the_rest_of_the_sum)
 	ASSERT_TRUE(yields(
 		REQUEST(ROUTE(2, 1, 5), { .row = 1, .total = 2 }, { .row = ROW, .total = 2 }), 1,
 		make_request(&run, ROUTE(2, 1, 5, XG_FLAG_FENCE), NO_ITEMS)));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
-			   RESPONSE(ROUTE(1, 2), nack_record(&run, 0, ROW, 0), SUM(0, 1),
-				    receipt_record(1, 5))));
+	EXPECT_TRUE(yields(
+		RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
+		RESPONSE(ROUTE(1, 2), nack_record(&run, 0, ROW, 0), SUM(0, 1), ack_record(1, 5))));
 	EXPECT_COUNT(NACKS, 1);
 }
 
 TEST_F(cache, late_fill_of_an_overdue_line_is_taken)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
-	ASSERT_TRUE(
-		yields(RESPONSE(ROUTE(1, 2), receipt_record(1, 5)), 2,
-		       RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), receipt_record(1, 5))));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
 	ASSERT_TRUE(fills(ROW));
 	EXPECT_FALSE(misses(ROW));
 	EXPECT_COUNT(CACHE_FILLS, 1);
@@ -278,7 +276,7 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 		items[slot] = (struct xg_item){ .row = ROW, .slot = slot, .total = 1 };
 		records[slot] = SUM(slot, ROW);
 	}
-	records[SLOTS] = receipt_record(1, 1);
+	records[SLOTS] = ack_record(1, 1);
 	request = make_request(&run, ROUTE(2, 1, 1), items, SLOTS);
 	ASSERT_TRUE(misses(ROW));
 	rig_run(sw, &request, &out);
@@ -300,8 +298,8 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 TEST_F(cache, unrequested_fill_is_not_cached)
 {
 	ASSERT_TRUE(misses(1));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), LONE(0, ROW, 1), receipt_record(1, 1)), 0,
-			   RESPONSE(ROUTE(1, 0), LONE(0, ROW, 0), receipt_record(1, 1))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), LONE(0, ROW, 1), ack_record(1, 1)), 0,
+			   RESPONSE(ROUTE(1, 0), LONE(0, ROW, 0), ack_record(1, 1))));
 	EXPECT_COUNT(FILLS_REFUSED, 1);
 	EXPECT_TRUE(misses(ROW));
 }
@@ -313,12 +311,12 @@ TEST_F(cache, valid_line_is_not_overwritten)
 	static struct rig_output out;
 
 	wrong.lanes[0]++;
-	response = RESPONSE(ROUTE(1, 0), wrong, receipt_record(1, 1));
+	response = RESPONSE(ROUTE(1, 0), wrong, ack_record(1, 1));
 	ASSERT_TRUE(misses(ROW));
 	rig_run(sw, &response, &out);
 	EXPECT_COUNT(FILLS_REFUSED, 1);
 	EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 1), { .row = ROW, .total = 1 }), 2,
-			   RESPONSE(ROUTE(1, 2), SUM(0, ROW), receipt_record(1, 1))));
+			   RESPONSE(ROUTE(1, 2), SUM(0, ROW), ack_record(1, 1))));
 }
 
 TEST_F(cache, jobs_share_no_rows_even_with_one_key)

@@ -29,7 +29,7 @@ static bool meets(int verdict, struct packet packet, int job, enum xg_counter re
 	EXPECT_TRUE(meets(XDP_DROP, packet, job, XG_COUNT_DROP_##reason))
 #define EXPECT_PASS(packet) EXPECT_TRUE(meets(XDP_PASS, packet, NO_JOB, XG_COUNT_PASSED))
 
-/* The packet after one assignment and a fix, such as packet_fix_seal. */
+/* The packet after one assignment and a fix, such as packet_fix_checksum. */
 #define CHANGED(original, part, field, value, fix)   \
 	({                                           \
 		struct packet copy = original;       \
@@ -39,7 +39,7 @@ static bool meets(int verdict, struct packet packet, int job, enum xg_counter re
 	})
 #define WITH_IP(field, value) CHANGED(request(), ip, field, value, packet_fix_ip_checksum)
 #define WITH_UDP(field, value) CHANGED(request(), udp, field, value, packet_fix_ip_checksum)
-#define WITH_HEADER(field, value) CHANGED(request(), header, field, value, packet_fix_seal)
+#define WITH_HEADER(field, value) CHANGED(request(), header, field, value, packet_fix_checksum)
 
 static struct packet with_inserted(struct packet packet, size_t offset, const uint8_t word[4])
 {
@@ -148,8 +148,8 @@ TEST_F(guard, malformed_responses)
 		{ .words = 1, .count = 2, .fill = 1 },
 		{ .words = 1, .count = 1, .slot = XG_SLOTS },
 		{ .kind = XG_RECORD_NACK, .count = 2 },
-		{ .kind = XG_RECORD_RECEIPT, .words = 1 },
-		{ .kind = XG_RECORD_RECEIPT + 1 },
+		{ .kind = XG_RECORD_ACK, .words = 1 },
+		{ .kind = XG_RECORD_ACK + 1 },
 	};
 	struct xg_vector records[2] = { SUM(0, 1), SUM(0, 1) };
 
@@ -186,7 +186,7 @@ TEST_F(guard, no_flipped_bit_of_the_payload_reaches_the_tables)
 		packet.data[bit / 8] ^= 1 << bit % 8;
 		rig_ingress(sw, &packet, &carriers);
 	}
-	/* A flip can make a frame one that is only forwarded; its host then checks the seal. */
+	/* A flip can make a frame one that is only forwarded; its host then checks the checksum. */
 	EXPECT_LE(rig_count(sw, 0, XG_COUNT_FORWARDED), 3);
 	EXPECT_EQ(8 * (request().bytes - PACKET_HEADERS),
 		  total_drops() + rig_count(sw, 0, XG_COUNT_FORWARDED));

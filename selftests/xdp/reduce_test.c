@@ -31,9 +31,9 @@ static bool ask_for_two(int slot, uint8_t generation)
 
 static bool sums_two(struct xg_vector first, struct xg_vector second, struct xg_vector sum)
 {
-	return absorbed(RESPONSE(ROUTE(1, 0), first, receipt_record(1, 1))) &&
-	       yields(RESPONSE(ROUTE(2, 0), second, receipt_record(2, 2)), 0,
-		      RESPONSE(ROUTE(2, 0), receipt_record(1, 1), sum, receipt_record(2, 2)));
+	return absorbed(RESPONSE(ROUTE(1, 0), first, ack_record(1, 1))) &&
+	       yields(RESPONSE(ROUTE(2, 0), second, ack_record(2, 2)), 0,
+		      RESPONSE(ROUTE(2, 0), ack_record(1, 1), sum, ack_record(2, 2)));
 }
 
 static bool sums_generation(int generation)
@@ -84,7 +84,7 @@ TEST_F(reduce, lone_vector_keeps_every_bit)
 
 	lone.lanes[1] = XG_FLOAT_INFINITY + 1; /* a signalling NaN */
 	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .row = 1, .slot = X, .total = 1 }), 1));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), lone, receipt_record(1, 1)), 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), lone, ack_record(1, 1)), 0));
 	EXPECT_COUNT(VECTORS_EMITTED, 1);
 }
 
@@ -119,7 +119,7 @@ TEST_F(reduce, nonfinite_mark_survives_a_merge)
 TEST_F(reduce, own_switch_waits_for_rows_not_yet_asked_for)
 {
 	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .row = 1, .slot = X, .total = 2 }), 1));
-	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1))));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), ack_record(1, 1))));
 	EXPECT_EQ(1, requester_state(0)->open_entries);
 	EXPECT_COUNT(VECTORS_EMITTED, 0);
 }
@@ -135,7 +135,7 @@ TEST_F(reduce, requesters_have_their_own_slots)
 TEST_F(reduce, slot_beyond_the_table_is_passed_on)
 {
 	ASSERT_TRUE(ask_for_two(SLOTS, 0));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(SLOTS, 1), receipt_record(1, 1)), 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(SLOTS, 1), ack_record(1, 1)), 0));
 	EXPECT_COUNT(VECTORS_UNMERGED, 1);
 }
 
@@ -145,8 +145,8 @@ TEST_F(reduce, vectors_of_two_widths_are_not_added)
 
 	narrow.head.words = 1;
 	ASSERT_TRUE(ask_for_two(X, 0));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), SUM(X, 1), narrow, receipt_record(1, 1)), 0,
-			   RESPONSE(ROUTE(1, 0), narrow, SUM(X, 1), receipt_record(1, 1))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 0), SUM(X, 1), narrow, ack_record(1, 1)), 0,
+			   RESPONSE(ROUTE(1, 0), narrow, SUM(X, 1), ack_record(1, 1))));
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 }
 
@@ -156,7 +156,7 @@ TEST_F(reduce, duplicate_that_would_overflow_a_lane_is_not_added)
 
 	part.head.count = XG_SLOT_ROWS - 1;
 	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1), { .slot = X, .total = XG_SLOT_ROWS }), 1));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), part, part, receipt_record(1, 1)), 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), part, part, ack_record(1, 1)), 0));
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 }
 
@@ -172,12 +172,12 @@ TEST_F(reduce, newer_generation_takes_the_slot)
 
 TEST_F(reduce, older_generation_neither_resets_nor_joins)
 {
-	struct xg_vector late = of_generation(254, SUM(X, 1)), receipt = receipt_record(1, 1);
+	struct xg_vector late = of_generation(254, SUM(X, 1)), ack = ack_record(1, 1);
 
-	receipt.head.flags = XG_RECORD_URGENT;
+	ack.head.flags = XG_RECORD_URGENT;
 	ASSERT_TRUE(ask_for_two(X, 1));
 	ASSERT_TRUE(ask_for_two(X, 254));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), late, receipt), 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), late, ack), 0));
 	EXPECT_TRUE(sums_generation(1));
 	EXPECT_COUNT(ENTRIES_ABANDONED, 0);
 	EXPECT_COUNT(VECTORS_UNMERGED, 1);
@@ -194,10 +194,10 @@ TEST_F(reduce, duplicate_request_reopens_nothing)
 
 TEST_F(reduce, new_run_starts_afresh)
 {
-	struct packet stale = RESPONSE(ROUTE(2, 0), SUM(X, 2), receipt_record(2, 2));
+	struct packet stale = RESPONSE(ROUTE(2, 0), SUM(X, 2), ack_record(2, 2));
 
 	ASSERT_TRUE(ask_for_two(X, 0));
-	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1))));
+	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(X, 1), ack_record(1, 1))));
 	run.nonce++;
 	run.key++;
 	ASSERT_TRUE(ask_for_two(X, 0));
@@ -211,7 +211,7 @@ TEST_F(reduce, wiped_switch_forwards_what_it_awaited)
 	ASSERT_TRUE(ask_for_two(X, 0));
 	ASSERT_EQ(0, switch_wipe(sw));
 	EXPECT_EQ(0, requester_state(0)->open_entries);
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1)), 0));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), SUM(X, 1), ack_record(1, 1)), 0));
 	EXPECT_COUNT(FORWARDED, 1);
 }
 
@@ -240,15 +240,15 @@ TEST_F(reduce, cancellation_closes_the_entry)
 
 TEST_F(reduce, results_are_held_while_more_must_follow)
 {
-	struct xg_vector urgent = receipt_record(3, 4);
+	struct xg_vector urgent = ack_record(3, 4);
 
 	urgent.head.flags = XG_RECORD_URGENT;
 	ASSERT_TRUE(ask_for_two(X, 0));
 	ASSERT_TRUE(forwarded(REQUEST(ROUTE(0, 3, 3), { .row = 3, .total = 1 }), 3));
-	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(3, 0), SUM(0, 3), receipt_record(3, 3))));
+	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(3, 0), SUM(0, 3), ack_record(3, 3))));
 	EXPECT_COUNT(FRAMES_EMITTED, 0);
 	EXPECT_TRUE(yields(make_request(&run, ROUTE(0, 3, 4, XG_FLAG_URGENT), NO_ITEMS), 0,
-			   RESPONSE(ROUTE(3, 0), SUM(0, 3), receipt_record(3, 3), urgent)));
+			   RESPONSE(ROUTE(3, 0), SUM(0, 3), ack_record(3, 3), urgent)));
 	EXPECT_TRUE(sums_generation(0));
 }
 
@@ -258,7 +258,7 @@ TEST_F(reduce, fence_reaches_the_owner_with_no_items)
 	EXPECT_COUNT(REQUESTS_SERVED, 0);
 }
 
-TEST_F(reduce, full_page_leaves_without_a_receipt)
+TEST_F(reduce, full_page_leaves_without_an_ack)
 {
 	struct xg_item items[6];
 
@@ -274,7 +274,7 @@ TEST_F(reduce, full_page_leaves_without_a_receipt)
 
 TEST_F(reduce, lost_carrier_strands_nothing)
 {
-	struct packet response = RESPONSE(ROUTE(1, 0), SUM(X, 1), receipt_record(1, 1));
+	struct packet response = RESPONSE(ROUTE(1, 0), SUM(X, 1), ack_record(1, 1));
 	struct packet carrier = response,
 		      poll = make_request(&run, ROUTE(0, 1, 2, XG_FLAG_URGENT), NO_ITEMS);
 	static struct rig_output out;
@@ -295,12 +295,12 @@ static struct packet run_request(int owner, uint32_t count, uint32_t total, size
 {
 	struct {
 		struct xg_get get;
-		struct xg_run head;
+		struct xg_row_list head;
 		uint32_t rows[3];
 	} body = { { .key = run.key }, { .slot = X, .count = count, .total = total }, { 1, 2, 3 } };
 
 	return make_message(&run, XG_OP_GET_REDUCE, ROUTE(0, owner, owner, XG_FLAG_UNCACHED), &body,
-			    sizeof(body.get) + xg_run_bytes(count) - short_by);
+			    sizeof(body.get) + xg_row_list_bytes(count) - short_by);
 }
 
 TEST_F(reduce, runs_open_entries_as_items_do)

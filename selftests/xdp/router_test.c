@@ -36,16 +36,16 @@ static struct packet leaving(struct packet packet, int port, int ttl)
 
 TEST_F(router, next_hops_are_addressed_and_the_ttl_falls)
 {
-	struct packet answer = RESPONSE(ROUTE(1, 0), SUM(0, 5), receipt_record(1, 1));
+	struct packet answer = RESPONSE(ROUTE(1, 0), SUM(0, 5), ack_record(1, 1));
 
 	EXPECT_TRUE(yields(
 		arriving(REQUEST(ROUTE(0, 1, 1), { .row = 5, .total = 1 }), 9), 1,
 		leaving(REQUEST(ROUTE(0, 1, 1), { .row = 5, .fill = 1, .total = 1 }), 1, 8)));
-	EXPECT_TRUE(yields(arriving(RESPONSE(ROUTE(1, 0), LONE(0, 5, 1), receipt_record(1, 1)), 9),
-			   0, leaving(answer, 0, 8)));
-	EXPECT_TRUE(yields(
-		arriving(REQUEST(ROUTE(0, 1, 2), { .row = 5, .slot = 1, .total = 1 }), 9), 0,
-		leaving(RESPONSE(ROUTE(1, 0), SUM(1, 5), receipt_record(1, 2)), 0, IPDEFTTL)));
+	EXPECT_TRUE(yields(arriving(RESPONSE(ROUTE(1, 0), LONE(0, 5, 1), ack_record(1, 1)), 9), 0,
+			   leaving(answer, 0, 8)));
+	EXPECT_TRUE(
+		yields(arriving(REQUEST(ROUTE(0, 1, 2), { .row = 5, .slot = 1, .total = 1 }), 9), 0,
+		       leaving(RESPONSE(ROUTE(1, 0), SUM(1, 5), ack_record(1, 2)), 0, IPDEFTTL)));
 	EXPECT_COUNT(CACHE_HITS, 1);
 }
 

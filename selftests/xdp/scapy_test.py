@@ -22,7 +22,7 @@ import ktap
 from programs import BUILD, XGATHER, run
 
 RANKS, JOB_KEY, UDP_PORT, NONCE, TABLE = 3, 0x8123, 4792, 0xFEEDFACE12345678, 2
-GET_REDUCE, RESPONSE, RECEIPT, ETH_P_IP = 0xC0, 0xC1, 2, 0x0800
+GET_REDUCE, RESPONSE, ACK, ETH_P_IP = 0xC0, 0xC1, 2, 0x0800
 FLOATS = 4
 
 
@@ -100,8 +100,8 @@ def vector(rows, slot, values, fill=0):
                   lanes=[struct.unpack("<I", struct.pack("<f", value))[0] for value in values])
 
 
-def receipt(owner, sequence):
-    return Record(row=sequence, slot_and_fill=owner, kind=RECEIPT)
+def ack(owner, sequence):
+    return Record(row=sequence, slot_and_fill=owner, kind=ACK)
 
 
 def make_host(rank):
@@ -149,12 +149,12 @@ def test_merge_then_hit_then_flush():
             expect(row % RANKS, request(0, row, sequence, slot=300, total=2, fill=1))
         assert show("cache")["cache"][0]["pending"] == 2
         assert show("reduce")["reduce"][0]["open"] == 1
-        hosts[1].send(response(1, 0, vector([4], 300, [5, -0.0], fill=1), receipt(1, 0)))
-        hosts[2].send(response(2, 0, vector([5], 300, [0.25, 7e-40], fill=1), receipt(2, 1)))
-        expect(0, response(2, 0, receipt(1, 0), vector([4, 5], 300, [5.25, 7e-40]), receipt(2, 1)))
+        hosts[1].send(response(1, 0, vector([4], 300, [5, -0.0], fill=1), ack(1, 0)))
+        hosts[2].send(response(2, 0, vector([5], 300, [0.25, 7e-40], fill=1), ack(2, 1)))
+        expect(0, response(2, 0, ack(1, 0), vector([4, 5], 300, [5.25, 7e-40]), ack(2, 1)))
 
         hosts[2].send(request(2, 4, 9, slot=1, total=1))
-        expect(2, response(1, 2, vector([4], 1, [5, -0.0]), receipt(1, 9)))
+        expect(2, response(1, 2, vector([4], 1, [5, -0.0]), ack(1, 9)))
         total = show("stats")["total"]
         assert (total["vectors_merged"], total["cache_fills"], total["cache_hits"]) == (1, 2, 1)
         assert [port["tx_frames"] for port in show("ports")["ports"]] == [1, 1, 2]

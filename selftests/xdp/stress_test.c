@@ -43,7 +43,7 @@ static void receive(struct worker *worker, const struct packet *response)
 
 	pthread_mutex_lock(&ledger->mutex);
 	while (next_record(response, &offset, &record)) {
-		if (record.head.kind == XG_RECORD_RECEIPT)
+		if (record.head.kind == XG_RECORD_ACK)
 			continue;
 		ledger->faults += record.head.generation != worker->generation;
 		/* A host would fetch this row again. */

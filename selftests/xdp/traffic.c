@@ -74,9 +74,9 @@ struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int 
 	return record;
 }
 
-struct xg_vector receipt_record(int owner, uint32_t sequence)
+struct xg_vector ack_record(int owner, uint32_t sequence)
 {
-	return (struct xg_vector){ { .row = sequence, .slot = owner, .kind = XG_RECORD_RECEIPT } };
+	return (struct xg_vector){ { .row = sequence, .slot = owner, .kind = XG_RECORD_ACK } };
 }
 
 bool next_record(const struct packet *response, size_t *offset, struct xg_vector *record)
@@ -131,7 +131,7 @@ void answer_request(const struct run *run, const struct packet *request,
 		(packet_body_bytes(request) - sizeof(struct xg_get)) / sizeof(struct xg_item),
 		records);
 
-	records[count++].head = xg_receipt(header);
+	records[count++].head = xg_ack(header);
 	for (size_t first = 0; first < count; first += per_frame) {
 		struct packet response =
 			make_response(run, back, records + first,

@@ -20,7 +20,7 @@ struct xg_vector sum_record(const struct run *run, int slot, const uint32_t *row
 /* One row that travels alone. With fill 0 it is what the switch that asked for it passes on. */
 struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int fill);
 struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int fill);
-struct xg_vector receipt_record(int owner, uint32_t sequence);
+struct xg_vector ack_record(int owner, uint32_t sequence);
 
 /* The same record with integer lanes, as at fixed precision. */
 struct xg_vector integer_record(struct xg_vector record);
@@ -34,7 +34,7 @@ void add_record(struct xg_vector *sum, const struct xg_vector *term);
 /* Reads the record at *offset of a response's body, and moves past it. False at the end. */
 bool next_record(const struct packet *response, size_t *offset, struct xg_vector *record);
 
-/* Passes an owner's responses to a request, receipt last, to send(). */
+/* Passes an owner's responses to a request, ack last, to send(). */
 void answer_request(const struct run *run, const struct packet *request,
 		    void (*send)(void *context, const struct packet *response), void *context);
 

@@ -40,7 +40,7 @@ static struct packet ask_row(int from, int fill)
 
 static struct packet answer(int to, struct xg_vector record)
 {
-	return RESPONSE(ROUTE(2, to), record, receipt_record(2, 1));
+	return RESPONSE(ROUTE(2, to), record, ack_record(2, 1));
 }
 
 /* Two rows of a bag of nine, so that neither is a lone miss. */
@@ -56,10 +56,10 @@ static bool far_forwards_pair(int owner, int slot)
 TEST_F(transit, entry_awaits_only_the_rows_that_went_by)
 {
 	ASSERT_TRUE(far_forwards_pair(2, 0) && far_forwards_pair(3, 0));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(2, 0), SUM(0, 2, 12), receipt_record(2, 2)), TRUNK,
-			   RESPONSE(ROUTE(2, 0), receipt_record(2, 2))));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(3, 0), SUM(0, 3, 13), receipt_record(3, 3)), TRUNK,
-			   RESPONSE(ROUTE(3, 0), SUM(0, 2, 12, 3, 13), receipt_record(3, 3))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(2, 0), SUM(0, 2, 12), ack_record(2, 2)), TRUNK,
+			   RESPONSE(ROUTE(2, 0), ack_record(2, 2))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(3, 0), SUM(0, 3, 13), ack_record(3, 3)), TRUNK,
+			   RESPONSE(ROUTE(3, 0), SUM(0, 2, 12, 3, 13), ack_record(3, 3))));
 	EXPECT_COUNT(VECTORS_MERGED, 1);
 	EXPECT_EQ(0, requester_state(0)->open_entries);
 }
@@ -70,7 +70,7 @@ TEST_F(transit, entry_reopens_for_a_later_part_of_the_bag)
 		ASSERT_TRUE(far_forwards_pair(owner, 0));
 		EXPECT_EQ(1, requester_state(0)->open_entries);
 		EXPECT_TRUE(forwarded(RESPONSE(ROUTE(owner, 0), SUM(0, owner, 10 + owner),
-					       receipt_record(owner, owner)),
+					       ack_record(owner, owner)),
 				      TRUNK));
 	}
 	EXPECT_COUNT(VECTORS_UNMERGED, 0);
@@ -79,7 +79,7 @@ TEST_F(transit, entry_reopens_for_a_later_part_of_the_bag)
 TEST_F(transit, full_table_is_bypassed)
 {
 	ASSERT_TRUE(far_forwards_pair(2, 8) && far_forwards_pair(3, 8));
-	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(2, 0), SUM(8, 2, 12), receipt_record(2, 2)), TRUNK));
+	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(2, 0), SUM(8, 2, 12), ack_record(2, 2)), TRUNK));
 	EXPECT_COUNT(VECTORS_UNMERGED, 1);
 }
 
@@ -111,8 +111,7 @@ TEST_F(transit, later_cache_returns_a_fill_on_its_own)
 	EXPECT_TRUE(yields(
 		on_port(TRUNK, REQUEST(ROUTE(0, 2, 1), { .row = ROW, .fill = 1, .total = 3 },
 				       { .row = ROW, .total = 3 }, { .row = ROW, .total = 3 })),
-		TRUNK,
-		RESPONSE(ROUTE(2, 0), LONE(0, ROW, 1), SUM(0, ROW, ROW), receipt_record(2, 1))));
+		TRUNK, RESPONSE(ROUTE(2, 0), LONE(0, ROW, 1), SUM(0, ROW, ROW), ack_record(2, 1))));
 	EXPECT_COUNT(CACHE_HITS, 3);
 }
 
@@ -126,7 +125,7 @@ TEST_F(transit, nack_of_a_fill_frees_the_earlier_line)
 	ASSERT_TRUE(yields(ask_row(3, 0), 0, ask_row(3, 1)));
 	ASSERT_TRUE(yields(on_port(TRUNK, ask_row(0, 1)), 0,
 			   make_request(&run, ROUTE(0, 2, 1, XG_FLAG_FENCE), NO_ITEMS)));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(2, 0), receipt_record(2, 1)), TRUNK, answer(0, nack)));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(2, 0), ack_record(2, 1)), TRUNK, answer(0, nack)));
 	EXPECT_COUNT(NACKS, 1);
 	at(NEAR);
 	EXPECT_TRUE(yields(on_port(TRUNK, answer(0, nack)), 0,
@@ -153,7 +152,7 @@ TEST_F(transit, cache_mode_pools_a_slots_hits_as_its_owner_would)
 	ASSERT_TRUE(yields(on_port(1, answer(4, LONE(0, ROW, 1))), 0, answer(4, LONE(0, ROW, 0))));
 	EXPECT_TRUE(yields(
 		REQUEST(ROUTE(4, 2, 2), { .row = ROW, .total = 2 }, { .row = ROW, .total = 2 }), 0,
-		RESPONSE(ROUTE(2, 4), SUM(0, ROW, ROW), receipt_record(2, 2))));
+		RESPONSE(ROUTE(2, 4), SUM(0, ROW, ROW), ack_record(2, 2))));
 	EXPECT_COUNT(CACHE_HITS, 2);
 	EXPECT_COUNT(VECTORS_MERGED, 0);
 }

@@ -102,15 +102,15 @@ static void stage_item(struct requester *requester, uint32_t owner, struct xg_it
 		requester->frames_staged += !staged->bytes;
 		requester->filling->outcome.pieces++;
 		if (in_runs)
-			*(struct xg_run *)stage(requester, owner, sizeof(struct xg_run)) =
-				(struct xg_run){ item.slot, 0, item.total, item.generation };
+			*(struct xg_row_list *)stage(requester, owner, sizeof(struct xg_row_list)) =
+				(struct xg_row_list){ item.slot, 0, item.total, item.generation };
 	}
 	if (!in_runs) {
 		*(struct xg_item *)stage(requester, owner, sizeof(item)) = item;
 		return;
 	}
 	*(uint32_t *)stage(requester, owner, sizeof(item.row)) = item.row;
-	((struct xg_run *)staged_at(staged, staged->slot_start))->count++;
+	((struct xg_row_list *)staged_at(staged, staged->slot_start))->count++;
 }
 
 void burst_add(struct requester *requester, struct slot *slot)

@@ -125,8 +125,8 @@ bool requester_receive(struct requester *requester, const struct incoming *respo
 		if (left < sizeof(*head) || !xg_record_valid(head) ||
 		    left < xg_record_bytes(head->words))
 			return false;
-		if (head->kind == XG_RECORD_RECEIPT)
-			recover_take_receipt(requester, head);
+		if (head->kind == XG_RECORD_ACK)
+			recover_take_ack(requester, head);
 		else
 			take_record(requester, (const struct xg_vector *)head,
 				    response->header->source);

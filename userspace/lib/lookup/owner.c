@@ -113,10 +113,10 @@ static bool read_runs(struct order *order, const uint8_t *body, uint32_t bytes)
 	order->items = order->from_runs;
 	order->count = 0;
 	for (uint32_t at = 0; at < bytes;) {
-		const struct xg_run *run = (const struct xg_run *)(body + at);
+		const struct xg_row_list *run = (const struct xg_row_list *)(body + at);
 		const uint32_t *rows = (const uint32_t *)(run + 1);
 
-		at += xg_run_bytes(run->count);
+		at += xg_row_list_bytes(run->count);
 		if (at > bytes)
 			return false;
 		for (uint32_t i = 0; i < run->count; i++)
@@ -145,7 +145,7 @@ static bool read_order(struct order *order, const struct incoming *request)
 bool owner_serve(struct engine *engine, const struct incoming *request)
 {
 	const struct xg_header *header = request->header;
-	struct xg_record receipt = xg_receipt(header);
+	struct xg_record ack = xg_ack(header);
 	struct response response;
 	struct order order;
 	bool known;
@@ -164,7 +164,7 @@ bool owner_serve(struct engine *engine, const struct incoming *request)
 		    header->flags & XG_FLAG_BYPASS);
 	for (uint32_t i = 0; known && i < order.count;)
 		i = serve_slot(&response, &order, i, header->flags & XG_FLAG_PER_ROW);
-	memcpy(make_room(&response, sizeof(receipt)), &receipt, sizeof(receipt));
+	memcpy(make_room(&response, sizeof(ack)), &ack, sizeof(ack));
 	frame_send(engine, &response.frame, response.used);
 	return known;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Finds losses. No timer declares one: a slot is lost when the receipts of all its requests are in
+ * Finds losses. No timer declares one: a slot is lost when the acks of all its requests are in
  * and it isn't. Timers only send probes, so a slow or paused owner is never asked twice.
  */
 #include "requester.h"
@@ -11,7 +11,7 @@
 #define ATTEMPTS_BEFORE_BYPASS 3
 #define ATTEMPTS_BEFORE_GIVING_UP 16
 
-/* A receipt may overtake a vector that left the switch on another CPU. */
+/* An ack may overtake a vector that left the switch on another CPU. */
 #define CALM_REORDER_TIME (5 * MS)
 #define WARY_REORDER_TIME (50 * US)
 
@@ -47,26 +47,26 @@ static void time_answer(struct requester *requester, uint64_t asked_at)
 		requester->round_trip ? (7 * requester->round_trip + time) / 8 : time;
 }
 
-void recover_take_receipt(struct requester *requester, const struct xg_record *receipt)
+void recover_take_ack(struct requester *requester, const struct xg_record *ack)
 {
 	const struct burst *oldest = TAILQ_FIRST(&requester->bursts);
-	bool probe = receipt->row & PROBE_BIT;
+	bool probe = ack->row & PROBE_BIT;
 	uint32_t first, offset;
 
-	if (receipt->slot >= requester->engine->config.size)
+	if (ack->slot >= requester->engine->config.size)
 		return;
 	if (probe)
-		requester->engine->heard[receipt->slot] = requester->engine->now;
+		requester->engine->heard[ack->slot] = requester->engine->now;
 	if (!oldest)
 		return;
 	first = oldest->first_sequence;
-	offset = (receipt->row - first) % PROBE_BIT;
+	offset = (ack->row - first) % PROBE_BIT;
 	if (offset >= requester->next_sequence - first)
 		return;
 	for (uint32_t i = probe ? 0 : offset; i <= offset; i++) {
 		struct sent_frame *frame = &requester->sent[(first + i) % XG_OPEN_REQUESTS];
 
-		if (!frame->burst || frame->owner != receipt->slot)
+		if (!frame->burst || frame->owner != ack->slot)
 			continue;
 		if (!probe && !frame->burst->timed)
 			time_answer(requester, frame->burst->outcome.sent_at);

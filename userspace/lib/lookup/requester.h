@@ -57,7 +57,7 @@ struct burst {
 	uint32_t first_sequence;
 	uint32_t frames;
 	uint32_t unanswered;
-	uint64_t answered_at; /* when its last receipt came, or NEVER */
+	uint64_t answered_at; /* when its last ack came, or NEVER */
 	bool probed;
 	bool timed;
 	struct burst_outcome outcome;
@@ -65,7 +65,7 @@ struct burst {
 
 /* A request frame, by its sequence number. */
 struct sent_frame {
-	struct burst *burst; /* NULL once its receipt is in */
+	struct burst *burst; /* NULL once its ack is in */
 	uint16_t owner;
 };
 
@@ -145,7 +145,7 @@ void burst_send_probe(struct requester *requester, uint32_t owner);
 bool requester_receive(struct requester *requester, const struct incoming *response);
 
 /* recover.c */
-void recover_take_receipt(struct requester *requester, const struct xg_record *receipt);
+void recover_take_ack(struct requester *requester, const struct xg_record *ack);
 enum retry_cause {
 	RETRY_LOST,
 	RETRY_NACKED,

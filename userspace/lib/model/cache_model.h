@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A cache with the switch's policy, but with no rows in its lines, and with fills that take no
- * time. */
+/* A cache with the switch's policy. It stores no cells, and its fills take no time. */
 #ifndef XG_CACHE_MODEL_H
 #define XG_CACHE_MODEL_H
 

@@ -221,7 +221,7 @@ static double sum_bytes(struct traffic_model *model, struct link *link)
 /* For one slot's rows of one owner. */
 static uint32_t request_bytes(const struct traffic_model *model, uint32_t rows)
 {
-	return rows && model->uncached ? xg_run_bytes(rows) : rows * sizeof(struct xg_item);
+	return rows && model->uncached ? xg_row_list_bytes(rows) : rows * sizeof(struct xg_item);
 }
 
 static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
@@ -261,7 +261,7 @@ static uint32_t frame_room(const struct traffic_model *model)
 	return model->body_limit - sizeof(struct xg_get);
 }
 
-/* Adds the headers and receipt of each request. Its last response is half empty, on average. */
+/* Adds the headers and ack of each request. Its last response is half empty, on average. */
 static void end_burst(struct traffic_model *model)
 {
 	for (int owner = 0; owner < model->fabric->host_count; owner++) {

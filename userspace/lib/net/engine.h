@@ -59,7 +59,7 @@ struct engine {
 /* A frame being written. */
 struct outgoing {
 	struct xg_header header;
-	uint8_t body[XG_MAX_BODY + sizeof(struct xg_seal)];
+	uint8_t body[XG_MAX_BODY + sizeof(struct xg_checksum)];
 };
 
 /* A frame that has passed the checks common to all opcodes. */

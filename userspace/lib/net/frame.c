@@ -1,36 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Headers and seals. */
+/* Headers and checksums. */
 #include <string.h>
 
 #include "engine.h"
 
-#define SEAL_LANES 16
+#define CHECKSUM_LANES 16
 
 typedef uint32_t frame_word __attribute__((may_alias));
 
 /*
- * Lane k sums every word whose place is k modulo SEAL_LANES; its weights are put right at the end.
+ * Lane k sums every word whose place is k modulo CHECKSUM_LANES; its weights are put right at the
+ * end.
  */
-VECTORISED static struct xg_seal seal_of(const void *payload, size_t bytes)
+VECTORISED static struct xg_checksum checksum_of(const void *payload, size_t bytes)
 {
 	const frame_word *word = payload, *end = word + bytes / sizeof(*word);
-	uint64_t plain[SEAL_LANES] = {}, weighted[SEAL_LANES] = {};
-	struct xg_sums sums = {};
+	uint64_t plain[CHECKSUM_LANES] = {}, weighted[CHECKSUM_LANES] = {};
+	struct xg_fletcher sums = {};
 
-	for (; end - word >= SEAL_LANES; word += SEAL_LANES) {
+	for (; end - word >= CHECKSUM_LANES; word += CHECKSUM_LANES) {
 #pragma GCC unroll 1
-		for (int k = 0; k < SEAL_LANES; k++) {
+		for (int k = 0; k < CHECKSUM_LANES; k++) {
 			plain[k] += word[k];
 			weighted[k] += plain[k];
 		}
 	}
-	for (int k = 0; k < SEAL_LANES; k++) {
+	for (int k = 0; k < CHECKSUM_LANES; k++) {
 		sums.plain += plain[k];
-		sums.weighted += SEAL_LANES * weighted[k] - k * plain[k];
+		sums.weighted += CHECKSUM_LANES * weighted[k] - k * plain[k];
 	}
 	while (word < end)
-		xg_sums_add(&sums, *word++);
-	return xg_seal_of(&sums);
+		xg_fletcher_add(&sums, *word++);
+	return xg_checksum_of(&sums);
 }
 
 void frame_begin(const struct engine *engine, struct outgoing *frame, enum xg_opcode opcode,
@@ -49,10 +50,10 @@ void frame_begin(const struct engine *engine, struct outgoing *frame, enum xg_op
 
 void frame_send(struct engine *engine, struct outgoing *frame, uint32_t body_bytes)
 {
-	struct xg_seal seal = seal_of(frame, sizeof(frame->header) + body_bytes);
+	struct xg_checksum checksum = checksum_of(frame, sizeof(frame->header) + body_bytes);
 	size_t bytes = body_bytes + XG_FRAME_OVERHEAD;
 
-	memcpy(frame->body + body_bytes, &seal, sizeof(seal));
+	memcpy(frame->body + body_bytes, &checksum, sizeof(checksum));
 	engine->stats.frames_out++;
 	engine->stats.bytes_out += bytes;
 	engine->config.send(engine->config.context, (int)ntohl(frame->header.bth.dest_qp), frame,
@@ -64,7 +65,7 @@ bool frame_accept(const struct engine *engine, const void *payload, size_t bytes
 {
 	const struct engine_config *config = &engine->config;
 	const struct xg_header *header = payload;
-	struct xg_seal seal;
+	struct xg_checksum checksum;
 
 	if (bytes < XG_FRAME_OVERHEAD || bytes > XG_MAX_PAYLOAD || bytes % sizeof(frame_word))
 		return false;
@@ -74,6 +75,6 @@ bool frame_accept(const struct engine *engine, const void *payload, size_t bytes
 		return false;
 	*frame = (struct incoming){ header, (const uint8_t *)(header + 1),
 				    bytes - XG_FRAME_OVERHEAD };
-	seal = seal_of(payload, bytes - sizeof(seal));
-	return !memcmp(&seal, frame->body + frame->bytes, sizeof(seal));
+	checksum = checksum_of(payload, bytes - sizeof(checksum));
+	return !memcmp(&checksum, frame->body + frame->bytes, sizeof(checksum));
 }

@@ -84,7 +84,7 @@ __noinline int add_some_rows(struct xdp_md *ctx, struct row *sum, __u32 first)
 	item += index;
 #pragma nounroll
 	for (int i = 0; i < ROWS_PER_CALL; i++, item++) {
-		if ((const void *)(item + 1) + sizeof(struct xg_seal) > end)
+		if ((const void *)(item + 1) + sizeof(struct xg_checksum) > end)
 			return false;
 		add_row(sum, item->row);
 	}

@@ -72,7 +72,7 @@ struct bench {
 struct tape {
 	struct packet *frames;
 	uint32_t count;
-	bool rekeyed; /* see rekeyed_seal() */
+	bool rekeyed; /* see rekeyed_checksum() */
 	/* Of one lap. */
 	uint64_t bytes;
 	uint64_t rows;

@@ -53,19 +53,20 @@ void packet_fix_lengths(struct packet *packet)
 			     ?: 0xffff;
 }
 
-void packet_fix_seal(struct packet *packet)
+void packet_fix_checksum(struct packet *packet)
 {
-	size_t words = (packet_payload_bytes(packet) - sizeof(struct xg_seal)) / sizeof(uint32_t);
+	size_t words =
+		(packet_payload_bytes(packet) - sizeof(struct xg_checksum)) / sizeof(uint32_t);
 	uint8_t *at = packet->data + PACKET_HEADERS;
-	struct xg_sums sums = {};
-	struct xg_seal seal;
+	struct xg_fletcher sums = {};
+	struct xg_checksum checksum;
 
 	for (uint32_t word; words--; at += sizeof(word)) {
 		memcpy(&word, at, sizeof(word));
-		xg_sums_add(&sums, word);
+		xg_fletcher_add(&sums, word);
 	}
-	seal = xg_seal_of(&sums);
-	memcpy(at, &seal, sizeof(seal));
+	checksum = xg_checksum_of(&sums);
+	memcpy(at, &checksum, sizeof(checksum));
 	packet_fix_lengths(packet);
 }
 
@@ -75,7 +76,7 @@ bool packet_intact(const struct packet *packet)
 
 	if (packet->bytes < PACKET_HEADERS + XG_FRAME_OVERHEAD)
 		return false;
-	packet_fix_seal(&fixed);
+	packet_fix_checksum(&fixed);
 	return !memcmp(fixed.data, packet->data, packet->bytes);
 }
 
@@ -131,7 +132,7 @@ struct packet make_message(const struct run *run, enum xg_opcode opcode, struct 
 	memcpy(payload.body, body, bytes);
 	packet_wrap(&packet, run->fabric, run->job, route.from, route.to, &payload,
 		    bytes + XG_FRAME_OVERHEAD);
-	packet_fix_seal(&packet);
+	packet_fix_checksum(&packet);
 	return packet;
 }
 

@@ -37,10 +37,10 @@ void packet_wrap(struct packet *packet, const struct fabric *fabric, int job, in
 
 /* After a change: each of these also does what those above it do. */
 void packet_fix_ip_checksum(struct packet *packet);
-void packet_fix_lengths(struct packet *packet); /* and the UDP checksum */
-void packet_fix_seal(struct packet *packet);	/* in its last eight bytes */
+void packet_fix_lengths(struct packet *packet);	 /* and the UDP checksum */
+void packet_fix_checksum(struct packet *packet); /* in its last eight bytes */
 
-/* Whether the lengths, both checksums and the seal are right. */
+/* Whether the lengths, all three checksums are right. */
 bool packet_intact(const struct packet *packet);
 
 /* One run of one job, on one version of a table. */

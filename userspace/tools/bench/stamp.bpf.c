@@ -31,13 +31,14 @@ struct pktgen_packet {
 
 XG_INLINE long rekey(struct __sk_buff *skb, __u32 bytes, __u32 number)
 {
-	struct xg_seal seal;
+	struct xg_checksum checksum;
 
-	if (bpf_skb_load_bytes(skb, bytes - sizeof(seal), &seal, sizeof(seal)))
+	if (bpf_skb_load_bytes(skb, bytes - sizeof(checksum), &checksum, sizeof(checksum)))
 		return -1;
-	seal = rekeyed_seal(seal, bytes, number);
+	checksum = rekeyed_checksum(checksum, bytes, number);
 	return bpf_skb_store_bytes(skb, BODY_OFFSET, &number, sizeof(number), 0)
-		       ?: bpf_skb_store_bytes(skb, bytes - sizeof(seal), &seal, sizeof(seal), 0);
+		       ?: bpf_skb_store_bytes(skb, bytes - sizeof(checksum), &checksum,
+					      sizeof(checksum), 0);
 }
 
 SEC("tc")

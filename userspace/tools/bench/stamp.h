@@ -13,21 +13,22 @@
 struct stamp {
 	__u32 bytes;
 	__u32 ifindex; /* where it leaves */
-	__u32 rekeyed; /* see rekeyed_seal() */
+	__u32 rekeyed; /* see rekeyed_checksum() */
 	__u8 data[ETH_HLEN + XG_MAX_PACKET];
 };
 
 /*
  * A request whose rows must be new to the switch is made with zeros in the first word of its key,
- * and gets another number there each time that it is sent. The seal is linear, so it follows in a
- * few steps, and the UDP checksum stays as it was.
+ * and gets another number there each time that it is sent. The checksum is linear, so it follows in
+ * a few steps, and the UDP checksum stays as it was.
  */
-XG_INLINE struct xg_seal rekeyed_seal(struct xg_seal seal, __u32 frame_bytes, __u32 number)
+XG_INLINE struct xg_checksum rekeyed_checksum(struct xg_checksum checksum, __u32 frame_bytes,
+					      __u32 number)
 {
-	__u64 change = (__u64)number * ((frame_bytes - BODY_OFFSET - sizeof(seal)) / 4);
+	__u64 change = (__u64)number * ((frame_bytes - BODY_OFFSET - sizeof(checksum)) / 4);
 
-	return (struct xg_seal){ xg_fold32(seal.weighted + change),
-				 ~xg_fold32(change + number + ~seal.balance) };
+	return (struct xg_checksum){ xg_fold32(checksum.weighted + change),
+				     ~xg_fold32(change + number + ~checksum.balance) };
 }
 
 #endif

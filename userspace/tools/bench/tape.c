@@ -159,7 +159,7 @@ static void record_responses(struct recorder *recorder, const struct xg_item *it
 			records[made++] =
 				answer_item(recorder, &items[i % slots * bag + i / slots]);
 		else
-			records[made++].head = (struct xg_record){ .kind = XG_RECORD_RECEIPT };
+			records[made++].head = (struct xg_record){ .kind = XG_RECORD_ACK };
 		if (made < step && i < count)
 			continue;
 		record(recorder, make_response(&recorder->run, route, records, made),

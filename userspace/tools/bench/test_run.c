@@ -66,10 +66,10 @@ static int run(const struct deck *deck, const struct bpf_program *program, const
 
 static void rekey(struct packet *frame, uint32_t number)
 {
-	struct xg_seal *seal = (struct xg_seal *)(frame->data + frame->bytes) - 1;
+	struct xg_checksum *checksum = (struct xg_checksum *)(frame->data + frame->bytes) - 1;
 
 	memcpy(frame->data + BODY_OFFSET, &number, sizeof(number));
-	*seal = rekeyed_seal(*seal, frame->bytes, number);
+	*checksum = rekeyed_checksum(*checksum, frame->bytes, number);
 }
 
 /* Carriers are filled until one is left empty, as the original frame would be. */

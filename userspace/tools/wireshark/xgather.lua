@@ -1,7 +1,7 @@
 -- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 -- A Wireshark dissector for the protocol in docs/protocol.md.
 
-local VERSION, HEADER, SEAL, RECORD, WORD = 3, 24, 8, 20, 2 ^ 32
+local VERSION, HEADER, CHECKSUM, RECORD, WORD = 3, 24, 8, 20, 2 ^ 32
 local UNCACHED = 0x40
 local xgather = Proto("xgather", "xgather")
 
@@ -11,7 +11,7 @@ local opcodes = {
 	[0xd7] = "ABORT", [0xd8] = "ARRIVE", [0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE",
 	[0xe3] = "TRACED",
 }
-local kinds = { [0] = "Vector", "NACK", "Receipt" }
+local kinds = { [0] = "Vector", "NACK", "Ack" }
 local fields = {}
 
 -- A layout lists its fields as { name, offset, bytes }, with any of base, names, mask and big.
@@ -74,17 +74,17 @@ local heads = {
 
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")
 local data = ProtoField.bytes("xgather.data", "data")
-local seal = ProtoField.bytes("xgather.seal", "seal")
-for _, field in ipairs({ lanes, data, seal }) do
+local checksum = ProtoField.bytes("xgather.seal", "checksum")
+for _, field in ipairs({ lanes, data, checksum }) do
 	fields[#fields + 1] = field
 end
 xgather.fields = fields
 
 local malformed = ProtoExpert.new("xgather.malformed", "Bad length, version or opcode",
 	expert.group.MALFORMED, expert.severity.ERROR)
-local bad_seal = ProtoExpert.new("xgather.bad_seal", "The seal does not match",
+local bad_checksum = ProtoExpert.new("xgather.bad_seal", "The checksum does not match",
 	expert.group.CHECKSUM, expert.severity.ERROR)
-xgather.experts = { malformed, bad_seal }
+xgather.experts = { malformed, bad_checksum }
 
 local function add_fields(tree, members, frame, at)
 	for _, member in ipairs(members) do
@@ -171,7 +171,7 @@ local function fold(sum)
 end
 
 -- Lua's doubles are exact here: in the largest frame the sums stay below 2^51.
-local function is_sealed(frame, stop)
+local function checksum_intact(frame, stop)
 	local plain, weighted = 0, 0
 
 	for at = 0, stop - 1, 4 do
@@ -184,7 +184,7 @@ local function is_sealed(frame, stop)
 end
 
 local function add_frame(root, frame)
-	local tree, stop = root:add(xgather, frame()), frame:len() - SEAL
+	local tree, stop = root:add(xgather, frame()), frame:len() - CHECKSUM
 
 	if stop < HEADER or stop % 4 ~= 0 or frame(12, 1):uint() ~= VERSION then
 		tree:add_proto_expert_info(malformed)
@@ -196,9 +196,9 @@ local function add_frame(root, frame)
 	if not summary then
 		tree:add_proto_expert_info(malformed)
 	end
-	tree:add(seal, frame(stop, SEAL))
-	if not is_sealed(frame, stop) then
-		tree:add_proto_expert_info(bad_seal)
+	tree:add(checksum, frame(stop, CHECKSUM))
+	if not checksum_intact(frame, stop) then
+		tree:add_proto_expert_info(bad_checksum)
 	end
 	return string.format("%s rank %d to %d%s", opcodes[opcode] or "Unknown",
 		frame(14, 2):le_uint(), frame(4, 4):uint(), summary or ", malformed")
@@ -208,9 +208,9 @@ end
 -- starts where the source rank and the nonce come again.
 local function frame_size(datagram)
 	local text = datagram:bytes():raw()
-	local found = #text > HEADER and text:find(text:sub(15, HEADER), HEADER + SEAL + 15, true)
+	local found = #text > HEADER and text:find(text:sub(15, HEADER), HEADER + CHECKSUM + 15, true)
 
-	while found and ((found - 15) % 4 ~= 0 or not is_sealed(datagram, found - 15 - SEAL)) do
+	while found and ((found - 15) % 4 ~= 0 or not checksum_intact(datagram, found - 15 - CHECKSUM)) do
 		found = text:find(text:sub(15, HEADER), found + 1, true)
 	end
 	return found and found - 15 or #text
