@@ -109,13 +109,20 @@ XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
 	return true;
 }
 
+/* The same behind a call, since each inlined adder is much work for the verifier of Linux 6.1. */
+VERIFIED_ALONE int merge_record(struct work *work, struct xg_entry *entry,
+				const struct xg_vector *record)
+{
+	return work && entry && record && merge_into_entry(work, entry, record);
+}
+
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
 XG_INLINE void take_vector_or_nack(struct work *work, struct xg_requester *requester,
 				   struct xg_entry *entry, const struct xg_vector *record)
 {
 	if (record->head.kind == XG_RECORD_NACK) {
 		outbox_add(work, requester, record);
-	} else if (!entry || !merge_into_entry(work, entry, record)) {
+	} else if (!merge_record(work, entry, record)) {
 		count(work, XG_COUNT_VECTORS_UNMERGED);
 		outbox_add(work, requester, record);
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cache_model.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -55,6 +56,7 @@ bool cache_model_offer(struct cache_model *cache, uint32_t address, unsigned int
 				   .row = address,
 				   .state = XG_LINE_VALID };
 
+	assert(cache->ways);
 	return xg_admit_row(&set_of(cache, address)->set, cache->ways, newcomer, (int)misses) !=
 	       XG_REFUSED;
 }
