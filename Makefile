@@ -79,8 +79,8 @@ $(O)/libxgather.so: $(LIB_OBJECTS) userspace/lib/libxgather.map
 	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^)
 	$(Q)ln -sf $(@F) $(O)/$(SONAME)
 
-# The loops over lanes are written for the vectoriser.
-$(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -fno-math-errno -fno-trapping-math
+# The loops over lanes are written for the vectoriser. Fused multiplies would differ between CPUs.
+$(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math
 # clang warns of each hint to unroll that a sanitizer defeats.
 $(O)/userspace/exchanger/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-Wno-pass-failed)
 

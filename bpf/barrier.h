@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A barrier's arrivals are summed at rank 0's own switch, so that one frame goes down its link. */
+/* The arrivals of a rank's children are summed at its own switch, so that one frame goes down its
+ * link. */
 #ifndef XG_BPF_BARRIER_H
 #define XG_BPF_BARRIER_H
 
@@ -14,7 +15,7 @@ XG_INLINE bool add_arrival(const struct work *work, struct xg_barrier_entry *ent
 
 	if (entry->nonce != work->frame.xg.nonce || ahead > 0) {
 		*entry = (struct xg_barrier_entry){ work->frame.xg.nonce, *arrival };
-	} else if (ahead < 0 || entry->sum.count >= work->job.rank_count - 1) {
+	} else if (ahead < 0 || entry->sum.count >= entry->sum.total) {
 		return true;
 	} else {
 		count(work, XG_COUNT_ARRIVALS_MERGED);
@@ -22,7 +23,7 @@ XG_INLINE bool add_arrival(const struct work *work, struct xg_barrier_entry *ent
 		entry->sum.count += arrival->count;
 		*arrival = entry->sum;
 	}
-	return entry->sum.count >= work->job.rank_count - 1;
+	return entry->sum.count >= entry->sum.total;
 }
 
 VERIFIED_ALONE int take_arrival(struct xdp_md *ctx, struct work *work)

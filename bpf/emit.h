@@ -131,7 +131,7 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 	for (int i = 0; i < XG_FANOUTS - 1; i++)
 		fanout += ready > 1U << i;
 	work->frame.xg.bth.opcode = XG_OP_CARRIER;
-	work->frame.xg.bth.reserved = bulk_add_carriers(work, 1U << fanout);
+	work->frame.xg.bth.gso_frames = bulk_add_carriers(work, 1U << fanout);
 	work->frame.xg.bth.psn = work->requester_member;
 	work->frame.xg.flags = work->job.index;
 	copies = lookup(&fanouts, work->hop.port * XG_FANOUTS + fanout);
@@ -189,13 +189,13 @@ XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 	member = lookup(&members, frame->xg.bth.psn);
 	if (!member)
 		return XDP_DROP;
-	needed = bulk_needs_carrier(work, member->back_port, frame->xg.bth.reserved);
+	needed = bulk_needs_carrier(work, member->back_port, frame->xg.bth.gso_frames);
 	work->body_bytes = 0;
 	if (!load_carrier(ctx, work, member) &&
 	    (!needed || bpf_xdp_adjust_tail(ctx, sizeof(struct xg_checksum))))
 		return XDP_DROP;
 
-	frame->xg.bth.reserved = 0;
+	frame->xg.bth.gso_frames = 0;
 	frame->xg.bth.opcode = XG_OP_RESPONSE;
 	frame->xg.bth.psn = 0;
 	frame->xg.flags = 0;

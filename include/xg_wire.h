@@ -26,6 +26,8 @@
 #define XG_IP_UDP_BYTES 28
 #define XG_MAX_PAYLOAD (XG_MAX_PACKET - XG_IP_UDP_BYTES)
 
+#define XG_MAX_GSO_FRAMES 64
+
 #define XG_MAX_RANKS 1024
 #define XG_SLOTS 1024	      /* sums that one requester may have open */
 #define XG_SLOT_ROWS 127      /* rows that fit in a lane without overflow */
@@ -39,19 +41,19 @@ enum xg_opcode {
 	XG_OP_RESPONSE = 0xc1,	 /* records */
 	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
 	/* Switches only forward the opcodes from here up, but for ARRIVE and TRACE. */
-	XG_OP_JOIN = 0xd0,
-	XG_OP_WELCOME = 0xd1,
-	XG_OP_CONTRIBUTE = 0xd2,
-	XG_OP_RELEASE = 0xd3,
-	XG_OP_PING = 0xd4,
-	XG_OP_PONG = 0xd5,
-	XG_OP_BYE = 0xd6,
-	XG_OP_ABORT = 0xd7,
+	XG_OP_JOIN = 0xd0, /* this and the next three: struct xg_control, then data */
+	XG_OP_WAIT = 0xd1,
+	XG_OP_WELCOME = 0xd2,
+	XG_OP_ABORT = 0xd3,
+	XG_OP_GAUGE = 0xd4,  /* zeros */
+	XG_OP_BYE = 0xd6,    /* no body */
 	XG_OP_ARRIVE = 0xd8, /* struct xg_arrival */
 	XG_OP_FETCH = 0xe0,  /* struct xg_fetch */
 	XG_OP_CHUNK = 0xe1,  /* struct xg_chunk, then data */
 	XG_OP_TRACE = 0xe2,  /* struct xg_trace */
 	XG_OP_TRACED = 0xe3, /* the same, sent back as it arrived */
+	XG_OP_PING = 0xe4,   /* struct xg_ping */
+	XG_OP_PONG = 0xe5,   /* the same, filled in */
 };
 
 enum xg_flag {
@@ -67,10 +69,10 @@ enum xg_flag {
 
 struct xg_bth {
 	__u8 opcode;
-	__u8 reserved;
-	__be16 pkey;	/* the job's key */
-	__be32 dest_qp; /* the destination rank */
-	__be32 psn;	/* a request's sequence number */
+	__u8 gso_frames; /* in a request: the most frames of its answer to send in one piece */
+	__be16 pkey;	 /* the job's key */
+	__be32 dest_qp;	 /* the destination rank */
+	__be32 psn;	 /* a request's sequence number */
 };
 
 struct xg_header {
@@ -153,33 +155,65 @@ struct xg_vector {
 	__u32 lanes[XG_VECTOR_LANES];
 };
 
-/* The body of the job's life-cycle messages; data follows. */
+/* The head of the frames that form a job and end it. */
 struct xg_control {
 	__u64 token; /* chosen at random by the rank that is not rank 0 */
-	__u32 round; /* of collective calls; the world size in a JOIN */
-	__u16 call;  /* which collective call it is */
+	__u32 rank;  /* in an ABORT: the one that ended the job */
+	__u16 reserved;
 	__u16 bytes; /* of data, before padding */
 } XG_WIRE_STRUCT;
 
-#define XG_CONTROL_DATA 1408 /* where the MTU allows */
+/* The data of a JOIN: what must be the same for all ranks. */
+struct xg_settings {
+	__u64 fabric_digest;
+	__u32 size;
+	__u32 mtu;
+} XG_WIRE_STRUCT;
 
-/* Some ranks have reached a barrier. Rank 0's switch adds these up. */
+/* Some of a rank's children have reached a meeting. Its switch adds these up. */
 struct xg_arrival {
 	__u64 proof; /* the sum of xg_arrival_proof() over those ranks */
 	__u32 round;
-	__u32 count;
+	__u16 count;
+	__u16 total; /* of its children */
 } XG_WIRE_STRUCT;
 
-/* The all-to-all. A frame's PSN numbers the exchange. */
+/* Asks for chunks of a message. */
 struct xg_fetch {
 	__u64 wanted; /* bit i asks for chunk first + i */
 	__u32 first;
+	__u32 round;
+	__u8 step;
+	__u8 gso_frames;
+	__u16 reserved;
 } XG_WIRE_STRUCT;
 
 struct xg_chunk {
-	__u64 total; /* bytes that the sender has for this rank */
+	__u64 total : 48; /* bytes of the message */
+	__u64 step : 8;
+	__u64 opening : 8; /* how many chunks are being sent unasked; 0 in the answer to a FETCH */
+	__u32 round;
 	__u32 index;
 } XG_WIRE_STRUCT;
+
+/* Asks whether a rank is alive, and whether it has offered a message. */
+struct xg_ping {
+	__u64 sent_at; /* on the asker's clock */
+	__u32 round;
+	__u32 entered; /* in a PONG: the round of the latest meeting that its sender has entered */
+	__u8 step;
+	__u8 offered; /* in a PONG */
+	__u16 reserved;
+} XG_WIRE_STRUCT;
+
+/* The head of a meeting's messages. */
+struct xg_report {
+	__u16 error; /* a positive errno, or 0 */
+	__u16 rank;  /* that the finding is about */
+	__u16 text_bytes;
+	__u8 finding;
+	__u8 leaving;
+};
 
 /* Each switch on the way adds itself to the counts that apply. */
 struct xg_trace {
@@ -212,6 +246,12 @@ XG_INLINE __u64 xg_row_proof(__u64 key, __u32 row)
 XG_INLINE __u64 xg_arrival_proof(__u64 nonce, __u32 round, __u32 source)
 {
 	return xg_row_proof(xg_mix(nonce + round), source);
+}
+
+/* A body is a whole number of 32-bit words. */
+XG_INLINE __u32 xg_padded(__u32 bytes)
+{
+	return (bytes + 3) & ~3U;
 }
 
 XG_INLINE __u32 xg_row_list_bytes(__u32 count)

@@ -3,7 +3,8 @@
  * libxgather: embedding-bag lookups on tables that are sharded by row over the ranks of a job.
  *
  * Calls return 0 or a negative errno, and xg_error() then describes the failure. Any thread may
- * call; calls on one job take turns. A "collective" call is made by every rank, in the same order.
+ * call, and lookups run beside other calls. A "collective" call is made by every rank, in the same
+ * order, so one thread of a rank makes them or its threads take turns.
  * Option structs start with their own size, so that they can grow; zero selects each default.
  *
  * A call uses the memory that it is given only until it returns, whether or not it succeeds. There
@@ -74,7 +75,10 @@ XG_API int xg_join(const struct xg_job_opts *opts, struct xg_job **job);
  */
 XG_API int xg_leave(struct xg_job *job);
 
-/* Fails the calls of every other rank with cause, then frees the job and its tables. */
+/*
+ * Fails the calls of every other rank with cause, then frees the job and its tables. Calls that
+ * this rank's other threads are making, or are about to make, fail with -ECONNABORTED.
+ */
 XG_API void xg_abort(struct xg_job *job, const char *cause);
 
 XG_API int xg_rank(const struct xg_job *job);
@@ -189,7 +193,7 @@ struct xg_optimiser {
 
 /*
  * Collective: the backward pass of some lookups on one table, and a step by the sum of all ranks'
- * gradients. A rank may have no lookups. It first waits for this rank's background requests. Once
+ * gradients. A rank may have no lookups. It first waits for this rank's lookups in the table. Once
  * it returns, no lookup on any rank sees an older row. If any rank's arguments are bad, or the
  * ranks' tables or optimisers differ, all get -EINVAL and nothing changes.
  */

@@ -6,40 +6,44 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/collective/exchange.h"
-#include "lib/control/life.h"
+#include "lib/collective/collectives.h"
 #include "lib/lookup/requester.h"
+#include "simulated_rank.h"
 
 #define RANKS 3
 #define ROWS 12
 #define DIM 66
 #define NONCE 7
 
-struct step {
+struct input_step {
 	uint8_t opcode;
 	uint8_t flags;
 	uint8_t source;
 	uint8_t words;	/* of the body */
 	uint8_t pause;	/* milliseconds after it, squared */
-	uint8_t repair; /* bit 0: give it the right key or proof; bit 1: start a barrier */
+	uint8_t repair; /* bit 0: give it the right key, round or proof; bit 1: start a barrier */
 };
 
-static void check_output(void *context, int rank, const void *payload, size_t bytes)
+static void check_output(struct wire *wire, const struct outgoing *frame, size_t bytes,
+			 uint32_t gso_frames)
 {
-	const struct xg_header *header = payload;
+	uint32_t rank = ntohl(frame->header.bth.dest_qp);
 
-	if (rank < 0 || rank >= RANKS || rank == header->source || bytes % 4 ||
+	if (rank >= RANKS || rank == frame->header.source || bytes % 4 ||
 	    bytes > xg_body_limit(XG_MIN_MTU) + XG_FRAME_OVERHEAD)
 		abort();
 }
 
-static void deliver(void *engine, int rank, const void *payload, size_t bytes)
+static struct simulated_rank target;
+
+static void deliver(struct wire *wire, const struct outgoing *frame, size_t bytes,
+		    uint32_t gso_frames)
 {
 	/* A buffer of the exact size lets the sanitizer see any read past it. */
 	void *copy = malloc(bytes);
 
 	if (copy)
-		engine_receive(engine, memcpy(copy, payload, bytes), bytes);
+		engine_receive(target.engine, memcpy(copy, frame, bytes), bytes, false);
 	free(copy);
 }
 
@@ -47,37 +51,36 @@ static void deliver(void *engine, int rank, const void *payload, size_t bytes)
 static void repair(const struct engine *engine, struct outgoing *frame)
 {
 	struct xg_record *record = (struct xg_record *)frame->body;
-	struct xg_arrival *arrival = (struct xg_arrival *)frame->body;
+	struct xg_chunk *chunk = (struct xg_chunk *)frame->body;
 
 	if (frame->header.bth.opcode == XG_OP_GET_REDUCE)
-		memcpy(frame->body, &engine->tables[0]->keys[frame->body[10] % POOL_COUNT],
+		memcpy(frame->body, &engine->catalog.tables[0]->keys[frame->body[10] % POOL_COUNT],
 		       sizeof(uint64_t));
-	else if (frame->header.bth.opcode == XG_OP_ARRIVE)
-		arrival->proof = xg_arrival_proof(NONCE, arrival->round, frame->header.source);
+	else if (frame->header.bth.opcode == XG_OP_CHUNK)
+		chunk->round = mailbox_round(engine->mailbox);
 	else if (record->kind == XG_RECORD_NACK)
-		record->proof = xg_row_proof(engine->tables[0]->keys[XG_POOL_SUM], record->row);
+		record->proof =
+			xg_row_proof(engine->catalog.tables[0]->keys[XG_POOL_SUM], record->row);
 	else
 		record->proof = engine->requester->slots[record->slot % XG_SLOTS].proof_due;
 }
 
-static void send_step(struct engine *engine, const struct step *step, const uint8_t *body,
-		      size_t bytes)
+static void send_step(const struct input_step *step, const uint8_t *body, size_t bytes)
 {
-	static struct engine sender;
+	uint64_t now = target.engine->channel.now + MS * step->pause * step->pause;
+	struct job_config config = { .rank = step->source };
+	struct channel sender = { &config, &(struct wire){ .send = deliver }, .nonce = NONCE };
 	struct outgoing frame = {};
 
-	sender.config =
-		(struct engine_config){ .rank = step->source, .send = deliver, .context = engine };
-	sender.nonce = NONCE;
-	frame_begin(&sender, &frame, step->opcode, engine->config.rank, step->flags);
+	frame_set_header(&sender, &frame, step->opcode, target.config.rank);
+	frame.header.flags = step->flags;
 	memcpy(frame.body, body, bytes);
 	if (step->repair & 1)
-		repair(engine, &frame);
-	frame_send(&sender, &frame, bytes / 4 * 4);
-	if (step->repair & 2 && !life_busy(engine->life))
-		life_call(engine->life, CALL_AGREE, &(struct life_data){});
-	engine->now += MS * step->pause * step->pause;
-	engine_tick(engine);
+		repair(target.engine, &frame);
+	frame_send(&sender, &frame, bytes / 4 * 4, 1);
+	if (step->repair & 2 && !target.op)
+		simulated_call(&target, NULL, barrier_new(NULL), now);
+	simulated_tick(&target, now);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -85,17 +88,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const int64_t offsets[] = { 0, 1, 3, 8 }, ids[] = { 2, 0, 5, 1, 2, 2, 3, 11 };
 	static const union endpoint addresses[RANKS];
 	static float shard[ROWS / RANKS * DIM];
-	struct engine_config config = {
+	struct job_config config = {
 		.rank = size % 2,
 		.size = RANKS,
 		.mtu = XG_MIN_MTU,
 		.timeout = 10 * SECOND,
 		.wait_limit = 60 * SECOND,
 		.addresses = addresses,
-		.send = check_output,
+		.buffer_frames = 100,
 	};
 	struct xg_table_opts opts = { .rows = ROWS, .dim = DIM, .shard = shard };
-	struct engine *engine = engine_new(&config, SECOND);
 	static char sent[1200], received[RANKS][sizeof(sent)];
 	struct iovec send[RANKS] = { { sent, 700 }, { sent, 700 }, { sent, sizeof(sent) } };
 	struct iovec receive[RANKS] = { { received[0], 700 },
@@ -114,24 +116,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	struct xg_request *request;
 
-	engine->nonce = NONCE;
-	engine_add_table(engine, bags.table);
-	if (request_prepare(engine, &bags, 1, &request))
+	target = (struct simulated_rank){ .wire.send = check_output, .config = config };
+	simulated_start(&target, SECOND);
+	target.engine->channel.nonce = NONCE;
+	catalog_put(&target.engine->catalog, bags.table);
+	target.engine->catalog.count = 1;
+	if (request_prepare(&target.engine->catalog, &bags, 1, false, &request))
 		abort();
-	requester_submit(engine->requester, request);
-	exchange_offer(engine->exchange, send, true);
-	exchange_start(engine->exchange, receive);
-	engine_tick(engine);
-	deliver(engine, 0, data, size);
-	while (size >= sizeof(struct step)) {
-		const struct step *step = (const struct step *)data;
-		size_t bytes = earlier(step->words * 4UL, size - sizeof(*step));
+	engine_submit(target.engine, request);
+	simulated_call(&target, "", alltoall_new(send, receive), SECOND);
+	deliver(NULL, (const struct outgoing *)data, size, 1);
+	while (size >= sizeof(struct input_step)) {
+		const struct input_step *step = (const struct input_step *)data;
+		size_t bytes = min(step->words * 4UL, size - sizeof(*step));
 
-		send_step(engine, step, data + sizeof(*step), bytes);
+		send_step(step, data + sizeof(*step), bytes);
 		data += sizeof(*step) + bytes;
 		size -= sizeof(*step) + bytes;
 	}
 	request_close(request);
-	engine_free(engine);
+	simulated_stop(&target);
 	return 0;
 }

@@ -147,7 +147,7 @@ ssize_t MOCK(sendto)(int fd, const void *buffer, size_t bytes, int flags, const 
 
 static void check_placement(const struct placement *placement)
 {
-	assert(placement->fd >= 0 && placement->engine.mtu >= XG_MIN_MTU);
+	assert(placement->fd >= 0 && placement->config.mtu >= XG_MIN_MTU);
 	for (int rank = 0; rank < script.size; rank++)
 		assert(placement->addresses[rank].any.sa_family ==
 		       placement->addresses[0].any.sa_family);
@@ -156,7 +156,7 @@ static void check_placement(const struct placement *placement)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct placement placement = {
-		.engine = { .seed = TOKEN, .timeout = TIMEOUT, .join_limit = TIMEOUT }, .fd = -1
+		.config = { .seed = TOKEN, .timeout = TIMEOUT, .join_limit = TIMEOUT }, .fd = -1
 	};
 	struct rendezvous rendezvous = { .placement = &placement,
 					 .opts = &(struct xg_job_opts){},
@@ -164,18 +164,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					 .host = "master",
 					 .port = 20000,
 					 .numeric = true,
-					 .addresses.count = 1,
-					 .started = script.now };
+					 .addresses.count = 1 };
 	const struct setup *setup = (const struct setup *)data;
 
 	if (size < sizeof(*setup))
 		return 0;
 	script.next = (const struct step *)(setup + 1);
 	script.end = script.next + (size - sizeof(*setup)) / sizeof(struct step);
-	script.size = placement.engine.size = 2 + setup->size % (2 * PAGE_RANKS + 1);
+	script.size = placement.config.size = 2 + setup->size % (2 * PAGE_RANKS + 1);
 	script.ipv6 = setup->ipv6;
 	script.next_port = XG_DEFAULT_UDP_PORT + 62; /* the first two are refused */
-	placement.engine.rank = setup->follows;
+	placement.config.rank = setup->follows;
 	placement.addresses = calloc(script.size, sizeof(*placement.addresses));
 	assert(placement.addresses);
 	rendezvous.addresses.at[0] = host(!setup->loopback);

@@ -375,7 +375,7 @@ static struct packet take_response(const struct run *run, struct route route)
 static struct packet take_arrival(const struct run *run, struct route route)
 {
 	struct xg_arrival arrival = { xg_arrival_proof(run->nonce, route.sequence, route.from),
-				      route.sequence, take() % RANKS };
+				      route.sequence, take() % RANKS, RANKS - 1 };
 
 	return make_message(run, XG_OP_ARRIVE, route, &arrival, sizeof(arrival));
 }

@@ -64,7 +64,7 @@ def test_ranks_that_disagree():
     Path("fewer").write_text("1\n")
     for option, *causes in [
         ("--table wider.npy", "rank 2", "9"), ("--table longer.npy", "rank 2", "101"),
-        ("--precision fixed", "ranks 0 and 2 disagree", "precision"),
+        ("--precision fixed", "ranks disagree", "precision fixed, 100 x 8 on rank 2"),
         ("--batch 64", "ranks disagree", "rank 2", "--batch 64"),
         ("--bags fewer", "rank 0 has 1000 bags", "rank 2 has 1 bags"),
         ("--out ../sums.npy", "a directory that all ranks share"),

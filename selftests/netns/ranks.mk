@@ -7,3 +7,11 @@ $(RANK_PROGRAMS): %: %.o $(O)/libxgather.a
 
 test-programs: $(RANK_PROGRAMS)
 SANITIZED_SCRIPTS += netns/collectives_test.py
+
+# threads_test.py also runs its ranks under ThreadSanitizer.
+ifndef SANITIZE
+.PHONY: tsan-ranks
+test-programs: tsan-ranks
+tsan-ranks:
+	+@$(SUBMAKE) O=$(O)/tsan SANITIZE=thread SKELETONS= $(O)/tsan/selftests/netns/threads_rank
+endif

@@ -36,9 +36,9 @@ def test_the_switch_sums_the_histogram_and_keys_travel_short():
 
 
 def test_only_counts_travel_for_a_small_range():
-    report = sort(4, random_bits(1 << 20, "u4") >> 24, options=["--key-bits", 8])
+    report = sort(4, random_bits(1 << 22, "u4") >> 22, options=["--key-bits", 10])
     assert report["vectors_merged"] > 0 and sent_per_key(report) < 0.05, report
-    report = sort(3, random_bits(1 << 20, "i8") >> 55)
+    report = sort(3, random_bits(1 << 21, "i8") >> 54)
     assert report["vectors_merged"] > 0 and sent_per_key(report) < 0.05, report
 
 

@@ -12,10 +12,10 @@ USERSPACE = Path(__file__).resolve().parents[2] / "userspace"
 
 # The library's layers. Each may use only itself, those before it, and common/.
 LAYERS = ["net", "control", "table", "lookup", "collective", "train", "model", "engine", "api"]
-CHECK_LAYERS = False
 
 # Headers that are open beyond their own part, and to which files.
-ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/model/model.h": "tools/estimate/"}
+ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/model/model.h": "tools/estimate/",
+                "exchanger/exchanger.h": "lib/api/"}
 
 
 def part_of(path):
@@ -30,12 +30,12 @@ def layer_of(path):
     return LAYERS.index(folder)
 
 
-def allowed(source, header, check_layers):
+def allowed(source, header):
     if header in ENTRY_POINTS and source.startswith(ENTRY_POINTS[header]):
         return True
     if part_of(header) != part_of(source):
         return part_of(header) == "common"
-    return not (check_layers and part_of(source) == "lib") or layer_of(header) <= layer_of(source)
+    return part_of(source) != "lib" or layer_of(header) <= layer_of(source)
 
 
 def includes():
@@ -52,7 +52,7 @@ def test_every_include_is_allowed():
     found = list(includes())
     assert ("tools/estimate/estimate.c", "lib/model/model.h") in found
     broken = [f"{source} includes {header}" for source, header in found
-              if not allowed(source, header, CHECK_LAYERS)]
+              if not allowed(source, header)]
     assert not broken, "\n".join(broken)
 
 
@@ -67,8 +67,8 @@ def test_the_rules_refuse_what_they_should():
                            ("common/error.c", "lib/api/job.h"),
                            ("lib/api/job.c", "../bpf/state.h"),
                            ("lib/net/frame.c", "lib/table/table.h")]:
-        assert not allowed(source, header, True), (source, header)
-    assert allowed("lib/api/job.c", "lib/net/frame.h", True)
+        assert not allowed(source, header), (source, header)
+    assert allowed("lib/api/job.c", "lib/net/frame.h")
 
 
 ktap.run_tests(globals())

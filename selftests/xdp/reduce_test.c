@@ -327,7 +327,7 @@ TEST_F(reduce, bad_runs_change_nothing)
 
 static struct packet arrival(int from, uint32_t round, uint32_t count, uint64_t proof)
 {
-	struct xg_arrival body = { proof, round, count };
+	struct xg_arrival body = { proof, round, count, run.fabric->jobs[0].rank_count - 1 };
 
 	return make_message(&run, XG_OP_ARRIVE, ROUTE(from, 0), &body, sizeof(body));
 }

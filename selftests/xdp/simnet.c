@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/lookup/requester.h"
 #include "seeded.h"
 #include "simnet.h"
 
@@ -16,7 +17,7 @@ enum stop {
 	AT_EGRESS, /* a carrier, which may wait while other frames come in */
 };
 
-struct flight {
+struct event {
 	uint64_t arrives;
 	uint64_t serial;
 	enum stop stop;
@@ -24,35 +25,35 @@ struct flight {
 	struct packet packet;
 };
 
-static bool before(const struct flight *a, const struct flight *b)
+static bool before(const struct event *a, const struct event *b)
 {
 	return a->arrives != b->arrives ? a->arrives < b->arrives : a->serial < b->serial;
 }
 
-static struct flight *launch(struct simnet *net, const struct packet *packet, enum stop stop,
-			     int node, uint64_t time)
+static struct event *launch(struct simnet *net, const struct packet *packet, enum stop stop,
+			    int node, uint64_t time)
 {
-	struct flight *flight = malloc(sizeof(*flight));
-	size_t at = net->flight_count++;
+	struct event *event = malloc(sizeof(*event));
+	size_t at = net->event_count++;
 
 	if (!(at & (at - 1)))
-		net->flights = reallocarray(net->flights, 2 * at + 1, sizeof(struct flight *));
-	if (!flight || !net->flights)
+		net->events = reallocarray(net->events, 2 * at + 1, sizeof(struct event *));
+	if (!event || !net->events)
 		abort();
-	*flight = (struct flight){ net->now + time, net->flights_made++, stop, node, *packet };
-	for (; at && before(flight, net->flights[(at - 1) / 2]); at = (at - 1) / 2)
-		net->flights[at] = net->flights[(at - 1) / 2];
-	net->flights[at] = flight;
-	return flight;
+	*event = (struct event){ net->now + time, net->events_made++, stop, node, *packet };
+	for (; at && before(event, net->events[(at - 1) / 2]); at = (at - 1) / 2)
+		net->events[at] = net->events[(at - 1) / 2];
+	net->events[at] = event;
+	return event;
 }
 
-static struct flight *land(struct simnet *net)
+static struct event *land(struct simnet *net)
 {
-	struct flight **heap = net->flights, *first = heap[0], *last = heap[--net->flight_count];
+	struct event **heap = net->events, *first = heap[0], *last = heap[--net->event_count];
 	size_t at = 0;
 
-	for (size_t child = 1; child < net->flight_count; at = child, child = 2 * at + 1) {
-		child += child + 1 < net->flight_count && before(heap[child + 1], heap[child]);
+	for (size_t child = 1; child < net->event_count; at = child, child = 2 * at + 1) {
+		child += child + 1 < net->event_count && before(heap[child + 1], heap[child]);
 		if (!before(heap[child], last))
 			break;
 		heap[at] = heap[child];
@@ -90,14 +91,15 @@ static void leave_switch(struct simnet *net, int index, const struct packet *pac
 	cross_link(net, packet, port->to_host ? AT_HOST : AT_INGRESS, port->peer, port->peer_port);
 }
 
-static void leave_host(void *context, int rank, const void *payload, size_t bytes)
+static void leave_host(struct wire *wire, const struct outgoing *frame, size_t bytes,
+		       uint32_t gso_frames)
 {
-	struct simnet_host *host = context;
+	struct simnet_host *host = (struct simnet_host *)wire;
 	const struct fabric *fabric = host->net->rig->fabric;
-	int from = host->engine->config.rank;
+	int from = host->rank.config.rank, to = (int)ntohl(frame->header.bth.dest_qp);
 	struct packet packet;
 
-	packet_wrap(&packet, fabric, 0, from, rank, payload, bytes);
+	packet_wrap(&packet, fabric, 0, from, to, frame, bytes);
 	cross_link(host->net, &packet, AT_INGRESS, fabric->hosts[from].switch_index, packet.port);
 }
 
@@ -127,60 +129,54 @@ static void enter_host(struct simnet *net, int rank, const struct packet *packet
 		launch(net, packet, AT_HOST, rank, host->paused_until - net->now);
 		return;
 	}
-	host->engine->now = net->now;
-	engine_receive(host->engine, packet_header(packet), packet_payload_bytes(packet));
-	host->tick_at = net->now;
-}
-
-void simnet_kick(struct simnet *net, int rank)
-{
-	struct simnet_host *host = &net->hosts[rank];
-
-	host->engine->now = net->now;
-	host->tick_at = engine_tick(host->engine);
+	host->rank.engine->channel.now = net->now;
+	engine_receive(host->rank.engine, packet_header(packet), packet_payload_bytes(packet),
+		       false);
+	host->rank.tick_at = net->now;
 }
 
 bool simnet_step(struct simnet *net)
 {
 	uint64_t tick_at = NEVER;
-	struct flight *flight;
+	struct event *event;
 	int due = -1;
 
 	for (int rank = 0; rank < net->size; rank++) {
-		uint64_t at = later(net->hosts[rank].tick_at, net->hosts[rank].paused_until);
+		uint64_t at = max(net->hosts[rank].rank.tick_at, net->hosts[rank].paused_until);
 
 		if (at < tick_at) {
 			tick_at = at;
 			due = rank;
 		}
 	}
-	if (!net->flight_count || tick_at < net->flights[0]->arrives) {
+	if (!net->event_count || tick_at < net->events[0]->arrives) {
 		if (due < 0)
 			return false;
-		net->now = later(net->now, tick_at);
-		simnet_kick(net, due);
+		net->now = max(net->now, tick_at);
+		simulated_tick(&net->hosts[due].rank, net->now);
 		return true;
 	}
-	flight = land(net);
-	net->now = flight->arrives;
-	if (flight->stop == AT_HOST)
-		enter_host(net, flight->node, &flight->packet);
-	else if (flight->stop == AT_INGRESS)
-		enter_switch(net, flight->node, &flight->packet);
-	else if (rig_egress(net->rig->switches[flight->node], &flight->packet))
-		leave_switch(net, flight->node, &flight->packet);
-	free(flight);
+	event = land(net);
+	net->now = event->arrives;
+	if (event->stop == AT_HOST)
+		enter_host(net, event->node, &event->packet);
+	else if (event->stop == AT_INGRESS)
+		enter_switch(net, event->node, &event->packet);
+	else if (rig_egress(net->rig->switches[event->node], &event->packet))
+		leave_switch(net, event->node, &event->packet);
+	free(event);
 	return true;
 }
 
 void simnet_start(struct simnet *net)
 {
 	const struct fabric *fabric = net->rig->fabric;
+	uint64_t first_round = UINT32_MAX - seeded_below(&net->random, 20);
 
 	net->size = fabric->jobs[0].rank_count;
 	for (int rank = 0; rank < net->size; rank++) {
 		struct simnet_host *host = &net->hosts[rank];
-		struct engine_config config = {
+		struct job_config config = {
 			.rank = rank,
 			.size = net->size,
 			.pkey = fabric->jobs[0].key,
@@ -189,23 +185,24 @@ void simnet_start(struct simnet *net)
 			.timeout = TIMEOUT,
 			.wait_limit = 10 * TIMEOUT,
 			.addresses = net->addresses,
-			.send = leave_host,
-			.context = host,
+			.join_limit = TIMEOUT,
+			.first_round = first_round,
+			.buffer_frames = 140,
 		};
 
 		net->addresses[rank].v4.sin_addr = fabric->hosts[rank].address;
-		engine_free(host->engine);
-		*host = (struct simnet_host){ net, engine_new(&config, net->now), net->now, 0 };
-		if (!host->engine)
-			abort();
+		simulated_stop(&host->rank);
+		*host = (struct simnet_host){ { .wire.send = leave_host, .config = config }, net };
+		simulated_start(&host->rank, net->now);
+		host->rank.engine->requester->next_sequence = -seeded_below(&net->random, 100);
 	}
 }
 
 void simnet_free(struct simnet *net)
 {
-	while (net->flight_count)
+	while (net->event_count)
 		free(land(net));
-	free(net->flights);
+	free(net->events);
 	for (int rank = 0; rank < net->size; rank++)
-		engine_free(net->hosts[rank].engine);
+		simulated_stop(&net->hosts[rank].rank);
 }

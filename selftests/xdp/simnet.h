@@ -3,8 +3,8 @@
 #ifndef XG_SIMNET_H
 #define XG_SIMNET_H
 
-#include "lib/control/life.h"
 #include "rig.h"
+#include "simulated_rank.h"
 
 #define SIMNET_RANKS 16
 
@@ -18,9 +18,8 @@ struct weather {
 };
 
 struct simnet_host {
+	struct simulated_rank rank;
 	struct simnet *net;
-	struct engine *engine;
-	uint64_t tick_at;
 	uint64_t paused_until;
 };
 
@@ -33,18 +32,18 @@ struct simnet {
 	struct simnet_host hosts[SIMNET_RANKS];
 	union endpoint addresses[SIMNET_RANKS];
 	/* Frames in flight: a binary heap by time of arrival. */
-	struct flight **flights;
-	size_t flight_count;
-	uint64_t flights_made;
+	struct event **events;
+	size_t event_count;
+	uint64_t events_made;
 	uint64_t wipes;
 };
 
-/* Starts a new run of the fabric's first job. Frames of the last run may still arrive. */
+/*
+ * Starts a new run of the fabric's first job, with its counters about to wrap. Frames of the last
+ * run may still arrive.
+ */
 void simnet_start(struct simnet *net);
 void simnet_free(struct simnet *net);
-
-/* Has the host's engine act on what it has just been given. */
-void simnet_kick(struct simnet *net, int rank);
 
 /* Handles the next frame or timer. Returns false if there is none. */
 bool simnet_step(struct simnet *net);

@@ -63,8 +63,8 @@ size_t block_bytes(const struct sorter *sorter, const struct block *block)
  * Writes a one for each key and a zero between cells. The bits are first laid out one to a byte,
  * which needs no shifts, and then packed.
  */
-CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *places, size_t count,
-			       uint8_t *restrict bits)
+VECTORISED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *places,
+				   size_t count, uint8_t *restrict bits)
 {
 	memset(bits, 0, 8 * bytes);
 	UNROLLED
@@ -76,7 +76,7 @@ CLONED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *plac
 }
 
 /* Gives the cell of each key. It may write up to 16 entries past the last. */
-CLONED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
+VECTORISED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t cell = 0;

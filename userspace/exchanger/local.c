@@ -52,7 +52,7 @@ static void count_digits(struct sorter *sorter, const void *keys, size_t count, 
 }
 
 /* An exclusive prefix sum of the counts, eight at a time. */
-CLONED static void accumulate(uint32_t *counts, size_t cells)
+VECTORISED static void accumulate(uint32_t *counts, size_t cells)
 {
 	const eight_counts zeros = {};
 	eight_counts before = {};

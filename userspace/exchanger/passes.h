@@ -12,12 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __x86_64__
-/* Compiled for AVX-512, AVX2 and SSE2. The dynamic loader picks the best that the CPU has. */
-#define CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define CLONED
-#endif
+#include "common/vectorised.h"
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 4")
 

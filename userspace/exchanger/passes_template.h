@@ -25,7 +25,7 @@
 #define MINUS_ZERO (PLUS_ZERO - 1)
 #define FIRST_NAN ((word)0 - 2 * FRACTION)
 
-CLONED static bool from_floats(void *array, size_t count)
+VECTORISED static bool from_floats(void *array, size_t count)
 {
 	word *keys = array, tied = 0;
 
@@ -36,7 +36,7 @@ CLONED static bool from_floats(void *array, size_t count)
 	return tied;
 }
 
-CLONED static void to_floats(void *array, size_t count)
+VECTORISED static void to_floats(void *array, size_t count)
 {
 	word *keys = array;
 
@@ -69,7 +69,7 @@ static uint64_t offset(const void *key, uint64_t base)
 	return offset_of(*(const word *)key, base);
 }
 
-CLONED static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
+VECTORISED static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
 {
 	const word *keys = array;
 	word min = -1, max = 0;
@@ -88,7 +88,7 @@ INLINE word starts_pair(const word *keys, struct digit digit)
 	return !((offset_of(keys[0], digit.base) ^ offset_of(keys[1], digit.base)) >> digit.shift);
 }
 
-CLONED static size_t find_pair(const void *array, size_t count, struct digit digit)
+VECTORISED static size_t find_pair(const void *array, size_t count, struct digit digit)
 {
 	const word *keys = array;
 	size_t at = 0;
@@ -107,8 +107,8 @@ CLONED static size_t find_pair(const void *array, size_t count, struct digit dig
 	return count;
 }
 
-CLONED static void count_digits(const void *array, size_t count, struct digit digit,
-				uint32_t *counts)
+VECTORISED static void count_digits(const void *array, size_t count, struct digit digit,
+				    uint32_t *counts)
 {
 	const word *keys = array;
 
@@ -132,8 +132,8 @@ INLINE void scatter_loop(struct records from, struct records to, size_t count, s
 		move(to, next[digit_of(((word *)from.keys)[i], digit)]++, from, i, value_bytes);
 }
 
-CLONED static void scatter(struct records from, struct records to, size_t count, struct digit digit,
-			   uint32_t *next, size_t value_bytes)
+VECTORISED static void scatter(struct records from, struct records to, size_t count,
+			       struct digit digit, uint32_t *next, size_t value_bytes)
 {
 	FOR_VALUE_BYTES(value_bytes, scatter_loop, from, to, count, digit, next);
 }
@@ -192,9 +192,9 @@ INLINE void scatter_buffered_loop(struct records from, struct records to, size_t
 			move(to, place, lines, bucket * line + (place & (line - 1)), value_bytes);
 }
 
-CLONED static void scatter_buffered(struct records from, struct records to, size_t count,
-				    struct digit digit, uint32_t *next, size_t value_bytes,
-				    const uint32_t *starts, char *lines)
+VECTORISED static void scatter_buffered(struct records from, struct records to, size_t count,
+					struct digit digit, uint32_t *next, size_t value_bytes,
+					const uint32_t *starts, char *lines)
 {
 	/* A wider value nearly fills a cache line by itself, so buffering would gain nothing. */
 	if (value_bytes > 32)
@@ -223,7 +223,7 @@ static void insert(struct records from, struct records to, size_t count, uint64_
 	FOR_VALUE_BYTES(value_bytes, insert_loop, from, to, count, base);
 }
 
-CLONED static void fill(void *array, size_t count, uint64_t key)
+VECTORISED static void fill(void *array, size_t count, uint64_t key)
 {
 	word *keys = array;
 
@@ -232,8 +232,8 @@ CLONED static void fill(void *array, size_t count, uint64_t key)
 }
 
 /* The keys that share a byte are a plane's length apart, so that the loop vectorises. */
-CLONED static void pack(const void *array, size_t count, struct digit digit,
-			uint8_t *restrict plane)
+VECTORISED static void pack(const void *array, size_t count, struct digit digit,
+			    uint8_t *restrict plane)
 {
 	size_t bytes = plane_bytes(count, digit.bits);
 	const word *keys = array;
@@ -249,8 +249,8 @@ CLONED static void pack(const void *array, size_t count, struct digit digit,
 	}
 }
 
-CLONED static void find_places(const void *array, size_t count, struct digit digit,
-			       uint32_t *restrict places)
+VECTORISED static void find_places(const void *array, size_t count, struct digit digit,
+				   uint32_t *restrict places)
 {
 	const word *keys = array;
 
@@ -258,8 +258,8 @@ CLONED static void find_places(const void *array, size_t count, struct digit dig
 		places[i] = digit_of(keys[i], digit) + i;
 }
 
-CLONED static void expand(void *array, size_t count, struct digit digit,
-			  const uint32_t *restrict digits)
+VECTORISED static void expand(void *array, size_t count, struct digit digit,
+			      const uint32_t *restrict digits)
 {
 	word *keys = array;
 
@@ -267,8 +267,8 @@ CLONED static void expand(void *array, size_t count, struct digit digit,
 		keys[i] = (word)digit.base + ((word)digits[i] << digit.shift);
 }
 
-CLONED static void unpack(void *array, size_t count, struct digit digit,
-			  const uint8_t *restrict plane)
+VECTORISED static void unpack(void *array, size_t count, struct digit digit,
+			      const uint8_t *restrict plane)
 {
 	size_t bytes = plane_bytes(count, digit.bits);
 	word *keys = array, mask = digit_values(digit) - 1;

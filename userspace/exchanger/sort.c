@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "exchanger.h"
+
 static void reserve(struct sort *sort)
 {
 	sorter_init(&sort->sorter, sort->passes, sort->simd, sort->opts.value_bytes, &sort->arena);
@@ -45,7 +47,7 @@ static int sort_surveyed(struct sort *sort)
 	return err == -ENOMEM ? -ENOBUFS : err;
 }
 
-int xg_sort(struct xg_job *job, const struct xg_sort_opts *opts)
+int exchanger_sort(struct xg_job *job, const struct xg_sort_opts *opts)
 {
 	struct sort sort = { .job = job, .rank = xg_rank(job), .ranks = xg_world_size(job) };
 	struct survey surveys[sort.ranks];

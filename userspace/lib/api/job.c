@@ -1,102 +1,98 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Joining, meeting and leaving. */
-#include <errno.h>
+/* Joining and leaving a job, and asking about it. */
+#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/options.h"
 #include "job.h"
-#include "lib/collective/collective.h"
-#include "lib/control/trace.h"
+#include "lib/control/placement.h"
 #include "stats.h"
 
-static void send_frame(void *context, int rank, const void *payload, size_t bytes)
-{
-	struct xg_job *job = context;
+/*
+ * A thread may still be about to call when another aborts the job. So the small struct of a job
+ * outlives it, and refuses such calls, until this many more jobs have ended.
+ */
+#define KEPT_JOBS 64
+#define USERS_POLL_US 1000
 
-	transport_queue(job->transport, rank, payload, bytes);
+static void retire(struct xg_job *job)
+{
+	static struct xg_job *_Atomic kept[KEPT_JOBS];
+	static _Atomic unsigned int next;
+
+	free(atomic_exchange(&kept[next++ % KEPT_JOBS], job));
 }
 
-static void free_job(struct xg_job *job)
+void job_put(struct xg_job *job)
 {
-	expectation_take(job, &(struct expectation){});
-	progress_stop(job);
-	if (job->engine)
-		stats_log(job->engine->config.rank, &job->engine->stats);
-	transport_close(job->transport);
-	engine_free(job->engine);
-	free(job->addresses);
-	free(job);
+	if (--job->users)
+		return;
+	driver_stop(&job->driver);
+	free((void *)job->config.addresses);
+	retire(job);
 }
 
 static int start_job(struct xg_job *job, const struct xg_job_opts *opts)
 {
+	struct transport *transport = NULL;
 	struct placement placement;
 	int err = placement_find(opts, &placement);
 
-	job->addresses = placement.addresses;
-	if (!err && placement.fd >= 0)
-		err = transport_open(placement.fd, job->addresses, placement.may_fragment,
-				     &job->transport);
-	if (err) {
-		if (placement.fd >= 0)
-			close(placement.fd);
-		return err;
+	job->config = placement.config;
+	err = err ?: transport_open(placement.fd, &job->config, placement.may_fragment, &transport);
+	if (err && placement.fd >= 0)
+		close(placement.fd);
+	if (!err) {
+		err = driver_start(&job->driver, &job->config, transport);
+		if (err)
+			driver_stop(&job->driver);
 	}
-	placement.engine.send = send_frame;
-	placement.engine.context = job;
-	job->engine = engine_new(&placement.engine, clock_now());
-	err = job->engine ? progress_start(job) : -ENOMEM;
-	return err ? error_set(err, "cannot start the job: %s", strerror(-err)) : 0;
+	if (err)
+		free(placement.addresses);
+	return err;
 }
 
-int job_status(const struct xg_job *job)
+/* Ends the job for this rank's other threads, and waits for them to return. */
+static void close_job(struct call *call)
 {
-	const struct engine *engine = job->engine;
+	struct xg_job *job = call->job;
+	struct channel *channel = &job->driver.engine->channel;
 
-	return engine->failure ? error_set(engine->failure, "%s", engine->cause) : 0;
+	if (atomic_exchange(&job->closed, true))
+		return;
+	job_forget_expectation(job);
+	driver_lock(&job->driver);
+	if (!channel->failure)
+		membership_leave(job->driver.engine->membership);
+	stats_log(job->config.rank, &channel->stats);
+	driver_unlock(&job->driver);
+	while (job->users > call_depth(job) + 1)
+		usleep(USERS_POLL_US);
+	job_put(job);
 }
 
-static bool is_settled(const void *life)
+static bool has_formed(const void *channel)
 {
-	return !life_busy(life);
+	return ((const struct channel *)channel)->nonce;
 }
 
-/* Also waits until the other ranks have been told of a failure, in case the caller exits. */
-int job_settle(struct xg_job *job)
+static int await_ranks(struct xg_job *job)
 {
-	job_drive(job, is_settled, job->engine->life);
-	return job_status(job);
-}
+	struct driver *driver = &job->driver;
+	struct call call;
+	int err = call_begin(&call, job, "xg_join()");
 
-int job_fail(struct xg_job *job, int code)
-{
-	job_enter(job);
-	engine_fail(job->engine, code, "%s", xg_error());
-	code = job_settle(job);
-	job_exit(job);
-	return code;
-}
-
-/* Exits the job. */
-static int finish_call(struct xg_job *job, struct life_data *data)
-{
-	int err = job_settle(job);
-	const struct life_data *result = life_result(job->engine->life);
-
-	if (result)
-		*data = *result;
-	job_exit(job);
-	return result ? 0 : err;
-}
-
-int job_collect(struct xg_job *job, enum life_call call, struct life_data *data)
-{
-	job_enter(job);
-	life_call(job->engine->life, call, data);
-	job_kick(job);
-	return finish_call(job, data);
+	driver_lock(driver);
+	driver_kick(driver);
+	call_wait(&call, has_formed, &driver->engine->channel, NULL);
+	job->nonce = driver->engine->channel.nonce;
+	if (!job->nonce)
+		err = call_failure(&call);
+	driver_unlock(driver);
+	if (err)
+		close_job(&call);
+	return call_end(&call, err);
 }
 
 int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
@@ -110,95 +106,83 @@ int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 		return err;
 	job = malloc(sizeof(*job));
 	if (!job)
-		return error_set(-ENOMEM, "out of memory");
-	*job = (struct xg_job){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				.tables_steady = PTHREAD_MUTEX_INITIALIZER,
-				.interrupted = options.interrupted,
+		return error_no_memory();
+	*job = (struct xg_job){ .interrupted = options.interrupted,
 				.context = options.context,
-				.epoll_fd = -1,
-				.timer_fd = -1 };
+				.users = 1 };
 	err = start_job(job, &options);
-	if (!err) {
-		job_enter(job);
-		err = finish_call(job, &(struct life_data){});
+	if (err) {
+		free(job);
+		return err;
 	}
-	if (err)
-		free_job(job);
-	else
-		*joined = job;
+	err = await_ranks(job);
+	*joined = err ? NULL : job;
 	return err;
 }
 
 int xg_leave(struct xg_job *job)
 {
-	struct life_data nothing = {};
+	struct call call;
 	int err;
 
 	if (!job)
 		return 0;
-	err = job_collect(job, CALL_LEAVE, &nothing);
-	free_job(job);
-	return err;
+	err = call_begin_collective(&call, job, "xg_leave()") ?: job_run(job, NULL, leave_new());
+	if (call.entered)
+		close_job(&call);
+	return call_end(&call, err);
 }
 
 void xg_abort(struct xg_job *job, const char *cause)
 {
+	struct call call;
+
 	if (!job)
 		return;
-	/* The cause may be this thread's own error text. */
-	if (cause != xg_error())
-		error_describe("%s", cause ?: "no cause given");
-	job_fail(job, -ECANCELED);
-	free_job(job);
-}
-
-int xg_agree(struct xg_job *job, const char *failure)
-{
-	struct life_data data = {};
-	int err;
-
-	if (failure) {
-		failure = *failure ? failure : "no cause given";
-		data.bytes = strnlen(failure, life_capacity(job->engine->life));
-		memcpy(data.text, failure, data.bytes);
+	if (!call_begin(&call, job, "xg_abort()")) {
+		driver_lock(&job->driver);
+		channel_fail(&job->driver.engine->channel, -ECONNABORTED, "%s",
+			     cause ?: "no cause given");
+		call_failure(&call);
+		driver_unlock(&job->driver);
+		close_job(&call);
 	}
-	err = expectation_pending(job)
-		      ? collective_meet(job, &(struct terms){ .subject = "a barrier" }, NULL)
-		      : 0;
-	err = err ?: job_collect(job, CALL_AGREE, &data);
-	if (!err && data.bytes)
-		err = error_set(-ECANCELED, "%.*s", data.bytes, data.text);
-	return err;
-}
-
-int xg_barrier(struct xg_job *job)
-{
-	return xg_agree(job, NULL);
+	call_end(&call, 0);
 }
 
 int xg_rank(const struct xg_job *job)
 {
-	return job->engine->config.rank;
+	return job->config.rank;
 }
 
 int xg_world_size(const struct xg_job *job)
 {
-	return job->engine->config.size;
+	return job->config.size;
 }
 
 uint64_t xg_run_id(const struct xg_job *job)
 {
-	return job->engine->nonce;
+	return job->nonce;
+}
+
+uint64_t xg_shard_rows(const struct xg_job *job, uint64_t rows)
+{
+	return shard_rows(rows, job->config.rank, job->config.size);
 }
 
 void xg_get_stats(struct xg_job *job, struct xg_stats *stats)
 {
-	size_t size = stats->size;
+	struct xg_stats now = {};
+	struct call call;
 
-	job_enter(job);
-	memcpy(stats, &job->engine->stats, earlier(size, sizeof(*stats)));
-	job_exit(job);
-	stats->size = size;
+	if (!call_begin(&call, job, "xg_get_stats()")) {
+		driver_lock(&job->driver);
+		now = job->driver.engine->channel.stats;
+		driver_unlock(&job->driver);
+	}
+	call_end(&call, 0);
+	now.size = stats->size;
+	memcpy(stats, &now, min(now.size, sizeof(now)));
 }
 
 static bool is_traced(const void *tracer)
@@ -206,19 +190,30 @@ static bool is_traced(const void *tracer)
 	return !tracer_busy(tracer);
 }
 
+static int trace_peers(struct call *call, struct xg_acceleration *found)
+{
+	struct driver *driver = &call->job->driver;
+	struct tracer *tracer = driver->engine->tracer;
+	int err;
+
+	driver_lock(driver);
+	tracer_start(tracer);
+	driver_kick(driver);
+	call_wait(call, is_traced, tracer, NULL);
+	tracer_conclude(tracer, found);
+	err = driver->engine->channel.failure ? call_failure(call) : 0;
+	driver_unlock(driver);
+	return err;
+}
+
 int xg_get_acceleration(struct xg_job *job, struct xg_acceleration *result)
 {
 	struct xg_acceleration found;
-	int err;
+	struct call call;
+	int err = call_begin(&call, job, "xg_get_acceleration()") ?: trace_peers(&call, &found);
 
-	job_enter(job);
-	tracer_start(job->engine->tracer);
-	job_drive(job, is_traced, job->engine->tracer);
-	tracer_conclude(job->engine->tracer, &found);
-	err = job->engine->failure ? job_settle(job) : 0;
-	job_exit(job);
 	found.size = result->size;
 	if (!err)
-		memcpy(result, &found, earlier(found.size, sizeof(found)));
-	return err;
+		memcpy(result, &found, min(found.size, sizeof(found)));
+	return call_end(&call, err);
 }

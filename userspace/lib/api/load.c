@@ -77,34 +77,27 @@ static int read_file(struct xg_job *job, const struct npy *file, uint64_t versio
 	int err = shard_read(file, xg_rank(job), xg_world_size(job), values)
 			  ?: snapshot_check(file, version);
 
-	return err ? job_fail(job, err == -ENOMEM ? err : -ENOTRECOVERABLE) : 0;
+	return !err || err == -ENOMEM ? err : -ENOTRECOVERABLE;
 }
 
-static int read_files(struct load *load, struct revision *revision)
+static int read_files(void *context)
 {
-	int err;
+	struct load *load = context;
+	int err = read_file(load->job, &load->pair.table, load->table_version, load->table->shard);
 
-	revision_open_table(revision);
-	err = read_file(load->job, &load->pair.table, load->table_version, load->table->shard);
-	if (!err && load->files.state_path)
-		err = read_file(load->job, &load->pair.state, load->state_version,
-				load->files.state);
-	if (!err)
-		table_measure(load->table);
-	return err;
+	if (err || !load->files.state_path)
+		return err;
+	return read_file(load->job, &load->pair.state, load->state_version, load->files.state);
 }
 
 int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *given)
 {
 	struct load load = { .job = job, .table = table };
-	struct revision revision;
-	int err;
+	struct call call;
+	int err = call_begin_collective(&call, job, "xg_table_load()");
 
-	revision_begin(&revision, job, table, "the table to load, or whether it has state");
-	if (!revision.terms.refusal)
-		storage_check(&load.files, given, table, &revision.terms);
-	err = collective_publish(job, &revision.terms, NULL);
-	err = err ?: open_same_files(&load) ?: read_files(&load, &revision);
+	err = err ?: storage_begin(&call, table, &load.files, given, 0) ?: open_same_files(&load);
+	err = err ?: job_run(job, call.name, overwrite_new(table, read_files, &load));
 	pair_close(&load.pair);
-	return revision_end(&revision, err);
+	return call_end(&call, err);
 }

@@ -1,123 +1,80 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The calls that look up bags. */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "job.h"
-#include "lib/lookup/requester.h"
 
-static bool is_over(const void *subject)
+static bool is_done(const void *request)
 {
-	const struct xg_request *request = subject;
-
-	return request_done(request) || request->job->engine->failure;
+	return request_done(request);
 }
 
-void job_submit(struct xg_job *job, struct xg_request *request)
+static int submit(struct call *call, const struct xg_bags *lookups, size_t count, bool background,
+		  struct xg_request **request)
 {
-	request->job = job;
-	if (!job->engine->failure)
-		requester_submit(job->engine->requester, request);
+	struct driver *driver = &call->job->driver;
+	int err = request_prepare(&driver->engine->catalog, lookups, count, background, request);
+
+	if (err)
+		return err;
+	(*request)->job = call->job;
+	driver_lock(driver);
+	engine_submit(driver->engine, *request);
+	driver_kick(driver);
+	driver_unlock(driver);
+	return 0;
 }
 
-/* Exits the job, and frees the request. */
-static int finish(struct xg_request *request)
+/* Frees the request. */
+static int finish(struct call *call, struct xg_request *request)
 {
-	struct xg_job *job = request->job;
-	int err;
+	struct driver *driver = &call->job->driver;
+	int err = 0;
 
-	job_drive(job, is_over, request);
-	err = request_done(request) ? 0 : job_settle(job);
-	job_exit(job);
+	if (!request_done(request)) {
+		driver_lock(driver);
+		call_wait(call, is_done, request, request);
+		err = request_done(request) ? 0 : call_failure(call);
+		driver_unlock(driver);
+	}
 	request_close(request);
 	return err;
 }
 
-int job_look_up(struct xg_job *job, const struct bags *bags, enum gathering gathering)
-{
-	struct xg_request *request = request_new(1);
-	struct bags borrowed = *bags;
-
-	borrowed.storage = NULL;
-	if (!request || request_add(request, &borrowed, gathering)) {
-		request_close(request);
-		return -ENOMEM;
-	}
-	job_enter(job);
-	job_submit(job, request);
-	return finish(request);
-}
-
-/* Weights are applied last, in xg_wait(). Bags that have storage hold a copy of them already. */
-static int copy_weights(struct xg_request *request)
-{
-	for (size_t i = 0; i < request->count; i++) {
-		struct bags *bags = &request->lookups[i].asked;
-		size_t bytes = bags->id_count * sizeof(*bags->weights);
-
-		if (!bags->weights || bags->storage || !bytes)
-			continue;
-		bags->storage = malloc(bytes);
-		if (!bags->storage)
-			return error_set(-ENOMEM, "out of memory for %zu weights", bags->id_count);
-		bags->weights = memcpy(bags->storage, bags->weights, bytes);
-	}
-	return 0;
-}
-
-/* Returns with the job entered, if it sets the request. */
-static int submit(struct xg_job *job, const struct xg_bags *lookups, size_t count, bool background,
-		  struct xg_request **request)
-{
-	int err = request_prepare(job->engine, lookups, count, request);
-
-	if (*request && background && copy_weights(*request)) {
-		request_close(*request);
-		*request = NULL;
-		return -ENOMEM;
-	}
-	if (!*request)
-		return err;
-	pthread_mutex_lock(&job->tables_steady);
-	job_enter(job);
-	pthread_mutex_unlock(&job->tables_steady);
-	job_submit(job, *request);
-	return 0;
-}
-
 int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count)
 {
-	struct xg_request *request;
-	int err = submit(job, lookups, count, false, &request);
+	struct xg_request *request = NULL;
+	struct call call;
+	int err = call_begin(&call, job, "xg_lookup()");
 
-	return request ? finish(request) : err;
+	err = err ?: submit(&call, lookups, count, false, &request);
+	return call_end(&call, err ?: finish(&call, request));
 }
 
 int xg_lookup_start(struct xg_job *job, const struct xg_bags *lookups, size_t count,
 		    struct xg_request **request)
 {
-	int err = submit(job, lookups, count, true, request);
+	struct call call;
+	int err = call_begin(&call, job, "xg_lookup_start()");
 
-	if (!*request)
-		return err;
-	job_kick(job);
-	job_exit(job);
-	return 0;
+	*request = NULL;
+	return call_end(&call, err ?: submit(&call, lookups, count, true, request));
 }
 
 bool xg_done(struct xg_request *request)
 {
-	bool over;
+	struct call call;
+	bool done = call_begin(&call, request->job, "xg_done()") || request_done(request) ||
+		    request->job->driver.engine->channel.failure;
 
-	job_enter(request->job);
-	over = is_over(request);
-	job_exit(request->job);
-	return over;
+	call_end(&call, 0);
+	return done;
 }
 
 int xg_wait(struct xg_request *request)
 {
-	job_enter(request->job);
-	return finish(request);
+	struct call call;
+	int err = call_begin(&call, request->job, "xg_wait()");
+
+	if (err)
+		request_free(request);
+	return call_end(&call, err ?: finish(&call, request));
 }

@@ -69,10 +69,9 @@ static struct span {
 	uint64_t count;
 } span_of(const struct save *save, int rank, uint64_t from, uint64_t to)
 {
-	uint64_t first = shard_rows(earlier(from, save->rows), rank, save->ranks);
+	uint64_t first = shard_rows(min(from, save->rows), rank, save->ranks);
 
-	return (struct span){ first,
-			      shard_rows(earlier(to, save->rows), rank, save->ranks) - first };
+	return (struct span){ first, shard_rows(min(to, save->rows), rank, save->ranks) - first };
 }
 
 /* Rank k writes the k'th block from row `start` on. */
@@ -107,8 +106,7 @@ static int write_blocks(struct save *save, struct array *array, uint64_t start, 
 
 static int write_array(struct save *save, struct array *array)
 {
-	uint64_t block_rows =
-		earlier(BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
+	uint64_t block_rows = min(BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
 
 	for (uint64_t start = 0; start < save->rows; start += block_rows * save->ranks) {
 		int err = write_blocks(save, array, start, block_rows);
@@ -151,26 +149,19 @@ static int write_files(struct save *save, const struct xg_files *files)
 	return err;
 }
 
-int xg_table_save(struct xg_job *job, struct xg_table *table, const struct xg_files *given)
+static int save_table(const struct call *call, struct xg_table *table, const struct xg_files *given)
 {
-	struct terms terms = { .subject = "the table to save, or whether it has state" };
 	struct save *save = calloc(1, sizeof(*save));
+	struct xg_job *job = call->job;
 	struct xg_files files = {};
-	int err;
+	int err = storage_begin(call, table, &files, given, save ? 0 : error_no_memory());
 
-	if (!save)
-		terms.refusal = error_set(-ENOMEM, "out of memory");
-	else if (!table || table->engine != job->engine)
-		terms.refusal = error_set(-EINVAL, "the table is not one of this job's");
-	else
-		storage_check(&files, given, table, &terms);
-	err = collective_publish(job, &terms, NULL);
-	if (!err && save && table) {
+	if (!err) {
 		save->job = job;
 		save->rank = xg_rank(job);
 		save->ranks = xg_world_size(job);
 		save->rows = table->rows;
-		save->id = xg_mix(xg_run_id(job) + life_round(job->engine->life)) | 1;
+		save->id = xg_mix(xg_run_id(job) + ++job->saves) | 1;
 		save->arrays[0].shard = table->shard;
 		save->arrays[0].columns = table->dim;
 		save->arrays[1].shard = files.state;
@@ -179,4 +170,12 @@ int xg_table_save(struct xg_job *job, struct xg_table *table, const struct xg_fi
 	}
 	free(save);
 	return err;
+}
+
+int xg_table_save(struct xg_job *job, struct xg_table *table, const struct xg_files *files)
+{
+	struct call call;
+	int err = call_begin_collective(&call, job, "xg_table_save()");
+
+	return call_end(&call, err ?: save_table(&call, table, files));
 }

@@ -3,24 +3,36 @@
 #ifndef XG_STORAGE_H
 #define XG_STORAGE_H
 
-#include <errno.h>
-
 #include "common/options.h"
-#include "lib/collective/collective.h"
+#include "job.h"
 
-/* Copies the caller's struct, and adds to the terms or refuses them. */
-static inline void storage_check(struct xg_files *files, const struct xg_files *given,
-				 const struct xg_table *table, struct terms *terms)
+static inline int storage_check(const struct xg_job *job, const struct xg_table *table,
+				struct xg_files *files, const struct xg_files *given)
 {
-	terms->refusal = OPTIONS_COPY(files, given, state);
-	if (terms->refusal)
-		return;
+	int err = catalog_check(&job->driver.engine->catalog, table)
+			  ?: OPTIONS_COPY(files, given, state);
+
+	if (err)
+		return err;
 	if (!files->path)
-		terms->refusal = error_set(-EINVAL, "the path of the table's file is NULL");
-	else if (files->state_path && !files->state && table->shard_rows)
-		terms->refusal = error_set(-EINVAL, "there is a state_path, but state is NULL");
-	terms_add(terms, table->index);
-	terms_add(terms, files->state_path != NULL);
+		return error_set(-EINVAL, "the path of the table's file is NULL");
+	if (files->state_path && !files->state && table->shard_rows)
+		return error_set(-EINVAL, "there is a state_path, but state is NULL");
+	return 0;
+}
+
+/* Collective: copies the caller's struct and compares the ranks'. err is any earlier error. */
+static inline int storage_begin(const struct call *call, const struct xg_table *table,
+				struct xg_files *files, const struct xg_files *given, int err)
+{
+	struct operation *op;
+
+	err = err ?: storage_check(call->job, table, files, given);
+	op = agreement_new("the table, or whether it has state", err, xg_error());
+	if (op && !err)
+		operation_describe(op, "table %u %s state", table->index,
+				   files->state_path ? "with" : "without");
+	return job_run(call->job, call->name, op) ?: err;
 }
 
 /* Collective: ends a step that each rank took alone. All get -EIO if any failed. */

@@ -2,84 +2,112 @@
 /* xg_alltoallv(). */
 #include <errno.h>
 
-#include "collective.h"
-#include "exchange.h"
+#include "collectives.h"
 
-#define MOST_BYTES (1ULL << 40) /* for one peer: chunks have 32-bit numbers */
+/* Copying this much costs less than the meeting that would tell when the buffers are free. */
+#define MOST_COPIED_BYTES (128 << 10)
 
-static bool is_over(const void *subject)
+struct alltoall {
+	struct operation op;
+	/* Both are summed over the ranks. */
+	struct {
+		uint64_t imbalance; /* 0 if every rank expects the lengths that it is sent */
+		uint64_t borrowers; /* ranks that have not copied their buffers */
+	} totals;
+};
+
+static void add_words(void *into, const void *other, size_t bytes)
 {
-	const struct engine *engine = subject;
-
-	return exchange_done(engine->exchange) || engine->failure;
+	for (size_t i = 0; i < bytes / sizeof(uint64_t); i++)
+		((uint64_t *)into)[i] += ((const uint64_t *)other)[i];
 }
 
-int alltoall_run(struct xg_job *job, const struct terms *terms, struct xg_table *table,
-		 const struct iovec *send, struct iovec *receive, bool lengths_known)
-{
-	struct engine *engine = job->engine;
-	int err;
-
-	job_enter(job);
-	if (!terms->refusal)
-		exchange_offer(engine->exchange, send, lengths_known);
-	job_exit(job);
-	err = collective_meet(job, terms, table);
-	job_enter(job);
-	if (err)
-		exchange_withdraw(engine->exchange);
-	else
-		exchange_start(engine->exchange, receive);
-	job_exit(job);
-	collective_resume(job, table);
-	if (err)
-		return err;
-	job_enter(job);
-	job_drive(job, is_over, engine);
-	err = engine->failure ? job_settle(job) : 0;
-	job_exit(job);
-	return err;
-}
-
-void alltoall_close(struct xg_job *job)
-{
-	job_enter(job);
-	exchange_withdraw(job->engine->exchange);
-	job_exit(job);
-}
-
-static uint64_t transfer_mark(uint64_t from, uint64_t to, uint64_t bytes)
+static uint64_t hash_of_transfer(uint64_t from, uint64_t to, uint64_t bytes)
 {
 	return xg_mix(xg_mix(from * XG_MAX_RANKS + to + 1) + bytes);
 }
 
-static int check_buffer(const struct iovec *buffer, int rank)
+static int check_buffers(const struct iovec *buffers, int size)
 {
-	if (buffer->iov_len > MOST_BYTES)
-		return error_set(-EINVAL,
-				 "the buffer for rank %d has %zu bytes; the limit is 1 TiB", rank,
-				 buffer->iov_len);
-	if (buffer->iov_len && !buffer->iov_base)
-		return error_set(-EINVAL, "the buffer for rank %d is NULL", rank);
+	if (!buffers)
+		return error_set(-EINVAL, "an array of buffers is NULL");
+	for (int rank = 0; rank < size; rank++) {
+		if (buffers[rank].iov_len > MOST_MESSAGE_BYTES)
+			return error_set(-EINVAL,
+					 "the buffer for rank %d has %zu bytes; the limit is 1 TiB",
+					 rank, buffers[rank].iov_len);
+		if (buffers[rank].iov_len && !buffers[rank].iov_base)
+			return error_set(-EINVAL, "the buffer for rank %d is NULL", rank);
+	}
 	return 0;
 }
 
-int xg_alltoallv(struct xg_job *job, const struct iovec *send, const struct iovec *receive)
+static void await_other_ranks(struct operation *op)
 {
-	struct terms terms = { .subject = "the lengths of an all-to-all" };
-	int own = xg_rank(job), err;
+	if (container_of(op, struct alltoall, op)->totals.borrowers)
+		operation_meet(op, NULL, 0, NULL);
+	operation_then(op, operation_done);
+}
 
-	if (!send || !receive)
-		terms.refusal = error_set(-EINVAL, "an array of buffers is NULL");
-	for (int rank = 0; rank < xg_world_size(job) && !terms.refusal; rank++) {
-		terms.refusal =
-			check_buffer(&send[rank], rank) ?: check_buffer(&receive[rank], rank);
-		terms.balance += transfer_mark(own, rank, send[rank].iov_len) -
-				 transfer_mark(rank, own, receive[rank].iov_len);
+/* The other ranks' parts are on their way meanwhile. */
+static void copy_own_part(struct operation *op)
+{
+	const struct iovec *own = &op->exchange.send[op->config->rank];
+
+	if (own->iov_len)
+		memmove(op->exchange.receive[op->config->rank].iov_base, own->iov_base,
+			own->iov_len);
+	operation_then(op, await_other_ranks);
+}
+
+static bool at_once(const struct operation *op __attribute__((unused)))
+{
+	return true;
+}
+
+static void fetch(struct operation *op)
+{
+	if (container_of(op, struct alltoall, op)->totals.imbalance) {
+		operation_refuse(
+			op, error_set(-EINVAL, "ranks disagree on the lengths of an all-to-all"));
+		return;
 	}
-	/* With the lengths known, the array itself isn't written. */
-	err = alltoall_run(job, &terms, NULL, send, (struct iovec *)receive, true)
-		      ?: xg_barrier(job);
-	alltoall_close(job);
-	return err;
+	op->orders.fetch = true;
+	op->ready = at_once;
+	operation_then(op, copy_own_part);
+}
+
+static void offer(struct operation *op)
+{
+	struct alltoall *alltoall = container_of(op, struct alltoall, op);
+	struct exchange *exchange = &op->exchange;
+	int own = op->config->rank, size = op->config->size;
+	int err = check_buffers(exchange->send, size) ?: check_buffers(exchange->receive, size)
+			  ?: exchange_init(exchange, size);
+	uint64_t bytes = 0;
+
+	if (err) {
+		operation_refuse(op, err);
+		return;
+	}
+	for (int rank = 0; rank < size; rank++) {
+		alltoall->totals.imbalance +=
+			hash_of_transfer(own, rank, exchange->send[rank].iov_len) -
+			hash_of_transfer(rank, own, exchange->receive[rank].iov_len);
+		bytes += rank == own ? 0 : exchange->send[rank].iov_len;
+	}
+	exchange->kind = bytes <= MOST_COPIED_BYTES ? OFFER_COPY : OFFER_BORROWED;
+	alltoall->totals.borrowers = exchange->kind == OFFER_BORROWED;
+	operation_meet(op, &alltoall->totals, sizeof(alltoall->totals), add_words);
+	op->orders.offer = true;
+	operation_then(op, fetch);
+}
+
+struct operation *alltoall_new(const struct iovec *send, const struct iovec *receive)
+{
+	struct operation *op = operation_new(sizeof(struct alltoall), NULL, offer, operation_free);
+
+	if (op)
+		op->exchange = (struct exchange){ .send = send, .receive = receive };
+	return op;
 }

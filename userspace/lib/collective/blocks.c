@@ -4,37 +4,60 @@
  * the ranks keep telling each other how many slices all of them have summed.
  */
 #include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "blocks.h"
 
 /* Enough in flight to keep a link busy, and little enough to keep its queue short. */
 #define SLICE_ROWS 192
 #define FEWEST_SLICE_BLOCKS 5
-#define SLICES_IN_FLIGHT 3
 
-struct lane {
-	struct xg_request *requests[SLICES_IN_FLIGHT];
-	size_t started;
-	size_t finished;
+enum {
+	TERMS,
+	PARTS,
 };
 
-struct pipeline {
-	struct xg_job *job;
-	const struct block_plan *plan;
-	size_t slice_blocks;
-	size_t slices;
-	size_t summed_by_all;
-	bool reporting;
-	struct lane sums;
-	struct lane copies;
-};
+typedef int ask_fn(const struct block_move *move, struct xg_request *request, size_t first);
+
+static struct block_move *move_of(const struct operation *op)
+{
+	return container_of(op, struct block_move, op);
+}
+
+int block_move_init(struct block_move *move)
+{
+	move->parts = calloc(move->op.config->size, sizeof(*move->parts));
+	return move->parts ? 0 : error_no_memory();
+}
+
+static bool oldest_done(const struct stream *stream)
+{
+	return stream->finished < stream->started &&
+	       request_done(stream->requests[stream->finished % SLICES_IN_FLIGHT]);
+}
+
+static void close_oldest(struct stream *stream)
+{
+	request_close(stream->requests[stream->finished++ % SLICES_IN_FLIGHT]);
+}
+
+void block_move_free(struct block_move *move)
+{
+	for (size_t i = move->sums.finished; i < move->sums.started; i++)
+		request_free(move->sums.requests[i % SLICES_IN_FLIGHT]);
+	for (size_t i = move->copies.finished; i < move->copies.started; i++)
+		request_free(move->copies.requests[i % SLICES_IN_FLIGHT]);
+	for (int i = 0; !move->tables_served && i < SCRATCH_TABLES; i++)
+		table_free(move->tables[i]);
+	free(move->parts);
+	operation_free(&move->op);
+}
 
 /* Bag i is block first + i of `sources` ranks, from `source` up. */
 static int add_blocks(struct xg_request *request, struct xg_table *table, size_t first,
 		      size_t count, int source, int sources, char *out)
 {
-	int size = table->engine->config.size;
+	int size = table->config->size;
 	struct bags bags = {
 		.table = table,
 		.count = count,
@@ -44,6 +67,8 @@ static int add_blocks(struct xg_request *request, struct xg_table *table, size_t
 	};
 	struct bag_arrays arrays;
 
+	if (!count)
+		return 0;
 	if (bags_allocate(&bags, &arrays, false))
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
@@ -55,145 +80,189 @@ static int add_blocks(struct xg_request *request, struct xg_table *table, size_t
 	return request_add(request, &bags, GATHER_NONE);
 }
 
-/* How many of a run of blocks fall in a slice. */
-static size_t blocks_in_slice(const struct pipeline *pipeline, size_t blocks, size_t first)
+/* How many of a run of blocks fall in the slice that starts at block `first`. */
+static size_t blocks_in_slice(const struct block_move *move, size_t blocks, size_t first)
 {
-	return earlier(blocks - earlier(blocks, first), pipeline->slice_blocks);
+	return min(blocks - min(blocks, first), move->slice_blocks);
 }
 
-static int ask_for_sums(const struct pipeline *pipeline, struct xg_request *request, size_t first)
+static int ask_for_sums(const struct block_move *move, struct xg_request *request, size_t first)
 {
-	const struct block_plan *plan = pipeline->plan;
-	size_t count = blocks_in_slice(pipeline, plan->share_blocks, first);
+	const struct job_config *config = move->op.config;
+	size_t count = blocks_in_slice(move, blocks_in(move->parts[config->rank].bytes), first);
 
-	if (!count)
-		return 0;
-	return add_blocks(request, plan->terms, plan->share_first + first, count, 0,
-			  xg_world_size(pipeline->job), plan->share + first * BLOCK_BYTES);
+	return add_blocks(request, move->tables[TERMS], move->first_own_block + first, count, 0,
+			  config->size, move->own_part + first * BLOCK_BYTES);
 }
 
-static int ask_for_copies(const struct pipeline *pipeline, struct xg_request *request, size_t first)
+static int ask_for_copies(const struct block_move *move, struct xg_request *request, size_t first)
 {
-	const struct block_plan *plan = pipeline->plan;
 	int err = 0;
 
-	for (int rank = 0; rank < xg_world_size(pipeline->job) && !err; rank++) {
-		struct part *part = &plan->parts[rank];
-		size_t whole = blocks_in_slice(pipeline, part->bytes / BLOCK_BYTES, first);
-		size_t count = blocks_in_slice(pipeline, blocks_in(part->bytes), first);
+	for (int rank = 0; rank < move->op.config->size && !err; rank++) {
+		struct part *part = &move->parts[rank];
+		size_t whole = blocks_in_slice(move, part->bytes / BLOCK_BYTES, first);
+		size_t count = blocks_in_slice(move, blocks_in(part->bytes), first);
 
-		if (rank == xg_rank(pipeline->job))
+		if (rank == move->op.config->rank || !count)
 			continue;
-		if (whole)
-			err = add_blocks(request, plan->results, first, whole, rank, 1,
-					 part->data + first * BLOCK_BYTES);
-		if (count > whole && !err)
-			err = add_blocks(request, plan->results, first + whole, 1, rank, 1,
-					 part->last);
+		err = add_blocks(request, move->tables[PARTS], first, whole, rank, 1,
+				 part->data + first * BLOCK_BYTES)
+			      ?: add_blocks(request, move->tables[PARTS], first + whole,
+					    count - whole, rank, 1, part->last);
 	}
 	return err;
 }
 
-static bool oldest_done(const struct lane *lane)
+static int top_up(struct block_move *move, struct stream *stream, size_t limit, ask_fn *ask)
 {
-	return lane->finished < lane->started &&
-	       request_done(lane->requests[lane->finished % SLICES_IN_FLIGHT]);
-}
+	while (oldest_done(stream))
+		close_oldest(stream);
+	while (stream->started < min(limit, stream->finished + SLICES_IN_FLIGHT)) {
+		struct xg_request *request = request_new(2UL * move->op.config->size);
 
-static void finish_oldest(struct lane *lane)
-{
-	request_close(lane->requests[lane->finished++ % SLICES_IN_FLIGHT]);
-}
-
-static void advance(struct pipeline *pipeline, struct lane *lane, size_t limit,
-		    int (*ask)(const struct pipeline *pipeline, struct xg_request *request,
-			       size_t first))
-{
-	struct xg_job *job = pipeline->job;
-
-	while (oldest_done(lane))
-		finish_oldest(lane);
-	while (lane->started < earlier(limit, lane->finished + SLICES_IN_FLIGHT)) {
-		struct xg_request *request = request_new(2UL * xg_world_size(job));
-
-		if (!request || ask(pipeline, request, lane->started * pipeline->slice_blocks)) {
+		if (!request || ask(move, request, stream->started * move->slice_blocks)) {
 			request_close(request);
-			engine_fail(job->engine, -ENOMEM, "out of memory");
-			return;
+			return -ENOMEM;
 		}
-		job_submit(job, request);
-		lane->requests[lane->started++ % SLICES_IN_FLIGHT] = request;
+		operation_look_up(&move->op, request, true);
+		stream->requests[stream->started++ % SLICES_IN_FLIGHT] = request;
 	}
+	return 0;
 }
 
-/* All ranks see the same results, so they make the same number of these calls. */
-static void report_progress(struct pipeline *pipeline)
+static void keep_least(void *into, const void *other, size_t bytes __attribute__((unused)))
 {
-	struct life *life = pipeline->job->engine->life;
-	struct life_data data;
+	*(uint64_t *)into = min(*(uint64_t *)into, *(const uint64_t *)other);
+}
 
-	if (pipeline->reporting && !life_busy(life) && life_result(life)) {
-		pipeline->summed_by_all = pipeline->slices - life_result(life)->meeting.largest;
-		pipeline->reporting = false;
+/* All ranks see the same results, so they hold the same number of these meetings. */
+static void report_progress(struct block_move *move)
+{
+	if (move->reporting && move->op.meeting.over && !move->op.meeting.error) {
+		move->summed_by_all = move->reported;
+		move->reporting = false;
 	}
-	if (pipeline->reporting || pipeline->sums.finished <= pipeline->summed_by_all)
+	if (move->reporting || move->sums.finished <= move->summed_by_all)
 		return;
-	data.bytes = MEETING_HEAD;
-	data.meeting = (struct meeting){ .largest = pipeline->slices - pipeline->sums.finished };
-	life_call(life, CALL_MEET, &data);
-	pipeline->reporting = true;
+	move->reported = move->sums.finished;
+	move->reporting = true;
+	operation_meet(&move->op, &move->reported, sizeof(move->reported), keep_least);
 }
 
-static bool has_news(const void *subject)
+static bool has_news(const struct operation *op)
 {
-	const struct pipeline *pipeline = subject;
-	const struct engine *engine = pipeline->job->engine;
+	const struct block_move *move = move_of(op);
 
-	return engine->failure || oldest_done(&pipeline->sums) || oldest_done(&pipeline->copies) ||
-	       (pipeline->reporting && !life_busy(engine->life));
+	return oldest_done(&move->sums) || oldest_done(&move->copies) ||
+	       (move->reporting && op->meeting.over);
 }
 
-static void size_slices(struct pipeline *pipeline)
+static void stop_serving(struct operation *op)
+{
+	struct block_move *move = move_of(op);
+
+	for (int i = 0; i < SCRATCH_TABLES; i++) {
+		catalog_drop(op->catalog, XG_MAX_TABLES + i);
+		move->tables[i] = NULL;
+	}
+	move->tables_served = false;
+	operation_then(op, move->after_slab);
+}
+
+static void finish_slab(struct block_move *move)
+{
+	for (int rank = 0; rank < move->op.config->size; rank++) {
+		struct part *part = &move->parts[rank];
+		size_t rest = part->bytes % BLOCK_BYTES;
+
+		if (rest && rank != move->op.config->rank)
+			memcpy(part->data + part->bytes - rest, part->last, rest);
+	}
+	operation_meet(&move->op, NULL, 0, NULL);
+	operation_then_exclusive(&move->op, stop_serving);
+}
+
+static void pump(struct operation *op)
+{
+	struct block_move *move = move_of(op);
+	int err = top_up(move, &move->sums, move->tables[TERMS] ? move->slices : 0, ask_for_sums);
+
+	report_progress(move);
+	err = err ?: top_up(move, &move->copies, move->summed_by_all, ask_for_copies);
+	if (err) {
+		operation_fail_job(op, err);
+	} else if (move->copies.finished == move->slices) {
+		finish_slab(move);
+	} else {
+		op->ready = has_news;
+		operation_then(op, pump);
+	}
+}
+
+static void serve(struct operation *op)
+{
+	struct block_move *move = move_of(op);
+
+	for (int i = 0; i < SCRATCH_TABLES; i++)
+		if (move->tables[i])
+			catalog_put(op->catalog, move->tables[i]);
+	move->tables_served = true;
+	operation_meet(op, NULL, 0, NULL);
+	operation_then(op, pump);
+}
+
+static int make_table(struct block_move *move, int number, struct iovec buffer,
+		      enum xg_precision precision, uint8_t request_flags)
+{
+	struct xg_table_opts opts = { .rows = max_table_rows(SEGMENT_LANES),
+				      .dim = SEGMENT_LANES,
+				      .precision = precision,
+				      .shard = buffer.iov_base };
+	struct xg_table *table =
+		operation_new_scratch(&move->op, &opts, blocks_in(buffer.iov_len), number);
+	size_t rest = buffer.iov_len % BLOCK_BYTES;
+
+	if (!table)
+		return -ENOMEM;
+	move->tables[number] = table;
+	table->request_flags = request_flags;
+	if (rest) {
+		memset(move->last_rows[number], 0, BLOCK_BYTES);
+		table->last_row = memcpy(move->last_rows[number],
+					 (char *)buffer.iov_base + buffer.iov_len - rest, rest);
+	}
+	return 0;
+}
+
+static void size_slices(struct block_move *move)
 {
 	size_t longest = 0, senders = 0;
 
-	for (int rank = 0; rank < xg_world_size(pipeline->job); rank++) {
-		longest = later(longest, blocks_in(pipeline->plan->parts[rank].bytes));
-		senders += pipeline->plan->parts[rank].bytes != 0;
+	for (int rank = 0; rank < move->op.config->size; rank++) {
+		longest = max(longest, blocks_in(move->parts[rank].bytes));
+		senders += move->parts[rank].bytes != 0;
 	}
-	pipeline->slice_blocks = later(SLICE_ROWS / later(senders, 1), FEWEST_SLICE_BLOCKS);
-	pipeline->slices = (longest + pipeline->slice_blocks - 1) / pipeline->slice_blocks;
-	pipeline->summed_by_all = pipeline->plan->terms ? 0 : pipeline->slices;
+	move->slice_blocks = max(SLICE_ROWS / max(senders, 1), FEWEST_SLICE_BLOCKS);
+	move->slices = (longest + move->slice_blocks - 1) / move->slice_blocks;
+	move->summed_by_all = move->terms.iov_len ? 0 : move->slices;
+	move->sums = move->copies = (struct stream){};
 }
 
-int blocks_move(struct xg_job *job, const struct block_plan *plan)
+void block_move_slab(struct block_move *move)
 {
-	struct pipeline pipeline = { .job = job, .plan = plan };
-	int err;
+	struct iovec own = { move->own_part, move->parts[move->op.config->rank].bytes };
+	int err = 0;
 
-	size_slices(&pipeline);
-	job_enter(job);
-	while (!job->engine->failure) {
-		advance(&pipeline, &pipeline.sums, plan->terms ? pipeline.slices : 0, ask_for_sums);
-		report_progress(&pipeline);
-		advance(&pipeline, &pipeline.copies, pipeline.summed_by_all, ask_for_copies);
-		if (pipeline.copies.finished == pipeline.slices)
-			break;
-		job_kick(job);
-		job_drive(job, has_news, &pipeline);
+	if (move->terms.iov_len) {
+		own.iov_len = blocks_in(own.iov_len) * BLOCK_BYTES;
+		err = make_table(move, TERMS, move->terms, move->precision, XG_FLAG_UNCACHED);
 	}
-	err = job->engine->failure ? job_settle(job) : 0;
-	job_exit(job);
-	while (pipeline.sums.finished < pipeline.sums.started)
-		finish_oldest(&pipeline.sums);
-	while (pipeline.copies.finished < pipeline.copies.started)
-		finish_oldest(&pipeline.copies);
-	for (int rank = 0; rank < xg_world_size(job) && !err; rank++) {
-		struct part *part = &plan->parts[rank];
-		size_t rest = part->bytes % BLOCK_BYTES;
-
-		if (rest && rank != xg_rank(job))
-			memcpy(part->data + part->bytes - rest, part->last, rest);
+	err = err ?: make_table(move, PARTS, own, PRECISION_WORDS, XG_FLAG_STREAM);
+	if (err) {
+		operation_refuse(&move->op, err);
+		return;
 	}
-	return err;
+	size_slices(move);
+	operation_then_exclusive(&move->op, serve);
 }

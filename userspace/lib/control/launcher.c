@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "common/error.h"
+#include "common/hash.h"
 #include "launcher.h"
 #include "xg_wire.h"
 
@@ -128,13 +129,6 @@ static const char *size_variable(const struct launcher *launcher)
 		if (setting(NULL, launcher->sizes[i]))
 			return launcher->sizes[i];
 	return "WORLD_SIZE";
-}
-
-uint64_t hash_text(uint64_t hash, const char *text)
-{
-	for (; text && *text; text++)
-		hash = xg_mix(hash + (unsigned char)*text);
-	return xg_mix(hash + 1);
 }
 
 /* Hydra gives a job no name. On one host, the process id of its proxy serves as one. */

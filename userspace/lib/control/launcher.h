@@ -29,6 +29,4 @@ const char *setting(const char *option, const char *variable);
 /* Leaves *value alone when the variable isn't set. */
 int read_count(const char *variable, int *value);
 
-uint64_t hash_text(uint64_t hash, const char *text);
-
 #endif

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "common/fabric/fabric.h"
+#include "common/hash.h"
 #include "rendezvous.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
@@ -17,21 +18,21 @@ static int read_duration(uint32_t option_ms, const char *variable, int longest_s
 			 uint64_t *duration)
 {
 	const char *text = option_ms ? NULL : setting(NULL, variable);
-	double seconds;
+	double given;
 	char *end;
 
 	*duration = option_ms * MS;
 	if (!text)
 		return 0;
-	seconds = strtod(text, &end);
-	if (*end || !(seconds > 0 && seconds <= longest_seconds))
+	given = strtod(text, &end);
+	if (*end || !(given > 0 && given <= longest_seconds))
 		return error_set(-EINVAL, "%s is \"%s\", not a number of seconds up to %d",
 				 variable, text, longest_seconds);
-	*duration = later((uint64_t)(seconds * SECOND), 1);
+	*duration = max((uint64_t)(given * SECOND), 1);
 	return 0;
 }
 
-static int read_deadlines(const struct xg_job_opts *opts, struct engine_config *config)
+static int read_deadlines(const struct xg_job_opts *opts, struct job_config *config)
 {
 	uint64_t timeout, wait;
 
@@ -49,9 +50,9 @@ static int take_rank(struct placement *placement, const struct launch *launch, i
 	placement->addresses = calloc(size, sizeof(*placement->addresses));
 	if (!placement->addresses)
 		return error_set(-ENOMEM, "out of memory");
-	placement->engine.addresses = placement->addresses;
-	placement->engine.rank = launch->rank;
-	placement->engine.size = size;
+	placement->config.addresses = placement->addresses;
+	placement->config.rank = launch->rank;
+	placement->config.size = size;
 	return 0;
 }
 
@@ -102,13 +103,13 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 		return -ENOMEM;
 	for (int rank = 0; rank < job->rank_count; rank++)
 		placement->addresses[rank] = endpoint_of(fabric, job, rank);
-	placement->engine.fabric_digest = digest_of(placement->addresses, job->rank_count);
-	placement->engine.pkey = job->key;
-	placement->engine.mtu = fabric_ipv4_mtu(fabric);
+	placement->config.fabric_digest = digest_of(placement->addresses, job->rank_count);
+	placement->config.pkey = job->key;
+	placement->config.mtu = fabric_ipv4_mtu(fabric);
 	if (job->rank_count == 1)
 		return 0;
 	placement->fd = endpoint_bind(&placement->addresses[launch->rank], launch->rank);
-	return MIN(placement->fd, 0);
+	return min(placement->fd, 0);
 }
 
 static int place_without_fabric(const struct launch *launch, const struct xg_job_opts *opts,
@@ -119,8 +120,8 @@ static int place_without_fabric(const struct launch *launch, const struct xg_job
 	if (no_launcher)
 		launch_report_unused_tasks();
 	if (no_launcher || (launch->size == 1 && launch->rank <= 0)) {
-		placement->engine.size = 1;
-		placement->engine.mtu = XG_MAX_PACKET;
+		placement->config.size = 1;
+		placement->config.mtu = XG_MAX_PACKET;
 		return 0;
 	}
 	if (launch->size < 0)
@@ -143,12 +144,12 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 {
 	const char *path = setting(opts->fabric, "XGATHER_FABRIC");
 	const char *name = setting(opts->name, "XGATHER_JOB");
-	struct engine_config *config = &placement->engine;
+	struct job_config *config = &placement->config;
 	struct fabric *fabric;
 	struct launch launch;
 	int err;
 
-	*placement = (struct placement){ .engine.per_row = opts->per_row, .fd = -1 };
+	*placement = (struct placement){ .config.per_row = opts->per_row, .fd = -1 };
 	if (launch_read(&launch, opts) || read_deadlines(opts, config))
 		return -EINVAL;
 	/* The fabric's job need not be the one that the launcher started. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/limits.h"
 #include "rendezvous.h"
 
 /* On these ports a switch drops all but its own jobs' frames, and RoCE NICs keep the first. */
@@ -16,7 +17,6 @@
 
 /* Every IPv6 path carries this much. So do tunnels, which may not report their own limit. */
 #define SAFE_MTU 1280
-#define IPV6_EXTRA_BYTES 20
 
 #define RESOLVE_INTERVAL SECOND
 
@@ -55,8 +55,8 @@ int rendezvous_route(const union endpoint *peer, union endpoint *source)
 	if (mtu < 0)
 		return mtu;
 	local = endpoint_is_loopback(peer) || endpoint_same_host(peer, source);
-	mtu = MIN(mtu, local ? XG_MAX_PACKET : SAFE_MTU);
-	return MAX(mtu - (endpoint_is_v6(peer) ? IPV6_EXTRA_BYTES : 0), XG_MIN_MTU);
+	mtu = (int)min(mtu, local ? XG_MAX_PACKET : SAFE_MTU);
+	return max(mtu - (endpoint_is_v6(peer) ? IPV6_EXTRA_BYTES : 0), XG_MIN_MTU);
 }
 
 bool greeting_receive(int fd, struct greeting *greeting, union endpoint *from)
@@ -134,7 +134,7 @@ int rendezvous_poll(struct rendezvous *rendezvous, struct pollfd *sockets, int c
 		    uint64_t longest)
 {
 	const struct xg_job_opts *opts = rendezvous->opts;
-	int milliseconds = (int)howmany(earlier(longest, INTERRUPT_INTERVAL), MS);
+	int milliseconds = (int)howmany(min(longest, INTERRUPT_INTERVAL), MS);
 	bool signalled = poll(sockets, count, milliseconds) < 0;
 	uint64_t now = clock_now();
 
@@ -146,12 +146,17 @@ int rendezvous_poll(struct rendezvous *rendezvous, struct pollfd *sockets, int c
 		return 0;
 	rendezvous->check_at = NEVER;
 	return error_set(-EINTR, "rank %d was interrupted while it joined",
-			 rendezvous->placement->engine.rank);
+			 rendezvous->placement->config.rank);
+}
+
+uint64_t rendezvous_waited(struct rendezvous *rendezvous)
+{
+	return stopwatch_advance(&rendezvous->waited, &unmeasured_path, clock_now());
 }
 
 bool rendezvous_report_due(struct rendezvous *rendezvous)
 {
-	if (rendezvous->reported || clock_now() - rendezvous->started < REPORT_WAIT_AFTER)
+	if (rendezvous->reported || rendezvous_waited(rendezvous) < REPORT_WAIT_AFTER)
 		return false;
 	rendezvous->reported = true;
 	return true;
@@ -167,7 +172,7 @@ static int read_master(struct rendezvous *rendezvous)
 		return error_set(
 			-EINVAL,
 			"a job of %d ranks needs rank 0's host in MASTER_ADDR, or a fabric file in XGATHER_FABRIC",
-			rendezvous->placement->engine.size);
+			rendezvous->placement->config.size);
 	if (opts->master_port)
 		port = opts->master_port;
 	else if (read_count("MASTER_PORT", &port))
@@ -188,12 +193,11 @@ static int read_master(struct rendezvous *rendezvous)
 int rendezvous_run(struct placement *placement, const struct launch *launch,
 		   const struct xg_job_opts *opts)
 {
-	struct engine_config *config = &placement->engine;
+	struct job_config *config = &placement->config;
 	struct rendezvous rendezvous = { .placement = placement,
 					 .opts = opts,
 					 .job = launch->id,
-					 .one_host = launch->one_host,
-					 .started = clock_now() };
+					 .one_host = launch->one_host };
 	int err = read_master(&rendezvous)
 			  ?: (config->rank ? rendezvous_follow : rendezvous_lead)(&rendezvous);
 	static bool announced;

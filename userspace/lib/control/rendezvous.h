@@ -11,13 +11,15 @@
 #include <sys/param.h>
 
 #include "launcher.h"
-#include "lib/api/job.h"
+#include "lib/net/clock.h"
 #include "lib/net/resolver.h"
+#include "patience.h"
+#include "placement.h"
 
 #define GREETING_MAGIC 0x76726778 /* "xgrv" */
 #define PAGE_RANKS 24
 #define ABSENT_TEXT 160
-#define ABORT_TIME (300 * MS) /* long enough for each rank to ask several times */
+#define ABORT_TIME (400 * MS) /* long enough for each rank to ask several times */
 
 enum greeting_kind {
 	GREETING_ASK,
@@ -75,7 +77,7 @@ struct rendezvous {
 	struct resolver *resolver;
 	uint64_t resolve_at;
 	/* The wait. */
-	uint64_t started;
+	struct stopwatch waited;
 	uint64_t check_at; /* when to ask the program next whether it was interrupted */
 	bool reported;
 };
@@ -100,6 +102,9 @@ bool rendezvous_unresolved(const struct rendezvous *rendezvous);
 /* Waits for a datagram, for a short time at most. Returns 0, or -EINTR if the program says so. */
 int rendezvous_poll(struct rendezvous *rendezvous, struct pollfd *sockets, int count,
 		    uint64_t longest);
+
+/* How long it has lasted, without any time for which this process was paused. */
+uint64_t rendezvous_waited(struct rendezvous *rendezvous);
 
 /* Returns true once, when the wait has lasted long enough to be reported. */
 bool rendezvous_report_due(struct rendezvous *rendezvous);

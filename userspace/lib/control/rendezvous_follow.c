@@ -7,14 +7,12 @@
 
 #include "rendezvous.h"
 
-#define FIRST_REPEAT (2 * MS)
-#define SLOWEST_REPEAT (50 * MS)
 #define QUIT_COPIES 3
 /* Those of MASTER_ADDR, and those at which other ranks have reached rank 0. */
-#define MOST_PATHS (2 * MOST_ADDRESSES)
+#define MOST_ROUTES (2 * MOST_ADDRESSES)
 
 /* One of rank 0's addresses. The socket that asks there will be the job's, if rank 0 chooses it. */
-struct path {
+struct route {
 	union endpoint master;
 	int fd;
 	uint16_t mtu;
@@ -24,83 +22,82 @@ struct path {
 struct follower {
 	struct rendezvous *rendezvous;
 	struct placement *placement;
-	struct path paths[MOST_PATHS];
-	int path_count;
-	struct path *chosen;
+	struct route routes[MOST_ROUTES];
+	int route_count;
+	struct route *chosen;
 	struct greeting question;
-	uint64_t ask_at;
-	uint64_t interval;
+	struct probe_timer timer;
+	bool has_news; /* the question has changed, or can go somewhere new */
 	bool answered;
-	uint64_t silence; /* since the last answer, without any time that this process was paused */
+	struct stopwatch silence;
 	char absent[ABSENT_TEXT];
 	char obstacle[ERROR_SIZE]; /* why the last address that failed can't be used */
 };
 
-static void add_path(struct follower *follower, const union endpoint *master)
+static void add_route(struct follower *follower, const union endpoint *master)
 {
-	struct path path = { .master = *master };
+	struct route route = { .master = *master };
 	union endpoint own;
 	int mtu;
 
-	for (int i = 0; i < follower->path_count; i++)
-		if (endpoint_same_address(&follower->paths[i].master, master))
+	for (int i = 0; i < follower->route_count; i++)
+		if (endpoint_same_address(&follower->routes[i].master, master))
 			return;
-	if (follower->path_count == MOST_PATHS)
+	if (follower->route_count == MOST_ROUTES)
 		return;
-	endpoint_set_port(&path.master, follower->rendezvous->port);
-	mtu = rendezvous_route(&path.master, &own);
-	path.fd = mtu < 0 ? mtu : rendezvous_bind(&own, follower->question.rank);
-	if (path.fd < 0) {
+	endpoint_set_port(&route.master, follower->rendezvous->port);
+	mtu = rendezvous_route(&route.master, &own);
+	route.fd = mtu < 0 ? mtu : rendezvous_bind(&own, follower->question.rank);
+	if (route.fd < 0) {
 		snprintf(follower->obstacle, sizeof(follower->obstacle), "%s", xg_error());
 		return;
 	}
-	path.mtu = mtu;
-	follower->paths[follower->path_count++] = path;
-	follower->ask_at = 0;
-	follower->interval = FIRST_REPEAT;
+	route.mtu = mtu;
+	follower->routes[follower->route_count++] = route;
+	follower->has_news = true;
 }
 
 static void send_question(struct follower *follower)
 {
-	for (int i = 0; i < follower->path_count; i++) {
-		const struct path *path = &follower->paths[i];
+	for (int i = 0; i < follower->route_count; i++) {
+		const struct route *route = &follower->routes[i];
 
-		if (follower->chosen && follower->chosen != path)
+		if (follower->chosen && follower->chosen != route)
 			continue;
-		follower->question.mtu = path->mtu;
-		follower->question.answered = path->answered;
-		follower->question.asked_at = listing_of(&path->master);
-		greeting_send(path->fd, &follower->question, &path->master);
+		follower->question.mtu = route->mtu;
+		follower->question.answered = route->answered;
+		follower->question.asked_at = listing_of(&route->master);
+		greeting_send(route->fd, &follower->question, &route->master);
 	}
 }
 
-static void take_wait(struct follower *follower, const struct path *path,
+static void take_wait(struct follower *follower, const struct route *route,
 		      const struct greeting *wait)
 {
 	snprintf(follower->absent, sizeof(follower->absent), "%.*s", ABSENT_TEXT - 1,
 		 wait->wait.absent);
 	for (int i = 0; i < MOST_ADDRESSES && wait->wait.reached[i].port; i++) {
-		union endpoint master = listing_endpoint(&wait->wait.reached[i], &path->master);
+		union endpoint master = listing_endpoint(&wait->wait.reached[i], &route->master);
 
-		add_path(follower, &master);
+		add_route(follower, &master);
 	}
 }
 
-static void take_page(struct follower *follower, struct path *path, const struct greeting *page)
+static void take_page(struct follower *follower, struct route *route, const struct greeting *page)
 {
 	struct placement *placement = follower->placement;
 	int first = page->page * PAGE_RANKS;
 
-	for (int i = 0; i < PAGE_RANKS && first + i < placement->engine.size; i++) {
+	for (int i = 0; i < PAGE_RANKS && first + i < placement->config.size; i++) {
 		struct listing listing = page->listings[i];
 
-		listing.ipv6 = endpoint_is_v6(&path->master);
-		placement->addresses[first + i] = listing_endpoint(&listing, &path->master);
+		listing.ipv6 = endpoint_is_v6(&route->master);
+		placement->addresses[first + i] = listing_endpoint(&listing, &route->master);
 	}
-	placement->engine.mtu = MAX(page->mtu, XG_MIN_MTU);
-	follower->chosen = path;
+	placement->config.mtu = max(page->mtu, XG_MIN_MTU);
+	follower->chosen = route;
 	follower->question.page++;
-	follower->ask_at = 0;
+	follower->has_news = true;
 }
 
 static int take_failure(const struct greeting *answer)
@@ -115,25 +112,26 @@ static int take_failure(const struct greeting *answer)
 	return error_set(-ECONNABORTED, "rank 0 ended the job: %.*s", most, answer->text);
 }
 
-static int take_answer(struct follower *follower, struct path *path)
+static int take_answer(struct follower *follower, struct route *route)
 {
 	struct greeting answer;
 	union endpoint from;
 
-	if (!greeting_receive(path->fd, &answer, &from) || answer.token != follower->question.token)
+	if (!greeting_receive(route->fd, &answer, &from) ||
+	    answer.token != follower->question.token)
 		return 0;
 	if (answer.kind == GREETING_REFUSE || answer.kind == GREETING_ABORT)
 		return take_failure(&answer);
-	if (answer.version != XG_WIRE_VERSION || (follower->chosen && follower->chosen != path))
+	if (answer.version != XG_WIRE_VERSION || (follower->chosen && follower->chosen != route))
 		return 0;
-	if (!path->answered)
-		follower->ask_at = 0;
-	follower->answered = path->answered = true;
-	follower->silence = 0;
+	if (!route->answered)
+		follower->has_news = true;
+	follower->answered = route->answered = true;
+	stopwatch_stop(&follower->silence);
 	if (answer.kind == GREETING_WAIT)
-		take_wait(follower, path, &answer);
+		take_wait(follower, route, &answer);
 	else if (answer.kind == GREETING_PAGE && answer.page == follower->question.page)
-		take_page(follower, path, &answer);
+		take_page(follower, route, &answer);
 	return 0;
 }
 
@@ -150,7 +148,7 @@ static void describe_wait(const struct follower *follower, char *ranks, char *ob
 			 rendezvous->port);
 	if (rendezvous_unresolved(rendezvous))
 		cause = xg_error();
-	else if (!follower->path_count)
+	else if (!follower->route_count)
 		cause = follower->obstacle;
 	else if (!follower->answered && !rendezvous->one_host &&
 		 endpoint_is_loopback(rendezvous->addresses.at))
@@ -160,13 +158,14 @@ static void describe_wait(const struct follower *follower, char *ranks, char *ob
 
 static int check_deadlines(struct follower *follower)
 {
-	const struct engine_config *config = &follower->placement->engine;
+	const struct job_config *config = &follower->placement->config;
 	/* Once rank 0 answers, it gets the time to report the failure first. */
 	uint64_t limit = config->join_limit + (follower->answered ? config->timeout : 0);
-	bool expired = clock_now() - follower->rendezvous->started >= limit;
+	bool expired = rendezvous_waited(follower->rendezvous) >= limit;
 	char ranks[ERROR_SIZE], obstacle[ERROR_SIZE];
 
-	if (follower->answered && follower->silence >= config->timeout)
+	if (follower->answered &&
+	    stopwatch_advance(&follower->silence, &unmeasured_path, clock_now()) >= config->timeout)
 		return error_set(-ETIMEDOUT, "rank 0 (%s) has been silent for %g s",
 				 follower->rendezvous->host, (double)config->timeout / SECOND);
 	if (!expired && !rendezvous_report_due(follower->rendezvous))
@@ -175,23 +174,22 @@ static int check_deadlines(struct follower *follower)
 	if (expired)
 		return error_set(-ETIMEDOUT, "%s did not join within %g s%s", ranks,
 				 (double)config->join_limit / SECOND, obstacle);
-	fprintf(stderr, "xgather: rank %d has waited %llu s in xg_join() for %s%s\n", config->rank,
-		REPORT_WAIT_AFTER / SECOND, ranks, obstacle);
+	report_long_wait(config->rank, "xg_join()", ranks, obstacle);
 	return 0;
 }
 
 static int await_answers(struct follower *follower, uint64_t now)
 {
-	struct pollfd sockets[MOST_PATHS];
-	int count = follower->path_count, err;
+	struct pollfd sockets[MOST_ROUTES];
+	int count = follower->route_count, err;
 
 	for (int i = 0; i < count; i++)
-		sockets[i] = (struct pollfd){ follower->paths[i].fd, POLLIN, 0 };
-	err = rendezvous_poll(follower->rendezvous, sockets, count, follower->ask_at - now);
-	follower->silence += earlier(clock_now() - now, 2 * SLOWEST_REPEAT);
+		sockets[i] = (struct pollfd){ follower->routes[i].fd, POLLIN, 0 };
+	err = rendezvous_poll(follower->rendezvous, sockets, count,
+			      probe_timer_deadline(&follower->timer, &unmeasured_path, now) - now);
 	for (int i = 0; i < count && !err; i++)
 		if (sockets[i].revents)
-			err = take_answer(follower, &follower->paths[i]);
+			err = take_answer(follower, &follower->routes[i]);
 	return err;
 }
 
@@ -202,18 +200,18 @@ static int ask(struct follower *follower)
 
 	if (!follower->answered && rendezvous_resolve(rendezvous))
 		for (int i = 0; i < rendezvous->addresses.count; i++)
-			add_path(follower, &rendezvous->addresses.at[i]);
-	if (now >= follower->ask_at) {
+			add_route(follower, &rendezvous->addresses.at[i]);
+	if (follower->has_news)
+		probe_timer_restart(&follower->timer, now);
+	if (follower->has_news || probe_timer_expire(&follower->timer, &unmeasured_path, now))
 		send_question(follower);
-		follower->ask_at = now + follower->interval;
-		follower->interval = earlier(follower->interval * 3 / 2, SLOWEST_REPEAT);
-	}
+	follower->has_news = false;
 	return await_answers(follower, now);
 }
 
 int rendezvous_follow(struct rendezvous *rendezvous)
 {
-	const struct engine_config *config = &rendezvous->placement->engine;
+	const struct job_config *config = &rendezvous->placement->config;
 	struct follower follower = {
 		.rendezvous = rendezvous,
 		.placement = rendezvous->placement,
@@ -224,7 +222,6 @@ int rendezvous_follow(struct rendezvous *rendezvous)
 			      .size = config->size,
 			      .job = rendezvous->job,
 			      .token = config->seed ?: 1 },
-		.interval = FIRST_REPEAT,
 	};
 	int err = 0;
 
@@ -233,11 +230,11 @@ int rendezvous_follow(struct rendezvous *rendezvous)
 	follower.question.kind = GREETING_QUIT;
 	for (int copy = 0; err == -EINTR && copy < QUIT_COPIES; copy++)
 		send_question(&follower);
-	for (int i = 0; i < follower.path_count; i++) {
-		if (&follower.paths[i] == follower.chosen)
-			follower.placement->fd = follower.paths[i].fd;
+	for (int i = 0; i < follower.route_count; i++) {
+		if (&follower.routes[i] == follower.chosen)
+			follower.placement->fd = follower.routes[i].fd;
 		else
-			close(follower.paths[i].fd);
+			close(follower.routes[i].fd);
 	}
 	return err;
 }

@@ -8,8 +8,6 @@
 
 #include "rendezvous.h"
 
-#define MOST_RANKS_NAMED 8
-
 /* One of this host's addresses, and the ranks that have reached it. */
 struct network {
 	union endpoint master;
@@ -60,16 +58,12 @@ static const struct network *best_network(const struct leader *leader)
 static void name_absent_ranks(struct leader *leader)
 {
 	const struct network *best = best_network(leader);
-	int absent = leader->size - 1 - best->count, named = 0;
-	char *text = leader->absent;
+	struct rank_set absent = {};
 
-	_Static_assert(MOST_RANKS_NAMED * sizeof(", 1023") + 32 < ABSENT_TEXT, "the text fits");
-	text += sprintf(text, absent > 1 ? "ranks" : "rank");
-	for (int rank = 1; rank < leader->size && named < MOST_RANKS_NAMED; rank++)
+	for (int rank = 1; rank < leader->size; rank++)
 		if (!endpoint_port(&best->ranks[rank]))
-			text += sprintf(text, named++ ? ", %d" : " %d", rank);
-	if (named < absent)
-		sprintf(text, " and %d more", absent - named);
+			rank_set_add(&absent, rank);
+	snprintf(leader->absent, sizeof(leader->absent), "%s", rank_set_text(&absent).text);
 }
 
 static struct network *find_network(struct leader *leader, const union endpoint *master)
@@ -101,7 +95,7 @@ static int choose_network(struct leader *leader, struct network *network)
 	if (placement->fd < 0)
 		return placement->fd;
 	memcpy(placement->addresses, network->ranks, leader->size * sizeof(*network->ranks));
-	placement->engine.mtu = network->mtu;
+	placement->config.mtu = network->mtu;
 	leader->chosen = network;
 	return 0;
 }
@@ -149,7 +143,7 @@ static int enrol(struct leader *leader, const struct greeting *question, const u
 	if (mtu < 0)
 		return mtu;
 	network->ranks[question->rank] = *from;
-	network->mtu = earlier(network->mtu, MIN(mtu, question->mtu));
+	network->mtu = min(network->mtu, min(mtu, question->mtu));
 	network->count++;
 	name_absent_ranks(leader);
 	return network->count == leader->size - 1 ? choose_network(leader, network) : 0;
@@ -180,7 +174,7 @@ static void write_page(const struct leader *leader, struct greeting *greeting)
 	int first = greeting->page * PAGE_RANKS;
 
 	greeting->kind = GREETING_PAGE;
-	greeting->mtu = leader->placement->engine.mtu;
+	greeting->mtu = leader->placement->config.mtu;
 	for (int i = 0; i < PAGE_RANKS && first + i < leader->size; i++)
 		greeting->listings[i] = listing_of(&leader->placement->addresses[first + i]);
 }
@@ -321,8 +315,8 @@ static void describe_place(const struct leader *leader, char *place)
 
 static int check_deadline(struct leader *leader)
 {
-	uint64_t limit = leader->placement->engine.join_limit;
-	bool expired = clock_now() - leader->rendezvous->started >= limit;
+	uint64_t limit = leader->placement->config.join_limit;
+	bool expired = rendezvous_waited(leader->rendezvous) >= limit;
 	char place[ERROR_SIZE];
 
 	if (!expired && !rendezvous_report_due(leader->rendezvous))
@@ -331,8 +325,7 @@ static int check_deadline(struct leader *leader)
 	if (expired)
 		return error_set(-ETIMEDOUT, "%s did not join within %g s%s", leader->absent,
 				 (double)limit / SECOND, place);
-	fprintf(stderr, "xgather: rank 0 has waited %llu s in xg_join() for %s%s\n",
-		REPORT_WAIT_AFTER / SECOND, leader->absent, place);
+	report_long_wait(0, "xg_join()", leader->absent, place);
 	return 0;
 }
 
@@ -348,7 +341,7 @@ static void lead(struct leader *leader)
 		serve(leader);
 	}
 	/* If a rank has died, the join must name it before the others give up on this rank. */
-	deadline = clock_now() + leader->placement->engine.timeout / 2;
+	deadline = clock_now() + leader->placement->config.timeout / 2;
 	while (leader->uninformed && !leader->failure && clock_now() < deadline)
 		serve(leader);
 	deadline = clock_now() + ABORT_TIME;
@@ -365,7 +358,7 @@ int rendezvous_lead(struct rendezvous *rendezvous)
 		return error_set(-ENOMEM, "out of memory");
 	leader->rendezvous = rendezvous;
 	leader->placement = rendezvous->placement;
-	leader->size = rendezvous->placement->engine.size;
+	leader->size = rendezvous->placement->config.size;
 	leader->uninformed = leader->size - 1;
 	lead(leader);
 	for (int i = 0; i < leader->listeners; i++)

@@ -1,66 +1,82 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdlib.h>
+#include <string.h>
+
 #include "trace.h"
 
-#include <stdlib.h>
-
-#define REPEAT (20 * MS)
-
 struct tracer {
-	struct engine *engine;
+	struct channel *channel;
 	uint32_t serial;
 	uint32_t awaited;
-	uint64_t started;
-	uint64_t next_repeat;
+	struct probe_timer timer;
 	struct xg_trace paths[]; /* by peer; an answer to this trace has its serial */
 };
 
-struct tracer *tracer_new(struct engine *engine)
+struct tracer *tracer_new(struct channel *channel)
 {
 	struct tracer *tracer =
-		calloc(1, sizeof(*tracer) + engine->config.size * sizeof(*tracer->paths));
+		calloc(1, sizeof(*tracer) + channel->config->size * sizeof(*tracer->paths));
 
 	if (tracer)
-		tracer->engine = engine;
+		tracer->channel = channel;
 	return tracer;
+}
+
+static bool awaits(const struct tracer *tracer, int rank)
+{
+	return tracer->paths[rank].serial != tracer->serial;
+}
+
+static void ask_awaited(struct tracer *tracer)
+{
+	struct xg_trace trace = { .serial = tracer->serial };
+
+	for (int rank = 0; rank < tracer->channel->config->size; rank++) {
+		if (!awaits(tracer, rank))
+			continue;
+		channel_probing(tracer->channel, rank);
+		frame_send_body(tracer->channel, XG_OP_TRACE, rank, &trace, sizeof(trace));
+	}
 }
 
 void tracer_start(struct tracer *tracer)
 {
-	const struct engine *engine = tracer->engine;
+	const struct channel *channel = tracer->channel;
 
 	if (tracer->awaited)
 		return;
-	tracer->paths[engine->config.rank].serial = ++tracer->serial;
-	tracer->awaited = engine->config.size - 1;
-	tracer->started = tracer->next_repeat = engine->now;
+	tracer->paths[channel->config->rank].serial = ++tracer->serial;
+	tracer->awaited = channel->config->size - 1;
+	probe_timer_restart(&tracer->timer, channel->now);
+	ask_awaited(tracer);
 }
 
 bool tracer_busy(const struct tracer *tracer)
 {
-	return tracer->awaited && !tracer->engine->failure;
+	return tracer->awaited;
 }
 
-static void send_trace(struct engine *engine, enum xg_opcode opcode, int rank,
-		       const struct xg_trace *trace)
+void tracer_list_awaited(const struct tracer *tracer, struct rank_set *ranks)
 {
-	struct outgoing frame;
-
-	frame_begin(engine, &frame, opcode, rank, 0);
-	memcpy(frame.body, trace, sizeof(*trace));
-	frame_send(engine, &frame, sizeof(*trace));
+	for (int rank = 0; rank < tracer->channel->config->size; rank++)
+		if (awaits(tracer, rank))
+			rank_set_add(ranks, rank);
 }
 
 bool tracer_receive(struct tracer *tracer, const struct incoming *frame)
 {
-	struct xg_trace trace, *path = &tracer->paths[frame->header->source];
+	const struct xg_trace *trace = (const struct xg_trace *)frame->body;
+	int rank = frame->header->source;
 
-	if (frame->bytes != sizeof(trace))
+	if (frame->bytes != sizeof(*trace))
 		return false;
-	memcpy(&trace, frame->body, sizeof(trace));
 	if (frame->header->bth.opcode == XG_OP_TRACE) {
-		send_trace(tracer->engine, XG_OP_TRACED, frame->header->source, &trace);
-	} else if (trace.serial == tracer->serial && path->serial != tracer->serial) {
-		*path = trace;
+		frame_send_body(tracer->channel, XG_OP_TRACED, rank, trace, sizeof(*trace));
+		return true;
+	}
+	channel_answered(tracer->channel, rank);
+	if (trace->serial == tracer->serial && awaits(tracer, rank)) {
+		tracer->paths[rank] = *trace;
 		tracer->awaited--;
 	}
 	return true;
@@ -68,23 +84,13 @@ bool tracer_receive(struct tracer *tracer, const struct incoming *frame)
 
 uint64_t tracer_tick(struct tracer *tracer)
 {
-	struct engine *engine = tracer->engine;
+	const struct channel *channel = tracer->channel;
 
 	if (!tracer->awaited)
 		return NEVER;
-	if (engine->now < tracer->next_repeat)
-		return tracer->next_repeat;
-	for (int rank = 0; rank < engine->config.size && !engine->failure; rank++) {
-		if (tracer->paths[rank].serial == tracer->serial)
-			continue;
-		if (engine->now - tracer->started >= engine->config.timeout)
-			engine_time_out(engine, rank, "did not answer a trace within",
-					engine->config.timeout);
-		else
-			send_trace(engine, XG_OP_TRACE, rank,
-				   &(struct xg_trace){ .serial = tracer->serial });
-	}
-	return tracer->next_repeat = engine->now + REPEAT;
+	if (probe_timer_expire(&tracer->timer, &channel->path, channel->now))
+		ask_awaited(tracer);
+	return probe_timer_deadline(&tracer->timer, &channel->path, channel->now);
 }
 
 static const char *explain(const struct xg_acceleration *found, bool per_row)
@@ -108,7 +114,7 @@ static const char *explain(const struct xg_acceleration *found, bool per_row)
 
 void tracer_conclude(const struct tracer *tracer, struct xg_acceleration *result)
 {
-	const struct engine_config *config = &tracer->engine->config;
+	const struct job_config *config = tracer->channel->config;
 
 	*result = (struct xg_acceleration){ .peers = config->size - 1 };
 	for (int rank = 0; rank < config->size; rank++) {

@@ -36,7 +36,7 @@ int bags_allocate(struct bags *bags, struct bag_arrays *arrays, bool weighted)
 
 	*arrays = (struct bag_arrays){};
 	if (!words)
-		return error_set(-ENOMEM, "out of memory");
+		return error_no_memory();
 	bags->storage = words;
 	bags->offsets = arrays->offsets = words;
 	bags->ids = arrays->ids = words + bags->count + 1;
@@ -48,7 +48,7 @@ int bags_allocate(struct bags *bags, struct bag_arrays *arrays, bool weighted)
 int bags_sort_by_owner(struct bags *bags)
 {
 	uint32_t *places = reallocarray(NULL, bags->id_count, sizeof(*places));
-	uint32_t size = bags->table->engine->config.size;
+	uint32_t size = bags->table->config->size;
 	int64_t starts[XG_MAX_RANKS + 1];
 	const struct bags given = *bags;
 	struct bag_arrays arrays;
@@ -113,12 +113,12 @@ static int check_ids(const struct bags *bags, const char *where)
 			 bag, bags->ids[at], bags->table->rows);
 }
 
-static int check_settings(const struct engine *engine, const struct xg_bags *given,
+static int check_settings(const struct catalog *catalog, const struct xg_bags *given,
 			  const char *where)
 {
 	const struct xg_table *table = given->table;
 
-	if (!table || table->engine != engine)
+	if (catalog_check(catalog, table))
 		return error_set(-EINVAL, "%sthe table is not one of this job's", where);
 	if ((unsigned int)given->mode > XG_MODE_MAX)
 		return error_set(-EINVAL, "%sthere is no mode %d", where, given->mode);
@@ -169,7 +169,7 @@ static int copy_arrays(struct bags *bags, const struct xg_bags *given)
 	return 0;
 }
 
-int bags_prepare(struct bags *bags, const struct engine *engine, const struct xg_bags *lookups,
+int bags_prepare(struct bags *bags, const struct catalog *catalog, const struct xg_bags *lookups,
 		 size_t index, size_t count, enum bags_pass pass)
 {
 	char where[32] = "";
@@ -183,7 +183,7 @@ int bags_prepare(struct bags *bags, const struct engine *engine, const struct xg
 		snprintf(where, sizeof(where), "lookup %zu: ", index);
 	/* The caller's struct may be of another size than ours. */
 	err = OPTIONS_COPY(&given, (const char *)lookups + index * lookups->size, gradient)
-		      ?: check_settings(engine, &given, where);
+		      ?: check_settings(catalog, &given, where);
 	if (err)
 		return err;
 	*bags = (struct bags){

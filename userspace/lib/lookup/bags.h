@@ -3,7 +3,7 @@
 #ifndef XG_BAGS_H
 #define XG_BAGS_H
 
-#include "lib/net/engine.h"
+#include "lib/table/catalog.h"
 
 struct bags {
 	struct xg_table *table;
@@ -44,7 +44,7 @@ enum bags_pass {
 };
 
 /* Takes one of an array of `count` lookups. On an error, the thread's text is set. */
-int bags_prepare(struct bags *bags, const struct engine *engine, const struct xg_bags *lookups,
+int bags_prepare(struct bags *bags, const struct catalog *catalog, const struct xg_bags *lookups,
 		 size_t index, size_t count, enum bags_pass pass);
 
 /* Writable arrays in bags->storage, for its count and id_count. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Packs slots into request frames, one frame for each owner at a time. */
+#include <assert.h>
 #include <string.h>
 
 #include "requester.h"
@@ -15,18 +16,23 @@ static void send_request(struct requester *requester, uint32_t owner, uint8_t fl
 			 uint32_t sequence, uint32_t bytes)
 {
 	struct outgoing *frame = &requester->staged[owner].frame;
+	/* What has been lost may have been too large for some queue. */
+	uint8_t gso_frames = flags & XG_FLAG_CANCEL ? 1 : window_gso_frames(&requester->window);
 
-	frame_begin(requester->engine, frame, XG_OP_GET_REDUCE, (int)owner, flags);
+	frame_set_header(requester->channel, frame, XG_OP_GET_REDUCE, (int)owner);
+	frame->header.flags = flags;
+	frame->header.bth.gso_frames = gso_frames;
 	frame->header.bth.psn = htonl(sequence);
 	*(struct xg_get *)frame->body = bytes ? requester->filling_get : (struct xg_get){};
-	frame_send(requester->engine, frame, sizeof(struct xg_get) + bytes);
+	frame_send(requester->channel, frame, sizeof(struct xg_get) + bytes, gso_frames);
 }
 
 /* Sends the first `bytes` that are staged for an owner. */
 static void send_staged(struct requester *requester, uint32_t owner, uint32_t bytes)
 {
 	/* A retry is urgent only after a loss, which is how owners learn of those. */
-	bool hurry = is_wary(requester->engine) && !(requester->filling_flags & XG_FLAG_CANCEL);
+	bool hurry = path_is_lossy(&requester->channel->path, requester->channel->now) &&
+		     !(requester->filling_flags & XG_FLAG_CANCEL);
 	uint8_t flags = requester->filling_flags | (hurry ? XG_FLAG_URGENT : 0);
 	uint32_t sequence = requester->next_sequence++;
 	struct burst *burst = requester->filling;
@@ -64,9 +70,9 @@ bool burst_has_room(const struct requester *requester)
 static void begin_burst(struct requester *requester, const struct slot *slot)
 {
 	struct segment segment = slot->task->segment;
-	/* Each burst in use holds a slot, and this slot is in none. */
 	struct burst *burst = TAILQ_FIRST(&requester->free_bursts);
 
+	assert(burst); /* Each burst in use holds a slot, and this slot is in none. */
 	TAILQ_REMOVE(&requester->free_bursts, burst, link);
 	*burst = (struct burst){ .first_sequence = requester->next_sequence, .answered_at = NEVER };
 	TAILQ_INIT(&burst->slots);
@@ -100,7 +106,7 @@ static void stage_item(struct requester *requester, uint32_t owner, struct xg_it
 		staged->slot_serial = requester->slot_serial;
 		staged->slot_start = staged->bytes;
 		requester->frames_staged += !staged->bytes;
-		requester->filling->outcome.pieces++;
+		requester->filling->flight.parts++;
 		if (in_runs)
 			*(struct xg_row_list *)stage(requester, owner, sizeof(struct xg_row_list)) =
 				(struct xg_row_list){ item.slot, 0, item.total, item.generation };
@@ -129,7 +135,7 @@ void burst_add(struct requester *requester, struct slot *slot)
 	if (!requester->filling)
 		begin_burst(requester, slot);
 	requester->slot_serial++;
-	pieces = requester->filling->outcome.pieces;
+	pieces = requester->filling->flight.parts;
 	for (uint32_t i = 0; i < item.total; i++) {
 		item.row = segment_address(segment, slot->rows[i]);
 		proof += xg_row_proof(key, item.row);
@@ -139,38 +145,37 @@ void burst_add(struct requester *requester, struct slot *slot)
 	slot->total = slot->count;
 	/* Any cacheable row may come back on its own. Others cost little more than their address.
 	 */
-	pieces = requester->filling->outcome.pieces - pieces;
-	slot->weight = slot->flags & XG_FLAG_UNCACHED ? later(pieces, slot->total / ROWS_PER_WEIGHT)
+	pieces = requester->filling->flight.parts - pieces;
+	slot->weight = slot->flags & XG_FLAG_UNCACHED ? max(pieces, slot->total / ROWS_PER_WEIGHT)
 						      : slot->total;
 	slot->arrived = 0;
 	slot->nack_count = 0;
 	slot->has_partial = false;
 	slot->burst = requester->filling;
 	TAILQ_INSERT_TAIL(&slot->burst->slots, slot, link);
-	slot->burst->outcome.slots++;
-	slot->burst->outcome.rows += slot->weight;
-	requester->rows_in_flight += slot->weight;
+	slot->burst->flight.wholes++;
+	slot->burst->flight.units += slot->weight;
+	requester->window.in_flight += slot->weight;
 }
 
 void burst_send(struct requester *requester)
 {
-	const struct engine *engine = requester->engine;
+	const struct channel *channel = requester->channel;
 	struct burst *burst = requester->filling;
 
 	if (!burst)
 		return;
 	/* Each rank starts after itself, so that they don't all ask the same owner first. */
-	for (int step = 1; step < engine->config.size; step++) {
-		uint32_t owner = (engine->config.rank + step) % engine->config.size;
+	for (int step = 1; step < channel->config->size; step++) {
+		uint32_t owner = (channel->config->rank + step) % channel->config->size;
 		struct staged *staged = &requester->staged[owner];
 
 		if (staged->bytes)
 			send_staged(requester, owner, staged->bytes);
 		staged->bytes = 0;
 	}
-	burst->outcome.sent_at = engine->now;
-	burst->outcome.rows_in_flight = requester->rows_in_flight;
-	requester->quiet.since = engine->now;
+	window_launch(&requester->window, &burst->flight, channel->now);
+	requester->timer.started = channel->now;
 	requester->frames_staged = 0;
 	requester->filling = NULL;
 }
@@ -179,16 +184,15 @@ void burst_remove(struct requester *requester, struct slot *slot)
 {
 	struct burst *burst = slot->burst;
 
-	requester->rows_in_flight -= slot->weight;
+	requester->window.in_flight -= slot->weight;
 	slot->burst = NULL;
 	TAILQ_REMOVE(&burst->slots, slot, link);
 	if (!TAILQ_EMPTY(&burst->slots))
 		return;
 	for (uint32_t i = 0; i < burst->frames; i++)
 		requester->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS].burst = NULL;
-	window_update(&requester->window, &burst->outcome, requester->engine->now);
-	requester->paused_until =
-		requester->engine->now + window_pause(&requester->window, requester->round_trip);
+	window_land(&requester->window, &burst->flight, requester->channel->now);
+	requester->paused_until = requester->channel->now + window_pause(&requester->window);
 	requester->probed_bursts = burst->probed ? requester->probed_bursts + 1 : 0;
 	TAILQ_REMOVE(&requester->bursts, burst, link);
 	TAILQ_INSERT_HEAD(&requester->free_bursts, burst, link);
@@ -198,6 +202,6 @@ void burst_send_probe(struct requester *requester, uint32_t owner)
 {
 	uint32_t sequence = requester->staged[owner].last_sequence % PROBE_BIT;
 
-	requester->engine->stats.probes++;
+	requester->channel->stats.probes++;
 	send_request(requester, owner, XG_FLAG_FENCE | XG_FLAG_URGENT, sequence | PROBE_BIT, 0);
 }

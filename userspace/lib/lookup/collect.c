@@ -10,8 +10,7 @@ static void keep_nacked_rows(struct requester *requester, struct slot *slot)
 	for (uint32_t i = 0; i < slot->nack_count; i++)
 		slot->rows[i] = (slot->nacks[i] - table->first_address) / table->segments;
 	slot->count = slot->nack_count;
-	slot->progress_at = requester->engine->now;
-	requester->engine->stats.refetches += slot->nack_count;
+	requester->channel->stats.refetches += slot->nack_count;
 }
 
 static bool asked_for(const struct slot *slot, const struct xg_record *nack)
@@ -91,13 +90,13 @@ static void take_piece(struct requester *requester, struct slot *slot,
 		if (owner_of(requester, slot->rows[i]) != owner)
 			slot->rows[kept++] = slot->rows[i];
 	slot->count = kept;
-	slot->progress_at = requester->engine->now;
+	requester->staged[owner].stall = (struct stall){};
 	if (!kept)
 		slot_conclude(requester, slot);
 }
 
 static void take_record(struct requester *requester, const struct xg_vector *vector,
-			uint32_t source)
+			const struct incoming *response)
 {
 	const struct xg_record *head = &vector->head;
 	struct slot *slot = &requester->slots[head->slot];
@@ -106,10 +105,12 @@ static void take_record(struct requester *requester, const struct xg_vector *vec
 		return;
 	if (head->words && head->words != segment_words(slot->task->segment))
 		return;
-	requester->engine->stats.vectors_in += head->words != 0;
-	quiet_heard(&requester->quiet, requester->engine);
+	requester->channel->stats.vectors_in += head->words != 0;
+	probe_timer_restart(&requester->timer, requester->channel->now);
+	slot->burst->flight.marked |= response->marked;
+	window_answered(&requester->window, &slot->burst->flight, requester->channel->now);
 	if ((slot->flags & (XG_FLAG_BYPASS | XG_FLAG_PER_ROW)) == XG_FLAG_BYPASS)
-		take_piece(requester, slot, vector, source);
+		take_piece(requester, slot, vector, response->header->source);
 	else
 		take_share(requester, slot, vector);
 }
@@ -128,8 +129,7 @@ bool requester_receive(struct requester *requester, const struct incoming *respo
 		if (head->kind == XG_RECORD_ACK)
 			recover_take_ack(requester, head);
 		else
-			take_record(requester, (const struct xg_vector *)head,
-				    response->header->source);
+			take_record(requester, (const struct xg_vector *)head, response);
 		at += xg_record_bytes(head->words);
 	}
 	return true;

@@ -13,7 +13,7 @@ static void choose(struct gather *gather, uint32_t id)
 
 static bool is_remote(const struct gather *gather, uint32_t id)
 {
-	const struct engine_config *config = &gather->asked.table->engine->config;
+	const struct job_config *config = gather->asked.table->config;
 
 	return (uint32_t)gather->distinct.ids[id] % (uint32_t)config->size !=
 	       (uint32_t)config->rank;
@@ -116,8 +116,10 @@ int gather_plan(struct gather *gather, const struct bags *bags, enum gathering g
 		return error_set(-ENOMEM, "out of memory for %zu ids", bags->id_count);
 	if (gathering == GATHER_WHAT_PAYS)
 		choose_what_pays(gather);
-	for (uint32_t id = 0; gathering == GATHER_ALL && id < gather->distinct.count; id++)
+	for (uint32_t id = 0; gathering >= GATHER_ALL && id < gather->distinct.count; id++)
 		choose(gather, id);
+	if (gathering == GATHER_ROWS_ONLY)
+		return plan_singles(gather);
 	return gather->singles.count ? plan_singles(gather) ?: plan_rest(gather) : 0;
 }
 
@@ -162,7 +164,7 @@ void gather_pool(const struct gather *gather)
 	const struct bags *bags = &gather->asked;
 	DEFAULT_FLOAT_MODE;
 
-	for (size_t bag = 0; gather->singles.count && bag < bags->count; bag++) {
+	for (size_t bag = 0; bag < gather->rest.count; bag++) {
 		const float *lone = bag_length(bags, bag) == 1 && !bags->weights
 					    ? gather_row(gather, bags->offsets[bag])
 					    : NULL;

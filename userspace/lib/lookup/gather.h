@@ -13,6 +13,7 @@ enum gathering {
 	GATHER_NONE,
 	GATHER_WHAT_PAYS, /* for sums and means */
 	GATHER_ALL,
+	GATHER_ROWS_ONLY, /* as GATHER_ALL, but nothing is pooled, so the bags need no output */
 };
 
 struct gather {

@@ -4,13 +4,14 @@
  */
 #include <string.h>
 
-#include "lib/net/engine.h"
+#include "owner.h"
 
 #define MOST_ROWS (XG_MAX_BODY / sizeof(uint32_t))
 
 struct response {
-	struct engine *engine;
-	struct outgoing frame;
+	struct channel *channel;
+	const struct xg_header *request;
+	struct outgoing *frame;
 	uint32_t used;
 };
 
@@ -25,14 +26,27 @@ struct order {
 	uint32_t segments[MOST_ROWS];
 };
 
+static void begin_frame(struct response *response)
+{
+	response->frame = frame_begin(response->channel, XG_OP_RESPONSE, response->request->source);
+	response->frame->header.flags = response->request->flags & XG_FLAG_BYPASS;
+	response->used = 0;
+}
+
+static void send_frame(struct response *response)
+{
+	frame_send(response->channel, response->frame, response->used,
+		   response->request->bth.gso_frames);
+}
+
 static void *make_room(struct response *response, uint32_t bytes)
 {
-	if (response->used + bytes > response->engine->body_limit) {
-		frame_send(response->engine, &response->frame, response->used);
-		response->used = 0;
+	if (response->used + bytes > response->channel->body_limit) {
+		send_frame(response);
+		begin_frame(response);
 	}
 	response->used += bytes;
-	return response->frame.body + response->used - bytes;
+	return response->frame->body + response->used - bytes;
 }
 
 static struct segment segment_at(const struct order *order, uint32_t item)
@@ -40,10 +54,10 @@ static struct segment segment_at(const struct order *order, uint32_t item)
 	return (struct segment){ order->table, order->segments[item], order->get.pool };
 }
 
-static bool locate_rows(const struct engine *engine, struct order *order)
+static bool locate_rows(const struct catalog *catalog, struct order *order)
 {
-	uint32_t rank = engine->config.rank, size = engine->config.size;
-	const struct xg_table *table = order->table = engine_find_table(engine, &order->get);
+	uint32_t rank = catalog->config->rank, size = catalog->config->size;
+	const struct xg_table *table = order->table = catalog_find(catalog, &order->get);
 
 	if (!table)
 		return false;
@@ -77,7 +91,7 @@ static void send_rows(struct response *response, const struct order *order, uint
 		.count = count,
 	};
 	pool_into_vector(vector, segment, rows);
-	response->engine->stats.vectors_out++;
+	response->channel->stats.vectors_out++;
 }
 
 /* Serves the items of one slot, and returns the index of the next slot's. */
@@ -142,11 +156,12 @@ static bool read_order(struct order *order, const struct incoming *request)
 	return bytes % sizeof(*order->items) == 0;
 }
 
-bool owner_serve(struct engine *engine, const struct incoming *request)
+bool owner_serve(struct channel *channel, const struct catalog *catalog,
+		 const struct incoming *request)
 {
 	const struct xg_header *header = request->header;
 	struct xg_record ack = xg_ack(header);
-	struct response response;
+	struct response response = { .channel = channel, .request = header };
 	struct order order;
 	bool known;
 	DEFAULT_FLOAT_MODE;
@@ -155,16 +170,13 @@ bool owner_serve(struct engine *engine, const struct incoming *request)
 		return false;
 	/* That rank has lost a frame, so this one soon may. */
 	if (header->flags & XG_FLAG_CANCEL && header->flags & XG_FLAG_URGENT)
-		become_wary(engine);
-	known = !order.count || locate_rows(engine, &order);
+		path_lost(&channel->path, channel->now);
+	known = !order.count || locate_rows(catalog, &order);
 
-	response.engine = engine;
-	response.used = 0;
-	frame_begin(engine, &response.frame, XG_OP_RESPONSE, header->source,
-		    header->flags & XG_FLAG_BYPASS);
+	begin_frame(&response);
 	for (uint32_t i = 0; known && i < order.count;)
 		i = serve_slot(&response, &order, i, header->flags & XG_FLAG_PER_ROW);
 	memcpy(make_room(&response, sizeof(ack)), &ack, sizeof(ack));
-	frame_send(engine, &response.frame, response.used);
+	send_frame(&response);
 	return known;
 }

@@ -9,25 +9,18 @@
  * Attempts through the switches. They cost one vector a slot, but any loss spoils the whole slot.
  */
 #define ATTEMPTS_BEFORE_BYPASS 3
-#define ATTEMPTS_BEFORE_GIVING_UP 16
 
-/* An ack may overtake a vector that left the switch on another CPU. */
-#define CALM_REORDER_TIME (5 * MS)
-#define WARY_REORDER_TIME (50 * US)
-
-/*
- * So many in a row mean that a switch is holding results back for an entry that will never close.
- */
-#define PROBED_BURSTS_TO_BE_WARY 4
+/* So many in a row mean that a switch is holding results for an entry that will never close. */
+#define PROBED_BURSTS_OF_A_LOSS 4
 
 static void settle(struct requester *requester, struct sent_frame *frame)
 {
 	struct burst *burst = frame->burst;
 
 	frame->burst = NULL;
-	quiet_heard(&requester->quiet, requester->engine);
+	probe_timer_restart(&requester->timer, requester->channel->now);
 	if (!--burst->unanswered)
-		burst->answered_at = requester->engine->now;
+		burst->answered_at = requester->channel->now;
 }
 
 /* When to give up on the slots that a burst still has. */
@@ -36,15 +29,7 @@ static uint64_t loss_time(const struct requester *requester, const struct burst 
 	if (burst->answered_at == NEVER)
 		return NEVER;
 	return burst->answered_at +
-	       (is_wary(requester->engine) ? WARY_REORDER_TIME : CALM_REORDER_TIME);
-}
-
-static void time_answer(struct requester *requester, uint64_t asked_at)
-{
-	uint64_t time = earlier(requester->engine->now - asked_at, LONGEST_QUIET_TIME);
-
-	requester->round_trip =
-		requester->round_trip ? (7 * requester->round_trip + time) / 8 : time;
+	       path_reorder_time(&requester->channel->path, requester->channel->now);
 }
 
 void recover_take_ack(struct requester *requester, const struct xg_record *ack)
@@ -53,10 +38,10 @@ void recover_take_ack(struct requester *requester, const struct xg_record *ack)
 	bool probe = ack->row & PROBE_BIT;
 	uint32_t first, offset;
 
-	if (ack->slot >= requester->engine->config.size)
+	if (ack->slot >= requester->channel->config->size)
 		return;
 	if (probe)
-		requester->engine->heard[ack->slot] = requester->engine->now;
+		channel_answered(requester->channel, ack->slot);
 	if (!oldest)
 		return;
 	first = oldest->first_sequence;
@@ -68,27 +53,23 @@ void recover_take_ack(struct requester *requester, const struct xg_record *ack)
 
 		if (!frame->burst || frame->owner != ack->slot)
 			continue;
-		if (!probe && !frame->burst->timed)
-			time_answer(requester, frame->burst->outcome.sent_at);
-		else if (probe && requester->quiet.probes)
-			time_answer(requester, requester->probed_at);
-		frame->burst->timed = true;
+		if (!probe)
+			window_answered(&requester->window, &frame->burst->flight,
+					requester->channel->now);
 		settle(requester, frame);
 	}
 }
 
 void recover_slot(struct requester *requester, struct slot *slot, enum retry_cause cause)
 {
-	struct engine *engine = requester->engine;
+	struct channel *channel = requester->channel;
+	uint32_t owner = owner_of(requester, slot->rows[0]);
 
 	slot->attempts += slot->attempts < UINT8_MAX;
-	if (slot->attempts >= ATTEMPTS_BEFORE_GIVING_UP &&
-	    engine->now - slot->progress_at >= engine->config.timeout)
-		engine_time_out(engine, (int)owner_of(requester, slot->rows[0]),
-				"answers, but its rows have not got through for",
-				engine->config.timeout);
+	if (slot->attempts > ATTEMPTS_BEFORE_BYPASS)
+		channel_stalled(channel, &requester->staged[owner].stall, (int)owner);
 	if (cause == RETRY_PROOF_FAILED) {
-		engine->stats.proof_failures++;
+		channel->stats.proof_failures++;
 		slot->flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL | XG_FLAG_EVICT;
 	} else if (slot->attempts >= ATTEMPTS_BEFORE_BYPASS &&
 		   slot->task->segment.pool == XG_POOL_SUM) {
@@ -97,11 +78,11 @@ void recover_slot(struct requester *requester, struct slot *slot, enum retry_cau
 		slot->flags |= XG_FLAG_CANCEL;
 	}
 	if (cause != RETRY_NACKED) {
-		engine->stats.retries++;
+		channel->stats.retries++;
 		slot->flags |= XG_FLAG_URGENT;
-		become_wary(engine);
+		path_lost(&channel->path, channel->now);
 	}
-	slot->burst->outcome.slots_lost += cause == RETRY_LOST;
+	slot->burst->flight.wholes_lost += cause == RETRY_LOST;
 	slot_conclude(requester, slot);
 }
 
@@ -111,66 +92,47 @@ void recover_lost_slots(struct requester *requester)
 
 	for (burst = TAILQ_FIRST(&requester->bursts); burst; burst = next) {
 		next = TAILQ_NEXT(burst, link);
-		while (loss_time(requester, burst) <= requester->engine->now &&
+		while (loss_time(requester, burst) <= requester->channel->now &&
 		       !TAILQ_EMPTY(&burst->slots))
 			recover_slot(requester, TAILQ_FIRST(&burst->slots), RETRY_LOST);
 	}
-	if (requester->probed_bursts >= PROBED_BURSTS_TO_BE_WARY) {
-		become_wary(requester->engine);
+	if (requester->probed_bursts >= PROBED_BURSTS_OF_A_LOSS) {
+		path_lost(&requester->channel->path, requester->channel->now);
 		requester->probed_bursts = 0;
 	}
 }
 
-static uint64_t probe_time(const struct requester *requester)
-{
-	uint64_t usual =
-		is_wary(requester->engine) ? requester->round_trip / 2 : 2 * requester->round_trip;
-
-	return quiet_probe_time(&requester->quiet, requester->engine, usual);
-}
-
 static void probe_owners(struct requester *requester, struct burst *burst)
 {
-	struct engine *engine = requester->engine;
+	struct channel *channel = requester->channel;
 
 	burst->probed = true;
 	for (uint32_t i = 0; i < burst->frames; i++) {
 		const struct sent_frame *frame =
 			&requester->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS];
-		uint64_t heard = later(engine->heard[frame->owner], burst->outcome.sent_at);
 
-		if (!frame->burst || requester->staged[frame->owner].probed_at == engine->now)
+		if (!frame->burst || requester->staged[frame->owner].probed_at == channel->now)
 			continue;
-		if (engine->now - heard >= engine->config.timeout)
-			engine_time_out(engine, frame->owner, "has been silent for",
-					engine->config.timeout);
-		/*
-		 * Its own requests may show an owner to be alive while nothing of ours reaches it.
-		 */
-		else if (engine->now - burst->outcome.sent_at >= 2 * engine->config.timeout)
-			engine_time_out(engine, frame->owner, "has not answered for",
-					2 * engine->config.timeout);
-		requester->staged[frame->owner].probed_at = engine->now;
+		requester->staged[frame->owner].probed_at = channel->now;
+		channel_probing(channel, frame->owner);
 		burst_send_probe(requester, frame->owner);
 	}
 }
 
 uint64_t recover_watch(struct requester *requester)
 {
-	uint64_t now = requester->engine->now, next = NEVER;
-	bool quiet = now >= probe_time(requester);
+	const struct channel *channel = requester->channel;
+	uint64_t next = NEVER;
 	struct burst *burst;
+	bool expired;
 
 	if (TAILQ_EMPTY(&requester->bursts))
 		return NEVER;
+	expired = probe_timer_expire(&requester->timer, &channel->path, channel->now);
 	TAILQ_FOREACH(burst, &requester->bursts, link) {
-		if (quiet && burst->unanswered)
+		if (expired && burst->unanswered)
 			probe_owners(requester, burst);
-		next = earlier(next, loss_time(requester, burst));
+		next = min(next, loss_time(requester, burst));
 	}
-	if (quiet) {
-		quiet_probed(&requester->quiet, requester->engine);
-		requester->probed_at = now;
-	}
-	return earlier(next, probe_time(requester));
+	return min(next, probe_timer_deadline(&requester->timer, &channel->path, channel->now));
 }

@@ -22,7 +22,7 @@ struct xg_request *request_new(size_t capacity)
 /* One rank asks nobody, and a per-row get is to ask for every row as it stands. */
 static bool may_plan(const struct bags *bags)
 {
-	const struct engine_config *config = &bags->table->engine->config;
+	const struct job_config *config = bags->table->config;
 
 	return config->size > 1 && !config->per_row && bags->id_count <= MOST_IDS_TO_PLAN;
 }
@@ -30,8 +30,8 @@ static bool may_plan(const struct bags *bags)
 /* An owner's sum is then smaller than the items that ask for it, so a cache has little to save. */
 static bool are_long(const struct bags *bags)
 {
-	return bags->id_count / bags->count / bags->table->engine->config.size >=
-	       later(items_per_vector(bags->table), SHORTEST_LONG_RUN);
+	return bags->id_count / bags->count / bags->table->config->size >=
+	       max(items_per_vector(bags->table), SHORTEST_LONG_RUN);
 }
 
 int request_add(struct xg_request *request, const struct bags *bags, enum gathering gathering)
@@ -43,7 +43,7 @@ int request_add(struct xg_request *request, const struct bags *bags, enum gather
 		return 0;
 	}
 	request->count++;
-	if (gathering == GATHER_ALL || !may_plan(bags) || !are_long(bags))
+	if (gathering >= GATHER_ALL || !may_plan(bags) || !are_long(bags))
 		return gather_plan(lookup, bags, gathering);
 	/* A slot then has few owners, each of which sends one vector for many rows. */
 	lookup->asked = *bags;
@@ -62,8 +62,22 @@ enum gathering request_gathering(const struct bags *bags)
 	return GATHER_WHAT_PAYS;
 }
 
-int request_prepare(const struct engine *engine, const struct xg_bags *lookups, size_t count,
-		    struct xg_request **request)
+/* Weights are applied last, in xg_wait(). Bags that have storage hold a copy of them already. */
+static int copy_weights(struct bags *bags)
+{
+	size_t bytes = bags->id_count * sizeof(*bags->weights);
+
+	if (!bags->weights || bags->storage || !bytes)
+		return 0;
+	bags->storage = malloc(bytes);
+	if (!bags->storage)
+		return error_set(-ENOMEM, "out of memory for %zu weights", bags->id_count);
+	bags->weights = memcpy(bags->storage, bags->weights, bytes);
+	return 0;
+}
+
+int request_prepare(const struct catalog *catalog, const struct xg_bags *lookups, size_t count,
+		    bool background, struct xg_request **request)
 {
 	struct xg_request *made = request_new(count);
 	int err = made ? 0 : -ENOMEM;
@@ -71,27 +85,40 @@ int request_prepare(const struct engine *engine, const struct xg_bags *lookups, 
 	for (size_t i = 0; i < count && !err; i++) {
 		struct bags bags;
 
-		err = bags_prepare(&bags, engine, lookups, i, count, BAGS_FORWARD);
+		err = bags_prepare(&bags, catalog, lookups, i, count, BAGS_FORWARD);
+		if (!err && background)
+			err = copy_weights(&bags);
 		if (err)
 			free(bags.storage);
 		else
 			err = request_add(made, &bags, request_gathering(&bags));
 	}
 	if (err)
-		request_close(made);
+		request_free(made);
 	*request = err ? NULL : made;
 	return err;
 }
 
 void request_close(struct xg_request *request)
 {
-	for (size_t i = 0; request && i < request->count; i++) {
-		struct gather *lookup = &request->lookups[i];
+	for (size_t i = 0; request && request_done(request) && i < request->count; i++)
+		gather_pool(&request->lookups[i]);
+	request_free(request);
+}
 
-		if (request_done(request))
-			gather_pool(lookup);
-		gather_free(lookup);
-		free(lookup->asked.storage);
+void request_free(struct xg_request *request)
+{
+	for (size_t i = 0; request && i < request->count; i++) {
+		gather_free(&request->lookups[i]);
+		free(request->lookups[i].asked.storage);
 	}
 	free(request);
+}
+
+bool request_uses(const struct xg_request *request, const struct xg_table *table)
+{
+	for (size_t i = 0; table && i < request->count; i++)
+		if (request->lookups[i].asked.table == table)
+			return true;
+	return false;
 }

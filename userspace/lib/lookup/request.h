@@ -10,6 +10,7 @@
 struct xg_request {
 	TAILQ_ENTRY(xg_request) link;
 	struct xg_job *job;
+	_Atomic bool done;
 	size_t open_tasks;
 	/* The next task to make. */
 	size_t lookup;
@@ -23,7 +24,7 @@ struct xg_request {
 
 static inline bool request_done(const struct xg_request *request)
 {
-	return request->lookup == request->count && !request->open_tasks;
+	return request->done;
 }
 
 /* The bags that the next task comes from. */
@@ -43,9 +44,13 @@ int request_add(struct xg_request *request, const struct bags *bags, enum gather
 /* The best way to look up these bags that keeps their table's promises. */
 enum gathering request_gathering(const struct bags *bags);
 /* Checks a caller's lookups, and sets *request only if all are good. */
-int request_prepare(const struct engine *engine, const struct xg_bags *lookups, size_t count,
-		    struct xg_request **request);
+int request_prepare(const struct catalog *catalog, const struct xg_bags *lookups, size_t count,
+		    bool background, struct xg_request **request);
 /* Writes what outputs remain if the request is done, and frees it. */
 void request_close(struct xg_request *request);
+/* Only frees it, so its tables need not exist any more. */
+void request_free(struct xg_request *request);
+
+bool request_uses(const struct xg_request *request, const struct xg_table *table);
 
 #endif

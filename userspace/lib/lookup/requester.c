@@ -1,27 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Keeps the window full. */
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "requester.h"
 
 /* Ids between two looks at the network, so that work on local rows doesn't starve the peers. */
 #define IDS_PER_TICK 65536
 
-#define FIRST_WINDOW_ROWS 4096
-#define MOST_WINDOW_ROWS 16384
+#define FRAME_ROWS 5.0 /* full vectors */
+#define EFFICIENT_ROWS 4096
+#define MOST_ROWS 16384
 
-struct requester *requester_new(struct engine *engine)
+struct requester *requester_new(struct channel *channel)
 {
 	struct requester *requester =
-		calloc(1, sizeof(*requester) + engine->config.size * sizeof(*requester->staged));
+		calloc(1, sizeof(*requester) + channel->config->size * sizeof(*requester->staged));
 
 	if (!requester)
 		return NULL;
-	requester->engine = engine;
-	requester->frame_room = engine->body_limit - sizeof(struct xg_get);
-	window_init(&requester->window, FIRST_WINDOW_ROWS, MOST_WINDOW_ROWS);
+	requester->channel = channel;
+	requester->frame_room = channel->body_limit - sizeof(struct xg_get);
+	window_init(&requester->window, &channel->path, FRAME_ROWS, EFFICIENT_ROWS / FRAME_ROWS,
+		    MOST_ROWS / FRAME_ROWS);
 	TAILQ_INIT(&requester->requests);
 	TAILQ_INIT(&requester->ready_tasks);
 	TAILQ_INIT(&requester->free_tasks);
@@ -35,29 +35,35 @@ struct requester *requester_new(struct engine *engine)
 	return requester;
 }
 
-void requester_warm(struct requester *requester)
-{
-	size_t into_page = (uintptr_t)requester % getpagesize();
-
-	madvise((char *)requester - into_page, into_page + sizeof(*requester), MADV_POPULATE_WRITE);
-}
-
 void requester_submit(struct requester *requester, struct xg_request *request)
 {
-	if (request_done(request))
-		return;
-	TAILQ_INSERT_TAIL(&requester->requests, request, link);
+	for (size_t i = 0; i < request->count; i++)
+		request->lookups[i].asked.table->open_lookups++;
+	if (request->count)
+		TAILQ_INSERT_TAIL(&requester->requests, request, link);
+	else
+		requester_settle(request);
 }
 
-bool requester_idle(const struct requester *requester)
+void requester_settle(struct xg_request *request)
 {
-	return TAILQ_EMPTY(&requester->requests) && TAILQ_EMPTY(&requester->ready_tasks) &&
-	       !requester->busy_slots;
+	if (request->lookup < request->count || request->open_tasks)
+		return;
+	for (size_t i = 0; i < request->count; i++)
+		request->lookups[i].asked.table->open_lookups--;
+	request->done = true;
+}
+
+void requester_list_awaited(const struct requester *requester, struct rank_set *ranks)
+{
+	for (size_t i = 0; i < XG_OPEN_REQUESTS; i++)
+		if (requester->sent[i].burst)
+			rank_set_add(ranks, requester->sent[i].owner);
 }
 
 static bool may_send(const struct requester *requester)
 {
-	return requester->rows_in_flight < window_limit(&requester->window) &&
+	return requester->window.in_flight < window_limit(&requester->window) &&
 	       burst_has_room(requester);
 }
 
@@ -97,14 +103,14 @@ uint64_t requester_tick(struct requester *requester)
 	DEFAULT_FLOAT_MODE;
 
 	recover_lost_slots(requester);
-	if (requester->engine->now < requester->paused_until)
-		return earlier(recover_watch(requester), requester->paused_until);
+	if (requester->channel->now < requester->paused_until)
+		return min(recover_watch(requester), requester->paused_until);
 	/* Topping up slot by slot would send nearly empty frames. */
-	half_empty = requester->rows_in_flight <= window_limit(&requester->window) / 2;
+	half_empty = requester->window.in_flight <= window_limit(&requester->window) / 2;
 	if (half_empty)
 		send_retries(requester);
 	if (half_empty && requester->busy_slots <= XG_SLOTS / 2)
 		more = send_new_slots(requester);
 	burst_send(requester);
-	return earlier(recover_watch(requester), more ? requester->engine->now : NEVER);
+	return min(recover_watch(requester), more ? requester->channel->now : NEVER);
 }

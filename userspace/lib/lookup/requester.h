@@ -8,7 +8,7 @@
 #ifndef XG_REQUESTER_H
 #define XG_REQUESTER_H
 
-#include "lib/net/quiet.h"
+#include "lib/net/ranks.h"
 #include "lib/net/window.h"
 #include "request.h"
 
@@ -34,7 +34,6 @@ struct slot {
 	struct task *task;
 	struct burst *burst; /* NULL unless it is in flight */
 	uint64_t proof_due;
-	uint64_t progress_at;
 	uint8_t generation;
 	uint8_t flags;	  /* of its requests */
 	uint8_t attempts; /* that have failed */
@@ -59,8 +58,7 @@ struct burst {
 	uint32_t unanswered;
 	uint64_t answered_at; /* when its last ack came, or NEVER */
 	bool probed;
-	bool timed;
-	struct burst_outcome outcome;
+	struct flight flight;
 };
 
 /* A request frame, by its sequence number. */
@@ -76,11 +74,12 @@ struct staged {
 	uint64_t slot_serial;
 	uint32_t last_sequence;
 	uint64_t probed_at;
+	struct stall stall;
 	struct outgoing frame;
 };
 
 struct requester {
-	struct engine *engine;
+	struct channel *channel;
 	TAILQ_HEAD(, xg_request) requests; /* with tasks still to make */
 	TAILQ_HEAD(, task) ready_tasks;	   /* with ids still to look at */
 	TAILQ_HEAD(, task) free_tasks;
@@ -89,7 +88,6 @@ struct requester {
 	TAILQ_HEAD(, burst) free_bursts;
 	uint64_t slot_busy[XG_SLOTS / 64];
 	uint32_t busy_slots;
-	uint32_t rows_in_flight;
 	uint32_t frame_room; /* bytes, for items or runs */
 	uint32_t next_sequence;
 	struct window window;
@@ -103,9 +101,7 @@ struct requester {
 	uint64_t slot_serial;
 
 	/* Finding losses. */
-	struct quiet quiet;
-	uint64_t round_trip; /* a running mean of the time to a first answer */
-	uint64_t probed_at;
+	struct probe_timer timer;
 	uint32_t probed_bursts; /* in a row */
 
 	struct sent_frame sent[XG_OPEN_REQUESTS];
@@ -117,16 +113,16 @@ struct requester {
 
 static inline uint32_t owner_of(const struct requester *requester, uint32_t row)
 {
-	return row % (uint32_t)requester->engine->config.size;
+	return row % (uint32_t)requester->channel->config->size;
 }
 
 /* requester.c. It is released with free(). */
-struct requester *requester_new(struct engine *engine);
-/* Takes the page faults of its pools now, instead of in the first lookups. */
-void requester_warm(struct requester *requester);
+struct requester *requester_new(struct channel *channel);
 /* The request is in use until it is done or the job has failed. */
 void requester_submit(struct requester *requester, struct xg_request *request);
-bool requester_idle(const struct requester *requester);
+/* Marks the request as done, if it has no task left to make or to finish. */
+void requester_settle(struct xg_request *request);
+void requester_list_awaited(const struct requester *requester, struct rank_set *ranks);
 uint64_t requester_tick(struct requester *requester);
 
 /* task.c. Returns NULL when there is no more to ask for, or after spending the budget of ids. */

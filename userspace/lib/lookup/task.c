@@ -27,6 +27,7 @@ static void finish_if_complete(struct requester *requester, struct task *task)
 		return;
 	}
 	task->request->open_tasks--;
+	requester_settle(task->request);
 	TAILQ_INSERT_HEAD(&requester->free_tasks, task, link);
 }
 
@@ -41,11 +42,11 @@ static void step_request(struct requester *requester, struct xg_request *request
 	if (++request->bag < bags->count)
 		return;
 	request->bag = 0;
-	request->in_rest = bags == &lookup->singles;
+	request->in_rest = bags == &lookup->singles && lookup->rest.count;
 	if (request->in_rest)
 		return;
-	requester->engine->stats.bags += lookup->asked.count;
-	requester->engine->stats.rows += lookup->asked.id_count;
+	requester->channel->stats.bags += lookup->asked.count;
+	requester->channel->stats.rows += lookup->asked.id_count;
 	if (++request->lookup == request->count)
 		TAILQ_REMOVE(&requester->requests, request, link);
 }
@@ -71,13 +72,14 @@ static void make_task(struct requester *requester, struct xg_request *request, s
 		memset(task->out, 0, segment_width(task->segment) * sizeof(*task->out));
 	}
 	step_request(requester, request);
+	requester_settle(request);
 }
 
 /* Goes through the task's ids until the slot or a batch of local rows is full. */
 static size_t sort_ids(struct requester *requester, struct task *task, struct slot *slot)
 {
-	const struct engine_config *config = &requester->engine->config;
-	uint32_t limit = earlier(requester->frame_room / sizeof(struct xg_item), XG_SLOT_ROWS);
+	const struct job_config *config = requester->channel->config;
+	uint32_t limit = min(requester->frame_room / sizeof(struct xg_item), XG_SLOT_ROWS);
 	uint32_t size = config->size, rank = config->rank;
 	uint32_t local_count = 0, count = slot->count;
 	size_t first = task->next_id, at;
@@ -121,16 +123,15 @@ static void take_slot(struct requester *requester, struct task *task, struct slo
 {
 	toggle_busy(requester, slot);
 	requester->busy_slots++;
-	requester->engine->stats.remote_rows += slot->count;
+	requester->channel->stats.remote_rows += slot->count;
 	task->open_slots++;
 	slot->task = task;
 	slot->attempts = 0;
-	slot->progress_at = requester->engine->now;
 	if (task->segment.pool != XG_POOL_SUM)
 		slot->flags = XG_FLAG_BYPASS | (task->request_flags & XG_FLAG_UNCACHED);
 	else
-		slot->flags = requester->engine->config.per_row ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
-								: task->request_flags;
+		slot->flags = requester->channel->config->per_row ? XG_FLAG_BYPASS | XG_FLAG_PER_ROW
+								  : task->request_flags;
 }
 
 /* Returns whether any of the rows that it went through are remote. */

@@ -34,7 +34,8 @@ struct traffic_model {
 	const struct routes *routes;
 	enum setting setting;
 	/* With no cells: the library plans lookups on them. */
-	struct engine engine;
+	struct job_config config;
+	struct catalog catalog;
 	struct xg_table table;
 	uint32_t body_limit;
 	uint32_t frame_bytes; /* around a body */
@@ -126,10 +127,11 @@ struct traffic_model *traffic_model_new(const struct fabric *fabric, const struc
 	model->fabric = fabric;
 	model->routes = routes;
 	model->setting = setting;
-	model->engine.config.size = fabric->host_count;
-	model->engine.config.per_row = setting == SETTING_PER_ROW;
+	model->catalog.config = &model->config;
+	model->config.size = fabric->host_count;
+	model->config.per_row = setting == SETTING_PER_ROW;
 	model->table = (struct xg_table){
-		.engine = &model->engine,
+		.config = &model->config,
 		.rows = max_table_rows(dim),
 		.dim = dim,
 		.segments = howmany(dim, SEGMENT_LANES),
@@ -355,8 +357,8 @@ int traffic_model_look_up(struct traffic_model *model, int rank, const struct ba
 	};
 	int err;
 
-	model->engine.config.rank = model->rank = rank;
-	err = request_prepare(&model->engine, &bags, 1, &request);
+	model->config.rank = model->rank = rank;
+	err = request_prepare(&model->catalog, &bags, 1, false, &request);
 	if (err)
 		return err;
 	plan = request->lookups;

@@ -2,7 +2,8 @@
 /* Headers and checksums. */
 #include <string.h>
 
-#include "engine.h"
+#include "channel.h"
+#include "common/vectorised.h"
 
 #define CHECKSUM_LANES 16
 
@@ -34,47 +35,64 @@ VECTORISED static struct xg_checksum checksum_of(const void *payload, size_t byt
 	return xg_checksum_of(&sums);
 }
 
-void frame_begin(const struct engine *engine, struct outgoing *frame, enum xg_opcode opcode,
-		 int rank, uint8_t flags)
+void frame_set_header(const struct channel *channel, struct outgoing *frame, enum xg_opcode opcode,
+		      int rank)
 {
 	frame->header = (struct xg_header){
 		.bth = { .opcode = opcode,
-			 .pkey = htons(engine->config.pkey),
+			 .pkey = htons(channel->config->pkey),
 			 .dest_qp = htonl(rank) },
 		.version = XG_WIRE_VERSION,
-		.flags = flags,
-		.source = engine->config.rank,
-		.nonce = engine->nonce,
+		.source = channel->config->rank,
+		.nonce = channel->nonce,
 	};
 }
 
-void frame_send(struct engine *engine, struct outgoing *frame, uint32_t body_bytes)
+struct outgoing *frame_begin(struct channel *channel, enum xg_opcode opcode, int rank)
+{
+	struct outgoing *frame = channel->wire->reserve(channel->wire);
+
+	frame_set_header(channel, frame, opcode, rank);
+	return frame;
+}
+
+void frame_send(struct channel *channel, struct outgoing *frame, uint32_t body_bytes,
+		uint32_t gso_frames)
 {
 	struct xg_checksum checksum = checksum_of(frame, sizeof(frame->header) + body_bytes);
 	size_t bytes = body_bytes + XG_FRAME_OVERHEAD;
 
 	memcpy(frame->body + body_bytes, &checksum, sizeof(checksum));
-	engine->stats.frames_out++;
-	engine->stats.bytes_out += bytes;
-	engine->config.send(engine->config.context, (int)ntohl(frame->header.bth.dest_qp), frame,
-			    bytes);
+	channel->stats.frames_out++;
+	channel->stats.bytes_out += bytes;
+	channel->wire->send(channel->wire, frame, bytes, gso_frames);
 }
 
-bool frame_accept(const struct engine *engine, const void *payload, size_t bytes,
+void frame_send_body(struct channel *channel, enum xg_opcode opcode, int rank, const void *body,
+		     uint32_t bytes)
+{
+	struct outgoing *frame = frame_begin(channel, opcode, rank);
+
+	if (bytes)
+		memcpy(frame->body, body, bytes);
+	frame_send(channel, frame, bytes, 1);
+}
+
+bool frame_accept(const struct channel *channel, const void *payload, size_t bytes,
 		  struct incoming *frame)
 {
-	const struct engine_config *config = &engine->config;
+	const struct job_config *config = channel->config;
 	const struct xg_header *header = payload;
 	struct xg_checksum checksum;
 
 	if (bytes < XG_FRAME_OVERHEAD || bytes > XG_MAX_PAYLOAD || bytes % sizeof(frame_word))
 		return false;
-	if (header->version != XG_WIRE_VERSION || ntohs(header->bth.pkey) != config->pkey ||
-	    ntohl(header->bth.dest_qp) != (uint32_t)config->rank ||
+	if (ntohl(header->bth.dest_qp) != (uint32_t)config->rank ||
 	    header->source >= config->size || header->source == config->rank)
 		return false;
-	*frame = (struct incoming){ header, (const uint8_t *)(header + 1),
-				    bytes - XG_FRAME_OVERHEAD };
+	frame->header = header;
+	frame->body = (const uint8_t *)(header + 1);
+	frame->bytes = bytes - XG_FRAME_OVERHEAD;
 	checksum = checksum_of(payload, bytes - sizeof(checksum));
 	return !memcmp(&checksum, frame->body + frame->bytes, sizeof(checksum));
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <errno.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,17 +10,15 @@
 #include "common/error.h"
 #include "common/limits.h"
 #include "transport.h"
-#include "xg_wire.h"
 
 #define SEND_MESSAGES 64
 #define SEND_BYTES (128 * 1024)
 #define RECEIVE_MESSAGES 32
 #define DATAGRAM_BYTES 65536 /* the most that GRO joins */
-#define GSO_SEGMENTS 64
 #define GSO_BYTES 65000
-/* Answers interleave with others', and a traffic shaper passes a message this short in one piece.
- */
-#define RESPONSE_SEGMENTS 4
+#define BUFFER_OVERHEAD                                                           \
+	1024 /* a socket's buffer is charged about twice a frame's size, and this \
+	      */
 
 /* A full queue on our own link holds us back, but a dead link must not for long. */
 #define SEND_TIMEOUT_US 50000
@@ -28,11 +27,12 @@ struct message {
 	union endpoint peer;
 	int rank;
 	struct iovec data;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	_Alignas(struct cmsghdr) char control[2 * CMSG_SPACE(sizeof(int))];
 	uint16_t segment_bytes;
 };
 
 struct transport {
+	struct wire wire;
 	int fd;
 	const union endpoint *addresses;
 	bool no_gso;
@@ -71,7 +71,7 @@ static bool set_buffer(int fd, int privileged_option, int option)
 
 static int configure(int fd, bool v6, bool may_fragment)
 {
-	const int on = 1;
+	const int on = 1, ecn_capable = IPTOS_ECN_ECT0;
 	const int discovery = may_fragment ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO;
 	const struct timeval timeout = { .tv_usec = SEND_TIMEOUT_US };
 
@@ -81,33 +81,93 @@ static int configure(int fd, bool v6, bool may_fragment)
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
 	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
 		       &discovery, sizeof(discovery)) ||
+	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_TCLASS : IP_TOS, &ecn_capable,
+		       sizeof(ecn_capable)) ||
+	    setsockopt(fd, v6 ? SOL_IPV6 : SOL_IP, v6 ? IPV6_RECVTCLASS : IP_RECVTOS, &on,
+		       sizeof(on)) ||
 	    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof(on)))
 		return -errno;
 	return 0;
 }
 
-int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
+static struct outgoing *reserve(struct wire *wire)
+{
+	struct transport *transport = (struct transport *)wire;
+
+	if (transport->queued == SEND_MESSAGES ||
+	    transport->queued_bytes + sizeof(struct outgoing) > SEND_BYTES)
+		transport_flush(transport);
+	return (struct outgoing *)(transport->send_data + transport->queued_bytes);
+}
+
+/* GSO cuts a message into frames of one size, of which the last may be shorter. */
+static bool extends(const struct message *last, int rank, size_t bytes, uint32_t gso_frames)
+{
+	size_t length = last->data.iov_len;
+
+	return last->rank == rank && bytes <= last->segment_bytes &&
+	       length % last->segment_bytes == 0 && length / last->segment_bytes < gso_frames &&
+	       length + bytes <= GSO_BYTES;
+}
+
+static void queue_frame(struct wire *wire, const struct outgoing *frame, size_t bytes,
+			uint32_t gso_frames)
+{
+	struct transport *transport = (struct transport *)wire;
+	int rank = (int)ntohl(frame->header.bth.dest_qp);
+	void *place = reserve(wire);
+
+	if (place != frame)
+		memcpy(place, frame, bytes);
+	transport->queued_bytes += bytes;
+	if (transport->queued && !transport->no_gso &&
+	    extends(&transport->sends[transport->queued - 1], rank, bytes,
+		    min(gso_frames, XG_MAX_GSO_FRAMES))) {
+		transport->sends[transport->queued - 1].data.iov_len += bytes;
+		return;
+	}
+	transport->sends[transport->queued++] = (struct message){
+		.peer = transport->addresses[rank],
+		.rank = rank,
+		.data = { place, bytes },
+		.segment_bytes = bytes,
+	};
+}
+
+static uint32_t buffer_frames(int fd, uint32_t mtu)
+{
+	int bytes = RECEIVE_BUFFER;
+	socklen_t size = sizeof(bytes);
+
+	if (fd >= 0)
+		getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, &size);
+	return max(bytes / (2 * mtu + BUFFER_OVERHEAD), 1);
+}
+
+int transport_open(int fd, struct job_config *config, bool may_fragment,
 		   struct transport **transport)
 {
-	int err = configure(fd, endpoint_is_v6(addresses), may_fragment);
+	int err = fd < 0 ? 0 : configure(fd, endpoint_is_v6(config->addresses), may_fragment);
 	struct transport *opened = err ? NULL : calloc(1, sizeof(*opened));
 
 	if (!opened)
-		return error_set(err ?: -ENOMEM, "cannot set up a UDP socket: %m");
+		return error_system(err ?: -ENOMEM, "cannot set up a UDP socket");
+	opened->wire = (struct wire){ reserve, queue_frame };
 	opened->fd = fd;
-	opened->addresses = addresses;
+	opened->addresses = config->addresses;
 	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
 		opened->receives[i].data =
 			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
 		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);
 	}
+	config->buffer_frames = buffer_frames(fd, min(config->mtu, XG_MAX_PACKET));
 	*transport = opened;
 	return 0;
 }
 
 void transport_close(struct transport *transport)
 {
-	if (transport)
+	if (transport->fd >= 0)
 		close(transport->fd);
 	free(transport);
 }
@@ -117,37 +177,9 @@ int transport_fd(const struct transport *transport)
 	return transport->fd;
 }
 
-/* GSO cuts a message into frames of one size, of which the last may be shorter. */
-static bool extends(const struct transport *transport, const struct message *last, int rank,
-		    const struct xg_header *frame, size_t bytes)
+struct wire *transport_wire(struct transport *transport)
 {
-	size_t most = frame->bth.opcode == XG_OP_RESPONSE ? RESPONSE_SEGMENTS : GSO_SEGMENTS;
-	size_t length = last->data.iov_len;
-
-	return !transport->no_gso && last->rank == rank && bytes <= last->segment_bytes &&
-	       length % last->segment_bytes == 0 && length / last->segment_bytes < most &&
-	       length + bytes <= GSO_BYTES;
-}
-
-void transport_queue(struct transport *transport, int rank, const void *payload, size_t bytes)
-{
-	char *data;
-
-	if (transport->queued == SEND_MESSAGES || transport->queued_bytes + bytes > SEND_BYTES)
-		transport_flush(transport);
-	data = memcpy(transport->send_data + transport->queued_bytes, payload, bytes);
-	transport->queued_bytes += bytes;
-	if (transport->queued &&
-	    extends(transport, &transport->sends[transport->queued - 1], rank, payload, bytes)) {
-		transport->sends[transport->queued - 1].data.iov_len += bytes;
-		return;
-	}
-	transport->sends[transport->queued++] = (struct message){
-		.peer = transport->addresses[rank],
-		.rank = rank,
-		.data = { data, bytes },
-		.segment_bytes = bytes,
-	};
+	return &transport->wire;
 }
 
 static bool is_segmented(const struct message *message)
@@ -192,31 +224,41 @@ int transport_flush(struct transport *transport)
 	return transport->error;
 }
 
-/* The size of the frames that GRO joined into a message, or else its length. */
-static size_t frame_bytes(struct mmsghdr *message)
+/* Returns the size of the frames that GRO joined into a message, or else its length. */
+static size_t read_options(struct mmsghdr *message, bool *marked)
 {
-	const struct cmsghdr *option = CMSG_FIRSTHDR(&message->msg_hdr);
-	int bytes;
+	size_t frame_bytes = message->msg_len;
 
-	if (!option || option->cmsg_level != SOL_UDP || option->cmsg_type != UDP_GRO)
-		return message->msg_len;
-	memcpy(&bytes, CMSG_DATA(option), sizeof(bytes));
-	return bytes > 0 && bytes % 4 == 0 ? (size_t)bytes : message->msg_len;
+	for (struct cmsghdr *option = CMSG_FIRSTHDR(&message->msg_hdr); option;
+	     option = CMSG_NXTHDR(&message->msg_hdr, option)) {
+		int value = 0;
+
+		memcpy(&value, CMSG_DATA(option),
+		       min(option->cmsg_len - CMSG_LEN(0), sizeof(value)));
+		if (option->cmsg_level != SOL_UDP)
+			*marked = IPTOS_ECN(value) == IPTOS_ECN_CE;
+		else if (value > 0 && value % 4 == 0)
+			frame_bytes = value;
+	}
+	return frame_bytes;
 }
 
 bool transport_receive(struct transport *transport, transport_handler *handler, void *context)
 {
-	int count = recvmmsg(transport->fd, transport->receive_headers, RECEIVE_MESSAGES,
-			     MSG_DONTWAIT, NULL);
+	int count = transport->fd < 0 ? 0
+				      : recvmmsg(transport->fd, transport->receive_headers,
+						 RECEIVE_MESSAGES, MSG_DONTWAIT, NULL);
 
 	for (int i = 0; i < count; i++) {
 		struct mmsghdr *message = &transport->receive_headers[i];
-		size_t step = frame_bytes(message), length = message->msg_len;
+		struct datagram datagram = { .from = &transport->receives[i].peer };
+		size_t step = read_options(message, &datagram.marked);
 
-		for (size_t at = 0; at < length; at += step)
-			handler(context, &transport->receives[i].peer,
-				transport->receive_data[i] + at,
-				length - at < step ? length - at : step);
+		for (size_t at = 0; at < message->msg_len; at += step) {
+			datagram.payload = transport->receive_data[i] + at;
+			datagram.bytes = min(message->msg_len - at, step);
+			handler(context, &datagram);
+		}
 		message->msg_hdr = header_for(&transport->receives[i]);
 	}
 	return count == RECEIVE_MESSAGES;

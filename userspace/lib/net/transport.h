@@ -3,26 +3,32 @@
 #ifndef XG_TRANSPORT_H
 #define XG_TRANSPORT_H
 
-#include <stddef.h>
-
-#include "endpoint.h"
+#include "channel.h"
 
 struct transport;
 
-/* On success it owns the bound socket. The addresses, by rank, must outlive it. */
-int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
+/*
+ * On success it owns the bound socket, which is -1 for a job of one rank. It sets the config's
+ * buffer_frames, and the config must outlive it.
+ */
+int transport_open(int fd, struct job_config *config, bool may_fragment,
 		   struct transport **transport);
 void transport_close(struct transport *transport);
 int transport_fd(const struct transport *transport);
 
-/* Copies a frame, to leave by the next flush at the latest. */
-void transport_queue(struct transport *transport, int rank, const void *payload, size_t bytes);
-
+/* Frames that are sent on it leave by the next flush at the latest. */
+struct wire *transport_wire(struct transport *transport);
 /* Frames that the network refuses count as lost. An error is one that no retry would mend. */
 int transport_flush(struct transport *transport);
 
-typedef void transport_handler(void *context, const union endpoint *from, const void *payload,
-			       size_t bytes);
+struct datagram {
+	const union endpoint *from;
+	const void *payload;
+	size_t bytes;
+	bool marked; /* with ECN's Congestion Experienced */
+};
+
+typedef void transport_handler(void *context, const struct datagram *datagram);
 
 /* Handles one batch of frames without waiting, and returns whether more may be there. */
 bool transport_receive(struct transport *transport, transport_handler *handler, void *context);

@@ -13,7 +13,7 @@
 struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
 			   uint64_t nonce)
 {
-	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_top);
+	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_top) + sizeof(uint16_t);
 	size_t columns = opts->precision == XG_PRECISION_FIXED ? opts->dim : 0;
 	struct xg_table *table = calloc(1, sizeof(*table) + columns * column_bytes);
 
@@ -24,7 +24,7 @@ struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows
 	table->rows = opts->rows;
 	table->dim = opts->dim;
 	table->precision = opts->precision;
-	table->segments = (opts->dim + SEGMENT_LANES - 1) / SEGMENT_LANES;
+	table->segments = row_segments(opts->dim);
 	table->index = index;
 	table->first_address = xg_mix(index);
 	table->nonce = nonce;
@@ -32,17 +32,18 @@ struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows
 	table->scale = (double *)(table + 1);
 	table->unscale = table->scale + columns;
 	table->columns = (struct column_top *)(table->unscale + columns);
+	table->exponents = (uint16_t *)(table->columns + columns);
 	return table;
 }
 
-void table_set_version(struct xg_table *table, uint32_t version)
+void table_set_version(struct xg_table *table, uint64_t version)
 {
-	uint64_t identity =
-		(uint64_t)version << 32 | (uint64_t)table->index << 16 | table->precision << 8;
+	uint64_t identity = (uint64_t)table->index << 16 | table->precision << 8;
 
 	table->version = version;
 	for (uint64_t pool = 0; pool < POOL_COUNT; pool++)
-		table->keys[pool] = xg_mix(table->nonce + xg_mix(identity | pool));
+		table->keys[pool] =
+			xg_mix(xg_mix(table->nonce + xg_mix(identity | pool)) + version);
 }
 
 void table_free(struct xg_table *table)

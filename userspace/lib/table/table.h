@@ -6,6 +6,8 @@
 #include <fenv.h>
 #include <string.h>
 
+#include "common/limits.h"
+#include "common/vectorised.h"
 #include "xg_vector.h"
 #include "xgather.h"
 
@@ -16,26 +18,27 @@
 #define POOL_SCALE 0x1p-40F /* of the cells in XG_POOL_SCALED */
 
 struct xg_table {
-	const struct engine *engine;
+	const struct job_config *config;
 	float *shard;
 	uint64_t shard_rows;
 	/* Where a buffer isn't a whole number of rows, a padded copy of the last; else NULL. */
 	const float *last_row;
 	uint64_t rows;
 	uint64_t nonce;
-	uint32_t version;
+	uint64_t version;
 	uint64_t keys[POOL_COUNT];
 	uint32_t dim;
 	uint32_t segments;
 	uint32_t first_address;
 	uint16_t index;
 	uint8_t request_flags;
-	bool held; /* its scales aren't agreed yet, so requests for it wait */
+	size_t open_lookups; /* that this rank has submitted and not finished */
 	enum xg_precision precision;
 	/* At fixed precision only, by column. A cell counts as rint(cell * scale) * unscale. */
 	double *scale;
 	double *unscale;
 	struct column_top *columns; /* of this rank's shard */
+	uint16_t *exponents;	    /* room in which the ranks agree on the largest */
 };
 
 /* The largest exponent among a column's finite cells, and how many have it. */
@@ -135,7 +138,7 @@ static inline void segment_prefetch(struct segment segment, const float *cells)
 /* table.c */
 struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
 			   uint64_t nonce);
-void table_set_version(struct xg_table *table, uint32_t version);
+void table_set_version(struct xg_table *table, uint64_t version);
 void table_free(struct xg_table *table);
 void table_measure(struct xg_table *table);
 /* Changes a row, and the columns' statistics with it. After the last, call table_settle(). */
@@ -166,12 +169,5 @@ bool pooled_write(const struct pooled *pooled, struct segment segment, double di
  */
 void pooled_mend(const struct pooled *pooled, struct segment segment, double divisor, float *out,
 		 uint64_t *scaled_lanes);
-
-/* Compiles a loop over lanes for each vector unit, to be chosen when the program loads. */
-#ifdef __x86_64__
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define VECTORISED
-#endif
 
 #endif

@@ -73,22 +73,10 @@ static void add_maxima_of_bag(struct gradients *gradients, const struct gather *
 	}
 }
 
-static int add_maxima(struct gradients *gradients, struct xg_job *job, const struct bags *bags)
-{
-	struct gather gather;
-	int err = gather_plan(&gather, bags, GATHER_ALL)
-			  ?: job_look_up(job, &gather.singles, GATHER_NONE);
-
-	for (size_t bag = 0; !err && bag < bags->count; bag++)
-		add_maxima_of_bag(gradients, &gather, bag);
-	gather_free(&gather);
-	return err;
-}
-
 /* Once this many of a rank's gradients touch a row, their sum is cheaper to send than they are. */
 static uint32_t touches_worth_a_sum(const struct xg_table *table)
 {
-	return later(items_per_vector(table) / ITEMS_PER_TOUCH, 2);
+	return max(items_per_vector(table) / ITEMS_PER_TOUCH, 2);
 }
 
 VECTORISED static void add_to_sum(double *restrict sum, const float *restrict row, uint32_t dim)
@@ -167,7 +155,7 @@ static int sum_for_hot_rows(struct gradients *gradients, const struct xg_table *
 static int make_room(struct gradients *gradients, const struct xg_table *table,
 		     const struct bags *all, size_t count, int ranks)
 {
-	size_t rows = 0, ids = 0, most_rows = (1ULL << 32) / table->segments / ranks;
+	size_t rows = 0, ids = 0, most_rows = max_table_rows(table->dim) / ranks;
 
 	for (size_t i = 0; i < count; i++) {
 		if (all[i].table != table)
@@ -178,7 +166,7 @@ static int make_room(struct gradients *gradients, const struct xg_table *table,
 	if (rows > most_rows)
 		return error_set(-EINVAL, "a step may have %zu gradients on a rank, not %zu",
 				 most_rows, rows);
-	rows = gradients->room = earlier(rows + ids / touches_worth_a_sum(table), most_rows);
+	rows = gradients->room = min(rows + ids / touches_worth_a_sum(table), most_rows);
 	gradients->matrix = reallocarray(NULL, rows + 1, table->dim * sizeof(*gradients->matrix));
 	gradients->ids = reallocarray(NULL, ids + 1, sizeof(*gradients->ids));
 	gradients->row_of = reallocarray(NULL, ids + 1, sizeof(*gradients->row_of));
@@ -187,34 +175,71 @@ static int make_room(struct gradients *gradients, const struct xg_table *table,
 	return 0;
 }
 
-int gradients_collect(struct gradients *gradients, struct xg_job *job, const struct xg_table *table,
-		      const struct xg_bags *lookups, size_t count)
+static bool needs_rows(const struct bags *bags)
 {
-	struct bags *all = calloc(count ?: 1, sizeof(*all));
+	return bags->mode == XG_MODE_MAX && bags->id_count;
+}
+
+static int request_maxima(const struct gradients *gradients, struct xg_request **maxima)
+{
 	int err = 0;
 
-	*gradients = (struct gradients){};
-	if (!all)
-		return error_set(-ENOMEM, "out of memory for %zu lookups", count);
-	for (size_t i = 0; i < count && !err; i++)
-		err = bags_prepare(&all[i], job->engine, lookups, i, count, BAGS_BACKWARD);
-	err = err ?: make_room(gradients, table, all, count, xg_world_size(job));
-	for (size_t i = 0; i < count; i++) {
-		if (!err && all[i].mode == XG_MODE_MAX)
-			err = add_maxima(gradients, job, &all[i]);
-		else if (!err)
-			add_sums(gradients, &all[i]);
-		free(all[i].storage);
+	for (size_t i = 0; i < gradients->lookup_count && !err; i++) {
+		struct bags borrowed = gradients->lookups[i];
+
+		if (!needs_rows(&borrowed))
+			continue;
+		*maxima = *maxima ?: request_new(gradients->lookup_count);
+		borrowed.storage = NULL;
+		err = *maxima ? request_add(*maxima, &borrowed, GATHER_ROWS_ONLY) : -ENOMEM;
 	}
-	free(all);
+	return err;
+}
+
+int gradients_prepare(struct gradients *gradients, const struct catalog *catalog,
+		      const struct xg_table *table, const struct xg_bags *lookups, size_t count,
+		      struct xg_request **maxima)
+{
+	int err = 0;
+
+	*maxima = NULL;
+	*gradients = (struct gradients){ .lookups = calloc(count ?: 1, sizeof(struct bags)) };
+	if (!gradients->lookups)
+		return error_set(-ENOMEM, "out of memory for %zu lookups", count);
+	gradients->lookup_count = count;
+	for (size_t i = 0; i < count && !err; i++)
+		err = bags_prepare(&gradients->lookups[i], catalog, lookups, i, count,
+				   BAGS_BACKWARD);
+	return err ?: make_room(gradients, table, gradients->lookups, count, catalog->config->size)
+		       ?: request_maxima(gradients, maxima);
+}
+
+int gradients_compute(struct gradients *gradients, const struct xg_table *table,
+		      const struct xg_request *maxima)
+{
+	size_t fetched = 0;
+	DEFAULT_FLOAT_MODE;
+
+	for (size_t i = 0; i < gradients->lookup_count; i++) {
+		const struct bags *bags = &gradients->lookups[i];
+
+		if (bags->mode != XG_MODE_MAX)
+			add_sums(gradients, bags);
+		for (size_t bag = 0; needs_rows(bags) && bag < bags->count; bag++)
+			add_maxima_of_bag(gradients, &maxima->lookups[fetched], bag);
+		fetched += needs_rows(bags);
+	}
 	/* At fixed precision, large sums would take bits from all the other gradients. */
-	if (err || table->precision == XG_PRECISION_FIXED || job->engine->config.per_row)
-		return err;
+	if (table->precision == XG_PRECISION_FIXED || table->config->per_row)
+		return 0;
 	return sum_for_hot_rows(gradients, table);
 }
 
 void gradients_free(struct gradients *gradients)
 {
+	for (size_t i = 0; i < gradients->lookup_count; i++)
+		free(gradients->lookups[i].storage);
+	free(gradients->lookups);
 	free(gradients->matrix);
 	free(gradients->ids);
 	free(gradients->row_of);

@@ -3,9 +3,11 @@
 #ifndef XG_GRADIENTS_H
 #define XG_GRADIENTS_H
 
-#include "lib/api/job.h"
+#include "lib/lookup/request.h"
 
 struct gradients {
+	struct bags *lookups;
+	size_t lookup_count;
 	float *matrix;
 	size_t rows;
 	size_t room; /* for rows */
@@ -14,9 +16,18 @@ struct gradients {
 	size_t id_count;
 };
 
-/* On an error, the thread's text is set. Call gradients_free() either way. */
-int gradients_collect(struct gradients *gradients, struct xg_job *job, const struct xg_table *table,
-		      const struct xg_bags *lookups, size_t count);
+/* On an error, these set the thread's text. Call gradients_free() either way. */
+
+/*
+ * Checks a caller's lookups. A maximum's gradient depends on the rows, so this makes a request for
+ * those, or else sets it to NULL. The caller frees it, also on an error.
+ */
+int gradients_prepare(struct gradients *gradients, const struct catalog *catalog,
+		      const struct xg_table *table, const struct xg_bags *lookups, size_t count,
+		      struct xg_request **maxima);
+/* Fills the matrix, once that request is done. */
+int gradients_compute(struct gradients *gradients, const struct xg_table *table,
+		      const struct xg_request *maxima);
 void gradients_free(struct gradients *gradients);
 
 #endif

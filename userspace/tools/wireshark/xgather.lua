@@ -6,10 +6,10 @@ local UNCACHED = 0x40
 local xgather = Proto("xgather", "xgather")
 
 local opcodes = {
-	[0xc0] = "GET_REDUCE", [0xc1] = "RESPONSE", [0xd0] = "JOIN", [0xd1] = "WELCOME",
-	[0xd2] = "CONTRIBUTE", [0xd3] = "RELEASE", [0xd4] = "PING", [0xd5] = "PONG", [0xd6] = "BYE",
-	[0xd7] = "ABORT", [0xd8] = "ARRIVE", [0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE",
-	[0xe3] = "TRACED",
+	[0xc0] = "GET_REDUCE", [0xc1] = "RESPONSE", [0xd0] = "JOIN", [0xd1] = "WAIT",
+	[0xd2] = "WELCOME", [0xd3] = "ABORT", [0xd4] = "GAUGE", [0xd6] = "BYE", [0xd8] = "ARRIVE",
+	[0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE", [0xe3] = "TRACED", [0xe4] = "PING",
+	[0xe5] = "PONG",
 }
 local kinds = { [0] = "Vector", "NACK", "Ack" }
 local fields = {}
@@ -28,7 +28,8 @@ local function layout(prefix, bytes, members)
 end
 
 local header = layout("", HEADER, {
-	{ "opcode", 0, 1, base = base.HEX, names = opcodes }, { "job", 2, 2, big = true },
+	{ "opcode", 0, 1, base = base.HEX, names = opcodes }, { "gso_frames", 1, 1 },
+	{ "job", 2, 2, big = true },
 	{ "destination", 4, 4, big = true }, { "sequence", 8, 4, big = true }, { "version", 12, 1 },
 	{ "bypass", 13, 1, mask = 0x01 }, { "cancel", 13, 1, mask = 0x02 },
 	{ "evict", 13, 1, mask = 0x04 }, { "fence", 13, 1, mask = 0x08 },
@@ -58,18 +59,30 @@ local record = layout("record.", RECORD, {
 	{ "words", 18, 1 },
 })
 local control = layout("control.", 16, {
-	{ "token", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "call", 12, 2 }, { "bytes", 14, 2 },
+	{ "token", 0, 8, base = base.HEX }, { "rank", 8, 4 }, { "bytes", 14, 2 },
 })
 local arrival = layout("arrival.", 16, {
-	{ "proof", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "count", 12, 4 },
+	{ "proof", 0, 8, base = base.HEX }, { "round", 8, 4 }, { "count", 12, 2 }, { "total", 14, 2 },
 })
-local fetch = layout("fetch.", 12, { { "wanted", 0, 8, base = base.HEX }, { "first", 8, 4 } })
-local chunk = layout("chunk.", 12, { { "total", 0, 8 }, { "index", 8, 4 } })
+local fetch = layout("fetch.", 20, {
+	{ "wanted", 0, 8, base = base.HEX }, { "first", 8, 4 }, { "round", 12, 4 }, { "step", 16, 1 },
+	{ "gso_frames", 17, 1 },
+})
+local chunk = layout("chunk.", 16, {
+	{ "total", 0, 4 }, { "total_high", 4, 2 }, { "step", 6, 1 }, { "opening", 7, 1 },
+	{ "round", 8, 4 }, { "index", 12, 4 },
+})
+local ping = layout("ping.", 20, {
+	{ "sent_at", 0, 8 }, { "round", 8, 4 }, { "entered", 12, 4 }, { "step", 16, 1 },
+	{ "offered", 17, 1 },
+})
+local nothing = layout("", 0, {})
 local trace = layout("trace.", 12, {
 	{ "serial", 0, 4 }, { "switches", 4, 2 }, { "caching", 6, 2 }, { "merging", 8, 2 },
 })
 local heads = {
 	[0xc0] = get, [0xd8] = arrival, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace,
+	[0xe4] = ping, [0xe5] = ping, [0xd4] = nothing, [0xd6] = nothing,
 }
 
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Compiles a loop over lanes for each vector unit, to be chosen when the program loads. */
+#ifndef XG_VECTORISED_H
+#define XG_VECTORISED_H
+
+/* ThreadSanitizer is not yet running when the choice would be made. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+#endif

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "driver.h"
+#include "lib/net/clock.h"
+
+/* Batches of frames between two ticks, so that a flood can't stop the timers. */
+#define BATCHES_PER_TICK 16
+
+static void take_frame(void *context, const struct datagram *datagram)
+{
+	const struct xg_header *header = datagram->payload;
+	struct engine *engine = context;
+	const struct job_config *config = engine->channel.config;
+
+	if (datagram->bytes >= sizeof(*header) && header->source < config->size &&
+	    endpoint_same_host(datagram->from, &config->addresses[header->source]))
+		engine_receive(engine, datagram->payload, datagram->bytes, datagram->marked);
+	else
+		engine->channel.stats.frames_rejected++;
+}
+
+static void flush(struct driver *driver)
+{
+	struct channel *channel = &driver->engine->channel;
+	int err = transport_flush(driver->transport);
+
+	if (!err || channel->failure)
+		return;
+	channel_fail(channel, err, "cannot send packets of the fabric's MTU, %u bytes: %s",
+		     channel->config->mtu, strerror(-err));
+	driver->tick_at = channel->now;
+}
+
+void driver_kick(struct driver *driver)
+{
+	driver->tick_at = engine_tick(driver->engine);
+	flush(driver);
+}
+
+static void receive_and_tick(struct driver *driver)
+{
+	for (int batch = 0; batch < BATCHES_PER_TICK; batch++) {
+		if (!transport_receive(driver->transport, take_frame, driver->engine))
+			break;
+		flush(driver);
+		driver->engine->channel.now = clock_now();
+	}
+	driver_kick(driver);
+}
+
+/* Setting a timer also clears its expiry. */
+static void arm_timer(struct driver *driver, uint64_t at)
+{
+	struct itimerspec setting = { .it_value = timespec_of(at == NEVER ? 0 : at) };
+
+	driver->timer_at = at;
+	timerfd_settime(driver->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+static int watch_socket(struct driver *driver, int operation, uint32_t events)
+{
+	struct epoll_event event = { .events = events };
+	int fd = transport_fd(driver->transport);
+
+	return fd < 0 ? 0 : epoll_ctl(driver->epoll_fd, operation, fd, &event);
+}
+
+void driver_lock(struct driver *driver)
+{
+	if (pthread_mutex_trylock(&driver->lock)) {
+		driver->contenders++;
+		pthread_mutex_lock(&driver->lock);
+		driver->contenders--;
+	}
+	driver->engine->channel.now = clock_now();
+}
+
+/* Passes on the news, and the duty to drive the engine, before this thread lets go of the lock. */
+static void hand_over(struct driver *driver)
+{
+	const struct waiter *waiter, *poller = driver->poller;
+
+	LIST_FOREACH(waiter, &driver->sleepers, link) {
+		if (poller && !waiter->is_met(waiter->subject))
+			continue;
+		pthread_cond_broadcast(&driver->news);
+		break;
+	}
+	if (!poller && driver->tick_at < driver->timer_at)
+		arm_timer(driver, driver->tick_at);
+	if (poller && driver->poller_wakes_at &&
+	    (driver->tick_at < driver->poller_wakes_at || poller->is_met(poller->subject))) {
+		driver->poller_wakes_at = 0;
+		eventfd_write(driver->poller_fd, 1);
+	}
+}
+
+void driver_unlock(struct driver *driver)
+{
+	hand_over(driver);
+	pthread_mutex_unlock(&driver->lock);
+}
+
+/* Returns false if a signal came. */
+static bool poll_once(struct driver *driver, uint64_t deadline)
+{
+	struct pollfd events[] = { { transport_fd(driver->transport), POLLIN, 0 },
+				   { driver->poller_fd, POLLIN, 0 } };
+	uint64_t now = clock_now(), wake_at = min(driver->tick_at, deadline);
+	struct timespec timeout = timespec_of(wake_at - now);
+	bool signalled = false;
+	eventfd_t count;
+
+	hand_over(driver);
+	driver->poller_wakes_at = wake_at;
+	pthread_mutex_unlock(&driver->lock);
+	if (wake_at > now)
+		signalled = ppoll(events, 2, wake_at == NEVER ? NULL : &timeout, NULL) < 0;
+	else if (driver->contenders)
+		sched_yield(); /* A mutex isn't fair, and this thread is about to take it again. */
+	if (events[1].revents)
+		eventfd_read(driver->poller_fd, &count);
+	driver_lock(driver);
+	driver->poller_wakes_at = 0;
+	receive_and_tick(driver);
+	return !signalled;
+}
+
+static bool is_over(const struct driver *driver, const struct waiter *waiter)
+{
+	return waiter->is_met(waiter->subject) || driver->engine->channel.now >= waiter->deadline;
+}
+
+static void drive(struct driver *driver, struct waiter *waiter)
+{
+	driver->poller = waiter;
+	watch_socket(driver, EPOLL_CTL_MOD, 0);
+	while (poll_once(driver, waiter->deadline) && !is_over(driver, waiter))
+		;
+	watch_socket(driver, EPOLL_CTL_MOD, EPOLLIN);
+	driver->poller = NULL;
+}
+
+static void sleep_beside_poller(struct driver *driver, struct waiter *waiter)
+{
+	struct timespec deadline = timespec_of(min(waiter->deadline, INT64_MAX));
+
+	hand_over(driver);
+	LIST_INSERT_HEAD(&driver->sleepers, waiter, link);
+	pthread_cond_clockwait(&driver->news, &driver->lock, CLOCK_MONOTONIC, &deadline);
+	LIST_REMOVE(waiter, link);
+	driver->engine->channel.now = clock_now();
+}
+
+bool driver_wait(struct driver *driver, condition_fn *is_met, const void *subject,
+		 uint64_t deadline)
+{
+	struct waiter waiter = { .is_met = is_met, .subject = subject, .deadline = deadline };
+
+	while (driver->poller && !is_over(driver, &waiter))
+		sleep_beside_poller(driver, &waiter);
+	if (!is_over(driver, &waiter))
+		drive(driver, &waiter);
+	return is_met(subject);
+}
+
+static void *serve(void *argument)
+{
+	struct driver *driver = argument;
+	bool stopping = false;
+
+	while (!stopping) {
+		struct epoll_event event;
+
+		epoll_wait(driver->epoll_fd, &event, 1, -1);
+		driver_lock(driver);
+		stopping = driver->stopping;
+		if (!driver->poller)
+			receive_and_tick(driver);
+		if (driver->timer_at <= driver->engine->channel.now)
+			arm_timer(driver, driver->poller ? NEVER : driver->tick_at);
+		driver_unlock(driver);
+	}
+	return NULL;
+}
+
+static int start_thread(struct driver *driver)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	sigset_t all, previous;
+	int err;
+
+	if (driver->epoll_fd < 0 || driver->timer_fd < 0 || driver->poller_fd < 0 ||
+	    epoll_ctl(driver->epoll_fd, EPOLL_CTL_ADD, driver->timer_fd, &event) ||
+	    watch_socket(driver, EPOLL_CTL_ADD, EPOLLIN))
+		return error_from_errno();
+	/* Signals are the application's. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	err = pthread_create(&driver->thread, NULL, serve, driver);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	driver->thread_started = !err;
+	return -err;
+}
+
+int driver_start(struct driver *driver, const struct job_config *config,
+		 struct transport *transport)
+{
+	int err;
+
+	*driver = (struct driver){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.news = PTHREAD_COND_INITIALIZER,
+		.engine = engine_new(config, transport_wire(transport), clock_now()),
+		.transport = transport,
+		.poller_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
+		.tick_at = clock_now(),
+		.timer_at = NEVER,
+	};
+	err = driver->engine ? start_thread(driver) : -ENOMEM;
+	return err ? error_system(err, "cannot start the job") : 0;
+}
+
+void driver_stop(struct driver *driver)
+{
+	const int fds[] = { driver->poller_fd, driver->epoll_fd, driver->timer_fd };
+
+	if (driver->thread_started) {
+		driver_lock(driver);
+		driver->stopping = true;
+		arm_timer(driver, driver->engine->channel.now);
+		driver_unlock(driver);
+		pthread_join(driver->thread, NULL);
+	}
+	for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+	engine_free(driver->engine);
+	transport_close(driver->transport);
+}

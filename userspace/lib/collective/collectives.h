@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The operations behind the public calls of the same names. Each is NULL if there is no memory. */
+#ifndef XG_COLLECTIVES_H
+#define XG_COLLECTIVES_H
+
+#include "operation.h"
+
+struct operation *alltoall_new(const struct iovec *send, const struct iovec *receive);
+struct operation *allreduce_new(const void *in, void *out, size_t count, enum xg_type type);
+struct operation *allgather_new(const void *in, size_t bytes, void *out);
+struct operation *broadcast_new(void *data, size_t bytes, int root);
+struct operation *create_table_new(const struct xg_table_opts *opts, struct xg_table **created);
+
+#endif

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The mailbox's rounds, and the way from a frame to its offer or its receive. */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mailbox_state.h"
+
+#define EFFICIENT_FRAMES 32
+/* A peer has two openings on their way at most. More chunks are dropped, and asked for later. */
+#define MOST_EARLY_CHUNKS (4 * GRANT_CHUNKS)
+
+struct mailbox *mailbox_new(struct channel *channel)
+{
+	const struct job_config *config = channel->config;
+	struct mailbox *mailbox =
+		calloc(1, sizeof(*mailbox) + config->size * sizeof(*mailbox->peers));
+
+	if (!mailbox)
+		return NULL;
+	mailbox->channel = channel;
+	mailbox->chunk_bytes = channel->body_limit - sizeof(struct xg_chunk);
+	mailbox->round = config->first_round;
+	mailbox->next_loss = NEVER;
+	TAILQ_INIT(&mailbox->receives);
+	TAILQ_INIT(&mailbox->free_grants);
+	window_init(&mailbox->window, &channel->path, 1, EFFICIENT_FRAMES, config->buffer_frames);
+	for (int rank = 0; rank < config->size; rank++) {
+		TAILQ_INIT(&mailbox->peers[rank].early);
+		mailbox->peers[rank].round = mailbox->round;
+	}
+	return mailbox;
+}
+
+static void drop_early_chunk(struct mailbox *mailbox, struct mailbox_peer *peer,
+			     struct early_chunk *chunk)
+{
+	TAILQ_REMOVE(&peer->early, chunk, link);
+	peer->early_count--;
+	mailbox->early_count--;
+	free(chunk);
+}
+
+/* Keeps only those of the present round. */
+static void drop_stale_chunks(struct mailbox *mailbox)
+{
+	for (int rank = 0; mailbox->early_count && rank < mailbox->channel->config->size; rank++) {
+		struct mailbox_peer *peer = &mailbox->peers[rank];
+
+		for (struct early_chunk *chunk = TAILQ_FIRST(&peer->early), *next; chunk;
+		     chunk = next) {
+			next = TAILQ_NEXT(chunk, link);
+			if (chunk->head.round != (uint32_t)mailbox->round)
+				drop_early_chunk(mailbox, peer, chunk);
+		}
+	}
+}
+
+void mailbox_free(struct mailbox *mailbox)
+{
+	if (!mailbox)
+		return;
+	assert(TAILQ_EMPTY(&mailbox->receives));
+	mailbox->round += 2;
+	drop_stale_chunks(mailbox);
+	offers_drop(mailbox, mailbox->round);
+	for (struct grant *grant = TAILQ_FIRST(&mailbox->free_grants), *next; grant; grant = next) {
+		next = TAILQ_NEXT(grant, link);
+		free(grant);
+	}
+	free(mailbox);
+}
+
+uint64_t mailbox_round(const struct mailbox *mailbox)
+{
+	return mailbox->round;
+}
+
+void mailbox_enter_round(struct mailbox *mailbox)
+{
+	assert(TAILQ_EMPTY(&mailbox->receives));
+	mailbox->round++;
+	drop_stale_chunks(mailbox);
+}
+
+void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
+{
+	offers_drop(mailbox, mailbox->round);
+}
+
+uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers)
+{
+	return clamp(window_limit(&mailbox->window) / max(peers, 1), 1, GRANT_CHUNKS);
+}
+
+void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
+{
+	struct mailbox_peer *peer = &mailbox->peers[receive->peer];
+
+	*receive = (struct receive){ .peer = receive->peer,
+				     .step = receive->step,
+				     .data = receive->data,
+				     .bytes = receive->bytes,
+				     .pending = receive->pending,
+				     .active = true };
+	TAILQ_INIT(&receive->grants);
+	TAILQ_INSERT_TAIL(&mailbox->receives, receive, link);
+	LIST_INSERT_HEAD(&peer->receives, receive, peer_link);
+	mailbox->receive_count++;
+	++*receive->pending;
+	probe_timer_restart(&mailbox->timer, mailbox->channel->now);
+	for (struct early_chunk *chunk = TAILQ_FIRST(&peer->early), *next; chunk; chunk = next) {
+		next = TAILQ_NEXT(chunk, link);
+		if (chunk->head.round != (uint32_t)mailbox->round ||
+		    chunk->head.step != receive->step)
+			continue;
+		if (receive->active && !receives_take_chunk(mailbox, receive, &chunk->head, false))
+			mailbox->channel->stats.frames_rejected++;
+		drop_early_chunk(mailbox, peer, chunk);
+	}
+}
+
+static struct receive *find_receive(const struct mailbox *mailbox, int peer, uint32_t round,
+				    uint8_t step)
+{
+	struct receive *receive;
+
+	LIST_FOREACH(receive, &mailbox->peers[peer].receives, peer_link)
+		if (round == (uint32_t)mailbox->round && receive->step == step)
+			break;
+	return receive;
+}
+
+/* A peer can't be more than one round ahead, since no meeting ends without this rank. */
+static void keep_early_chunk(struct mailbox *mailbox, const struct incoming *frame)
+{
+	const struct xg_chunk *head = (const struct xg_chunk *)frame->body;
+	struct mailbox_peer *peer = &mailbox->peers[frame->header->source];
+	struct early_chunk *chunk;
+
+	if (head->round - (uint32_t)mailbox->round > 1 || head->index >= head->opening ||
+	    peer->early_count == MOST_EARLY_CHUNKS)
+		return;
+	chunk = malloc(offsetof(struct early_chunk, head) + frame->bytes);
+	if (!chunk)
+		return;
+	memcpy(&chunk->head, head, frame->bytes);
+	TAILQ_INSERT_TAIL(&peer->early, chunk, link);
+	peer->early_count++;
+	mailbox->early_count++;
+}
+
+static bool take_chunk(struct mailbox *mailbox, const struct incoming *frame)
+{
+	const struct xg_chunk *chunk = (const struct xg_chunk *)frame->body;
+	struct receive *receive;
+
+	if (frame->bytes < sizeof(*chunk) || chunk->total > MOST_MESSAGE_BYTES ||
+	    chunk->index >= chunk_count(mailbox, chunk->total) || chunk->opening > GRANT_CHUNKS ||
+	    frame->bytes - sizeof(*chunk) !=
+		    xg_padded(chunk_length(mailbox, chunk->total, chunk->index)))
+		return false;
+	receive = find_receive(mailbox, frame->header->source, chunk->round, chunk->step);
+	if (receive)
+		return receives_take_chunk(mailbox, receive, chunk, frame->marked);
+	keep_early_chunk(mailbox, frame);
+	return true;
+}
+
+void mailbox_send_ping(struct mailbox *mailbox, int peer, uint8_t step)
+{
+	struct channel *channel = mailbox->channel;
+	struct xg_ping ping = { .sent_at = channel->now, .round = mailbox->round, .step = step };
+
+	channel_probing(channel, peer);
+	frame_send_body(channel, XG_OP_PING, peer, &ping, sizeof(ping));
+}
+
+void mailbox_ping(struct mailbox *mailbox, int peer)
+{
+	mailbox_send_ping(mailbox, peer, UINT8_MAX);
+}
+
+static void take_pong(struct mailbox *mailbox, int peer, const struct xg_ping *pong)
+{
+	struct receive *receive = find_receive(mailbox, peer, pong->round, pong->step);
+	struct channel *channel = mailbox->channel;
+
+	channel_answered(channel, peer);
+	path_answered(&channel->path, min(pong->sent_at, channel->now), channel->now);
+	if (pong->round == (uint32_t)mailbox->round)
+		mailbox->peers[peer].round = pong->entered;
+	if (receive)
+		receives_take_pong(mailbox, receive, pong);
+}
+
+bool mailbox_has_entered(const struct mailbox *mailbox, int peer)
+{
+	return mailbox->peers[peer].round - (uint32_t)mailbox->round <= 1;
+}
+
+void mailbox_list_awaited(const struct mailbox *mailbox, struct rank_set *ranks)
+{
+	const struct receive *receive;
+
+	TAILQ_FOREACH(receive, &mailbox->receives, link)
+		rank_set_add(ranks, receive->peer);
+}
+
+bool mailbox_receive(struct mailbox *mailbox, const struct incoming *frame)
+{
+	uint8_t opcode = frame->header->bth.opcode;
+	int peer = frame->header->source;
+
+	if (opcode == XG_OP_CHUNK)
+		return take_chunk(mailbox, frame);
+	if (frame->bytes !=
+	    (opcode == XG_OP_FETCH ? sizeof(struct xg_fetch) : sizeof(struct xg_ping)))
+		return false;
+	if (opcode == XG_OP_FETCH)
+		offers_take_fetch(mailbox, peer, (const struct xg_fetch *)frame->body);
+	else if (opcode == XG_OP_PING)
+		offers_take_ping(mailbox, peer, (const struct xg_ping *)frame->body);
+	else
+		take_pong(mailbox, peer, (const struct xg_ping *)frame->body);
+	return true;
+}

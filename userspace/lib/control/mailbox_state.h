@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the files of the mailbox share. */
+#ifndef XG_MAILBOX_STATE_H
+#define XG_MAILBOX_STATE_H
+
+#include <assert.h>
+
+#include "mailbox.h"
+
+#define GRANT_CHUNKS 44 /* the most that one GSO send holds at an MTU of 1,500 */
+
+struct offer {
+	LIST_ENTRY(offer) link;
+	LIST_ENTRY(offer) peer_link;
+	uint64_t round;
+	uint8_t step;
+	enum offer_kind kind;
+	const char *data;
+	size_t bytes;
+	char copy[];
+};
+
+/* A chunk that came before this rank expected its message. */
+struct early_chunk {
+	TAILQ_ENTRY(early_chunk) link;
+	struct xg_chunk head;
+	char data[];
+};
+
+/* Chunks that one FETCH has asked for, or an opening. */
+struct grant {
+	TAILQ_ENTRY(grant) link;
+	uint32_t first;
+	uint64_t missing; /* bit i stands for chunk first + i */
+	uint64_t lost_at; /* NEVER, until a later frame overtakes some of them */
+	bool asked;	  /* it is not an opening, or has been asked for since */
+	bool repeated;
+	struct flight flight;
+};
+
+struct mailbox_peer {
+	LIST_HEAD(, offer) offers;
+	LIST_HEAD(, receive) receives;
+	TAILQ_HEAD(, early_chunk) early;
+	uint32_t early_count;
+	uint32_t round; /* the latest that it is known to have entered */
+};
+
+struct mailbox {
+	struct channel *channel;
+	uint32_t chunk_bytes;
+	uint64_t round;
+	LIST_HEAD(, offer) offers;
+	uint32_t early_count;
+
+	TAILQ_HEAD(, receive) receives; /* the next to get a turn comes first */
+	uint32_t receive_count;
+	struct grant_list free_grants;
+	struct window window;
+	struct probe_timer timer;
+	uint64_t next_loss; /* no grant's lost_at is before this */
+	uint64_t paused_until;
+	struct mailbox_peer peers[];
+};
+
+/* An empty message has an empty chunk 0. */
+static inline uint32_t chunk_count(const struct mailbox *mailbox, uint64_t total)
+{
+	assert(mailbox->chunk_bytes);
+	return max((total + mailbox->chunk_bytes - 1) / mailbox->chunk_bytes, 1);
+}
+
+static inline size_t chunk_length(const struct mailbox *mailbox, uint64_t total, uint64_t index)
+{
+	return min(total - min(total, index * mailbox->chunk_bytes), mailbox->chunk_bytes);
+}
+
+/* Buffers are large and cold, and a chunk is too short for the CPU to fetch ahead by itself. */
+static inline void prefetch_chunk(const struct mailbox *mailbox, const char *data, uint64_t total,
+				  uint64_t index)
+{
+	size_t bytes = chunk_length(mailbox, total, index);
+
+	for (size_t at = 0; at < bytes; at += 64)
+		__builtin_prefetch(data + index * mailbox->chunk_bytes + at);
+}
+
+/* mailbox_send.c */
+void offers_drop(struct mailbox *mailbox, uint64_t before_round);
+void offers_take_fetch(struct mailbox *mailbox, int peer, const struct xg_fetch *fetch);
+void offers_take_ping(struct mailbox *mailbox, int peer, const struct xg_ping *ping);
+
+/* mailbox_receive.c. The first returns false if the chunk contradicts what is known. */
+bool receives_take_chunk(struct mailbox *mailbox, struct receive *receive,
+			 const struct xg_chunk *chunk, bool marked);
+void receives_take_pong(struct mailbox *mailbox, struct receive *receive,
+			const struct xg_ping *pong);
+
+/* mailbox.c */
+void mailbox_send_ping(struct mailbox *mailbox, int peer, uint8_t step);
+
+#endif
