@@ -148,4 +148,29 @@ def test_the_seed_decides_the_faults():
     assert survivors(5) == survivors(5) != survivors(6)
 
 
+def test_queues_keep_each_flow_in_order():
+    for switch in SWITCHES:
+        report, ranks = probe(switch, "--topology star:2 --queues 4", FRAMES, "0:1")
+        assert ranks[1]["numbers"] == list(range(FRAMES)) and report["queue_drops"] == 0
+        assert report["links"][1]["rx_bytes"] == FRAMES * FRAME_BYTES
+
+
+def test_queues_spread_flows_over_cpus_with_different_delays():
+    subprocess.run([XGATHER, "lab", "run", "--topology", "star:2", "--switch", "bridge", "--queues",
+                    "4", "--", sys.executable, PROBE.with_name("lab_flows.py")], check=True,
+                   timeout=120)
+    flows = json.loads(pathlib.Path("flows.json").read_text())
+    assert all(len(flow["places"]) == 1 for flow in flows), flows
+    cpus, by_queue = sorted(os.sched_getaffinity(0)), {}
+    for flow in flows:
+        (queue, cpu), = flow["places"]
+        assert cpu == cpus[queue % len(cpus)], flow
+        by_queue.setdefault(queue, []).append(flow["least_seconds"])
+    assert sorted(by_queue) == [0, 1, 2, 3], by_queue
+    # A frame crosses two links, and a busy machine can only make it later.
+    for queue, seconds in by_queue.items():
+        assert min(seconds) >= 2 * (50 + 200 * queue // 3) * 1e-6, by_queue
+    assert min(by_queue[0]) < min(by_queue[3]), by_queue
+
+
 ktap.run_tests(globals())

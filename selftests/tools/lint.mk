@@ -27,6 +27,7 @@ lint-python:
 		--cache-dir $(O)/mypy $(filter-out %_test.py,$(call sources,*.py))
 
 # The analyser can't see that libbpf frees what a generated skeleton allocates.
+$(O)/tidy/userspace/tools/lab/cpu_time.c.ok \
 $(O)/tidy/userspace/common/switch/switch.c.ok $(O)/tidy/userspace/daemon/drops.c.ok: \
 	TIDY += --checks=-clang-analyzer-unix.Malloc
 # Nor can it get through the harness's macros in reasonable time.

@@ -7,28 +7,10 @@
 
 #include <bpf/bpf_helpers.h>
 
+#include "xg_kernel_types.h"
 #include "xg_maps.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-	unsigned int inum;
-};
-
-struct net {
-	struct ns_common ns;
-};
-
-typedef struct {
-	struct net *net;
-} possible_net_t;
-
-struct net_device {
-	int ifindex;
-	possible_net_t nd_net;
-};
-#pragma clang attribute pop
 
 /* Tracepoints fire for the whole machine, where interface indexes repeat. */
 const volatile __u32 namespace_inode;

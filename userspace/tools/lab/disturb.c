@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/files/io.h"
@@ -20,8 +19,6 @@ struct request {
 	char name[WORD_SIZE];
 	char action[WORD_SIZE];
 };
-
-static const struct sockaddr_un address = { AF_UNIX, LAB_RUN_DIR "/requests" };
 
 static int find_link(const struct lab *lab, const char *name)
 {
@@ -83,16 +80,6 @@ static int disturb_switch(struct lab *lab, const struct request *request)
 			 request->action);
 }
 
-int disturb_listen(void)
-{
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) ||
-	    listen(fd, SOMAXCONN))
-		lab_die("%s: %m", address.sun_path);
-	return fd;
-}
-
 void disturb_serve(struct lab *lab, int listener)
 {
 	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
@@ -112,18 +99,11 @@ void disturb_serve(struct lab *lab, int listener)
 	close(fd);
 }
 
-static void need_lab(const char *verb)
-{
-	if (access(LAB_FABRIC_FILE, F_OK))
-		lab_die("'%s' works inside a lab: run it from a rank, or under 'nsenter -m -r -w -t LAB_PID'",
-			verb);
-}
-
 int lab_disturb(int argc, char **argv)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	struct request request = {};
 	char refusal[ERROR_SIZE];
+	int fd;
 
 	if (argc != 3)
 		return EXIT_USAGE;
@@ -131,9 +111,9 @@ int lab_disturb(int argc, char **argv)
 	snprintf(request.object, WORD_SIZE, "%s", argv[0]);
 	snprintf(request.name, WORD_SIZE, "%s", argv[1]);
 	snprintf(request.action, WORD_SIZE, "%s", argv[2]);
-	if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) ||
-	    send(fd, &request, sizeof(request), MSG_NOSIGNAL) < 0)
-		lab_die("%s: %m", address.sun_path);
+	fd = lab_connect(LAB_REQUEST_SOCKET, SOCK_SEQPACKET);
+	if (send(fd, &request, sizeof(request), MSG_NOSIGNAL) < 0)
+		lab_die("%s: %m", LAB_REQUEST_SOCKET);
 	if (recv(fd, refusal, sizeof(refusal), 0) != sizeof(refusal))
 		lab_die("the lab ended before it answered");
 	close(fd);

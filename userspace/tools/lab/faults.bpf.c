@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Carries frames across a cable, badly. It runs at the tc ingress of both of its ends. */
+/* Carries frames across a cable, badly or late. It runs at the tc ingress of both of its ends. */
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
@@ -13,6 +13,7 @@
 const volatile __u64 seed;
 const volatile __u64 chances[FAULT_KINDS]; /* out of 2^32 */
 const volatile __u32 max_frame;
+const volatile __u32 queues;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -22,9 +23,15 @@ struct {
 
 /* The lab sends these on when their time is up. */
 struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 32 << 20);
-} delayed SEC(".maps");
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, REORDER_LINE + 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_RINGBUF);
+			__uint(max_entries, DELAY_RING_BYTES);
+		});
+} delay_lines SEC(".maps");
 
 static bool strikes(__u64 dice, enum fault_kind kind)
 {
@@ -49,10 +56,12 @@ static bool corrupt(struct __sk_buff *skb, __u64 dice)
 	return !bpf_skb_store_bytes(skb, offset, &byte, 1, BPF_F_RECOMPUTE_CSUM);
 }
 
-static bool delay(struct __sk_buff *skb)
+static __always_inline bool delay(struct __sk_buff *skb, __u32 line)
 {
 	__u64 length = skb->len, limit = max_frame;
-	struct delayed_frame *frame = bpf_ringbuf_reserve(&delayed, sizeof(*frame) + limit, 0);
+	void *ring = bpf_map_lookup_elem(&delay_lines, &line);
+	struct delayed_frame *frame =
+		ring ? bpf_ringbuf_reserve(ring, sizeof(*frame) + limit, 0) : NULL;
 
 	if (!frame)
 		return false;
@@ -68,6 +77,13 @@ static bool delay(struct __sk_buff *skb)
 	}
 	bpf_ringbuf_submit(frame, 0);
 	return true;
+}
+
+/* The veth on which the frame is sent again picks its queue by the same hash, in the same way. */
+static __u32 queue_of(struct __sk_buff *skb)
+{
+	bpf_set_hash_invalid(skb);
+	return (__u64)bpf_get_hash_recalc(skb) * queues >> 32;
 }
 
 SEC("tc")
@@ -89,11 +105,16 @@ int inject_faults(struct __sk_buff *skb)
 		__sync_fetch_and_add(&count->injected[FAULT_DUPLICATE], 1);
 	if (strikes(dice, FAULT_CORRUPT) && corrupt(skb, dice))
 		__sync_fetch_and_add(&count->injected[FAULT_CORRUPT], 1);
-	if (strikes(dice, FAULT_REORDER) && delay(skb)) {
+	if (strikes(dice, FAULT_REORDER) && delay(skb, REORDER_LINE)) {
 		__sync_fetch_and_add(&count->injected[FAULT_REORDER], 1);
 		return TC_ACT_STOLEN;
 	}
-	return bpf_redirect(out, 0);
+	if (queues == 1)
+		return bpf_redirect(out, 0);
+	if (delay(skb, queue_of(skb)))
+		return TC_ACT_STOLEN;
+	__sync_fetch_and_add(&count->overflows, 1);
+	return TC_ACT_SHOT;
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Loads the fault injector onto the cables, and sends on the frames that it delays. */
-#include <errno.h>
+/* Loads the injector onto the cables, with a delay line for each queue and one for reordering. */
 #include <linux/if_ether.h>
-#include <linux/if_packet.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "faults.skel.h"
@@ -12,51 +9,35 @@
 #include "process.h"
 
 #define NS_A_SECOND 1000000000ULL
-#define MIN_DELAY_NS 1000000ULL
-#define MIN_DELAY_FRAMES 3 /* so that frames overtake on a slow link too */
+#define MIN_REORDER_NS 1000000ULL
+#define MIN_REORDER_FRAMES 3 /* so that frames overtake on a slow link too */
+/* NICs moderate each queue's interrupt on its own, by about this much. */
+#define FIRST_QUEUE_DELAY_NS 50000
+#define LAST_QUEUE_DELAY_NS 250000
 
-struct delay_line {
-	int socket;
-	uint64_t delay_ns;
-};
-
-/* All frames wait equally long, so the ring is in the order in which they fall due. */
-static int send_when_due(void *context, void *data, size_t size)
+static void add_delay_line(const struct lab *lab, uint32_t line, uint64_t delay_ns)
 {
-	const struct delay_line *line = context;
-	const struct delayed_frame *frame = data;
-	uint64_t due = frame->arrival_ns + line->delay_ns;
-	struct sockaddr_ll out = { .sll_family = AF_PACKET, .sll_ifindex = frame->out_ifindex };
+	int ring = delay_line_start(delay_ns, line == REORDER_LINE ? -1 : (int)line);
 
-	out.sll_protocol = ((const struct ethhdr *)frame->bytes)->h_proto;
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-			&(struct timespec){ due / NS_A_SECOND, due % NS_A_SECOND }, NULL);
-	/* A full queue or a dead link loses this frame as it would any other. */
-	sendto(line->socket, frame->bytes, MIN(frame->length, size - sizeof(*frame)), 0,
-	       (struct sockaddr *)&out, sizeof(out));
-	return 0;
+	if (bpf_map__update_elem(lab->faults->maps.delay_lines, &line, sizeof(line), &ring,
+				 sizeof(ring), 0))
+		lab_die("cannot add a delay line: %m");
+	close(ring);
 }
 
-static void start_delay_line(const struct lab *lab)
+static void add_delay_lines(const struct lab *lab)
 {
-	struct delay_line line = { socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), MIN_DELAY_NS };
-	struct ring_buffer *ring = ring_buffer__new(bpf_map__fd(lab->faults->maps.delayed),
-						    send_when_due, &line, NULL);
-	const int room = 1 << 29; /* one link's long queue must not hold up the rest */
+	const struct lab_options *options = &lab->options;
+	uint64_t frame_ns =
+		options->rate ? options->topology.mtu * 8 * NS_A_SECOND / options->rate : 0;
 
-	if (line.socket < 0 || !ring ||
-	    setsockopt(line.socket, SOL_SOCKET, SO_SNDBUFFORCE, &room, sizeof(room)))
-		lab_die("cannot start the delay line: %m");
-	if (lab->options.rate)
-		line.delay_ns = MAX(line.delay_ns, MIN_DELAY_FRAMES * lab->options.topology.mtu *
-							   8 * NS_A_SECOND / lab->options.rate);
-	if (!process_fork()) {
-		while (ring_buffer__poll(ring, -1) >= 0 || errno == EINTR)
-			;
-		lab_die("the delay line failed: %m");
-	}
-	ring_buffer__free(ring);
-	close(line.socket);
+	if (options->faults[FAULT_REORDER])
+		add_delay_line(lab, REORDER_LINE,
+			       MAX(MIN_REORDER_NS, MIN_REORDER_FRAMES * frame_ns));
+	for (uint64_t queue = 0; options->queues > 1 && queue < options->queues; queue++)
+		add_delay_line(lab, queue,
+			       FIRST_QUEUE_DELAY_NS + (LAST_QUEUE_DELAY_NS - FIRST_QUEUE_DELAY_NS) *
+							      queue / (options->queues - 1));
 }
 
 static void attach(const struct lab *lab, int end)
@@ -77,6 +58,7 @@ void faults_start(struct lab *lab)
 	if (!bpf)
 		lab_die("cannot open the fault injector: %m");
 	lab->faults = bpf;
+	bpf->rodata->queues = lab->options.queues;
 	bpf->rodata->seed = lab->options.seed;
 	bpf->rodata->max_frame = lab->options.topology.mtu + ETH_HLEN;
 	for (int kind = 0; kind < FAULT_KINDS; kind++)
@@ -85,8 +67,7 @@ void faults_start(struct lab *lab)
 		lab_die("cannot load the fault injector: %m");
 	for (int end = 0; end < lab->end_count; end++)
 		attach(lab, end);
-	if (lab->options.faults[FAULT_REORDER])
-		start_delay_line(lab);
+	add_delay_lines(lab);
 }
 
 struct fault_counts faults_count(const struct lab *lab, int end)

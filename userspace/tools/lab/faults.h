@@ -8,6 +8,10 @@
 /* The cable end that faces end n has this index plus n. It is even, so index ^ 1 is its mate. */
 #define CABLE_FIRST_IFINDEX 64
 
+#define MAX_QUEUES 16
+#define REORDER_LINE MAX_QUEUES /* the delay line after those of the queues */
+#define DELAY_RING_BYTES (32 << 20)
+
 enum fault_kind {
 	FAULT_LOSS,
 	FAULT_DUPLICATE,
@@ -20,6 +24,7 @@ enum fault_kind {
 struct fault_counts {
 	__u64 frames;
 	__u64 injected[FAULT_KINDS];
+	__u64 overflows; /* dropped by a full receive queue */
 };
 
 struct delayed_frame {

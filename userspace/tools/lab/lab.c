@@ -16,7 +16,8 @@ static const char usage[] = "Usage: xgather lab run [OPTION...] -- COMMAND...\n"
 			    "'xgather lab run --help' lists the options. Inside a running lab:\n\n"
 			    "  xgather lab link NAME down|up\n"
 			    "  xgather lab switch NAME stop|kill|start|restart\n"
-			    "  xgather lab exec NODE COMMAND...\n";
+			    "  xgather lab exec NODE COMMAND...\n"
+			    "  xgather lab cpu\n";
 
 static bool is_program(const char *path)
 {
@@ -75,6 +76,7 @@ static void die_of(int number)
 static int lab_run(int argc, char **argv)
 {
 	static struct lab lab;
+	struct json_object *report;
 	int interrupt;
 
 	options_parse(&lab.options, argc, argv);
@@ -88,12 +90,18 @@ static int lab_run(int argc, char **argv)
 		daemon_launch(&lab, i);
 	for (int i = 0; i < lab.fabric->switch_count; i++)
 		daemon_await(&lab, i);
+	if (lab.options.report)
+		cpu_time_start(&lab);
 	interrupt = ranks_run(&lab);
 	if (interrupt)
 		die_of(interrupt);
+	/* What the daemons and the lab do from here on is no part of the run. */
+	report = lab_need(json_object_new_object());
+	cpu_time_put(&lab, report);
 	daemons_stop(&lab, 0, lab.fabric->switch_count, SIGTERM);
 	if (lab.options.report)
-		report_write(&lab);
+		report_write(&lab, report);
+	json_object_put(report);
 	lab_exit();
 }
 
@@ -103,8 +111,8 @@ int cmd_lab(int argc, char **argv)
 		const char *name;
 		int (*run)(int argc, char **argv);
 	} verbs[] = {
-		{ "run", lab_run },   { "link", lab_disturb },	    { "switch", lab_disturb },
-		{ "exec", lab_exec }, { "mpi-rank", lab_mpi_rank },
+		{ "run", lab_run },   { "link", lab_disturb }, { "switch", lab_disturb },
+		{ "exec", lab_exec }, { "cpu", lab_cpu },      { "mpi-rank", lab_mpi_rank },
 	};
 	int status = EXIT_USAGE;
 

@@ -17,16 +17,20 @@
 #define LAB_RUN_DIR "/run/xgather/lab"
 #define LAB_FABRIC_FILE LAB_RUN_DIR "/fabric.ini"
 #define LAB_STATS_FORMAT LAB_RUN_DIR "/%s.stats"
+#define LAB_REQUEST_SOCKET LAB_RUN_DIR "/requests"
+#define LAB_CPU_SOCKET LAB_RUN_DIR "/cpu"
 #define LAB_HUB "hub" /* the namespace of the cables, and of the lab itself */
 #define LAB_HOST_INTERFACE "eth0"
 
 struct lab_options {
 	struct topology topology;
-	uint64_t rate; /* bits a second, or 0 */
-	uint64_t queue;
+	uint64_t rate;	 /* bits a second, or 0 */
+	uint64_t queue;	 /* frames that may wait for a shaper */
+	uint64_t queues; /* receive queues at each end of a link */
 	unsigned int offload_off;
 	double faults[FAULT_KINDS];
 	bool faulty;
+	bool injected; /* every frame meets the injector, for its faults or its queue */
 	uint64_t seed;
 	uint64_t grace; /* seconds */
 	const char *report;
@@ -56,6 +60,7 @@ struct lab {
 	struct lab_end *ends;
 	int end_count;
 	struct faults_bpf *faults;
+	struct cpu_time_bpf *cpu_time;
 };
 
 /* options.c */
@@ -75,6 +80,20 @@ void forwarding_write_bridge(const struct lab *lab, int switch_index, FILE *scri
 void faults_start(struct lab *lab);
 struct fault_counts faults_count(const struct lab *lab, int end);
 
+/* delay_line.c: returns the ring that feeds it. queue is negative if it stands for none. */
+int delay_line_start(uint64_t delay_ns, int queue);
+
+/* cpu_time.c */
+void cpu_time_start(struct lab *lab);
+void cpu_time_put(const struct lab *lab, struct json_object *object);
+void cpu_time_serve(const struct lab *lab, int listener);
+int lab_cpu(int argc, char **argv);
+
+/* sockets.c */
+int lab_listen(const char *path, int type);
+int lab_connect(const char *path, int type);
+void need_lab(const char *verb);
+
 /* daemons.c: a daemon that fails is remembered with lab_complain(). */
 void daemon_launch(struct lab *lab, int switch_index);
 void daemon_await(struct lab *lab, int switch_index);
@@ -90,7 +109,6 @@ pid_t mpi_launch(const struct lab *lab);
 int lab_mpi_rank(int argc, char **argv);
 
 /* disturb.c */
-int disturb_listen(void);
 void disturb_serve(struct lab *lab, int listener);
 int lab_disturb(int argc, char **argv);
 int lab_exec(int argc, char **argv);
@@ -98,6 +116,6 @@ int lab_exec(int argc, char **argv);
 /* report.c */
 void report_check_path(const char *path);
 void report_add_counts(struct json_object *sums, struct json_object *counts);
-void report_write(const struct lab *lab);
+void report_write(const struct lab *lab, struct json_object *report); /* adds to it first */
 
 #endif

@@ -53,7 +53,7 @@ void links_number(struct lab *lab)
 
 bool link_has_cable(const struct lab *lab, int end)
 {
-	return lab->options.faulty || (lab->options.rate && end / 2 >= lab->fabric->host_count);
+	return lab->options.injected || (lab->options.rate && end / 2 >= lab->fabric->host_count);
 }
 
 struct link_device link_cable_end(int end)
@@ -80,6 +80,13 @@ static uint64_t burst_bytes(const struct lab_options *options)
 		   options->rate / 8 / BURSTS_A_SECOND);
 }
 
+static void write_queues(const struct lab *lab, FILE *script)
+{
+	if (lab->options.queues > 1)
+		fprintf(script, " numrxqueues %" PRIu64 " numtxqueues %" PRIu64,
+			lab->options.queues, lab->options.queues);
+}
+
 /* The kernel takes up to a second to notice the carrier of a pair whose indexes are equal. */
 static void write_end(const struct lab *lab, int end, FILE *script)
 {
@@ -88,6 +95,7 @@ static void write_end(const struct lab *lab, int end, FILE *script)
 	fprintf(script, " name %s netns %s index %d mtu %u address " LINK_MAC_FORMAT,
 		lab->ends[end].interface, lab->ends[end].node,
 		CABLE_FIRST_IFINDEX + lab->end_count + end, lab->fabric->mtu, LINK_MAC(end));
+	write_queues(lab, script);
 	/* If GRO joined more than a burst, the shaper after it would cut that up again. */
 	if (lab->options.rate && burst < UINT16_MAX && lab->ends[end].switch_index < 0)
 		fprintf(script, " gro_max_size %" PRIu64, burst);
@@ -96,8 +104,10 @@ static void write_end(const struct lab *lab, int end, FILE *script)
 /* A cable's ends take XDP's frames through GRO, but must not merge them. */
 static void write_cable_end(const struct lab *lab, int end, FILE *script)
 {
-	fprintf(script, "link add name %s index %d mtu %u gro_max_size 1 type veth peer",
+	fprintf(script, "link add name %s index %d mtu %u gro_max_size 1",
 		link_cable_end(end).interface, CABLE_FIRST_IFINDEX + end, lab->fabric->mtu);
+	write_queues(lab, script);
+	fputs(" type veth peer", script);
 	write_end(lab, end, script);
 	fprintf(script, "\nlink set %s up\n", link_cable_end(end).interface);
 }
@@ -135,11 +145,11 @@ static bool runs_daemon(const struct lab *lab, int end)
 #define ETHTOOL_SET(node, interface, ...) \
 	tool_run(node, (const char *[]){ "ethtool", "-K", interface, __VA_ARGS__, NULL })
 
-/* Faults need single frames that carry their own checksums. */
+/* The injector needs single frames that carry their own checksums. */
 static void turn_offloads_off(const struct lab *lab, const struct lab_end *end)
 {
 	ETHTOOL_SET(end->node, end->interface, "gro", "on", "tso", "off", "gso", "off",
-		    "tx-udp-segmentation", "off", "tx", lab->options.faulty ? "off" : "on");
+		    "tx-udp-segmentation", "off", "tx", lab->options.injected ? "off" : "on");
 }
 
 /* A veth drops what XDP sends it unless GRO is on. */
@@ -148,12 +158,15 @@ void links_set_offloads(const struct lab *lab)
 	for (int end = 0; end < lab->end_count; end++) {
 		bool cable = link_has_cable(lab, end);
 
-		if (lab->options.offload_off || lab->options.faulty)
+		if (lab->options.offload_off || lab->options.injected)
 			turn_offloads_off(lab, &lab->ends[end]);
 		else if (!cable && runs_daemon(lab, end ^ 1))
 			ETHTOOL_SET(lab->ends[end].node, lab->ends[end].interface, "gro", "on");
 		if (cable && runs_daemon(lab, end))
 			ETHTOOL_SET(LAB_HUB, link_cable_end(end).interface, "gro", "on");
+		/* Otherwise veth hands frames to the CPU's backlog, and not to a receive queue. */
+		if (lab->options.queues > 1)
+			ETHTOOL_SET(LAB_HUB, link_cable_end(end).interface, "tso", "off");
 	}
 }
 
@@ -168,8 +181,8 @@ static void write_shaper(const struct lab *lab, int end, FILE *script)
 		"qdisc add dev %s root tbf rate %" PRIu64 "bit burst %" PRIu64 " limit %" PRIu64
 		"\n",
 		shaper.interface, options->rate, burst_bytes(options), options->queue * frame);
-	/* Hosts send straight into their shaper, and the fault injector feeds a faulty cable's. */
-	if (lab->ends[end].switch_index < 0 || options->faulty)
+	/* Hosts send straight into their shaper, and the injector feeds a cable's. */
+	if (lab->ends[end].switch_index < 0 || options->injected)
 		return;
 	if (link_has_cable(lab, end))
 		inlet = link_cable_end(end);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * A link is a veth pair. Frames that XDP redirects skip their port's qdisc and tc hooks, so a link
- * that is shaped or faulty handles them one hop later:
+ * that is shaped, is faulty or has queues handles them one hop later:
  *
  *   shaped, to a host    eth0 (tbf) ------ port, and eth0's ingress goes through ifb0 (tbf)
  *   otherwise            end ------ cable end (tbf) : cable end (tbf) ------ end

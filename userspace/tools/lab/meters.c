@@ -94,6 +94,7 @@ struct meter *meters_read(const struct lab *lab)
 			meters[end] = sent;
 			meters[end].bytes += sent.frames ? uncounted_bytes(lab, end) : 0;
 		}
+		meters[end].drops += faults_count(lab, end).overflows;
 	}
 	json_object_put(devices);
 	json_object_put(qdiscs);

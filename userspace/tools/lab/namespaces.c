@@ -65,17 +65,27 @@ void namespace_set(const char *setting, const char *value)
 	close(fd);
 }
 
-void namespace_create(const char *name)
+ino_t namespace_inode(const char *name)
 {
 	char path[PATH_MAX];
 	struct stat status;
 
 	snprintf(path, sizeof(path), NAMES_DIR "/%s", name);
+	if (stat(path, &status))
+		lab_die("%s: %m", path);
+	return status.st_ino;
+}
+
+void namespace_create(const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), NAMES_DIR "/%s", name);
 	if (unshare(CLONE_NEWNET) || mknod(path, S_IFREG | 0444, 0) ||
-	    mount(OWN_NAMESPACE, path, NULL, MS_BIND, NULL) || stat(path, &status))
+	    mount(OWN_NAMESPACE, path, NULL, MS_BIND, NULL))
 		lab_die("cannot make the namespace %s: %m", name);
 	created = lab_need(reallocarray(created, created_count + 1, sizeof(*created)));
-	created[created_count++] = status.st_ino;
+	created[created_count++] = namespace_inode(name);
 	/* Links carry only what the ranks send, whatever the machine's own settings are. */
 	namespace_set("ipv6/conf/default/disable_ipv6", "1");
 	namespace_set("ipv4/conf/all/rp_filter", "0");

@@ -3,12 +3,16 @@
 #ifndef XG_LAB_NAMESPACES_H
 #define XG_LAB_NAMESPACES_H
 
+#include <sys/types.h>
+
 /* Leaves the machine's network and mounts for good. The caller then lives in LAB_HUB. */
 void namespaces_start(void);
 
 /* These leave the caller in the namespace. */
 void namespace_create(const char *name);
 void namespace_enter(const char *name);
+
+ino_t namespace_inode(const char *name);
 
 /* Sets a file under /proc/sys/net in the current namespace, if this kernel has it. */
 void namespace_set(const char *setting, const char *value);

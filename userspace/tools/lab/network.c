@@ -69,7 +69,7 @@ void network_build(struct lab *lab)
 	links_set_offloads(lab);
 	if (lab->options.rate)
 		links_shape(lab);
-	if (lab->options.faulty)
+	if (lab->options.injected)
 		faults_start(lab);
 	for (int i = 0; i < lab->fabric->host_count; i++)
 		start_host(lab, i);

@@ -80,6 +80,8 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 		  UINT16_MAX },
 		{ "rate", "RATE", "shape every link, both ways, as in 100mbit", .text = &rate },
 		{ "queue", "FRAMES", "that wait for a shaped link", .number = &o->queue, 1, 32768 },
+		{ "queues", "N", "receive queues on every link, spread by flow and over the CPUs",
+		  .number = &o->queues, 1, MAX_QUEUES },
 		{ "offload", "on|off", "off keeps every frame within the MTU",
 		  .choice = &o->offload_off },
 		{ "loss", "P", "fraction of frames lost on each link",
@@ -90,7 +92,8 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 		{ "seed", "N", "of the faults", .number = &o->seed, 0, UINT64_MAX },
 		{ "grace", "SECONDS", "left to a job after one rank fails", .number = &o->grace, 0,
 		  86400 },
-		{ "report", "FILE.json", "write the counts of links, switches and hosts",
+		{ "report", "FILE.json",
+		  "write the counts and CPU time of links, switches and hosts",
 		  .text = &o->report },
 		{ "ipv6", NULL, "give the hosts IPv6 addresses instead", .set = &o->topology.ipv6 },
 		{ "mpi", NULL, "start COMMAND with Open MPI's mpirun", .set = &o->mpi },
@@ -104,6 +107,7 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 	if (!err && slots)
 		err = parse_slots(o, slots);
 	err = err ?: parse_faults(o, faults);
+	o->injected = o->faulty || o->queues > 1;
 	return err ?: topology_parse(&o->topology);
 }
 
@@ -123,6 +127,7 @@ static int check(const struct lab_options *options)
 
 static const struct lab_options options_defaults = {
 	.queue = 1000,
+	.queues = 1,
 	.seed = 1,
 	.grace = 15, /* past the library's time-out, so that ranks can name the cause */
 };

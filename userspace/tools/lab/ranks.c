@@ -155,16 +155,32 @@ static int open_signals(void)
 
 int ranks_run(struct lab *lab)
 {
-	struct pollfd waits[] = { { open_signals(), POLLIN, 0 }, { disturb_listen(), POLLIN, 0 } };
+	enum {
+		SIGNALS,
+		REQUESTS,
+		CPU_TIME,
+		WAITS
+	};
+	struct pollfd waits[WAITS] = {
+		[SIGNALS] = { open_signals(), POLLIN, 0 },
+		[REQUESTS] = { lab_listen(LAB_REQUEST_SOCKET, SOCK_SEQPACKET), POLLIN, 0 },
+		[CPU_TIME] = { lab->cpu_time ? lab_listen(LAB_CPU_SOCKET, SOCK_STREAM) : -1, POLLIN,
+			       0 },
+	};
 	struct watch watch = { .lab = lab };
 
 	launch(&watch);
 	while (watch.running) {
-		if (poll(waits, 2, enforce_deadlines(&watch)) > 0 && waits[1].revents)
-			disturb_serve(lab, waits[1].fd);
-		take_signals(&watch, waits[0].fd);
+		int ready = poll(waits, WAITS, enforce_deadlines(&watch));
+
+		if (ready > 0 && waits[REQUESTS].revents)
+			disturb_serve(lab, waits[REQUESTS].fd);
+		if (ready > 0 && waits[CPU_TIME].revents)
+			cpu_time_serve(lab, waits[CPU_TIME].fd);
+		take_signals(&watch, waits[SIGNALS].fd);
 	}
-	close(waits[0].fd);
-	close(waits[1].fd);
+	for (int i = 0; i < WAITS; i++)
+		if (waits[i].fd >= 0)
+			close(waits[i].fd);
 	return watch.interrupt;
 }

@@ -191,7 +191,7 @@ static void add_traffic(const struct lab *lab, const struct meter *meters,
 	put(report, "mean_hops", json_object_new_double(mean_hops(lab, meters, report)));
 }
 
-static struct json_object *compose(const struct lab *lab)
+static void compose(const struct lab *lab, struct json_object *report)
 {
 	static const char *const headlines[][2] = {
 		{ "switch_total", "cache_hits" },
@@ -199,7 +199,7 @@ static struct json_object *compose(const struct lab *lab)
 		{ "host_total", "proof_failures" },
 		{ "host_total", "retries" },
 	};
-	struct json_object *report = lab_need(json_object_new_object()), *links;
+	struct json_object *links;
 	struct meter *meters = meters_read(lab);
 
 	put_text(report, "topology", lab->options.topology.name);
@@ -214,7 +214,6 @@ static struct json_object *compose(const struct lab *lab)
 		if (json_object_array_add(links, describe_link(lab, meters, end)))
 			lab_die("out of memory");
 	free(meters);
-	return report;
 }
 
 /* Without text, only finds out whether it could. */
@@ -238,11 +237,10 @@ void report_check_path(const char *path)
 	save(path, NULL);
 }
 
-void report_write(const struct lab *lab)
+void report_write(const struct lab *lab, struct json_object *report)
 {
 	const int layout = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
-	struct json_object *report = compose(lab);
 
+	compose(lab, report);
 	save(lab->options.report, lab_need((char *)json_object_to_json_string_ext(report, layout)));
-	json_object_put(report);
 }
