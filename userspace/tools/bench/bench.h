@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Benchmarks of one switch. A scenario is a tape of frames that can be played round and round, and
- * the two commands differ only in how they play it. Rank 0 owns the rows; thread N is rank N + 1.
+ * the two commands differ only in how they play it. Rank 0 owns the rows; thread N is rank N + 1,
+ * unless all work for one requester.
  */
 #ifndef XG_BENCH_H
 #define XG_BENCH_H
@@ -15,6 +16,7 @@
 
 #define BENCH_MAX_THREADS 64
 #define BENCH_OWNER 0
+#define BENCH_SLOTS FABRIC_DEFAULT_TRANSIT_SLOTS /* of each thread */
 
 enum scenario {
 	SCENARIO_ALL,
@@ -51,6 +53,7 @@ struct bench_options {
 	uint64_t frame_bytes; /* of the IP packet */
 	uint64_t frames;
 	uint64_t threads;
+	bool one_requester; /* every thread is rank 1, with slots of its own */
 	bool json;
 	/* For pktgen. */
 	uint64_t rate;

@@ -36,6 +36,9 @@ static int check(const struct bench_options *options)
 				 "--bag %lu with --dim %lu needs --frame-bytes %zu or more",
 				 options->bag, options->dim,
 				 XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD + MAX(request, response));
+	if (options->one_requester && options->threads * BENCH_SLOTS > XG_SLOTS)
+		return error_set(-EINVAL, "--one-requester has slots for at most %d threads",
+				 XG_SLOTS / BENCH_SLOTS);
 	if (bench_cpu(options->threads - 1) < 0)
 		return error_set(-EINVAL, "--threads %lu needs as many CPUs", options->threads);
 	return 0;
@@ -70,6 +73,8 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 		  1, INT32_MAX },
 		{ "threads", "N", "each a rank with a CPU of its own", .number = &options->threads,
 		  1, BENCH_MAX_THREADS },
+		{ "one-requester", NULL, "the threads work for one rank, as RSS makes them",
+		  .set = &options->one_requester },
 		{ "json", NULL, "print one JSON object", .set = &options->json },
 		{},
 	};
@@ -84,4 +89,6 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 			argc, argv) ||
 	    check(options))
 		errx(EXIT_USAGE, "%s", xg_error());
+	if (pktgen && options->one_requester)
+		errx(EXIT_USAGE, "--one-requester is for 'xgather bench switch'");
 }

@@ -7,7 +7,6 @@
 #include "bench.h"
 #include "xg_vector.h"
 
-#define SLOTS FABRIC_DEFAULT_TRANSIT_SLOTS
 #define DRAWS_PER_ROW 4 /* in a lap of hits, so that it touches nearly all rows */
 #define MAX_HIT_FRAMES 16384
 #define DISCARD_PORT 9
@@ -20,6 +19,7 @@ struct recorder {
 	enum scenario scenario;
 	struct run run;
 	int rank;
+	uint32_t first_slot;
 	uint64_t random;
 	uint32_t next_row;
 	struct tape tape;
@@ -80,7 +80,7 @@ static void record_requests(struct recorder *recorder, struct xg_item *items, ui
 
 	for (uint32_t i = 0; i < count; i++)
 		items[i] = (struct xg_item){ .row = next_row(recorder),
-					     .slot = i / bag,
+					     .slot = recorder->first_slot + i / bag,
 					     .generation = generation,
 					     .total = bag };
 	for (uint32_t first = 0; first < count; first += step) {
@@ -173,10 +173,10 @@ static void record_responses(struct recorder *recorder, const struct xg_item *it
 static void record_fills(struct recorder *recorder)
 {
 	uint64_t rows = recorder->options->rows;
-	struct xg_item items[SLOTS];
+	struct xg_item items[BENCH_SLOTS];
 
-	for (uint64_t pass = 0; pass * SLOTS < rows; pass++) {
-		uint32_t slots = MIN(SLOTS, rows - pass * SLOTS);
+	for (uint64_t pass = 0; pass * BENCH_SLOTS < rows; pass++) {
+		uint32_t slots = MIN(BENCH_SLOTS, rows - pass * BENCH_SLOTS);
 
 		record_requests(recorder, items, slots, 1,
 				pass * GENERATION_STEP + GENERATION_STEP / 2);
@@ -187,15 +187,15 @@ static void record_fills(struct recorder *recorder)
 static void record_bags(struct recorder *recorder)
 {
 	uint32_t bag = recorder->options->bag;
-	struct xg_item *items = bench_need(calloc((size_t)SLOTS * bag, sizeof(*items)));
+	struct xg_item *items = bench_need(calloc((size_t)BENCH_SLOTS * bag, sizeof(*items)));
 	struct tape *tape = &recorder->tape;
 
 	do {
 		for (int generation = 0; generation <= GENERATION_STEP;
 		     generation += GENERATION_STEP) {
-			record_requests(recorder, items, SLOTS, bag, generation);
+			record_requests(recorder, items, BENCH_SLOTS, bag, generation);
 			if (recorder->scenario == SCENARIO_REDUCE)
-				record_responses(recorder, items, SLOTS, bag);
+				record_responses(recorder, items, BENCH_SLOTS, bag);
 		}
 	} while (recorder->scenario == SCENARIO_HIT && tape->count < MAX_HIT_FRAMES &&
 		 tape->rows < DRAWS_PER_ROW * recorder->options->rows);
@@ -229,7 +229,8 @@ struct tape tape_make(const struct bench *bench, enum scenario scenario, int thr
 			 .nonce = bench->nonce,
 			 .key = xg_mix(bench->nonce) << 32,
 			 .words = howmany(bench->options.dim, 2) },
-		.rank = thread + 1,
+		.rank = bench->options.one_requester ? 1 : thread + 1,
+		.first_slot = bench->options.one_requester ? thread * BENCH_SLOTS : 0,
 		.random = (uint64_t)thread << 32,
 		.next_row = (uint32_t)thread << 24,
 	};
