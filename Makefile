@@ -123,12 +123,11 @@ Trying and testing:
   fuzz            each fuzzer, for FUZZ_SECONDS (default 60)
   lint            all linters; lint-format, lint-kmod, lint-python and lint-shell run one each
 Measuring (root; BENCH='--help' lists a benchmark's options):
-  bench           lookups, against per-row gets and Open MPI; takes TRACES=DIR
-  bench-train     training steps; takes TRACES=DIR
-  bench-torch     training steps from PyTorch; takes TRACES=DIR
+  bench           lookups or training steps, against Open MPI; takes TRACES=DIR
+  bench-torch     the same from PyTorch, against TorchRec
+  torch-env       a current PyTorch with TorchRec, in .deps/torch/ (needs micromamba)
   bench-fabric    loss, incast, large fabrics and memory; takes TRACES=DIR
-  bench-wide      lookups of many shapes
-  bench-calls     the other public calls
+  bench-calls     making, loading, changing and saving a table
   bench-exchange  the sort and the collectives
   bench-switch    the switch's cost per frame and per row
   performance     all of these, written to docs/performance.md; takes PARTS='a b'

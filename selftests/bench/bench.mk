@@ -1,38 +1,80 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# make bench|bench-train|bench-fabric|bench-torch [TRACES=DIR] [BENCH='--regimes link --runs 3']
+# docs/performance.md describes these targets. Each takes BENCH=--help.
 
 MPICC ?= mpicc
-DRIVER := $(addprefix selftests/bench/,driver.c driver.h) $(call objects,common/files) \
-	$(O)/userspace/common/error.o $(O)/userspace/common/command/ticker.o
-PEERS := $(addprefix selftests/bench/,distinct.c exchange.c partial.c peer.h)
-MODEL := $(addprefix selftests/bench/,model.c model.h) $(DRIVER) $(LIB_OBJECTS)
-XG_PROGRAMS := $(O)/xg_lookup $(O)/xg_train $(O)/xg_table_calls
+BENCH_DIR := selftests/bench
+BENCH_HEADERS := $(wildcard $(BENCH_DIR)/*.h $(BENCH_DIR)/*/*.h)
+BENCH_BASE := $(BENCH_DIR)/inputs/inputs.c $(BENCH_HEADERS) $(O)/common.a
+BENCH_FLAGS = $(XG_CPPFLAGS) -Iselftests $(XG_CFLAGS) -O3 -march=native -o $@ \
+	$(filter %.c %.o,$^) $(filter %.a,$^)
+XG_PROGRAMS := $(addprefix $(O)/bench/xg_,steps collectives table_calls)
+MPI_PROGRAMS := $(addprefix $(O)/bench/mpi_,steps collectives sort)
+BENCH_PROGRAMS := $(XG_PROGRAMS) $(MPI_PROGRAMS) $(O)/bench/libinputs.so $(O)/bench/adders
 
-$(XG_PROGRAMS): $(O)/%: selftests/bench/%.c $(MODEL)
-	$(call short,CCLD)$(CC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -o $@ $(filter %.c %.o %.a,$^) $(LIB_LDLIBS)
+$(O)/bench/xg_steps: $(BENCH_DIR)/steps.c $(BENCH_DIR)/xgather/tables.c
+$(O)/bench/xg_table_calls: $(BENCH_DIR)/xgather/table_calls.c
+$(O)/bench/mpi_steps: $(BENCH_DIR)/steps.c $(addprefix $(BENCH_DIR)/mpi/,tables.c layout.c router.c vectors.c)
+$(O)/bench/mpi_sort: $(BENCH_DIR)/mpi/sort.c $(O)/bench/vqsort.o
+$(O)/bench/xg_collectives $(O)/bench/mpi_collectives: $(BENCH_DIR)/collectives.c
+$(BENCH_PROGRAMS) $(O)/bench/vqsort.o: | $(O)/bench
 
-$(O)/mpi_lookup $(O)/mpi_train: $(O)/%: selftests/bench/%.c $(PEERS) $(DRIVER)
-	$(call short,MPICC)$(MPICC) $(XG_CPPFLAGS) $(XG_CFLAGS) -O3 -march=native -o $@ $(filter %.c %.o,$^)
+$(O)/bench:
+	@mkdir -p $@
 
-tidy/selftests/bench/%: XG_CPPFLAGS += $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
+$(XG_PROGRAMS): $(BENCH_DIR)/xgather/job.c $(BENCH_BASE) $(LIB_OBJECTS)
+	$(call short,CCLD)$(CC) $(BENCH_FLAGS) -Wl,--as-needed $(LDLIBS)
 
-test-programs: $(O)/mpi_lookup $(O)/mpi_train $(XG_PROGRAMS)
+$(MPI_PROGRAMS): $(BENCH_DIR)/mpi/job.c $(BENCH_BASE)
+	$(call short,MPICC)$(MPICC) $(BENCH_FLAGS) -Wl,--as-needed -lhwy_contrib -lhwy -lstdc++
 
-benchmark = @XG_BUILD=$(O) PYTHONPATH=selftests /usr/bin/python3 -B selftests/bench/$(1).py $(2) $(BENCH)
+$(O)/bench/vqsort.o: $(BENCH_DIR)/mpi/vqsort.cc $(BENCH_DIR)/mpi/vqsort.h
+	$(call short,CXX)$(CXX) $(WARNINGS) -O2 -c -o $@ $<
+
+# What Python needs of the C: cells, the check of sums, and the peer's byte counts.
+$(O)/bench/libinputs.so: $(BENCH_DIR)/inputs/inputs.c $(BENCH_DIR)/inputs/check.c $(BENCH_DIR)/mpi/router.c $(BENCH_HEADERS)
+	$(call short,CCLD)$(CC) $(BENCH_FLAGS) -shared -fvisibility=default
+
+$(O)/bench/adders: $(O)/$(BENCH_DIR)/adders.o $(ADDER_OBJECTS)
+	$(LINK)
+
+test-programs: $(BENCH_PROGRAMS)
+
+# A current PyTorch with TorchRec. PyPI's own torch would bring several GB of CUDA.
+TORCH_ENV := $(or $(DEPS),.deps)/torch
+TORCH_PYTHON := $(TORCH_ENV)/bin/python
+
+$(TORCH_ENV)/pins: $(BENCH_DIR)/torch-conda.txt $(BENCH_DIR)/torch-pip.txt
+	$(call short,ENV,$(@D))cat $^ | cmp -s - $@ || { set -e; $(RM) -r $(@D); \
+		micromamba create -y --log-level error -p $(abspath $(@D)) --override-channels -c conda-forge \
+			-f $< $(if $(Q),>/dev/null); \
+		$(TORCH_PYTHON) -m pip install -q --root-user-action=ignore --no-deps -r $(word 2,$^); \
+		cat $^ >$@; }
+
+BENCH_PYTHON = /usr/bin/python3
+benchmark = @XG_BUILD=$(O) TORCH_PYTHON=$(abspath $(TORCH_PYTHON)) PYTHONPATH=selftests \
+	$(BENCH_PYTHON) -B $(BENCH_DIR)/$(1).py $(2) $(BENCH)
 ON_TRACES = $(if $(TRACES),--traces "$$TRACES")
+BENCHMARKS := bench bench-torch bench-exchange bench-calls bench-switch bench-fabric performance
 
-.PHONY: bench bench-train bench-fabric bench-torch bench-wide
-bench: all $(O)/mpi_lookup
-	$(call benchmark,bench,$(ON_TRACES))
+.PHONY: torch-env $(BENCHMARKS)
+torch-env: $(TORCH_ENV)/pins
+$(BENCHMARKS): all $(BENCH_PROGRAMS)
 
-bench-train: all $(O)/mpi_train $(O)/xg_train
-	$(call benchmark,train,$(ON_TRACES))
+bench-torch: BENCH_PYTHON = $(TORCH_PYTHON)
+bench-torch: torch-env
+bench bench-torch:
+	$(call benchmark,bench,$(ON_TRACES) \
+		$(if $(findstring torch,$@),--workloads dlrm --regimes link --contenders torch torchrec))
 
-bench-fabric: all $(O)/selftests/netns/training_rank
+bench-exchange:
+	$(call benchmark,exchanger)
+
+bench-calls bench-switch:
+	$(call benchmark,$(@:bench-%=%))
+
+bench-fabric: $(O)/selftests/netns/training_rank
 	$(call benchmark,fabric,$(ON_TRACES))
 
-bench-torch: all $(O)/mpi_train $(O)/xg_train
-	$(call benchmark,pytorch,$(ON_TRACES))
-
-bench-wide: all $(O)/mpi_lookup $(O)/xg_lookup
-	$(call benchmark,wide)
+performance: $(if $(filter soak,$(PARTS)),$(O)/selftests/netns/training_rank) \
+	$(if $(filter torchrec% model binding,$(or $(PARTS),model)),torch-env)
+	$(call benchmark,performance,$(ON_TRACES) $(if $(PARTS),--parts $(PARTS)))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Compare xgather's sort and collectives with Open MPI and vqsort, in three link regimes.
+"""Compare xgather's sort and collectives with Open MPI and vqsort, in four link regimes.
 
 Every figure is a median of interleaved runs, and every run's output is checked.
 """
@@ -9,31 +9,36 @@ import collections
 import functools
 import json
 from pathlib import Path
-from typing import Container, Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
 import harness
-from harness import (REGIMES, Runs, Table, best, format_number, format_ratio, is_beaten, run_mpi,
-                     variants)
-from programs import BUILD, Failed, lab_command, run, sort_command
+from harness import (ON_BRIDGE, PROGRAMS, REGIMES, Runs, Table, best, format_number, format_ratio,
+                     on_tuned_tcp, variants)
+from programs import Failed, lab_command, run, sort_command
 
 HOSTS = 8
+OWN_REGIMES = ["link", "wire", "jumbo", "veth"]
 KEY_BITS = range(4, 33, 4)
 # An all-reduce of counts beats the peer's exchange only with this many keys a rank for each count.
-PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "veth": 4}
-# Open MPI's algorithms, of which the peer's best counts.
-TUNINGS: dict[str, dict[str, int]] = {
-    "mpi/default": {}, "mpi/ring": {"allreduce": 4, "alltoallv": 2},
-    "mpi/halving": {"allreduce": 6, "alltoallv": 2}}
-UNSHAPED_TUNINGS = ["mpi/default", "mpi/halving"]
-# Of a rank's vector, and of what it sends to each other rank.
-COLLECTIVE_BYTES = {"allreduce": 4 << 20, "alltoallv": 1 << 20}
-COLLECTIVE_LABELS = {"allreduce": "allreduce, 4 MB of floats",
-                     "alltoallv": "alltoallv, 1 MB a pair"}
+PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "jumbo": 4, "veth": 4}
+# Open MPI's numbered algorithms, and whether its ranks poll or sleep. The peer's best counts.
+PAIRWISE = ["OMPI_MCA_coll_tuned_use_dynamic_rules=1", "OMPI_MCA_coll_tuned_alltoallv_algorithm=2"]
+ALGORITHMS: dict[str, list[str]] = {
+    "default": [],
+    "ring": [*PAIRWISE, "OMPI_MCA_coll_tuned_allreduce_algorithm=4",
+             "OMPI_MCA_coll_tuned_allgather_algorithm=4"],
+    "halving": [*PAIRWISE, "OMPI_MCA_coll_tuned_allreduce_algorithm=6"]}
+WAITS: dict[str, list[str]] = {"": [], "-polling": ["BENCH_MPI_YIELDS=1"]}
+# The bytes are those of a rank's vector, or in an all-to-all of what it sends to each other rank.
+COLLECTIVES = {"allreduce, 4 MB of floats": 4 << 20, "alltoallv, 1 MB a pair": 1 << 20,
+               "allgather, 512 KB a rank": 512 << 10, "allreduce, 64 KB of floats": 64 << 10,
+               "alltoallv, 8 KB a pair": 8 << 10, "broadcast, 512 KB": 512 << 10}
+WITHOUT_AVX512 = ["GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F"]
 CHUNK_KEYS = 2**16
 PLOTTED = ["range", "size"]
-SECTIONS = ["sort", "collectives", "pairs", "single", *PLOTTED, "large"]
+SECTIONS = ["sort", "collectives", "pairs", "wide", "single", *PLOTTED, "large"]
 
 # GB/s, by section, regime and case. "memory" is the peak over a rank's share of the data.
 Samples = dict[str, dict[str, dict[str, Runs]]]
@@ -47,26 +52,33 @@ class Case(NamedTuple):
     bits: int = 32
     pairs: bool = False
     hosts: int = HOSTS
+    prefix: Sequence[str] = ()  # of both contenders' commands
 
 
 def cases(section: str, size: int) -> list[Case]:
+    plain = Case(f"2^{size} keys", 2**size)
+    narrow = plain._replace(label=f"{plain.label}, AVX-512 off", prefix=["env", *WITHOUT_AVX512])
+    single = Case(f"2^{size - 2} keys on one rank", 2**(size - 2), hosts=1)
     return {
-        "sort": [Case(f"2^{size} keys", 2**size)],
+        "sort": [plain, narrow] if "avx512f" in Path("/proc/cpuinfo").read_text() else [plain],
+        "wide": [Case(f"2^{size - 2} keys of 64 bits", 2**(size - 2), 64)],
         "pairs": [Case(f"2^{size - 2} keys and values", 2**(size - 2), pairs=True)],
-        "single": [Case(f"2^{size - 2} keys on one rank, against vqsort", 2**(size - 2), hosts=1)],
+        "single": [single._replace(label=f"{single.label}, against vqsort"),
+                   single._replace(label=f"{single.label} and core",
+                                   prefix=["taskset", "-c", "0"])],
         "range": [Case(f"{bits} bits, 2^{size} keys", 2**size, bits) for bits in KEY_BITS],
         "size": [Case(f"2^{less} keys", 2**less) for less in range(size - 8, size + 1, 2)],
         "large": [Case(f"2^{size + 3} keys", 2**(size + 3))],
     }[section]
 
 
-def uniform_keys(count: int) -> np.ndarray:
-    return np.random.default_rng(count).integers(0, 2**32, count, np.uint32)
+def uniform_keys(count: int, bits: int = 32) -> np.ndarray:
+    return np.random.default_rng(count).integers(0, 2**bits, count, np.dtype(f"uint{bits}"))
 
 
 @functools.lru_cache(maxsize=None)
-def sorted_keys(count: int) -> np.ndarray:
-    keys = uniform_keys(count)
+def sorted_keys(count: int, bits: int) -> np.ndarray:
+    keys = uniform_keys(count, bits)
     keys.sort()
     return keys
 
@@ -80,11 +92,12 @@ class Workload:
     """The files of a case, and what NumPy makes of them."""
 
     def __init__(self, case: Case, scratch: Path) -> None:
-        keys = uniform_keys(case.keys)
-        keys >>= 32 - case.bits
+        width = max(case.bits, 32)
+        keys = uniform_keys(case.keys, width)
+        keys >>= keys.dtype.type(width - case.bits)
         self.files = [scratch / "keys.npy", scratch / "sorted.npy"]
         np.save(self.files[0], keys)
-        self.expected = [sorted_keys(case.keys)]
+        self.expected = [sorted_keys(case.keys, width)]
         if case.bits < 32:
             self.expected[0] = self.expected[0] >> 32 - case.bits
         if case.pairs:
@@ -129,68 +142,76 @@ class LargeWorkload(Workload):
         self.files[1].unlink()
 
 
-def tunings_of(regime: str) -> list[str]:
-    return ["mpi/ring"] if regime == "link" else UNSHAPED_TUNINGS
+def tunings_of(regime: str) -> dict[str, list[str]]:
+    return {f"mpi/{name}{wait}": [*ALGORITHMS[name], *settings]
+            for name in (["ring"] if regime == "link" else ["default", "halving"])
+            for wait, settings in WAITS.items()}
 
 
-def time_sort(regime: str, case: Case, workload: Workload,
-              dropped: Container[str] = ()) -> Iterator[tuple[str, float]]:
+def run_mpi(regime: str, hosts: int, settings: list[str], command: Sequence[object]) -> str:
+    return run(*lab_command(hosts, [*REGIMES[regime].options, *ON_BRIDGE, "--mpi"],
+                            on_tuned_tcp("env", *settings, *command)))
+
+
+def time_our_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple[str, float]]:
     workload.warm_memory()
     result = json.loads(run(*lab_command(
         case.hosts, REGIMES[regime].options,
-        [*sort_command(*workload.files), "--key-bits", case.bits, "--json"])))
+        [*case.prefix, *sort_command(*workload.files), "--key-bits", case.bits, "--json"])))
     workload.check("xgather")
     yield "xgather", result["gb_per_s"]
-    yield "memory", result["peak_bytes"] / (result["largest_share"] * (8 if case.pairs else 4))
+    item_bytes = 8 if case.pairs or case.bits > 32 else 4
+    yield "memory", result["peak_bytes"] / (result["largest_share"] * item_bytes)
+
+
+def time_their_sort(regime: str, case: Case, workload: Workload, settings: list[str]) -> float:
     counting = not case.pairs and (2**case.bits * PEER_KEYS_PER_COUNT[regime]
                                    <= case.keys / case.hosts)
-    command = [BUILD / "mpi_sort", "counts" if counting else "exchange", case.bits, *workload.files]
-    untuned = counting and case.bits <= 8 or case.hosts == 1
-    for tuning in ["mpi/default"] if untuned else tunings_of(regime):
-        if tuning in dropped:
-            continue
-        workload.warm_memory()
-        result = json.loads(run_mpi(regime, case.hosts, TUNINGS[tuning], command))
-        workload.check("MPI sort")
-        yield tuning, result["gb_per_s"]
+    workload.warm_memory()
+    result = json.loads(run_mpi(regime, case.hosts, settings, [
+        *case.prefix, PROGRAMS / "mpi_sort", "counts" if counting else "exchange", case.bits,
+        *workload.files]))
+    workload.check("MPI sort")
+    return float(result["gb_per_s"])
 
 
-def time_collectives(regime: str, sizes: dict[str, int]) -> Iterator[tuple[str, str, float]]:
-    """Yield each call, contender and seconds. The ranks check the results."""
-    words = [word for pair in sizes.items() for word in pair]
+def time_collectives(regime: str) -> Iterator[tuple[str, str, float]]:
+    """Yield each label, contender and GB/s. The ranks check the results."""
+    words = [word for label, size in COLLECTIVES.items() for word in (label.split(",")[0], size)]
     outputs = {"xgather": run(*lab_command(HOSTS, REGIMES[regime].options,
-                                           [BUILD / "xg_collectives", *words]))}
-    for tuning in tunings_of(regime):
-        outputs[tuning] = run_mpi(regime, HOSTS, TUNINGS[tuning],
-                                  [BUILD / "mpi_collectives", *words])
+                                           [PROGRAMS / "xg_collectives", *words]))}
+    for tuning, settings in tunings_of(regime).items():
+        outputs[tuning] = run_mpi(regime, HOSTS, settings, [PROGRAMS / "mpi_collectives", *words])
     for contender, output in outputs.items():
-        for call, seconds in zip(sizes, output.split(), strict=True):
-            yield call, contender, float(seconds)
+        for (label, size), seconds in zip(COLLECTIVES.items(), output.split(), strict=True):
+            sent = size * (HOSTS - 1 if label.startswith("alltoallv") else 1)
+            yield label, contender, sent / float(seconds) / 1e9
 
 
 def time_section(section: str, regime: str, args: argparse.Namespace,
                  scratch: Path) -> Iterator[tuple[str, str, float]]:
     if section == "collectives":
         for _ in range(args.runs):
-            for call, contender, seconds in time_collectives(regime, COLLECTIVE_BYTES):
-                sent = COLLECTIVE_BYTES[call] * (HOSTS - 1 if call == "alltoallv" else 1)
-                yield COLLECTIVE_LABELS[call], contender, sent / seconds / 1e9
+            yield from time_collectives(regime)
         return
     for case in cases(section, args.size - 2 if regime == "link" else args.size):
         workload = (LargeWorkload if section == "large" else Workload)(case, scratch)
-        runs: Runs = {}
+        # One run with each tuning picks the peer's.
+        tunings = [] if section == "large" else sorted(
+            tunings_of(regime).values(),
+            key=lambda settings: case.hosts > 1 and -time_their_sort(regime, case, workload,
+                                                                     settings))
         for _ in range(1 if section == "large" else args.runs):
-            dropped = [name for name in TUNINGS if section == "large" or section in PLOTTED
-                       and is_beaten(runs.get(name, []), variants(runs, "mpi"))]
-            for contender, value in time_sort(regime, case, workload, dropped):
-                runs.setdefault(contender, []).append(value)
+            for contender, value in time_our_sort(regime, case, workload):
                 yield case.label, contender, value
+            if tunings:
+                yield case.label, "mpi", time_their_sort(regime, case, workload, tunings[0])
 
 
 def regimes_of(section: str, chosen: list[str] | None) -> list[str]:
     if section in ("single", "large"):
         return ["veth"]
-    return chosen or (["link", "veth"] if section in PLOTTED else list(REGIMES))
+    return chosen or (["link", "wire"] if section in PLOTTED else OWN_REGIMES)
 
 
 def collect(args: argparse.Namespace, scratch: Path) -> Samples:
@@ -227,10 +248,10 @@ def tables(samples: Samples) -> list[Table]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.new_parser(__doc__)
-    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS[:4],
-                        help="default: the first four; large is one run, with no peer, in 16 GB")
-    parser.add_argument("--regimes", nargs="+", choices=REGIMES,
-                        help="default: all, but link and veth for range and size")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS[:5],
+                        help="default: the first five; large is one run, with no peer, in 16 GB")
+    parser.add_argument("--regimes", nargs="+", choices=OWN_REGIMES,
+                        help="default: all, but link and wire for range and size")
     parser.add_argument("--size", type=int, default=27, choices=range(16, 28), metavar="N",
                         help="sort 2^N keys, and a quarter of that link-bound (default: 27)")
     parser.add_argument("--plots", type=Path, help="draw range and size in this directory")
@@ -241,8 +262,8 @@ def main() -> None:
     args = parse_arguments()
     samples = harness.main(args, collect, tables)
     if args.plots:
-        from plots import draw_sorts
-        draw_sorts(samples, args.plots)
+        import plots
+        plots.save(plots.of_sorts(samples), args.plots)
 
 
 if __name__ == "__main__":

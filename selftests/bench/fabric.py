@@ -15,9 +15,10 @@ from typing import Any, Callable, Iterable, Sequence
 import numpy as np
 
 import harness
-from bench import Workload, add_traces_option, trace_files
 from harness import LINK_BYTES_PER_SECOND, Table
+from oracle import Mismatch, Oracle
 from programs import BUILD, XGATHER, Failed, busiest_link, lookup_command, run, run_lab
+from workloads import digest, read_trace, traces as trace_workloads
 
 ROW_BYTES = 64 * 4
 SETTINGS = {"forward": "forward", "cache": "cache only", "reduce": "reduce only", "full": "both"}
@@ -33,21 +34,39 @@ SOAK_SAMPLES = 10
 Samples = dict[str, Table]
 
 
+class Workload:
+    """A file of bags, with a generated table to fit it."""
+
+    def __init__(self, bags: Path, scratch: Path) -> None:
+        rows, ids, offsets = read_trace(bags)
+        self.bags, self.table, self.out = bags, scratch / f"{rows}.npy", scratch / "sums.npy"
+        run(XGATHER, "generate", "--table", self.table, "--rows", rows)
+        self.oracle = Oracle(np.load(self.table, "r"), ids, offsets)
+
+
 def look_up(workload: Workload, topology: str, options: Sequence[object],
             prefix: Sequence[object] = ()) -> dict[str, Any]:
-    command = lookup_command(workload.table, workload.bags, workload.out("xgather"), "--json")
+    command = lookup_command(workload.table, workload.bags, workload.out, "--json")
     report = run_lab(topology, options, [*prefix, *command])
-    workload.check("xgather", 0)
+    try:
+        workload.oracle.check(np.load(workload.out))
+    except Mismatch as error:
+        raise Failed(f"{workload.bags.name}: {error}") from error
+    workload.out.unlink()
     return {**report, **json.loads(report["output"])}
 
 
 def generated(scratch: Path, *options: object) -> Workload:
-    run(XGATHER, "generate", "--bags", scratch / "generated.bags", *options)
-    return Workload(scratch / "generated.bags", scratch)
+    bags = scratch / digest(options) / "generated.bags"
+    bags.parent.mkdir(exist_ok=True)
+    run(XGATHER, "generate", "--bags", bags, *options)
+    return Workload(bags, scratch)
 
 
 def traces(args: argparse.Namespace, scratch: Path) -> list[Workload]:
-    return [Workload(bags, scratch) for bags in trace_files(args.traces, scratch)]
+    return [Workload(trace.trace, scratch) if trace.trace
+            else generated(scratch, "--count", GENERATED_BAGS)
+            for trace in trace_workloads(args.traces).values()]
 
 
 def measured_setting(workloads: list[Workload], topology: str, switch: str) -> str:
@@ -75,10 +94,7 @@ def estimated_setting(workloads: list[Workload], topology: str, switch: str) -> 
 def ablation(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     """TRACI's measures of each table's worth. They count bytes, so one run is enough."""
     yield ["Busiest link / bisection / hops", *SETTINGS.values()]
-    if args.traces:
-        workloads = traces(args, scratch)
-    else:
-        workloads = [generated(scratch, "--count", GENERATED_BAGS)]
+    workloads = traces(args, scratch)
     for topology in args.topologies:
         yield [topology, *(measured_setting(workloads, topology, switch) for switch in SETTINGS)]
     for topology in ESTIMATED:
@@ -186,7 +202,7 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
 
 def main() -> None:
     parser = harness.new_parser(__doc__)
-    add_traces_option(parser)
+    harness.add_traces_option(parser)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--topologies", nargs="+",
                         default=["fattree:4x4", "mesh:4x2x2", "fattree:8x8", "mesh:4x4x4"])

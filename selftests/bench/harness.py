@@ -10,9 +10,12 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Callable, Iterable, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, NamedTuple
 
-from programs import XGATHER, Failed, lab_command, run
+from programs import BUILD, Failed
+
+
+PROGRAMS = BUILD / "bench"
 
 
 class Regime(NamedTuple):
@@ -20,17 +23,29 @@ class Regime(NamedTuple):
     hosts: int
     options: list[str]  # of the lab
 
+    @property
+    def shaped(self) -> bool:
+        return "--rate" in self.options
+
 
 REGIMES = {
     "link": Regime("Link-bound", 16, ["--rate", "100mbit"]),
+    "large": Regime("Large", 64, ["--rate", "10mbit"]),
     "wire": Regime("Wire frames", 8, ["--offload", "off"]),
+    "jumbo": Regime("Jumbo", 8, ["--offload", "off", "--mtu", "9000"]),
     "veth": Regime("Open veth", 8, []),
+    "queues": Regime("Four queues", 8, ["--queues", "4"]),
 }
 LINK_BYTES_PER_SECOND = 100e6 / 8
 SCRATCH_BYTES = 4 << 30
 
 # Every MPI rank would survey the PCI bus, which is a third of its start-up in a guest.
 os.environ.setdefault("HWLOC_COMPONENTS", "-pci,-linuxio,-opencl,-gl")
+ON_BRIDGE = ["--switch", "bridge"]
+# Tail loss probes take a queue for a loss, and resend 5% of the frames on slow links. Timestamps
+# cost 12 bytes a frame, and a window that closes between steps costs round trips.
+TCP_SETTINGS = [f"net.ipv4.tcp_{name}=0"
+                for name in ("early_retrans", "timestamps", "slow_start_after_idle")]
 
 # Each contender's figure in each run.
 Runs = dict[str, list[float]]
@@ -38,21 +53,17 @@ Runs = dict[str, list[float]]
 Table = list[list[str]]
 
 
-def run_mpi(regime: str, hosts: int, algorithms: dict[str, int], command: Sequence[object]) -> str:
-    """Run a peer on a kernel bridge, with Open MPI's numbered algorithms for some collectives."""
-    settings = [f"OMPI_MCA_coll_tuned_{call}_algorithm={number}"
-                for call, number in algorithms.items()]
-    if settings:
-        settings.append("OMPI_MCA_coll_tuned_use_dynamic_rules=1")
-    return run(*lab_command(hosts, [*REGIMES[regime].options, "--switch", "bridge", "--mpi"],
-                            ["env", *settings, *command]))
+def regime_named(name: str) -> Regime:
+    """Besides the usual ones, HOSTS@wire is one of those on other hosts, and HOSTS@1gbit a rate."""
+    hosts, _, links = name.rpartition("@")
+    if links in REGIMES:
+        return REGIMES[links]._replace(hosts=int(hosts or REGIMES[links].hosts))
+    return Regime(links, int(hosts), ["--rate", links])
 
 
-def generate_table(scratch: Path, rows: int, dim: int, seed: int = 1) -> Path:
-    path = scratch / f"table-{rows}x{dim}-{seed}.npy"
-    if not path.exists():
-        run(XGATHER, "generate", "--table", path, "--rows", rows, "--dim", dim, "--seed", seed)
-    return path
+def on_tuned_tcp(*command: object) -> list[object]:
+    """A peer's command, for inside a lab alone: it first changes its host's own TCP settings."""
+    return ["sh", "-c", f'sysctl -qw {" ".join(TCP_SETTINGS)} && exec "$@"', "sh", *command]
 
 
 def variants(runs: Runs, *names: str) -> list[list[float]]:
@@ -61,8 +72,9 @@ def variants(runs: Runs, *names: str) -> list[list[float]]:
 
 
 def best(runs: Runs, *names: str) -> float:
-    """The highest median among them."""
-    return max(statistics.median(figures) for figures in variants(runs, *names))
+    """The highest median among them, or NaN if none has run."""
+    return max((statistics.median(figures) for figures in variants(runs, *names)),
+               default=math.nan)
 
 
 def is_beaten(figures: list[float], rivals: list[list[float]]) -> bool:
@@ -71,13 +83,21 @@ def is_beaten(figures: list[float], rivals: list[list[float]]) -> bool:
                                     for rival in rivals)
 
 
+def geomean(figures: Iterable[float]) -> float:
+    """NaN if there are none, or if any is."""
+    logs = [math.log(figure) for figure in figures]
+    return math.exp(statistics.fmean(logs)) if logs else math.nan
+
+
 def format_ratio(ratio: float) -> str:
     """Round down, so that a near miss never shows as a target met."""
-    return f"{math.floor(ratio * 100) / 100:.2f}x"
+    return "" if math.isnan(ratio) else f"{math.floor(ratio * 100) / 100:.2f}x"
 
 
 def format_number(number: float) -> str:
     """Three digits, or all those before the point."""
+    if math.isnan(number):
+        return ""
     return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".")
 
 
@@ -106,6 +126,11 @@ def new_parser(description: str) -> argparse.ArgumentParser:
                         help="for files (default: /dev/shm, or if that is small $TMPDIR)")
     parser.add_argument("--samples", type=Path, help="save every run's figures here, as JSON")
     return parser
+
+
+def add_traces_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--traces", type=Path,
+                        help="a .bags file or a directory of them (default: a generated trace)")
 
 
 def main(args: argparse.Namespace, collect: Callable[[argparse.Namespace, Path], Any],

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Run the benchmarks, and write docs/performance.md and its plots.
+"""Run the benchmarks, and write docs/performance.md, its plots and the README's table.
 
 Each part's samples replace its last ones in docs/performance.json, of which the page is made.
 """
@@ -10,16 +10,18 @@ import math
 import os
 import platform
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import contenders
 import harness
 import page
-from bench import add_traces_option
-from programs import BUILD, XGATHER, Failed, run
+from programs import BUILD, Failed
 
 HERE = Path(__file__).resolve().parent
 SAMPLES = BUILD / "performance"
@@ -28,24 +30,45 @@ SAMPLES = BUILD / "performance"
 class Part(NamedTuple):
     script: str
     options: str = ""
-    on_traces: bool = False
     most_runs: float = math.inf
     by_default: bool = True
 
 
+def bench(workloads: str, regimes: str, names: str, flags: str = "",
+          by_default: bool = True) -> Part:
+    return Part("bench", f"--workloads {workloads} --regimes {regimes} --contenders {names} "
+                + flags, by_default=by_default)
+
+
+ALL_FOUR = "xgather no-switch mpi mpi-cache"
+SWEPT_HOSTS = " ".join(f"{hosts}@{page.SWEEP_MBITS // hosts}mbit" for hosts in (4, 8, 16, 32, 64))
 PARTS = {
-    "lookups": Part("bench", "--regimes link", on_traces=True),
-    "unshaped": Part("bench", "--regimes wire veth --peers per-row mpi mpi-cache barrier", True),
-    "training": Part("pytorch", "--peers per-row mpi gloo", on_traces=True),
-    "binding": Part("pytorch", "--regimes wire --peers mpi numpy --traces generated.bags"),
+    "lookups": bench("traces giant dlrm", "link large", f"{ALL_FOUR} per-row"),
+    "unshaped": bench("traces giant dlrm", "wire jumbo veth", ALL_FOUR),
+    "training": bench("traces", "link large wire", "xgather mpi per-row", "--train"),
+    "hosts": bench("generated", SWEPT_HOSTS, ALL_FOUR),
+    "bytes": Part("model", most_runs=1),
+    "rates": bench("generated", "8@100mbit 8@250mbit 8@500mbit 8@1gbit 8@2.5gbit veth", ALL_FOUR),
+    "cpu": bench("traces giant-128 dlrm-multi-hot", "wire", "xgather no-switch mpi", "--cpu"),
+    "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
+                       "xgather mpi", "--cpu"),
+    "queues": bench("traces", "queues", "xgather"),
+    "shapes": bench("shapes", "wire", "xgather mpi"),
+    "cores": bench("'batch 8,192'", "1@wire", "xgather one-core"),
+    "torchrec": bench("dlrm", "link", "torch torchrec"),
+    "torchrec-training": bench("dlrm", "link", "torch torchrec", "--train"),
+    "model": bench("dlrm-multi-hot", "link wire", "torch-model torchrec-model", "--train"),
+    "binding": bench("binding", "wire", "xgather torch", "--train"),
     "sort": Part("exchanger"),
     "plots": Part("exchanger", "--sections range size --size 24"),
-    "switch": Part("switch"),
-    # A short trace lacks even one batch for each host of the larger fabrics.
-    "ablation": Part("fabric", "--parts ablation", most_runs=1),
-    "stress": Part("fabric", "--parts loss incast memory", on_traces=True, most_runs=3),
-    "wide": Part("wide"),
     "calls": Part("calls"),
+    "switch": Part("switch"),
+    "ablation": Part("fabric", "--parts ablation", most_runs=1),
+    "stress": Part("fabric", "--parts loss incast memory", most_runs=3),
+    "half": bench("traces", "link large", "half xgather", by_default=False),
+    "baseline": bench("giant-128", "wire", "command baseline", "--cpu", False),
+    "torchrec-large": bench("dlrm-multi-hot", "large", "torch torchrec", by_default=False),
+    "torchrec-large-training": bench("dlrm-multi-hot", "large", "torch torchrec", "--train", False),
     "soak": Part("fabric", "--parts soak large", most_runs=1, by_default=False),
     "large": Part("exchanger", "--sections large --scratch /var/tmp", most_runs=1,
                   by_default=False),
@@ -62,10 +85,14 @@ def machine() -> str:
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
     part, start = PARTS[name], time.monotonic()
     runs, path = min(args.runs, part.most_runs), SAMPLES / f"{name}.json"
-    command: list[str | Path] = [sys.executable, "-B", HERE / f"{part.script}.py",
-                                 *part.options.split(), "--runs", str(runs), "--samples", path]
-    if part.on_traces and args.traces:
+    python = os.environ["TORCH_PYTHON"] if " torch" in part.options else sys.executable
+    command: list[str | Path] = [python, "-B", HERE / f"{part.script}.py",
+                                 *shlex.split(part.options), "--runs", str(runs), "--samples", path]
+    # The ablation needs a batch for each host of the larger fabrics, which a short trace lacks.
+    if args.traces and (part.script == "bench" or name == "stress"):
         command += ["--traces", args.traces.resolve()]
+    if args.baseline and name == "baseline":
+        command += ["--baseline", args.baseline.resolve()]
     search_path = {"PYTHONPATH": str(HERE.parent), "XG_BUILD": str(BUILD)}
     if subprocess.run(command, cwd=SAMPLES, env=os.environ | search_path, check=False).returncode:
         raise Failed(name)
@@ -76,7 +103,8 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
 
 def save(results: dict[str, Any], path: Path) -> None:
     """With a line for each part, so that a part's change is one line's."""
-    lines = [f"{json.dumps(name)}: {json.dumps(results[name])}" for name in PARTS]
+    lines = [f"{json.dumps(name)}: {json.dumps(results[name])}" for name in PARTS
+             if name in results]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
@@ -85,7 +113,9 @@ def update(args: argparse.Namespace) -> list[str]:
     path, failed = args.docs / "performance.json", []
     results = json.loads(path.read_text())
     SAMPLES.mkdir(parents=True, exist_ok=True)
-    run(XGATHER, "generate", "--bags", SAMPLES / "generated.bags", "--count", 16384)
+    # Plans that were chosen on a busy machine must not reach the page.
+    if any(part.script == "bench" for name, part in PARTS.items() if name in args.parts):
+        shutil.rmtree(contenders.PLANS, ignore_errors=True)
     for name in (name for name in PARTS if name in args.parts):
         harness.progress(f"\nPart: {name}")
         try:
@@ -100,9 +130,11 @@ def update(args: argparse.Namespace) -> list[str]:
 def main() -> None:
     default = [name for name, part in PARTS.items() if part.by_default]
     parser = argparse.ArgumentParser(description=__doc__)
-    add_traces_option(parser)
+    harness.add_traces_option(parser)
     parser.add_argument("--parts", nargs="+", choices=[*PARTS, "none"], default=default,
-                        help="to measure (default: all but soak and large)")
+                        metavar="PART", help=f"to measure (default: {' '.join(default)}; also "
+                        f"{' '.join(name for name in PARTS if name not in default)})")
+    parser.add_argument("--baseline", type=Path, help="the build directory of release 0.2.0")
     parser.add_argument("--runs", type=harness.count, default=5, help="of each (default: 5)")
     parser.add_argument("--docs", type=Path, default=HERE.parent.parent / "docs",
                         help="the directory of the page and its samples")

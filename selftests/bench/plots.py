@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The sort's throughput against key range and data size, with a panel for each regime."""
+"""The plots of the performance page."""
 
+import math
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from harness import REGIMES, Runs, best
+import bench
+from harness import REGIMES, Runs, best, regime_named
+from results import Results
 
-AXES = {"range": "Key range, bits", "size": "Keys"}
-LINES = [("xgather", "xgather", "o-"), ("mpi", "MPI sort", "s--")]
+SORT_AXES = {"range": "Key range, bits", "size": "Keys"}
+SORT_LINES = [("xgather", "xgather", "o-"), ("mpi", "MPI sort", "s--")]
+PEERS = {"mpi": "best MPI", "mpi-cache": "best MPI + cache", "no-switch": "xgather with no switch"}
 
 
 def typeset(label: str) -> str:
@@ -18,16 +22,16 @@ def typeset(label: str) -> str:
                     if word.startswith("2^") else word for word in label.split())
 
 
-def draw(by_regime: dict[str, dict[str, Runs]], section: str) -> Figure:
+def draw_sort(by_regime: dict[str, dict[str, Runs]], section: str) -> Figure:
     figure = Figure(figsize=(4.5 * len(by_regime), 3), layout="constrained")
     for panel, (regime, by_case) in zip(figure.subplots(1, len(by_regime), squeeze=False)[0],
                                         by_regime.items()):
         labels = list(map(typeset, by_case))
-        for contender, name, style in LINES:
+        for contender, name, style in SORT_LINES:
             panel.plot([label.split()[0] for label in labels],
                        [best(runs, contender) for runs in by_case.values()], style, label=name)
         panel.set(title=", ".join([REGIMES[regime].title, *labels[0].split(", ")[1:]]),
-                  xlabel=AXES[section], ylabel="GB/s", yscale="log")
+                  xlabel=SORT_AXES[section], ylabel="GB/s", yscale="log")
         panel.yaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set_major_formatter("{x:g}")
         panel.minorticks_off()
@@ -36,9 +40,48 @@ def draw(by_regime: dict[str, dict[str, Runs]], section: str) -> Figure:
     return figure
 
 
-def draw_sorts(samples: dict[str, dict[str, dict[str, Runs]]], directory: Path) -> None:
+def draw_gains(title: str, axis: str, measured: dict[str, Runs],
+               modelled: dict[str, dict[str, float]]) -> Figure:
+    """Both are by the label of a point. The model has bytes, and the runs have rates."""
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    panel, places = figure.subplots(), list(dict.fromkeys([*modelled, *measured]))
+    for number, (peer, name) in enumerate(PEERS.items()):
+        gains = [bench.ratio(measured.get(place, {}), "xgather", peer) for place in places]
+        panel.plot(places, gains, "os^"[number] + "-", color=f"C{number}", label=f"over {name}")
+        panel.plot(list(modelled), [row[peer] / row["xgather"] for row in modelled.values()], ":",
+                   color=f"C{number}")
+    if modelled:
+        panel.plot(places, [math.nan] * len(places), ":", color="gray", label="by bytes alone")
+    panel.axhline(1, color="black", linewidth=0.8)
+    panel.set(title=title, xlabel=axis, ylabel="xgather's speed-up", ylim=0)
+    panel.yaxis.set_major_formatter("{x:g}x")
+    panel.grid(alpha=0.3)
+    panel.legend()
+    return figure
+
+
+def save(figures: dict[str, Figure], directory: Path) -> None:
     # Text stays text, and the same figures give the same file.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "xgather"})
-    for section in AXES.keys() & samples.keys():
-        draw(samples[section], section).savefig(directory / f"sort-{section}.svg",
-                                                metadata={"Date": None, "Creator": None})
+    for name, figure in figures.items():
+        figure.savefig(directory / f"{name}.svg", metadata={"Date": None, "Creator": None})
+
+
+def of_sorts(samples: dict[str, dict[str, dict[str, Runs]]]) -> dict[str, Figure]:
+    return {f"sort-{section}": draw_sort(samples[section], section)
+            for section in SORT_AXES.keys() & samples.keys()}
+
+
+def of_lookups(results: Results) -> dict[str, Figure]:
+    figures = {}
+    by_hosts = {str(regime_named(regime).hosts): runs["generated"]
+                for regime, runs in results.parts.get("hosts", {}).items()}
+    by_rate = {regime.partition("@")[2] or "unshaped": runs["generated"]
+               for regime, runs in results.parts.get("rates", {}).items()}
+    if by_hosts:
+        figures["gain-hosts"] = draw_gains("Lookups, when links are the limit", "Hosts", by_hosts,
+                                           results.parts.get("bytes", {}))
+    if by_rate:
+        figures["gain-rate"] = draw_gains("Lookups, with 8 hosts and the switch on the same cores",
+                                          "Rate of each link, a second", by_rate, {})
+    return figures

@@ -6,19 +6,21 @@ The module's adders are timed in user space.
 
 import argparse
 import json
+import math
 import statistics
 from pathlib import Path
 from typing import Any
 
 import harness
-from harness import Table, format_number
-from programs import BUILD, XGATHER, run
+from harness import PROGRAMS, Table, format_number
+from programs import XGATHER, run
 
+SHARED = "--threads 2 --one-requester"
 SCENARIOS = [
-    "pass", "forward", "forward --frame-bytes 80", "hit", "hit --ids zipf", "hit --precision fixed",
-    "hit --precision ieee", "hit --bag 2", "hit --dim 16", "hit --rows 100000", "miss", "reduce",
-    "reduce --precision ieee", "reduce --bag 2", "reduce --frame-bytes 3400",
-    "forward --threads 2", "hit --threads 2", "hit --ids zipf --threads 2", "reduce --threads 2",
+    "pass", "forward", "hit", "hit --ids zipf", "hit --cells decayed", "hit --precision fixed",
+    "hit --bag 2", "hit --rows 100000", "miss", "reduce", "reduce --cells decayed",
+    "reduce --frame-bytes 3400", "forward --threads 2", "hit --threads 2", "reduce --threads 2",
+    f"hit {SHARED}", f"reduce {SHARED}",
 ]
 FRAMES = {"pass": 200000, "forward": 200000, "hit": 3000, "miss": 3000, "reduce": 20000}
 COLUMNS = {"ns_per_frame": "ns a frame", "ns_per_row": "ns a row", "mrows_per_s": "M rows/s",
@@ -40,11 +42,18 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
             if result.get(column):
                 scenarios[scenario].setdefault(column, []).append(result[column])
     return {"scenarios": scenarios,
-            "adders": [line.split("\t") for line in run(BUILD / "bench_adders").splitlines()]}
+            "adders": [line.split("\t") for line in run(PROGRAMS / "adders").splitlines()]}
 
 
 def figure(samples: Samples, scenario: str, column: str) -> float:
     return float(statistics.median(samples["scenarios"][scenario][column]))
+
+
+def two_core_gain(samples: Samples | None) -> float:
+    """At worst, when both cores work for one requester."""
+    return min(figure(samples, f"{scenario} {SHARED}", "handled_mpps")
+               / figure(samples, scenario, "handled_mpps")
+               for scenario in ("hit", "reduce")) if samples else math.nan
 
 
 def tables(samples: Samples) -> list[Table]:

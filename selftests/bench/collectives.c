@@ -1,20 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Times collective calls, and checks every result. */
-#include "collectives.h"
-
-#include <err.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "bench/driver.h"
 #include "common/command/ticker.h"
+#include "contender.h"
 #include "xg_wire.h"
 
-#define BARRIERS 20
-
-static int rank, ranks;
+static void *allocate(size_t count, size_t size)
+{
+	return touch(reserve(count, size), count * size);
+}
 
 static double start_clock(void)
 {
@@ -56,14 +53,16 @@ static double time_all_reduce(int round, size_t bytes)
 	all_reduce(in, out, count);
 	seconds = stop_clock(seconds);
 	for (size_t i = 0; i < count; i++) {
-		double sum = 0;
+		double sum = 0, magnitudes = 0;
 
-		for (int from = 0; from < ranks; from++)
+		for (unsigned int from = 0; from < ranks; from++) {
 			sum += addend(round, from, i);
-		if (!(fabs(out[i] - sum) <= 1e-6 * ranks))
+			magnitudes += fabsf(addend(round, from, i));
+		}
+		if (!(fabs(out[i] - sum) <= MAX(ranks, 8) * 0x1p-24 * magnitudes))
 			errx(EXIT_FAILURE, "sum %zu is %g, not %g", i, out[i], sum);
 	}
-	free(in);
+	release(in);
 	return seconds;
 }
 
@@ -95,8 +94,8 @@ static double time_all_to_all(int round, size_t bytes)
 	all_to_all(in, out, bytes);
 	seconds = stop_clock(seconds);
 	check_parts(out, round, ranks, bytes, rank * bytes);
-	free(in);
-	free(out);
+	release(in);
+	release(out);
 	return seconds;
 }
 
@@ -108,8 +107,8 @@ static double time_all_gather(int round, size_t bytes)
 	all_gather(in, out, bytes);
 	seconds = stop_clock(seconds);
 	check_parts(out, round, ranks, bytes, 0);
-	free(in);
-	free(out);
+	release(in);
+	release(out);
 	return seconds;
 }
 
@@ -121,28 +120,18 @@ static double time_broadcast(int round, size_t bytes)
 	broadcast(data, bytes);
 	seconds = stop_clock(seconds);
 	check_parts(data, round, 1, bytes, 0);
-	free(data);
+	release(data);
 	return seconds;
-}
-
-static double time_barrier(int round, size_t bytes)
-{
-	double seconds = start_clock();
-
-	(void)round;
-	(void)bytes;
-	for (int i = 1; i < BARRIERS; i++)
-		barrier();
-	return stop_clock(seconds) / BARRIERS;
 }
 
 static const struct call {
 	const char *name;
 	double (*time)(int round, size_t bytes);
 } calls[] = {
-	{ "allreduce", time_all_reduce }, { "alltoallv", time_all_to_all },
-	{ "allgather", time_all_gather }, { "broadcast", time_broadcast },
-	{ "barrier", time_barrier },
+	{ "allreduce", time_all_reduce },
+	{ "alltoallv", time_all_to_all },
+	{ "allgather", time_all_gather },
+	{ "broadcast", time_broadcast },
 };
 
 static const struct call *find_call(const char *name)
@@ -158,8 +147,8 @@ static const struct call *find_call(const char *name)
 int main(int argc, char **argv)
 {
 	if (argc < 3 || argc % 2 == 0)
-		errx(2, "usage: {allreduce|alltoallv|allgather|broadcast|barrier BYTES}...");
-	join(&rank, &ranks);
+		errx(2, "usage: {allreduce|alltoallv|allgather|broadcast BYTES}...");
+	join();
 	for (int i = 1; i < argc; i += 2) {
 		const struct call *call = find_call(argv[i]);
 		size_t bytes = roundup(strtoul(argv[i + 1], NULL, 10), sizeof(uint64_t));

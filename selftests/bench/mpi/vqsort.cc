@@ -32,11 +32,11 @@ static std::clock_t time_without(int64_t targets)
 	return std::min(time_a_sort(), time_a_sort());
 }
 
-void vqsort_choose_target(void)
+void vqsort_choose_target(bool may_use_avx512)
 {
 	const int64_t avx512 = HWY_AVX3 | HWY_AVX3_DL;
 
-	hwy::DisableTargets(time_without(avx512) < time_without(0) ? avx512 : 0);
+	hwy::DisableTargets(may_use_avx512 && time_without(0) < time_without(avx512) ? 0 : avx512);
 }
 
 void vqsort_32(uint32_t *keys, size_t count)

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <sys/uio.h>
+#include "job.h"
 
-#include "bench/model.h"
-#include "collectives.h"
+unsigned int rank, ranks;
+struct xg_job *job;
 
-static struct xg_job *job;
-
-void join(int *rank, int *ranks)
+void join(void)
 {
-	must(xg_join(NULL, &job));
-	*rank = xg_rank(job);
-	*ranks = xg_world_size(job);
+	struct xg_job_opts opts = { .size = sizeof(opts), .per_row = getenv("BENCH_PER_ROW") };
+
+	must(xg_join(&opts, &job));
+	rank = xg_rank(job);
+	ranks = xg_world_size(job);
 }
 
 void barrier(void)
@@ -25,11 +25,11 @@ void all_reduce(const float *in, float *out, size_t count)
 
 void all_to_all(char *in, char *out, size_t bytes_a_pair)
 {
-	struct iovec send[xg_world_size(job)], receive[xg_world_size(job)];
+	struct iovec send[ranks], receive[ranks];
 
-	for (int rank = 0; rank < xg_world_size(job); rank++) {
-		send[rank] = (struct iovec){ in + rank * bytes_a_pair, bytes_a_pair };
-		receive[rank] = (struct iovec){ out + rank * bytes_a_pair, bytes_a_pair };
+	for (unsigned int peer = 0; peer < ranks; peer++) {
+		send[peer] = (struct iovec){ in + peer * bytes_a_pair, bytes_a_pair };
+		receive[peer] = (struct iovec){ out + peer * bytes_a_pair, bytes_a_pair };
 	}
 	must(xg_alltoallv(job, send, receive));
 }

@@ -1,0 +1,220 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Runs each contender on some workloads, checks its sums, and finds the best plan of each peer."""
+
+import itertools
+import json
+import shutil
+import statistics
+from pathlib import Path
+from typing import Any, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+import planner
+from harness import ON_BRIDGE, PROGRAMS, Regime, on_tuned_tcp, progress
+from programs import XGATHER, Failed, lab_command, run
+from workloads import CACHE, Inputs, Workload, bags_of, digest, inputs_of
+
+HELP = {
+    "xgather": "the library, from C",
+    "no-switch": "the same on a kernel bridge",
+    "per-row": "the same, with every row fetched alone",
+    "half": "xgather with precision=half",
+    "one-core": "xgather with all ranks held to one core",
+    "command": "xgather lookup, on one table, from cold",
+    "baseline": "the same from the build that --baseline names, with that build's switch",
+    "mpi": "best MPI",
+    "mpi-cache": "best MPI with a cache on each host",
+    "torch": "xgather.torch",
+    "torchrec": "TorchRec on Gloo",
+    "torch-model": "a whole DLRM, with dense layers, on xgather.torch",
+    "torchrec-model": "the same on TorchRec",
+}
+PLANS = CACHE / "plans"
+PER_ROW_SAMPLES = 8192
+# On shaped links a plan gets a trial only if its bytes are this close to the fewest.
+SHAPED_MARGIN, SHAPED_PLANS, UNSHAPED_PLANS = 1.25, 3, 12
+FINALISTS = 2
+# How ranks wait, and the order in which they send vectors: see mpi/tables.c.
+TRANSPORTS = ["sleep direct", "yield direct", "sleep pairwise", "yield pairwise"]
+
+# "rate" in bags a second, and for each bag: "retries", and perhaps "host_cpu" and "switch_cpu".
+Figures = dict[str, float]
+
+
+class Setting(NamedTuple):
+    regime: Regime
+    scratch: Path
+    cpu: bool = False
+    baseline: Path | None = None
+
+    @property
+    def links(self) -> list[Any]:
+        """The lab counts CPU time only for a report, and counting costs a few percent."""
+        report = ["--report", self.scratch / "report.json"] if self.cpu else []
+        return [*self.regime.options, *report]
+
+
+def applies(contender: str, workload: Workload, is_trace: bool) -> bool:
+    if contender in ("command", "baseline"):
+        return len(workload.tables) == 1 and not workload.training and not workload.weighted
+    if contender.endswith("-model"):
+        return len(workload.tables) > 1 and workload.training
+    if contender == "torchrec":
+        return len(workload.tables) > 1
+    return {"per-row": is_trace, "half": is_trace,
+            "mpi-cache": not workload.training}.get(contender, True)
+
+
+def as_run_by(contender: str, workload: Workload, regime: Regime) -> Workload:
+    workload = workload._replace(hosts=workload.hosts or regime.hosts)
+    if contender.startswith("mpi"):
+        # Plain sums are the least that a peer could do.
+        workload = workload._replace(mode="sum", weighted=False, precision="auto")
+    changes: dict[str, dict[str, Any]] = {
+        "mpi": {"skips_warming": regime.shaped and workload.warm_samples > 0},
+        "per-row": {"most_samples": PER_ROW_SAMPLES}, "half": {"precision": "half"}}
+    return workload._replace(**changes.get(contender, {}))
+
+
+def figures_of(lines: list[dict[str, Any]], bags: int) -> Figures:
+    """From what each rank said of one run."""
+    seconds = max(line["end"] for line in lines) - min(line["start"] for line in lines)
+    figures = {"rate": bags / seconds, "retries": sum(line["retries"] for line in lines) / bags}
+    for before, after in (line["cpu"] for line in lines if line["cpu"][0]):
+        figures.update((key.removesuffix("_seconds"), (after[key] - before[key]) / bags)
+                       for key in after)
+    return figures
+
+
+def take_steps(who: str, setting: Setting, options: list[str], program: Sequence[object],
+               runs: list[tuple[Inputs, str]], checked: bool = True) -> Iterator[Figures]:
+    """Run steps.c once, on inputs with their plans. All have the same hosts."""
+    outs = [setting.scratch / f"{number}.sums" for number in range(len(runs))]
+    words = [word for (inputs, plan), out in zip(runs, outs)
+             for word in (inputs.path, plan, out if checked else "")]
+    output = run(*lab_command(runs[0][0].workload.hosts, setting.links + options,
+                              [*program, *words]))
+    lines = [json.loads(line) for line in output.splitlines()]
+    for number, ((inputs, _), out) in enumerate(zip(runs, outs)):
+        if checked:
+            inputs.check(who, np.memmap(out, np.float32, "r"))
+            out.unlink()
+        yield figures_of([line for line in lines if line["run"] == number], inputs.timed_bags)
+
+
+def run_mpi(setting: Setting, runs: list[tuple[Inputs, str]],
+            checked: bool = True) -> list[Figures]:
+    """Open MPI is slow to start, so one launch makes all the runs that have the same hosts."""
+    return [figures for _, some in itertools.groupby(runs, lambda run: run[0].workload.hosts)
+            for figures in take_steps("MPI", setting, [*ON_BRIDGE, "--mpi"],
+                                      on_tuned_tcp(PROGRAMS / "mpi_steps"), list(some), checked)]
+
+
+def run_library(contender: str, setting: Setting, inputs: Inputs) -> Figures:
+    """Each run has a new fabric, and so a cold switch."""
+    prefix = {"per-row": ["env", "BENCH_PER_ROW=1"], "one-core": ["taskset", "-c", "0"]}
+    options = ON_BRIDGE if contender in ("no-switch", "per-row") else []
+    figures, = take_steps(contender, setting, options,
+                          [*prefix.get(contender, []), PROGRAMS / "xg_steps"], [(inputs, "")])
+    return figures
+
+
+def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
+    """Its CPU time is that of the whole run, with the reading of files."""
+    workload, scratch = inputs.workload, setting.scratch
+    table, ids, offsets = (scratch / f"{inputs.path.stem}-{name}.npy"
+                           for name in ("table", "ids", "offsets"))
+    if not table.exists():
+        for path, array in (table, inputs.cells(0)), *zip((ids, offsets), bags_of(workload)[0][1:]):
+            np.save(path, array)
+    command = [XGATHER, "lookup", "--table", table, "--indices", ids, "--offsets", offsets,
+               "--out", scratch / "sums.npy", "--batch", workload.batch, "--mode", workload.mode,
+               "--precision", workload.precision, "--json"]
+    lab = lab_command(workload.hosts, setting.links, command)
+    if contender == "baseline":
+        if not setting.baseline:
+            raise Failed("the contender 'baseline' needs --baseline")
+        # The lab starts the daemon that lies beside it.
+        lab[0] = shutil.copy(XGATHER, scratch)
+        shutil.copy(setting.baseline / "xgatherd", scratch)
+        lab[-len(command)] = setting.baseline / "xgather"
+    result = json.loads(run(*lab))
+    # An older release made another promise.
+    if contender == "command":
+        inputs.check(contender, np.load(scratch / "sums.npy", "r"))
+    report = json.loads((scratch / "report.json").read_text()) if setting.cpu else {}
+    return {"rate": result["bags_per_s"],
+            **{key.removesuffix("_seconds"): value / result["bags"]
+               for key, value in report.items() if key.endswith("_cpu_seconds")}}
+
+
+def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int,
+            kept: int) -> dict[Inputs, list[str]]:
+    """Try some plans of each workload, and keep the best few."""
+    runs = [(inputs, plan) for inputs, plans in entries.items() if len(plans) > kept
+            for plan in plans * repeats]
+    rates: dict[tuple[Inputs, str], list[float]] = {}
+    for entry, figures in zip(runs, run_mpi(setting, runs, checked=False)):
+        rates.setdefault(entry, []).append(figures["rate"])
+    return {inputs: sorted(plans, key=lambda plan: -statistics.median(
+        rates.get((inputs, plan), [0])))[:kept] for inputs, plans in entries.items()}
+
+
+def plan_file(contender: str, regime: Regime, inputs: Inputs) -> Path:
+    PLANS.mkdir(parents=True, exist_ok=True)
+    return PLANS / digest(contender, regime.options, inputs.path.name, Path(planner.__file__))
+
+
+def hold_trials(contender: str, setting: Setting, all_inputs: list[Inputs]) -> None:
+    """Pick layouts with the first transport, and then the best transport for those."""
+    regime, cached = setting.regime, contender == "mpi-cache"
+    trials = {}
+    summaries: dict[str, str] = {}
+    for inputs in all_inputs:
+        short = inputs.workload._replace(most_samples=1) if regime.shaped and not cached else None
+        trials[inputs] = inputs_of(short or inputs.workload)
+    entries: dict[Inputs, list[str]] = {}
+    for inputs, trial in trials.items():
+        plans = planner.plans(inputs, cached)
+        if regime.shaped:
+            plans = [plan for plan in plans[:SHAPED_PLANS]
+                     if plan.link_bytes <= plans[0].link_bytes * SHAPED_MARGIN]
+        summaries.update((plan.text(), plan.summary()) for plan in plans)
+        entries[trial] = [f"{TRANSPORTS[0]} {plan.text()}" for plan in plans[:UNSHAPED_PLANS]]
+    entries = fastest(setting, entries, 1, 1 if regime.shaped else FINALISTS)
+    entries = {trial: [plan.replace(TRANSPORTS[0], transport) for plan in plans
+                       for transport in TRANSPORTS[:None if regime.shaped else 2]]
+               for trial, plans in entries.items()}
+    entries = fastest(setting, entries, 2, 1)
+    for inputs, trial in trials.items():
+        plan, = entries[trial]
+        plan_file(contender, regime, inputs).write_text(plan)
+        *transport, layouts = plan.split(" ", 2)
+        progress(f"  {summaries[layouts]}; {' '.join(transport)}")
+
+
+def best_plans(contender: str, setting: Setting, all_inputs: list[Inputs]) -> list[str]:
+    """They are kept for later runs."""
+    untried = [inputs for inputs in dict.fromkeys(all_inputs)
+               if not plan_file(contender, setting.regime, inputs).exists()]
+    if untried:
+        progress(f"{setting.regime.title}: trying the plans of {contender}")
+        hold_trials(contender, setting._replace(cpu=False), untried)
+    return [plan_file(contender, setting.regime, inputs).read_text()
+            for inputs in all_inputs]
+
+
+def run_once(contender: str, setting: Setting, workloads: list[Workload]) -> list[Figures]:
+    all_inputs = [inputs_of(as_run_by(contender, workload, setting.regime))
+                  for workload in workloads]
+    if contender.startswith("mpi"):
+        plans = best_plans(contender, setting, all_inputs)
+        # Polling is not work, and must not count as the peer's CPU time.
+        return run_mpi(setting, [(inputs, plan.replace("yield", "sleep") if setting.cpu else plan)
+                                 for inputs, plan in zip(all_inputs, plans)])
+    if contender.startswith("torch"):
+        import torch_contenders
+        return [torch_contenders.run_once(contender, setting, inputs) for inputs in all_inputs]
+    runner = run_command if contender in ("command", "baseline") else run_library
+    return [runner(contender, setting, inputs) for inputs in all_inputs]
