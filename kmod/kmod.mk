@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# docs/module.md describes these targets.
+# docs/install.md describes these targets.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 DKMS_SOURCE = $(DESTDIR)/usr/src/xgather-$(shell sed -n 's/^PACKAGE_VERSION=//p' kmod/dkms.conf)

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Each folder of userspace/ includes only the headers that docs/architecture.md allows it."""
+"""Each folder of userspace/ includes only the headers that docs/contributing.md allows it."""
 
 import os
 import re
