@@ -241,10 +241,13 @@ XG_INLINE __u64 magnitude_of(__s64 value)
 	return (value ^ sign) - sign;
 }
 
-/* To the nearest float, or to the even one of two. zeros is leading_zeros() of the magnitude. */
-XG_INLINE __u32 round_lane(__s64 value, __u64 scale, __u64 zeros)
+/*
+ * To the nearest float whose last `spare` bits are zero, or to the even one of two. zeros is
+ * leading_zeros() of the magnitude.
+ */
+XG_INLINE __u32 round_lane(__s64 value, __u64 scale, __u64 zeros, const int spare)
 {
-	const int dropped = 62 - XG_FRACTION_BITS;
+	const int dropped = 62 - XG_FRACTION_BITS, last = dropped + spare;
 	__u64 magnitude = magnitude_of(value), shift = zeros - 1, bits;
 	__s64 exponent, shortfall;
 
@@ -255,8 +258,8 @@ XG_INLINE __u32 round_lane(__s64 value, __u64 scale, __u64 zeros)
 	xg_opaque(shortfall);
 	shortfall &= exponent;
 	magnitude <<= (shift + shortfall) & 63;
-	magnitude += (1ULL << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
-	bits = ((exponent - shortfall) << XG_FRACTION_BITS) + (magnitude >> dropped);
+	magnitude += (1ULL << (last - 1)) - 1 + (magnitude >> last & 1);
+	bits = ((exponent - shortfall) << XG_FRACTION_BITS) + (magnitude >> last << spare);
 	if (__builtin_expect(bits > XG_FLOAT_INFINITY, 0))
 		bits = XG_FLOAT_INFINITY;
 	return bits | ((__u64)value >> 32 & XG_FLOAT_SIGN);
@@ -276,7 +279,8 @@ XG_INLINE void write_nonfinite(const struct xg_accumulator *sum, __u32 *lanes, _
 	}
 }
 
-XG_INLINE void accumulator_round(const struct xg_accumulator *sum, __u32 *lanes, __u64 words)
+XG_INLINE void round_lanes(const struct xg_accumulator *sum, __u32 *lanes, __u64 words,
+			   const int spare)
 {
 	const struct float_tables *tables = load_float_tables();
 	const __s64 *values = sum->values;
@@ -292,7 +296,7 @@ XG_INLINE void accumulator_round(const struct xg_accumulator *sum, __u32 *lanes,
 			xg_barrier_compiler();
 		}
 		for_each_lane(i) {
-			results[i] = round_lane(values[i], scales[i], zeros[i]);
+			results[i] = round_lane(values[i], scales[i], zeros[i], spare);
 			xg_barrier_compiler();
 		}
 		next_block(values);
@@ -301,6 +305,18 @@ XG_INLINE void accumulator_round(const struct xg_accumulator *sum, __u32 *lanes,
 	}
 	if (sum->positive_infinities | sum->negative_infinities)
 		write_nonfinite(sum, lanes, words);
+}
+
+XG_INLINE void accumulator_round(const struct xg_accumulator *sum, __u32 *lanes, __u64 words)
+{
+	round_lanes(sum, lanes, words, 0);
+}
+
+/* To floats that bfloat16 holds exactly. Going by way of FP32 would round twice. */
+XG_INLINE void accumulator_round_to_half(const struct xg_accumulator *sum, __u32 *lanes,
+					 __u64 words)
+{
+	round_lanes(sum, lanes, words, 16);
 }
 
 #endif

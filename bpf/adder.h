@@ -12,24 +12,44 @@
 #include "xg_kfunc.h"
 
 #ifdef XG_WITHOUT_MODULE
-#define xg_section_begin() ((struct xg_section *)0)
+#define xg_section_begin() ((struct xg_fpu_section *)0)
 #define xg_section_end(section) 0
 #define xg_section_add(sum, term) 0
 #endif
 
-XG_INLINE bool can_add(const struct xg_record *sum, const struct xg_record *term)
+/* A sum of bfloat16 vectors is kept as floats, in twice as many words. */
+XG_INLINE bool can_add(const struct xg_sum *sum, const struct xg_record *term)
 {
-	return sum->words == term->words && !((sum->flags ^ term->flags) & XG_RECORD_FLOATS) &&
-	       sum->count + term->count <= XG_SLOT_ROWS;
+	__u32 format = sum->widened ? XG_RECORD_HALF : sum->head.flags & XG_RECORD_FORMATS;
+
+	return sum->head.words == term->words << (sum->widened & 1) &&
+	       format == (term->flags & XG_RECORD_FORMATS) &&
+	       sum->head.count + term->count <= XG_SLOT_ROWS;
+}
+
+VERIFIED_ALONE int widen(struct work *work, const struct xg_vector *term)
+{
+	if (work && term)
+		xg_vector_widen(&work->widened.vector, term);
+	return 0;
+}
+
+/* The vector in a format that the adders take. */
+XG_INLINE const struct xg_vector *addable(struct work *work, const struct xg_vector *term)
+{
+	if (!(term->head.flags & XG_RECORD_HALF))
+		return term;
+	widen(work, term);
+	return &work->widened.vector;
 }
 
 /* All the adds of one frame share a section. */
-XG_INLINE struct xg_section *begin_adding(void)
+XG_INLINE struct xg_fpu_section *begin_adding(void)
 {
 	return use_module ? xg_section_begin() : NULL;
 }
 
-XG_INLINE void end_adding(const struct work *work, struct xg_section *section)
+XG_INLINE void end_adding(const struct work *work, struct xg_fpu_section *section)
 {
 	if (section && xg_section_end(section))
 		count(work, XG_COUNT_FPU_SECTIONS);
@@ -40,11 +60,13 @@ XG_INLINE bool needs_accumulator(const struct xg_record *head)
 	return !use_module && head->flags & XG_RECORD_FLOATS;
 }
 
-VERIFIED_ALONE int start_accumulator(struct xg_sum *sum, const struct xg_vector *term)
+/* The first term also empties the accumulator. */
+VERIFIED_ALONE int accumulate(struct xg_sum *sum, const struct xg_vector *term)
 {
 	if (!sum || !term)
 		return 0;
-	accumulator_clear(&sum->accumulator, term->head.words);
+	if (!sum->in_accumulator)
+		accumulator_clear(&sum->accumulator, term->head.words);
 	sum->in_accumulator = true;
 	accumulator_add(&sum->accumulator, term->lanes, term->head.words);
 	return 0;
@@ -56,21 +78,24 @@ VERIFIED_ALONE int spill_sum(struct work *work, struct xg_sum *sum)
 	if (!work || !sum)
 		return 0;
 	xg_vector_copy(&work->spilled.vector, &sum->vector);
-	return start_accumulator(sum, &work->spilled.vector);
+	return accumulate(sum, &work->spilled.vector);
 }
 
 /* The sum keeps its slot and generation. If more is sure to follow, a copy would be wasted. */
-XG_INLINE void start_sum(struct xg_sum *sum, const struct xg_vector *first, bool more_follows)
+XG_INLINE void start_sum(struct work *work, struct xg_sum *sum, const struct xg_vector *first,
+			 bool more_follows)
 {
-	struct xg_record head = first->head;
+	struct xg_record head;
 
-	head.row = 0;
+	sum->widened = !!(first->head.flags & XG_RECORD_HALF);
+	first = addable(work, first);
+	head = first->head;
 	head.slot = sum->head.slot;
 	head.fill = 0;
 	head.generation = sum->head.generation;
 	sum->in_accumulator = false;
 	if (more_follows && needs_accumulator(&head))
-		start_accumulator(sum, first);
+		accumulate(sum, first);
 	else
 		xg_vector_copy(&sum->vector, first);
 	sum->head = head;
@@ -78,11 +103,12 @@ XG_INLINE void start_sum(struct xg_sum *sum, const struct xg_vector *first, bool
 
 XG_INLINE void add_to_sum(struct work *work, struct xg_sum *sum, const struct xg_vector *term)
 {
+	term = addable(work, term);
 	if (needs_accumulator(&term->head)) {
 		if (!sum->in_accumulator)
 			spill_sum(work, sum);
 		xg_head_add(&sum->head, &term->head);
-		accumulator_add(&sum->accumulator, term->lanes, term->head.words);
+		accumulate(sum, term);
 	} else if (use_module) {
 		count(work, XG_COUNT_MODULE_ADDS);
 		if (xg_section_add(&sum->vector, term))

@@ -29,7 +29,8 @@ XG_INLINE bool add_arrival(const struct work *work, struct xg_barrier_entry *ent
 VERIFIED_ALONE int take_arrival(struct xdp_md *ctx, struct work *work)
 {
 	const struct xg_member *leader = work ? member_of(work, destination_rank(work)) : NULL;
-	struct xg_requester *requester = leader ? lookup(&requesters, leader->requester) : NULL;
+	struct xg_requester *requester =
+		leader ? lookup(&requesters, leader->requester + work->channel) : NULL;
 	enum xg_counter verdict;
 	bool onward;
 

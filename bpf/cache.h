@@ -34,7 +34,7 @@ XG_INLINE struct line_read begin_line_read(const struct xg_line *line, __u32 row
 	__u32 sequence = READ_ONCE(line->sequence);
 
 	memory_fence(); /* pairs with the one before cache_fill() makes the sequence even */
-	if (sequence % 2 || line->vector.head.proof != proof || line->vector.head.row != row)
+	if (sequence % 2 || (__u32)line->vector.head.proof != (__u32)proof || line->row != row)
 		return (struct line_read){ .state = XG_LINE_INVALID };
 	return (struct line_read){ XG_LINE_VALID, sequence, line };
 }
@@ -107,9 +107,9 @@ VERIFIED_ALONE int cache_reserve(const struct work *work, __u32 row, __u64 proof
 }
 
 /* Stores a row, but only in a line that was reserved for it. */
-VERIFIED_ALONE int cache_fill(const struct work *work, const struct xg_vector *vector)
+VERIFIED_ALONE int cache_fill(const struct work *work, const struct xg_vector *vector, __u32 row)
 {
-	struct xg_set *set = work && vector ? set_of(work, vector->head.row) : NULL;
+	struct xg_set *set = work && vector ? set_of(work, row) : NULL;
 	struct xg_line *line;
 	struct xg_way *way;
 	__u32 sequence;
@@ -117,19 +117,20 @@ VERIFIED_ALONE int cache_fill(const struct work *work, const struct xg_vector *v
 
 	if (!set)
 		return 0;
-	index = xg_find_way(set, vector->head.row, vector->head.proof);
+	index = xg_find_way_at_any_epoch(set, row, vector->head.proof);
 	way = xg_way_at(set, index);
 	if (index == XG_CACHE_WAYS || way->state == XG_LINE_INVALID ||
 	    way->state == XG_LINE_VALID) {
 		count(work, XG_COUNT_FILLS_REFUSED);
 		return 0;
 	}
-	line = lookup(&lines, line_index(work, vector->head.row, index));
+	line = lookup(&lines, line_index(work, row, index));
 	if (!line)
 		return 0;
 	sequence = READ_ONCE(line->sequence) & ~1U;
 	if (__sync_val_compare_and_swap(&line->sequence, sequence, sequence + 1) != sequence)
 		return 0;
+	line->row = row;
 	xg_vector_copy(&line->vector, vector);
 	memory_fence();
 	line->sequence = sequence + 2;
@@ -147,7 +148,7 @@ VERIFIED_ALONE int cache_demote(const struct work *work, __u32 row, __u64 proof,
 
 	if (!set)
 		return false;
-	index = xg_find_way(set, row, proof);
+	index = xg_find_way_at_any_epoch(set, row, proof);
 	if (index == XG_CACHE_WAYS || xg_way_at(set, index)->state != from)
 		return false;
 	xg_way_at(set, index)->state = to;

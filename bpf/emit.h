@@ -10,9 +10,10 @@
 #include "forward.h"
 #include "lock.h"
 
-XG_INLINE struct xg_page *page_at(const struct xg_member *member, __u32 number)
+XG_INLINE struct xg_page *page_at(const struct work *work, __u32 number)
 {
-	return lookup(&pages, member->first_page + (number & (member->page_count - 1)));
+	return lookup(&pages,
+		      work->requester.first_page + (number & (work->requester.page_count - 1)));
 }
 
 XG_INLINE __u32 pages_ready(const struct xg_requester *requester)
@@ -50,7 +51,7 @@ XG_INLINE bool outbox_has_room(const struct work *work, const struct xg_requeste
 /* Closes the page that is being filled, so that a carrier may take it. */
 XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *requester)
 {
-	struct xg_page *page = page_at(&work->requester, requester->page_in);
+	struct xg_page *page = page_at(work, requester->page_in);
 
 	if (!page || !requester->page_used)
 		return;
@@ -59,23 +60,23 @@ XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *reques
 	requester->page_in++;
 }
 
-/* Room for a record of so many words, or NULL if the outbox is full. */
+/* Room for a record of this size, or NULL if the outbox is full. */
 XG_INLINE struct xg_vector *outbox_reserve(const struct work *work, struct xg_requester *requester,
-					   __u32 words)
+					   __u32 bytes)
 {
-	__u32 bytes = xg_record_bytes(words), offset;
+	__u32 offset;
 	struct xg_page *page;
 
 	if (requester->page_used + bytes > body_limit)
 		outbox_flush(work, requester);
-	page = page_at(&work->requester, requester->page_in);
+	page = page_at(work, requester->page_in);
 	if (!page || pages_ready(requester) >= work->requester.page_count) {
 		count(work, XG_COUNT_DROP_OUTBOX);
 		return NULL;
 	}
 	offset = requester->page_used;
 	requester->page_used += bytes;
-	if (words)
+	if (bytes >= xg_record_bytes(1))
 		count(work, XG_COUNT_VECTORS_EMITTED);
 	return (struct xg_vector *)&page->body[xg_at_most(offset, body_limit)];
 }
@@ -87,9 +88,11 @@ VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requ
 
 	if (!work || !requester || !record)
 		return 0;
-	place = outbox_reserve(work, requester, record->head.words);
-	if (place)
-		xg_vector_copy(place, record);
+	place = outbox_reserve(work, requester, xg_record_size(&record->head));
+	if (!place)
+		return 0;
+	xg_vector_copy(place, record);
+	*address_after(place, record->head.words) = *address_in(record);
 	return 0;
 }
 
@@ -100,7 +103,7 @@ VERIFIED_ALONE int outbox_add_rounded(const struct work *work, struct xg_request
 
 	if (!work || !requester || !sum)
 		return 0;
-	place = outbox_reserve(work, requester, sum->head.words);
+	place = outbox_reserve(work, requester, xg_record_bytes(sum->head.words));
 	if (!place)
 		return 0;
 	place->head = sum->head;
@@ -108,10 +111,33 @@ VERIFIED_ALONE int outbox_add_rounded(const struct work *work, struct xg_request
 	return 0;
 }
 
-XG_INLINE void outbox_add_sum(const struct work *work, struct xg_requester *requester,
+VERIFIED_ALONE int outbox_add_narrowed(struct work *work, struct xg_requester *requester,
+				       const struct xg_sum *sum)
+{
+	const struct xg_vector *floats;
+	struct xg_vector *place;
+
+	if (!work || !requester || !sum)
+		return 0;
+	floats = &sum->vector;
+	if (!use_module && sum->in_accumulator) {
+		work->widened.vector.head = sum->head;
+		accumulator_round_to_half(&sum->accumulator, work->widened.vector.lanes,
+					  sum->head.words);
+		floats = &work->widened.vector;
+	}
+	place = outbox_reserve(work, requester, xg_record_bytes(sum->head.words / 2));
+	if (place)
+		xg_vector_narrow(place, floats);
+	return 0;
+}
+
+XG_INLINE void outbox_add_sum(struct work *work, struct xg_requester *requester,
 			      const struct xg_sum *sum)
 {
-	if (sum->in_accumulator)
+	if (sum->widened)
+		outbox_add_narrowed(work, requester, sum);
+	else if (!use_module && sum->in_accumulator)
 		outbox_add_rounded(work, requester, sum);
 	else
 		outbox_add(work, requester, &sum->vector);
@@ -132,7 +158,7 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 		fanout += ready > 1U << i;
 	work->frame.xg.bth.opcode = XG_OP_CARRIER;
 	work->frame.xg.bth.gso_frames = bulk_add_carriers(work, 1U << fanout);
-	work->frame.xg.bth.psn = work->requester_member;
+	work->frame.xg.bth.psn = work->requester.member;
 	work->frame.xg.flags = work->job.index;
 	copies = lookup(&fanouts, work->hop.port * XG_FANOUTS + fanout);
 	if (!copies || !resize(ctx, HEADER_BYTES) || !store_headers(ctx, &work->frame))
@@ -141,10 +167,9 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 	return bpf_redirect_map(copies, 0, BPF_F_BROADCAST);
 }
 
-XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_member *member,
-			 struct xg_requester *requester)
+XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, struct xg_requester *requester)
 {
-	const struct xg_page *page = page_at(member, requester->page_out);
+	const struct xg_page *page = page_at(work, requester->page_out);
 	__u64 bytes;
 
 	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
@@ -160,9 +185,9 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, const struct xg_
 	return true;
 }
 
-XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work, const struct xg_member *member)
+XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work)
 {
-	struct xg_requester *requester = lookup(&requesters, member->requester);
+	struct xg_requester *requester = lookup(&requesters, work->requester.index);
 	bool taken;
 
 	if (!requester || !pages_ready(requester))
@@ -171,7 +196,7 @@ XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work, const struct 
 		count(work, XG_COUNT_DROP_BUSY);
 		return false;
 	}
-	taken = take_page(ctx, work, member, requester);
+	taken = take_page(ctx, work, requester);
 	requester_unlock(requester);
 	return taken;
 }
@@ -189,9 +214,11 @@ XG_INLINE int fill_carrier(struct xdp_md *ctx, struct work *work)
 	member = lookup(&members, frame->xg.bth.psn);
 	if (!member)
 		return XDP_DROP;
+	work->channel = channel_at(member, frame->udp.dest);
+	note_requester(work, member, frame->xg.bth.psn);
 	needed = bulk_needs_carrier(work, member->back_port, frame->xg.bth.gso_frames);
 	work->body_bytes = 0;
-	if (!load_carrier(ctx, work, member) &&
+	if (!load_carrier(ctx, work) &&
 	    (!needed || bpf_xdp_adjust_tail(ctx, sizeof(struct xg_checksum))))
 		return XDP_DROP;
 

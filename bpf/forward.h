@@ -37,6 +37,26 @@ XG_INLINE bool is_request(const struct work *work)
 	return work->frame.xg.bth.opcode == XG_OP_GET_REDUCE;
 }
 
+/* The member has no channel at that port if this is beyond the job's. */
+XG_INLINE __u32 channel_at(const struct xg_member *member, __be16 udp_port)
+{
+	return bpf_ntohs(udp_port) - member->udp_port;
+}
+
+XG_INLINE void note_requester(struct work *work, const struct xg_member *member, __u32 member_index)
+{
+	work->requester = (struct requester_config){
+		.member = member_index,
+		.index = member->requester + work->channel,
+		.first_entry = member->first_entry + work->channel * member->slot_count,
+		.slot_count = member->slot_count,
+		.first_page = member->first_page + work->channel * member->page_count,
+		.page_count = member->page_count,
+		.back_port = member->back_port,
+		.local = member->local,
+	};
+}
+
 XG_INLINE void count_sent(__u32 port, __u32 body_bytes)
 {
 	struct xg_port_counters *traffic = lookup(&port_counters, port);
@@ -47,19 +67,19 @@ XG_INLINE void count_sent(__u32 port, __u32 body_bytes)
 	traffic->tx_bytes += frame_bytes(body_bytes);
 }
 
-/* A frame must come from a rank behind its port, and be for another rank of the same job. */
+/* A frame must come from a rank behind its port, and be for the same channel of another rank of its
+ * job. */
 XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 {
 	struct frame *frame = &work->frame;
-	const struct xg_job_config *job =
-		lookup(&jobs, xg_job_id(frame->udp.dest, frame->xg.bth.pkey));
+	const struct xg_job_config *job = lookup(&jobs, frame->xg.bth.pkey);
 	const struct xg_port_config *port = lookup(&ports, ctx->ingress_ifindex);
 	const struct xg_member *source, *destination;
 	const __u16 *own_mac, *mac = macs_of(frame);
 	struct xg_port_counters *traffic;
 	__u32 index;
 
-	if (!job)
+	if (!job || bpf_ntohs(frame->udp.dest) - job->udp_port >= job->udp_port_count)
 		return XG_COUNT_DROP_JOB;
 	work->job = *job;
 	source = member_of(work, frame->xg.source);
@@ -71,6 +91,11 @@ XG_INLINE enum xg_counter admit(const struct xdp_md *ctx, struct work *work)
 	destination = member_of(work, destination_rank(work));
 	if (!destination || destination == source || !ip_is_for(frame, destination))
 		return XG_COUNT_DROP_DESTINATION;
+	work->channel = channel_at(destination, frame->udp.dest);
+	if (work->channel >= job->channels)
+		return XG_COUNT_DROP_DESTINATION;
+	if (work->channel != channel_at(source, frame->udp.source))
+		return XG_COUNT_DROP_SOURCE;
 
 	own_mac = (const __u16 *)port->mac;
 	work->hop.routed = !((mac[0] ^ own_mac[0]) | (mac[1] ^ own_mac[1]) | (mac[2] ^ own_mac[2]));
@@ -150,9 +175,12 @@ XG_INLINE void turn_around(struct work *work)
 {
 	struct frame *frame = &work->frame;
 	__u16 requester = frame->xg.source;
+	__be16 udp_port = frame->udp.source;
 
 	copy_macs(macs_of(frame), macs_of(frame) + MAC_WORDS, macs_of(frame));
 	ip_turn_around(frame);
+	frame->udp.source = frame->udp.dest;
+	frame->udp.dest = udp_port;
 	frame->xg.source = destination_rank(work);
 	frame->xg.bth.dest_qp = bpf_htonl(requester);
 	work->hop.port = work->requester.back_port;

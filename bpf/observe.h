@@ -45,20 +45,23 @@ VERIFIED_ALONE int sample_request(struct work *work)
 {
 	struct xg_heat *heat = work ? lookup(&heats, work->job.index) : NULL;
 	struct xg_hot_row *place;
-	__u32 items, row;
+	const struct wanted_row *wanted;
+	__u32 items, row, table;
 	bool current;
 
 	if (!heat || !is_request(work) || work->frame.xg.flags & UNSAMPLED_FLAGS)
 		return 0;
-	items = work->item_count;
+	items = work->unpacked.item_count;
 	if (!items)
 		return 0;
-	row = item_at(work, bpf_get_prandom_u32() % items)->row;
+	wanted = wanted_at(work, bpf_get_prandom_u32() % items);
+	row = wanted->address;
+	table = section_at(work, wanted->section)->table;
 	place = &heat->rows[xg_mix(row) % XG_HOT_ROWS];
 	if (heat->nonce != work->frame.xg.nonce)
 		heat->nonce = work->frame.xg.nonce;
 	current = place->run == (__u16)heat->nonce;
-	if (current && place->row == row && place->table == work->frame.get.table) {
+	if (current && place->row == row && place->table == table) {
 		place->lead += items;
 		place->requests += items;
 	} else if (current && place->lead > items) {
@@ -68,10 +71,10 @@ VERIFIED_ALONE int sample_request(struct work *work)
 		*place = (struct xg_hot_row){ .requests = items,
 					      .lead = items,
 					      .row = row,
-					      .table = work->frame.get.table,
+					      .table = table,
 					      .run = heat->nonce };
 	}
-	place->key = work->frame.get.key;
+	place->proof = wanted->proof;
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "checksum.h"
 #include "prefetch.h"
+#include "sections.h"
 #include "vlan.h"
 
 #define IP_MORE_FRAGMENTS 0x2000
@@ -169,59 +170,19 @@ XG_INLINE enum xg_counter parse_headers(struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_MALFORMED;
 	if (!ip_checksum_intact(frame))
 		return XG_COUNT_DROP_CHECKSUM;
+	opcode = frame->xg.bth.opcode;
 	datagram = ip_payload_bytes(frame);
 	work->body_bytes = datagram - sizeof(frame->udp) - XG_FRAME_OVERHEAD;
-	if (!ip_version_right(frame) || work->body_bytes > body_limit || work->body_bytes % 4 ||
-	    !frame_holds(ctx, frame_bytes(work->body_bytes)) ||
+	if (!ip_version_right(frame) ||
+	    work->body_bytes > (opcode < XG_OP_JOIN ? body_limit : forwarded_body_limit) ||
+	    work->body_bytes % 4 || !frame_holds(ctx, frame_bytes(work->body_bytes)) ||
 	    bpf_ntohs(frame->udp.len) != datagram)
 		return XG_COUNT_DROP_MALFORMED;
 	if (frame->xg.version != XG_WIRE_VERSION)
 		return XG_COUNT_DROP_VERSION;
-	opcode = frame->xg.bth.opcode;
 	if (opcode != XG_OP_GET_REDUCE && opcode != XG_OP_RESPONSE && opcode < XG_OP_JOIN)
 		return XG_COUNT_DROP_MALFORMED;
 	return ACCEPTED;
-}
-
-VERIFIED_ALONE int items_valid(struct work *work)
-{
-	__u32 items;
-
-	if (!work || work->body_bytes < sizeof(struct xg_get) ||
-	    (work->body_bytes - sizeof(struct xg_get)) % sizeof(struct xg_item))
-		return false;
-	if (work->frame.get.pool != XG_POOL_SUM && !(work->frame.xg.flags & XG_FLAG_BYPASS))
-		return false;
-	items = (work->body_bytes - sizeof(struct xg_get)) / sizeof(struct xg_item);
-	work->item_count = items;
-	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++) {
-		const struct xg_item *item = &work->frame.items[i];
-
-		if (item->slot >= XG_SLOTS || (__u8)(item->total - 1) >= XG_SLOT_ROWS)
-			return false;
-	}
-	return true;
-}
-
-/* A bad list moves the cursor past the end of any body, which the caller notices. */
-VERIFIED_ALONE int skip_row_list(struct work *work)
-{
-	const struct xg_row_list *list = work ? row_list_at(work, work->cursor) : NULL;
-
-	if (list)
-		work->cursor += list->count && list->total ? xg_row_list_bytes(list->count)
-							   : XG_MAX_BODY + 1;
-	return 0;
-}
-
-VERIFIED_ALONE int row_lists_valid(struct work *work)
-{
-	if (!work || work->frame.get.pool != XG_POOL_SUM || work->frame.xg.flags & XG_FLAG_BYPASS)
-		return false;
-	work->cursor = sizeof(struct xg_get);
-	for (__u32 i = 0; i < XG_MAX_ITEMS && work->cursor < work->body_bytes; i++)
-		skip_row_list(work);
-	return work->cursor == work->body_bytes;
 }
 
 #define MAX_RECORDS (XG_MAX_BODY / sizeof(struct xg_record))
@@ -231,11 +192,11 @@ VERIFIED_ALONE int skip_some_records(struct work *work)
 {
 #pragma nounroll
 	for (int i = 0; work && i < PASSES_PER_CALL && work->cursor < work->body_bytes; i++) {
-		const struct xg_record *record = &record_at(work, work->cursor)->head;
+		const struct xg_vector *record = record_at(work, work->cursor);
 
 		prefetch_note_record(work, record);
 		work->cursor +=
-			xg_record_valid(record) ? xg_record_bytes(record->words) : XG_MAX_BODY + 1;
+			xg_record_valid(&record->head) ? xg_record_size(&record->head) : BAD_CURSOR;
 		xg_barrier_compiler();
 	}
 	return 0;
@@ -268,11 +229,7 @@ XG_INLINE enum xg_counter parse_body(struct xdp_md *ctx, struct work *work)
 		return XG_COUNT_DROP_MALFORMED;
 	if (!checksum_intact(work))
 		return XG_COUNT_DROP_CHECKSUM;
-	if (frame->xg.bth.opcode == XG_OP_RESPONSE)
-		valid = records_valid(work);
-	else
-		valid = frame->xg.flags & XG_FLAG_UNCACHED ? row_lists_valid(work)
-							   : items_valid(work);
+	valid = frame->xg.bth.opcode == XG_OP_RESPONSE ? records_valid(work) : unpack_request(work);
 	return valid ? ACCEPTED : XG_COUNT_DROP_MALFORMED;
 }
 

@@ -92,10 +92,10 @@ VERIFIED_ALONE int prefetch_rows(struct work *work, __u32 rows)
 }
 
 /* Keeps the record's row if it has a fill. A branch here would be hard to predict. */
-XG_INLINE void prefetch_note_record(struct work *work, const struct xg_record *record)
+XG_INLINE void prefetch_note_record(struct work *work, const struct xg_vector *record)
 {
-	*prefetch_row_at(work, work->prefetch.rows_noted) = record->row;
-	work->prefetch.rows_noted += (record->fill + XG_MAX_FILL) / (XG_MAX_FILL + 1);
+	*prefetch_row_at(work, work->prefetch.rows_noted) = *address_in(record);
+	work->prefetch.rows_noted += (record->head.fill + 15) / 16;
 }
 
 XG_INLINE void prefetch_noted_rows(struct work *work)
@@ -110,10 +110,10 @@ VERIFIED_ALONE int prefetch_items(struct work *work, __u32 first)
 	if (!work)
 		return 0;
 #pragma nounroll
-	for (__u32 i = 0; i < PREFETCH_ROWS && first + i < work->item_count; i++)
-		*prefetch_row_at(work, i) = item_at(work, first + i)->row;
-	work->prefetch.words = work->frame.get.words;
-	return prefetch_rows(work, work->item_count - first);
+	for (__u32 i = 0; i < PREFETCH_ROWS && first + i < work->unpacked.item_count; i++)
+		*prefetch_row_at(work, i) = wanted_at(work, first + i)->address;
+	work->prefetch.words = work->unpacked.words;
+	return prefetch_rows(work, work->unpacked.item_count - first);
 }
 
 #endif

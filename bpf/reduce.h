@@ -13,7 +13,7 @@
 #include "emit.h"
 
 /* Generations wrap, so only this many before an entry's own count as older. */
-#define OLDER_GENERATIONS 16
+#define OLDER_GENERATIONS 256
 
 XG_INLINE struct xg_entry *entry_at(const struct work *work, __u32 slot)
 {
@@ -22,7 +22,7 @@ XG_INLINE struct xg_entry *entry_at(const struct work *work, __u32 slot)
 	return lookup(&entries, work->requester.first_entry + slot);
 }
 
-XG_INLINE struct xg_entry *find_entry(const struct work *work, __u32 slot, __u8 generation)
+XG_INLINE struct xg_entry *find_entry(const struct work *work, __u32 slot, __u16 generation)
 {
 	struct xg_entry *entry = entry_at(work, slot);
 
@@ -55,7 +55,7 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 	if (!entry)
 		return NULL;
 	if (entry->nonce == work->frame.xg.nonce) {
-		__u8 behind = entry->sum.head.generation - item->generation;
+		__u16 behind = entry->sum.head.generation - work->unpacked.generation;
 
 		if (!behind && entry->open)
 			return entry;
@@ -68,14 +68,15 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 	entry->nonce = work->frame.xg.nonce;
 	entry->waiting = work->requester.local ? item->total : 0;
 	entry->open = true;
-	entry->sum.head = (struct xg_record){ .slot = item->slot, .generation = item->generation };
+	entry->sum.head =
+		(struct xg_record){ .slot = item->slot, .generation = work->unpacked.generation };
 	requester->open_entries++;
 	return entry;
 }
 
 /* Queues the slot's sum if it waits for no more rows. */
-XG_INLINE void release_entry(const struct work *work, struct xg_requester *requester, __u32 slot,
-			     __u8 generation)
+XG_INLINE void release_entry(struct work *work, struct xg_requester *requester, __u32 slot,
+			     __u16 generation)
 {
 	struct xg_entry *entry = find_entry(work, slot, generation);
 
@@ -98,9 +99,9 @@ XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
 {
 	if (!entry->sum.head.count) {
 		/* Only the requester's own switch knows how many rows a slot has. */
-		start_sum(&entry->sum, vector,
+		start_sum(work, &entry->sum, vector,
 			  work->requester.local && entry->waiting > vector->head.count);
-	} else if (can_add(&entry->sum.head, &vector->head)) {
+	} else if (can_add(&entry->sum, &vector->head)) {
 		work->counts.merges++;
 		add_to_sum(work, &entry->sum, vector);
 	} else {
@@ -138,6 +139,7 @@ XG_INLINE void reset_requester(struct xg_requester *requester, __u64 nonce)
 	requester->page_out = requester->page_in;
 	requester->page_used = 0;
 	requester->parked_items = 0;
+	requester->parked_sections = 0;
 	requester->parked_requests = 0;
 	for (int i = 0; i < XG_PARKED_REQUESTS; i++)
 		requester->requests[i].count = 0;

@@ -6,21 +6,25 @@
 #include "response.h"
 
 /* Leaves an item in the request, and decides whether its row should come back to fill a line. */
-XG_INLINE void keep_miss(struct work *work, struct xg_item *item, __u64 proof, bool cached)
+XG_INLINE void keep_miss(struct work *work, struct wanted_row *row, bool cached)
 {
-	int misses = cached ? 0 : cache_count_miss(work, item->row, proof);
+	int misses = cached ? 0 : cache_count_miss(work, row->address, row->proof);
+	struct xg_item *item = &row->item;
+	__u32 offset;
 
 	if (item->fill) {
-		cache_reserve(work, item->row, proof, misses);
+		cache_reserve(work, row->address, row->proof, misses);
 		item->fill += item->fill < XG_MAX_FILL;
-	} else if (misses >= XG_MISSES_TO_FILL && cache_reserve(work, item->row, proof, misses)) {
-		item->fill = 1;
-	} else {
-		work->request.slot_misses++;
-		work->request.last_miss = work->request.items_kept;
-		work->request.last_miss_count = misses;
+	} else if (misses >= XG_MISSES_TO_FILL) {
+		item->fill = cache_reserve(work, row->address, row->proof, misses);
 	}
-	*item_at(work, work->request.items_kept++) = *item;
+	offset = pack_row(work, row);
+	if (item->fill)
+		return;
+	work->request.slot_misses++;
+	work->request.last_miss = work->cursor - 1;
+	work->request.last_miss_at = offset;
+	work->request.last_miss_count = misses;
 }
 
 VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *requester)
@@ -35,23 +39,22 @@ VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *reque
 
 /* With no entry, the slot's hits in this request are summed, as their owner would sum them. */
 VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *requester,
-				       const struct xg_item *item)
+				       const struct wanted_row *row)
 {
 	struct xg_sum *hits;
 
-	if (!work || !requester || !item)
+	if (!work || !requester || !row)
 		return 0;
 	hits = &work->request.loose_hits;
-	address_row(work, item);
-	if (item->fill) {
+	address_row(work, row, work->unpacked.generation);
+	if (row->item.fill) {
 		outbox_add(work, requester, &work->row.vector);
-	} else if (hits->head.count && can_add(&hits->head, &work->row.vector.head)) {
+	} else if (hits->head.count && can_add(hits, &work->row.vector.head)) {
 		add_to_sum(work, hits, &work->row.vector);
-		hits->head.row = 0;
 	} else {
 		send_loose_hits(work, requester);
-		xg_vector_copy(&hits->vector, &work->row.vector);
-		hits->in_accumulator = false;
+		hits->head = work->row.vector.head;
+		start_sum(work, hits, &work->row.vector, false);
 	}
 	return 0;
 }
@@ -72,11 +75,11 @@ XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struc
 	return true;
 }
 
-XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct xg_item *item)
+XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct wanted_row *row)
 {
+	struct xg_item *item = &row->item;
 	struct xg_entry *entry = NULL;
 	struct line_read found;
-	__u64 proof;
 
 	if (work->requester.local)
 		item->fill = 0;
@@ -86,44 +89,43 @@ XG_INLINE void take_item(struct work *work, struct xg_requester *requester, stru
 	if (entry && !work->requester.local)
 		entry->waiting++;
 
-	proof = xg_row_proof(work->frame.get.key, item->row);
-	found = cache_read(work, item->row, proof);
+	found = cache_read(work, row->address, row->proof);
 	if (found.line && entry) {
 		if (add_line(work, requester, entry, &found))
 			return;
 	} else if (found.line) {
 		if (outbox_has_room(work, requester) && copy_line(work, &found)) {
-			serve_without_entry(work, requester, item);
+			serve_without_entry(work, requester, row);
 			return;
 		}
-	} else if (found.state == XG_LINE_PENDING && park(work, requester, item)) {
+	} else if (found.state == XG_LINE_PENDING && park(work, requester, row)) {
 		return;
 	}
-	keep_miss(work, item, proof, found.line);
+	keep_miss(work, row, found.line);
 }
 
 /* If a slot has one miss, the owner's sum is that row itself, so a fill costs no extra vector. */
 XG_INLINE void fill_from_lone_miss(struct work *work)
 {
-	struct xg_item *lone = item_at(work, work->request.last_miss);
-	__u64 proof = xg_row_proof(work->frame.get.key, lone->row);
+	const struct wanted_row *lone = wanted_at(work, work->request.last_miss);
 
-	lone->fill = cache_reserve(work, lone->row, proof, work->request.last_miss_count);
+	if (cache_reserve(work, lone->address, lone->proof, work->request.last_miss_count))
+		set_packed_fill(work, work->request.last_miss_at);
 }
 
 XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 {
-	struct xg_item item = *item_at(work, work->cursor++);
+	struct wanted_row *row = wanted_at(work, work->cursor++);
 
-	take_item(work, requester, &item);
-	if (work->cursor < work->item_count && item_at(work, work->cursor)->slot == item.slot)
+	take_item(work, requester, row);
+	if (work->cursor < work->unpacked.item_count && row[1].item.slot == row->item.slot)
 		return;
 	if (work->request.slot_misses == 1)
 		fill_from_lone_miss(work);
 	work->request.slot_misses = 0;
 	if (work->request.loose_hits.head.count)
 		send_loose_hits(work, requester);
-	release_entry(work, requester, item.slot, item.generation);
+	release_entry(work, requester, row->item.slot, work->unpacked.generation);
 }
 
 VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *requester)
@@ -131,7 +133,7 @@ VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *reque
 	if (!work || !requester)
 		return 0;
 #pragma nounroll
-	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->item_count; i++)
+	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->unpacked.item_count; i++)
 		take_next_item(work, requester);
 	return 0;
 }
@@ -142,20 +144,19 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 	if (!work || !requester)
 		return false;
 	count(work, XG_COUNT_REQUESTS);
-	work->request.items_kept = 0;
+	begin_packing(work);
 	work->request.slot_misses = 0;
-	if (work->item_count)
+	if (work->unpacked.item_count)
 		begin_parking(work, requester);
 	work->cursor = 0;
-	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->item_count; i += PASSES_PER_CALL) {
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->unpacked.item_count; i += PASSES_PER_CALL) {
 		if (i % PREFETCH_ROWS == 0)
 			prefetch_items(work, i);
 		take_some_items(work, requester);
 	}
-	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->request.items_kept);
-	work->body_bytes =
-		sizeof(struct xg_get) + work->request.items_kept * sizeof(struct xg_item);
-	if (work->request.items_kept || work->frame.xg.flags & XG_FLAG_FENCE)
+	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->packing.items);
+	end_packing(work);
+	if (work->packing.items || work->frame.xg.flags & XG_FLAG_FENCE)
 		return false;
 	count(work, XG_COUNT_REQUESTS_SERVED);
 	work->row.vector.head = xg_ack(&work->frame.xg);
@@ -163,20 +164,47 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 	return true;
 }
 
+VERIFIED_ALONE int note_some_items(struct work *work, struct xg_requester *requester)
+{
+	if (!work || !requester)
+		return 0;
+#pragma nounroll
+	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->unpacked.item_count; i++) {
+		const struct xg_item *item = &wanted_at(work, work->cursor++)->item;
+		struct xg_entry *entry = item->fill ? NULL : open_entry(work, requester, item);
+
+		if (entry && !work->requester.local)
+			entry->waiting++;
+	}
+	return 0;
+}
+
+/* An UNCACHED request only opens entries, and goes on as it came. */
+VERIFIED_ALONE int take_uncached_request(struct work *work, struct xg_requester *requester)
+{
+	if (!work)
+		return 0;
+	count(work, XG_COUNT_REQUESTS);
+	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->unpacked.item_count);
+	work->cursor = 0;
+	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->unpacked.item_count; i += PASSES_PER_CALL)
+		note_some_items(work, requester);
+	return 0;
+}
+
 VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester, __u32 index)
 {
-	const struct xg_item *item;
+	const struct wanted_row *row;
 	struct xg_entry *entry;
 
 	if (!work || !requester)
 		return 0;
-	item = item_at(work, index);
-	entry = open_entry(work, requester, item);
+	row = wanted_at(work, index);
+	entry = open_entry(work, requester, &row->item);
 	if (entry)
 		close_entry(requester, entry);
 	if (work->frame.xg.flags & XG_FLAG_EVICT &&
-	    cache_demote(work, item->row, xg_row_proof(work->frame.get.key, item->row),
-			 XG_LINE_VALID, XG_LINE_INVALID))
+	    cache_demote(work, row->address, row->proof, XG_LINE_VALID, XG_LINE_INVALID))
 		count(work, XG_COUNT_CACHE_EVICTIONS);
 	return 0;
 }
@@ -184,7 +212,7 @@ VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester
 /* A retry that bypasses the tables clears what the earlier attempts left in them. */
 VERIFIED_ALONE int take_cancellation(struct work *work, struct xg_requester *requester)
 {
-	__u32 items = work ? work->item_count : 0;
+	__u32 items = work ? work->unpacked.item_count : 0;
 
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
 		cancel_item(work, requester, i);

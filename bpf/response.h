@@ -23,17 +23,17 @@ XG_INLINE void take_next_record(struct work *work, struct xg_requester *requeste
 	struct xg_vector *record = record_at(work, work->cursor);
 	struct xg_record *head = &record->head;
 
-	work->cursor += xg_record_bytes(head->words);
+	work->cursor += xg_record_size(head);
 	if (head->kind == XG_RECORD_ACK) {
-		serve_parked(work, requester, head->row);
+		serve_parked(work, requester, head->sequence);
 		take_ack(work, requester, record);
 		return;
 	}
 	if (head->fill) {
 		if (head->kind == XG_RECORD_VECTOR)
-			cache_fill(work, record);
+			cache_fill(work, record, *address_in(record));
 		else
-			cache_demote(work, head->row, head->proof, XG_LINE_PENDING,
+			cache_demote(work, *address_in(record), head->proof, XG_LINE_PENDING,
 				     XG_LINE_OVERDUE);
 		head->fill--;
 	}

@@ -32,8 +32,9 @@
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 
-/* The largest body on this fabric's links. */
+/* The largest body of a request or response on this fabric's links, and of any other frame. */
 const volatile __u32 body_limit = XG_MAX_BODY;
+const volatile __u32 forwarded_body_limit = XG_MAX_BODY;
 
 /* Whether xgather.ko is loaded. If not, the verifier removes the calls to it. */
 const volatile bool use_module;

@@ -3,7 +3,6 @@
 #include "barrier.h"
 #include "observe.h"
 #include "request.h"
-#include "row_lists.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -18,14 +17,13 @@ XG_INLINE bool concerns_tables(struct work *work)
 		return false;
 	if (header->flags & XG_FLAG_BYPASS && !(is_request(work) && header->flags & XG_FLAG_CANCEL))
 		return false;
-	work->requester = *member;
-	work->requester_member = work->job.first_member + rank;
+	note_requester(work, member, work->job.first_member + rank);
 	return true;
 }
 
 enum outcome {
 	UNTOUCHED,
-	NOTED,	  /* a request of row lists */
+	NOTED,	  /* an UNCACHED request */
 	ONWARD,	  /* a request with items left for the owner */
 	ANSWERED, /* a request with none */
 	ABSORBED, /* a response */
@@ -48,7 +46,7 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 		return UNTOUCHED;
 	}
 	if (work->frame.xg.flags & XG_FLAG_UNCACHED) {
-		take_row_lists(work, requester);
+		take_uncached_request(work, requester);
 		return NOTED;
 	}
 	return take_request(work, requester) ? ANSWERED : ONWARD;
@@ -56,7 +54,7 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 
 XG_INLINE enum outcome update_and_count(struct work *work, struct xg_requester *requester)
 {
-	struct xg_section *section = begin_adding();
+	struct xg_fpu_section *section = begin_adding();
 	enum outcome outcome;
 
 	work->counts = (struct frame_counts){};
@@ -69,8 +67,7 @@ XG_INLINE enum outcome update_and_count(struct work *work, struct xg_requester *
 
 VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 {
-	struct xg_requester *requester =
-		work ? lookup(&requesters, work->requester.requester) : NULL;
+	struct xg_requester *requester = work ? lookup(&requesters, work->requester.index) : NULL;
 	enum xg_counter verdict;
 	enum outcome outcome;
 	struct port_share before;
@@ -151,24 +148,25 @@ int xg_egress(struct xdp_md *ctx)
 	return tag_for_port(ctx, note_discard(work ? fill_carrier(ctx, work) : XDP_ABORTED));
 }
 
-/* Wipes the member whose index is the frame. The daemon runs it, since it can't take the lock. */
+/* Wipes the channel that the frame names. The daemon runs it, since it can't take the lock. */
 SEC("xdp")
 int xg_wipe(struct xdp_md *ctx)
 {
 	struct xg_requester *requester;
 	const struct xg_member *member;
-	__u32 index;
+	struct xg_wipe wipe;
 
-	if (bpf_xdp_load_bytes(ctx, 0, &index, sizeof(index)))
+	if (bpf_xdp_load_bytes(ctx, 0, &wipe, sizeof(wipe)))
 		return XDP_ABORTED;
-	member = lookup(&members, index);
-	requester = member ? lookup(&requesters, member->requester) : NULL;
+	member = lookup(&members, wipe.member);
+	requester = member ? lookup(&requesters, member->requester + wipe.channel) : NULL;
 	if (!requester || !requester_lock(requester))
 		return XDP_ABORTED;
 	reset_requester(requester, 0);
 	requester->barrier.nonce = 0;
 	for (__u32 slot = 0; slot < XG_SLOTS && slot < member->slot_count; slot++) {
-		struct xg_entry *entry = lookup(&entries, member->first_entry + slot);
+		struct xg_entry *entry = lookup(
+			&entries, member->first_entry + wipe.channel * member->slot_count + slot);
 
 		if (!entry)
 			break;

@@ -6,6 +6,7 @@
 #include "state.h"
 
 #define PREFETCH_ROWS 32 /* at a time */
+#define UNPACKED_AT_ONCE 32
 
 /* The padding aligns every header after the Ethernet one. */
 struct frame {
@@ -25,10 +26,7 @@ struct frame {
 	struct xg_header xg;
 	union {
 		__u8 body[XG_MAX_BODY + sizeof(struct xg_vector)];
-		struct {
-			struct xg_get get;
-			struct xg_item items[XG_MAX_ITEMS];
-		};
+		struct xg_get get;
 	};
 };
 
@@ -47,12 +45,52 @@ struct next_hop {
 	bool routed; /* not bridged, so it needs those MAC addresses */
 };
 
+/* An item of the request in hand. */
+struct wanted_row {
+	__u64 proof;
+	struct xg_item item;
+	__u32 address;
+	__u32 section;
+};
+
+/* sections.h: the request in hand. */
+struct unpacked {
+	__u32 section_count;
+	__u32 item_count;
+	__u32 items_left; /* in the section being read */
+	__u16 generation;
+	__u8 words; /* the largest of the sections' hints */
+	struct xg_section sections[XG_MAX_SECTIONS];
+	struct wanted_row rows[XG_MAX_ITEMS + UNPACKED_AT_ONCE];
+};
+
+/* sections.h: the request for the owner, which is written over the frame's body. */
+struct packing {
+	__u32 items;
+	__u32 section; /* the index of the one being written */
+	__u32 section_at;
+	__u32 end;
+};
+
+/* forward.h: one channel of the rank that asks. */
+struct requester_config {
+	__u32 member;
+	__u32 index; /* in the requesters map */
+	__u32 first_entry;
+	__u32 slot_count;
+	__u32 first_page;
+	__u32 page_count;
+	__u16 back_port;
+	bool local;
+};
+
 /* request.h: progress through a request's items. */
 struct request_progress {
-	__u32 items_kept; /* for the owner, and moved to the front of the frame */
+	__u32 parked_section; /* the index of the latest that an item was parked from */
 	/* The rest is about the slot in hand. */
 	__u32 slot_misses;	  /* rows left for the owner to add up */
 	__u32 last_miss;	  /* the index of the latest such item */
+	__u32 last_miss_at;	  /* and where it was packed */
 	__u32 last_miss_count;	  /* how often its row has missed lately */
 	struct xg_sum loose_hits; /* the sum of its hits, if it has no entry */
 };
@@ -83,20 +121,23 @@ struct work {
 	/* parse.h fills these. A copy of the frame needs no bounds check at every access. */
 	struct frame frame;
 	__u32 body_bytes;
-	__u32 item_count; /* of a request */
-	__u32 cursor;	  /* the next item or byte, for whichever loop is reading the body */
+	__u32 cursor; /* the next item or byte, for whichever loop is reading the body */
 
 	/* Set as the frame is admitted, and only read after that. */
 	struct xg_job_config job;
-	struct xg_member requester;
-	__u32 requester_member; /* its index in the members map */
+	__u32 channel;
+	struct requester_config requester;
 
 	struct next_hop hop;
+	struct packing packing;
 	struct request_progress request;
 	struct prefetch prefetch;
 	struct frame_counts counts;
 	struct xg_line row; /* cache.h: a row on its way out, or a record that the switch makes */
 	struct xg_line spilled; /* adder.h: a sum's first vector, on its way into the accumulator */
+
+	struct xg_line widened; /* adder.h: a vector of bfloat16, as floats */
+	struct unpacked unpacked;
 
 	struct bulk bulks[XG_MAX_PORTS]; /* only these outlast the frame */
 };
@@ -108,19 +149,35 @@ XG_INLINE void count(const struct work *work, enum xg_counter counter)
 	count_for(work->job.index, counter, 1);
 }
 
-XG_INLINE struct xg_item *item_at(struct work *work, __u32 index)
+XG_INLINE struct wanted_row *wanted_at(struct work *work, __u32 index)
 {
-	return &work->frame.items[xg_at_most(index, XG_MAX_ITEMS - 1)];
+	return &work->unpacked.rows[xg_at_most(index, XG_MAX_ITEMS)];
 }
 
-XG_INLINE const struct xg_row_list *row_list_at(const struct work *work, __u32 offset)
+XG_INLINE struct xg_section *section_at(struct work *work, __u32 index)
 {
-	return (const struct xg_row_list *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+	return &work->unpacked.sections[xg_at_most(index, XG_MAX_SECTIONS - 1)];
+}
+
+XG_INLINE void *body_at(struct work *work, __u32 offset)
+{
+	return &work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+}
+
+/* Where a record with so many words has its row's address, if it has one. */
+XG_INLINE __u32 *address_after(const struct xg_vector *record, __u64 words)
+{
+	return xg_record_lanes(&record->head) + 2 * xg_at_most(words, XG_VECTOR_WORDS);
+}
+
+XG_INLINE __u32 *address_in(const struct xg_vector *record)
+{
+	return address_after(record, record->head.words);
 }
 
 XG_INLINE struct xg_vector *record_at(struct work *work, __u32 offset)
 {
-	return (struct xg_vector *)&work->frame.body[xg_at_most(offset, XG_MAX_BODY)];
+	return body_at(work, offset);
 }
 
 #endif

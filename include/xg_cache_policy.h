@@ -53,6 +53,17 @@ XG_INLINE __u64 xg_find_way(const struct xg_set *set, __u32 row, __u64 proof)
 	return way;
 }
 
+/* The same for a proof from the row's owner, whose upper half depends on the row's epoch. */
+XG_INLINE __u64 xg_find_way_at_any_epoch(const struct xg_set *set, __u32 row, __u32 proof)
+{
+	__u64 way;
+
+	for (way = 0; way < XG_CACHE_WAYS; way++)
+		if ((__u32)set->ways[way].proof == proof && set->ways[way].row == row)
+			break;
+	return way;
+}
+
 XG_INLINE int xg_way_credit(const struct xg_way *way)
 {
 	return way->credit == XG_STREAM_CREDIT ? 0 : way->credit;

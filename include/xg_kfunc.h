@@ -14,16 +14,16 @@
 #define XG_KFUNC
 #endif
 
-struct xg_section {
+struct xg_fpu_section {
 	__u8 open;
 	__u8 adder; /* once an add has chosen one */
 };
 
 /* NULL if this CPU is in a section already. */
-struct xg_section *xg_section_begin(void) XG_KFUNC;
+struct xg_fpu_section *xg_section_begin(void) XG_KFUNC;
 
 /* Returns whether the section claimed the FPU. */
-int xg_section_end(struct xg_section *section) XG_KFUNC;
+int xg_section_end(struct xg_fpu_section *section) XG_KFUNC;
 
 /*
  * Adds vectors of the same width and format. Returns 1 if it used the FPU, and 0 if it did the work

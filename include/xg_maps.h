@@ -26,6 +26,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 #define XG_MAX_COPIES (1 << (XG_FANOUTS - 1))
 
 #define XG_PARKED_ITEMS 8192 /* for each requester */
+#define XG_PARKED_SECTIONS 1024
 #define XG_PARKED_REQUESTS XG_OPEN_REQUESTS
 
 /* One row of the counters map for each job, and a last one for frames of no job. */
@@ -97,7 +98,7 @@ struct xg_port_counters {
 struct xg_hot_row {
 	__u64 requests; /* estimated, since it took the place */
 	__u64 lead;	/* over the other rows' requests */
-	__u64 key;
+	__u64 proof;
 	__u32 row;
 	__u16 table;
 	__u16 run;
@@ -116,7 +117,7 @@ struct xg_port_config {
 	__u16 vlan; /* 0 for no tag */
 };
 
-/* Keyed by xg_job_id(). */
+/* Keyed by the P_Key, as frames have it. */
 struct xg_job_config {
 	__u32 index;
 	__u32 first_member;
@@ -124,14 +125,12 @@ struct xg_job_config {
 	__u32 first_set;
 	__u32 set_count; /* 0 turns the cache off */
 	__u32 ways;	 /* below XG_CACHE_WAYS only in a cache of one set */
+	__u32 channels;
+	__u32 udp_port; /* the first */
+	__u32 udp_port_count;
 };
 
-XG_INLINE __u32 xg_job_id(__be16 udp_port, __be16 pkey)
-{
-	return (__u32)udp_port << 16 | pkey;
-}
-
-/* One rank of one job. */
+/* One rank of one job. Its channels have consecutive UDP ports, requesters, entries and pages. */
 struct xg_member {
 	__u64 entry_ports[XG_MAX_PORTS / 64]; /* where its frames may arrive */
 	union {
@@ -143,10 +142,11 @@ struct xg_member {
 	__u16 back_port;
 	__u32 requester; /* index into the requesters map, when page_count is set */
 	__u32 first_entry;
-	__u32 slot_count;
+	__u32 slot_count; /* of each channel, as is page_count */
 	__u32 first_page;
 	__u32 page_count; /* a power of two; 0 if its frames are only forwarded */
-	__u8 local;	  /* all of its requests come through this switch first */
+	__u16 udp_port;
+	__u8 local; /* all of its requests come through this switch first */
 	__u8 back_known;
 	__u16 back_macs[6]; /* learnt from its requests, where the box routes */
 };
@@ -160,7 +160,7 @@ enum xg_line_state {
 
 /* CPUs update ways without a lock, so a way is only a hint. Readers check the line's own head. */
 struct xg_way {
-	__u64 proof;
+	__u64 proof; /* at epoch 0, as the switch computes it */
 	__u32 row;
 	__u16 run; /* the low bits of its nonce */
 	__u8 state;
@@ -178,7 +178,8 @@ struct xg_sketch {
 
 struct xg_line {
 	__u32 sequence; /* odd while it is being written */
-	struct xg_vector vector;
+	__u32 row;
+	struct xg_vector vector; /* with the proof that its owner sent */
 } __attribute__((aligned(8)));
 
 /* A sum of floats, held in integers. bpf/accumulator.h explains it. */
@@ -200,6 +201,7 @@ struct xg_sum {
 		};
 	};
 	__u8 in_accumulator;
+	__u8 widened; /* from bfloat16, which it will leave as */
 };
 
 _Static_assert(sizeof(struct xg_vector) <= __builtin_offsetof(struct xg_sum, accumulator.scales),
@@ -220,10 +222,15 @@ struct xg_barrier_entry {
 
 /* The items of one request that wait for pending lines. */
 struct xg_parked_request {
-	__u64 key;
 	__u32 sequence;
-	__u32 first;
+	__u16 generation;
+	__u16 first;
 	__u32 count;
+};
+
+struct xg_parked_item {
+	__u64 bits : 52; /* as on the wire */
+	__u64 section : 12;
 };
 
 /* The lock covers the other fields, and also the requester's entries and pages. */
@@ -236,10 +243,18 @@ struct xg_requester {
 	__u32 page_in;	    /* the page being filled */
 	__u32 page_used;    /* bytes of it */
 	__u32 parked_items; /* back to 0 whenever no request is parked */
+	__u32 parked_sections;
 	__u32 parked_requests;
 	struct xg_barrier_entry barrier;
 	struct xg_parked_request requests[XG_PARKED_REQUESTS];
-	struct xg_item parked[XG_PARKED_ITEMS];
+	struct xg_section sections[XG_PARKED_SECTIONS];
+	struct xg_parked_item parked[XG_PARKED_ITEMS];
+};
+
+/* The frame that xg_wipe() is run on. */
+struct xg_wipe {
+	__u32 member;
+	__u32 channel;
 };
 
 /* The body of a response that waits for a carrier. */

@@ -42,6 +42,47 @@ XG_INLINE void xg_vector_copy(struct xg_vector *to, const struct xg_vector *from
 	}
 }
 
+/* Gives a vector of bfloat16 lanes as floats. */
+XG_INLINE void xg_vector_widen(struct xg_vector *to, const struct xg_vector *from)
+{
+	xg_word *target = (xg_word *)to->lanes;
+	__u32 words = 2 * from->head.words;
+
+	to->head = from->head;
+	to->head.words = words;
+	to->head.flags ^= XG_RECORD_FORMATS;
+	xg_for_each_word(i, words) {
+		__u64 pair = from->lanes[i];
+
+		target[i] = (pair << 16 | pair << 32) & 0xffff0000ffff0000;
+		xg_barrier_compiler();
+	}
+}
+
+/*
+ * Rounds to nearest even. A NaN stays one, provided that its lower half is zero, as it is in any
+ * sum of bfloat16 lanes.
+ */
+XG_INLINE __u32 xg_round_to_half(__u32 bits)
+{
+	return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/* The reverse of xg_vector_widen(), which may be done in place. */
+XG_INLINE void xg_vector_narrow(struct xg_vector *to, const struct xg_vector *from)
+{
+	__u32 words = from->head.words;
+
+	to->head = from->head;
+	to->head.words = words / 2;
+	to->head.flags ^= XG_RECORD_FORMATS;
+	xg_for_each_word(i, words) {
+		to->lanes[i] = xg_round_to_half(from->lanes[2 * i]) |
+			       xg_round_to_half(from->lanes[2 * i + 1]) << 16;
+		xg_barrier_compiler();
+	}
+}
+
 XG_INLINE void xg_head_add(struct xg_record *sum, const struct xg_record *term)
 {
 	sum->proof += term->proof;

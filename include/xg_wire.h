@@ -23,21 +23,24 @@
 
 #define XG_MIN_MTU 576
 #define XG_MAX_PACKET 3400 /* the largest IP packet that XDP holds in one page */
+#define XG_MAX_FRAME 9216  /* the largest IP packet of those that switches only forward */
 #define XG_IP_UDP_BYTES 28
 #define XG_MAX_PAYLOAD (XG_MAX_PACKET - XG_IP_UDP_BYTES)
 
 #define XG_MAX_GSO_FRAMES 64
 
 #define XG_MAX_RANKS 1024
+#define XG_MAX_CHANNELS 8     /* of a rank; each is a requester, with a UDP port of its own */
 #define XG_SLOTS 1024	      /* sums that one requester may have open */
 #define XG_SLOT_ROWS 127      /* rows that fit in a lane without overflow */
 #define XG_VECTOR_WORDS 32    /* of 64 bits, each two lanes */
-#define XG_VECTOR_LANES 64    /* of 32 bits, each one column */
+#define XG_VECTOR_LANES 64    /* each one column */
+#define XG_HALF_WORDS 16      /* hold as many lanes of bfloat16 */
 #define XG_OPEN_REQUESTS 2048 /* the span of sequence numbers that a requester may have open */
 #define XG_SEQUENCE_MASK 0xffffff
 
 enum xg_opcode {
-	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then items or row lists */
+	XG_OP_GET_REDUCE = 0xc0, /* struct xg_get, then sections */
 	XG_OP_RESPONSE = 0xc1,	 /* records */
 	XG_OP_CARRIER = 0xc2,	 /* an empty response inside a switch; never on a link */
 	/* Switches only forward the opcodes from here up, but for ARRIVE and TRACE. */
@@ -63,7 +66,7 @@ enum xg_flag {
 	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
 	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the ack */
 	XG_FLAG_PER_ROW = 1 << 5,  /* the owner sends each row on its own */
-	XG_FLAG_UNCACHED = 1 << 6, /* switches only sum these rows, which come in row lists */
+	XG_FLAG_UNCACHED = 1 << 6, /* switches sum these rows, but do not cache them */
 	XG_FLAG_STREAM = 1 << 7,   /* others will ask for these rows soon, but then never again */
 };
 
@@ -98,61 +101,82 @@ enum xg_pool {
 	XG_POOL_SCALED, /* the FP32 sum of the cells times 2^-40, which can't overflow */
 };
 
+/* The head of a request. Any number of sections follow it; a probe has none. */
 struct xg_get {
-	__u64 key; /* stands for the run, table, version and precision */
-	__u16 table;
+	__u16 generation; /* of all its slots; rises by one for each burst of the requester */
 	__u8 pool;
+	__u8 reserved;
+};
+
+/* Rows of one segment of one table. At least one item follows, and then zeros up to a word. */
+struct xg_section {
+	__u64 key; /* stands for the run, table, version and precision */
+	__u32 base;
+	__u32 stride;
+	__u16 table;
+	__u16 segment;
+	__u16 item_count;
+	__u8 item_bytes;
 	__u8 words; /* of a row as a cache holds it, or 0: a hint, for speed */
 } XG_WIRE_STRUCT;
 
-/* "Add this row to my slot." The items of one slot are adjacent. */
+/* "Add this row to my slot", unpacked. The items of one slot are adjacent. */
 struct xg_item {
-	__u32 row; /* address of one segment of a row */
-	__u16 slot : 12;
-	__u16 fill : 4; /* switches passed since one wanted this row for its cache */
-	__u8 generation;
+	__u32 index; /* of the row in its owner's shard */
+	__u16 slot;
 	__u8 total; /* rows that the slot awaits from all owners */
+	__u8 fill;  /* switches passed since one wanted this row for its cache */
 };
 
-/* One slot's items in an UNCACHED request, which no switch edits: this, then `count` addresses. */
-struct xg_row_list {
-	__u32 slot : 10;
-	__u32 count : 7;
-	__u32 total : 7;
-	__u32 generation : 8;
-};
+/* On the wire, an item is a little-endian integer with its fields at these bits. */
+#define XG_ITEM_TOTAL_SHIFT 10
+#define XG_ITEM_FILL_SHIFT 17
+#define XG_ITEM_INDEX_SHIFT 20
 
-#define XG_MAX_FILL 15
-#define XG_MAX_ITEMS ((XG_MAX_BODY - sizeof(struct xg_get)) / sizeof(struct xg_item))
+#define XG_MIN_ITEM_BYTES 4
+#define XG_MAX_ITEM_BYTES 7
+#define XG_MAX_FILL 7
+#define XG_MAX_ITEMS \
+	((XG_MAX_BODY - sizeof(struct xg_get) - sizeof(struct xg_section)) / XG_MIN_ITEM_BYTES)
+#define XG_MAX_SECTIONS \
+	((XG_MAX_BODY - sizeof(struct xg_get)) / (sizeof(struct xg_section) + XG_MIN_ITEM_BYTES))
 
 enum xg_record_kind {
 	XG_RECORD_VECTOR,
 	XG_RECORD_NACK, /* this row will not come: ask again */
-	XG_RECORD_ACK,	/* follows all that answers the request numbered `row` to rank `slot` */
+	XG_RECORD_ACK,	/* follows all that answers request `sequence` to rank `slot` */
 };
 
+/* The lanes of a vector with neither FLOATS nor HALF add as wrapping 64-bit words. */
 enum xg_record_flag {
 	XG_RECORD_NONFINITE = 1 << 0, /* a vector of integers counts some NaN or Inf cell as zero */
 	XG_RECORD_URGENT = 1 << 1,    /* the ack of an URGENT request */
-	XG_RECORD_FLOATS = 1 << 2,    /* the lanes are FP32; others add as wrapping 64-bit words */
+	XG_RECORD_FLOATS = 1 << 2,    /* the lanes are FP32 */
+	XG_RECORD_HALF = 1 << 3,      /* the lanes are bfloat16; never with FLOATS */
+	XG_RECORD_BUSY = 1 << 4,      /* an ack that has passed a switch which is short of CPU */
 };
 
+#define XG_RECORD_FORMATS (XG_RECORD_FLOATS | XG_RECORD_HALF)
+
+/* The lanes follow. After them, a NACK or a record with a fill has its row's address. */
 struct xg_record {
-	__u64 proof; /* the sum of xg_row_proof() over the rows */
-	__u32 row;   /* set when fill is, and in a NACK */
-	__u16 slot : 12;
-	__u16 fill : 4;
-	__u8 generation;
+	union {
+		__u64 proof; /* the sum of the rows' proofs */
+		__u32 sequence;
+	} XG_WIRE_STRUCT;
+	__u16 slot;
+	__u16 generation;
 	__u8 count; /* of rows */
-	__u16 reserved;
-	__u8 words; /* that follow the record */
+	__u8 words; /* of lanes */
+	__u8 flags;
 	__u8 kind : 4;
-	__u8 flags : 4;
+	__u8 fill : 4;
 } XG_WIRE_STRUCT;
 
 struct xg_vector {
 	struct xg_record head;
 	__u32 lanes[XG_VECTOR_LANES];
+	__u32 room_for_address;
 };
 
 /* The head of the frames that form a job and end it. */
@@ -225,10 +249,9 @@ struct xg_trace {
 };
 
 _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
-_Static_assert(sizeof(struct xg_get) == 12, "wire layout");
-_Static_assert(sizeof(struct xg_item) == 8, "wire layout");
-_Static_assert(sizeof(struct xg_row_list) == 4, "wire layout");
-_Static_assert(sizeof(struct xg_record) == 20, "wire layout");
+_Static_assert(sizeof(struct xg_get) == 4, "wire layout");
+_Static_assert(sizeof(struct xg_section) == 24, "wire layout");
+_Static_assert(sizeof(struct xg_record) == 16, "wire layout");
 
 /* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
 XG_INLINE __u64 xg_mix(__u64 x)
@@ -243,6 +266,12 @@ XG_INLINE __u64 xg_row_proof(__u64 key, __u32 row)
 	return xg_mix(key + row);
 }
 
+/* What an owner sends for a row that it has replaced so many times since the key was made. */
+XG_INLINE __u64 xg_proof_at_epoch(__u64 proof, __u32 epoch)
+{
+	return proof + ((__u64)epoch << 32);
+}
+
 XG_INLINE __u64 xg_arrival_proof(__u64 nonce, __u32 round, __u32 source)
 {
 	return xg_row_proof(xg_mix(nonce + round), source);
@@ -254,35 +283,111 @@ XG_INLINE __u32 xg_padded(__u32 bytes)
 	return (bytes + 3) & ~3U;
 }
 
-XG_INLINE __u32 xg_row_list_bytes(__u32 count)
+/* The size of an item whose index has so many bits, up to 32. */
+XG_INLINE __u32 xg_item_bytes(__u32 index_bits)
 {
-	return sizeof(struct xg_row_list) + count * sizeof(__u32);
+	__u32 bytes = (XG_ITEM_INDEX_SHIFT + index_bits + 7) / 8;
+
+	return bytes < XG_MIN_ITEM_BYTES ? XG_MIN_ITEM_BYTES : bytes;
 }
 
+XG_INLINE __u64 xg_item_pack(__u32 slot, __u32 total, __u32 fill, __u32 index)
+{
+	return slot | total << XG_ITEM_TOTAL_SHIFT | fill << XG_ITEM_FILL_SHIFT |
+	       (__u64)index << XG_ITEM_INDEX_SHIFT;
+}
+
+/* Ignores the bits past the item, so a reader may load eight bytes. The checksum leaves room. */
+XG_INLINE struct xg_item xg_item_unpack(__u64 bits, __u32 item_bytes)
+{
+	return (struct xg_item){
+		.index = (bits & ~(~0ULL << 8 * item_bytes)) >> XG_ITEM_INDEX_SHIFT,
+		.slot = bits & (XG_SLOTS - 1),
+		.total = bits >> XG_ITEM_TOTAL_SHIFT & XG_SLOT_ROWS,
+		.fill = bits >> XG_ITEM_FILL_SHIFT & XG_MAX_FILL,
+	};
+}
+
+/* What caches and proofs know a row by. */
+XG_INLINE __u32 xg_item_address(const struct xg_section *section, __u32 index)
+{
+	return section->base + index * section->stride;
+}
+
+/* With its head and its padding. */
+XG_INLINE __u32 xg_section_bytes(__u32 item_count, __u32 item_bytes)
+{
+	return sizeof(struct xg_section) + xg_padded(item_count * item_bytes);
+}
+
+XG_INLINE int xg_section_valid(const struct xg_section *section)
+{
+	return section->item_count && section->item_bytes >= XG_MIN_ITEM_BYTES &&
+	       section->item_bytes <= XG_MAX_ITEM_BYTES;
+}
+
+/* The size of a record with no address: an ack, or a vector whose fill is 0. */
 XG_INLINE __u32 xg_record_bytes(__u32 words)
 {
 	return sizeof(struct xg_record) + words * sizeof(__u64);
 }
 
-/* The largest body on links of this MTU. */
-XG_INLINE __u32 xg_body_limit(__u32 mtu)
+XG_INLINE int xg_record_has_address(const struct xg_record *record)
 {
-	__u32 packet = mtu < XG_MAX_PACKET ? mtu : XG_MAX_PACKET;
+	return (record->fill | (record->kind & XG_RECORD_NACK)) != 0;
+}
+
+/* The size of any record. */
+XG_INLINE __u32 xg_record_size(const struct xg_record *record)
+{
+	return xg_record_bytes(record->words) + xg_record_has_address(record) * sizeof(__u32);
+}
+
+XG_INLINE __u32 *xg_record_lanes(const struct xg_record *record)
+{
+	return (__u32 *)(record + 1);
+}
+
+/* Only if it has one. Set its words first. */
+XG_INLINE __u32 *xg_record_address(const struct xg_record *record)
+{
+	return xg_record_lanes(record) + 2UL * record->words;
+}
+
+/* The words that hold so many columns, in the format that a record's flags give. */
+XG_INLINE __u32 xg_record_words(__u32 columns, __u32 flags)
+{
+	return flags & XG_RECORD_HALF ? (columns + 3) / 4 : (columns + 1) / 2;
+}
+
+/* The largest body on links of this MTU, for the opcodes that switches only forward. */
+XG_INLINE __u32 xg_forwarded_body_limit(__u32 mtu)
+{
+	__u32 packet = mtu < XG_MAX_FRAME ? mtu : XG_MAX_FRAME;
 
 	return (packet - XG_IP_UDP_BYTES - XG_FRAME_OVERHEAD) & ~3U;
+}
+
+/* The same for requests and responses. */
+XG_INLINE __u32 xg_body_limit(__u32 mtu)
+{
+	return xg_forwarded_body_limit(mtu < XG_MAX_PACKET ? mtu : XG_MAX_PACKET);
 }
 
 XG_INLINE int xg_record_valid(const struct xg_record *record)
 {
 	switch (record->kind) {
 	case XG_RECORD_VECTOR:
+		if (record->flags & XG_RECORD_HALF &&
+		    (record->words > XG_HALF_WORDS || record->flags & XG_RECORD_FLOATS))
+			return 0;
 		return record->words && record->words <= XG_VECTOR_WORDS && record->count &&
 		       record->count <= (record->fill ? 1 : XG_SLOT_ROWS) &&
 		       record->slot < XG_SLOTS;
 	case XG_RECORD_NACK:
 		return !record->words && record->count == 1 && record->slot < XG_SLOTS;
 	case XG_RECORD_ACK:
-		return !record->words && !record->count;
+		return !record->words && !record->count && !record->fill;
 	default:
 		return 0;
 	}
@@ -291,7 +396,7 @@ XG_INLINE int xg_record_valid(const struct xg_record *record)
 XG_INLINE struct xg_record xg_ack(const struct xg_header *request)
 {
 	return (struct xg_record){
-		.row = __builtin_bswap32(request->bth.psn) & XG_SEQUENCE_MASK,
+		.proof = __builtin_bswap32(request->bth.psn) & XG_SEQUENCE_MASK,
 		.slot = __builtin_bswap32(request->bth.dest_qp),
 		.kind = XG_RECORD_ACK,
 		.flags = request->flags & XG_FLAG_URGENT ? XG_RECORD_URGENT : 0,

@@ -81,7 +81,7 @@ static bool busy_fpu;
 module_param(busy_fpu, bool, 0644);
 MODULE_PARM_DESC(busy_fpu, "for tests: take the FPU first, as interrupted kernel code may have");
 
-static DEFINE_PER_CPU(struct xg_section, sections);
+static DEFINE_PER_CPU(struct xg_fpu_section, sections);
 
 /* The caller holds the FPU if this is a SIMD adder. */
 static enum adder claim_adder(void)
@@ -99,9 +99,9 @@ static enum adder claim_adder(void)
 	return chosen;
 }
 
-__bpf_kfunc struct xg_section *xg_section_begin(void)
+__bpf_kfunc struct xg_fpu_section *xg_section_begin(void)
 {
-	struct xg_section *section;
+	struct xg_fpu_section *section;
 
 	/* Drivers have done this already, but a test run on an older kernel has not. */
 	local_bh_disable();
@@ -110,17 +110,17 @@ __bpf_kfunc struct xg_section *xg_section_begin(void)
 		local_bh_enable();
 		return NULL;
 	}
-	*section = (struct xg_section){ .open = true, .adder = ADDER_UNCHOSEN };
+	*section = (struct xg_fpu_section){ .open = true, .adder = ADDER_UNCHOSEN };
 	return section;
 }
 
-__bpf_kfunc int xg_section_end(struct xg_section *section)
+__bpf_kfunc int xg_section_end(struct xg_fpu_section *section)
 {
 	bool claimed = section->adder != ADDER_UNCHOSEN && section->adder != ADDER_INTEGER;
 
 	if (claimed)
 		kernel_fpu_end();
-	*section = (struct xg_section){ .adder = ADDER_INTEGER };
+	*section = (struct xg_fpu_section){ .adder = ADDER_INTEGER };
 	local_bh_enable();
 	return claimed;
 }
@@ -128,7 +128,7 @@ __bpf_kfunc int xg_section_end(struct xg_section *section)
 __bpf_kfunc int xg_section_add(struct xg_vector *sum, const struct xg_vector *term)
 {
 	/* BPF programs never change CPU. Outside a section, this one's adder is ADDER_INTEGER. */
-	struct xg_section *section = raw_cpu_ptr(&sections);
+	struct xg_fpu_section *section = raw_cpu_ptr(&sections);
 
 	if (!sum || !term)
 		return 0;

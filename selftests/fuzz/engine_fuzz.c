@@ -54,13 +54,15 @@ static void repair(const struct engine *engine, struct outgoing *frame)
 	struct xg_chunk *chunk = (struct xg_chunk *)frame->body;
 
 	if (frame->header.bth.opcode == XG_OP_GET_REDUCE)
-		memcpy(frame->body, &engine->catalog.tables[0]->keys[frame->body[10] % POOL_COUNT],
+		memcpy(frame->body + sizeof(struct xg_get),
+		       &engine->catalog.tables[0]
+				->keys[frame->body[offsetof(struct xg_get, pool)] % POOL_COUNT],
 		       sizeof(uint64_t));
 	else if (frame->header.bth.opcode == XG_OP_CHUNK)
 		chunk->round = mailbox_round(engine->mailbox);
 	else if (record->kind == XG_RECORD_NACK)
-		record->proof =
-			xg_row_proof(engine->catalog.tables[0]->keys[XG_POOL_SUM], record->row);
+		record->proof = xg_row_proof(engine->catalog.tables[0]->keys[XG_POOL_SUM],
+					     *xg_record_address(record));
 	else
 		record->proof = engine->requester->slots[record->slot % XG_SLOTS].proof_due;
 }

@@ -23,7 +23,7 @@
 /* struct xdp_md has only 32 bits for a pointer. The offset aligns the IP header. */
 #define FRAME_PAGE ((__u8 *)0x10000000)
 #define FRAME (FRAME_PAGE + 2)
-#define FRAME_PAGE_BYTES 4096
+#define FRAME_PAGE_BYTES 16384
 
 static struct native_run *running;
 static __u64 random_state;

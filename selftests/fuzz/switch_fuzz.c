@@ -13,7 +13,8 @@
 
 #define JOBS 2
 #define RANKS 3
-#define MAX_VALUES 2048 /* in a map */
+#define CHANNELS 2
+#define MAX_VALUES 4096 /* in a map */
 #define MAX_RECORDS 11	/* that fit in a frame */
 #define PORTS 4
 #define BULK 16 /* frames that the kernel queues for a port */
@@ -26,8 +27,8 @@ static const char fabric_text[] =
 	"[switch other]\nport = p0 d\nport = p1 tested\n"
 	"[host a]\naddress = 10.0.0.1\n[host b]\naddress = 10.0.0.2\n"
 	"[host c]\naddress = 10.0.0.3\n[host d]\naddress = 10.0.0.4\n"
-	"[job one]\nkey = 1\nshare = 2\nhosts = a b d\n"
-	"[job two]\nkey = 2\nudp_port = 4793\nhosts = c b d\n";
+	"[job one]\nkey = 1\nshare = 2\nchannels = 2\nhosts = a b d\n"
+	"[job two]\nkey = 2\nudp_port = 4800\nchannels = 2\nhosts = c b d\n";
 
 static struct xdp_switch sw;
 static void *values[MAP_COUNT][MAX_VALUES];
@@ -83,9 +84,11 @@ static bool job_owns(const struct xg_job_config *job, enum native_map map, uint3
 		return within(map == MAP_lines ? key / XG_CACHE_WAYS : key, job->first_set,
 			      job->set_count);
 	for (uint32_t rank = 0; rank < job->rank_count; rank++, member++)
-		if ((map == MAP_requesters && key == member->requester) ||
-		    (map == MAP_entries && within(key, member->first_entry, member->slot_count)) ||
-		    (map == MAP_pages && within(key, member->first_page, member->page_count)))
+		if ((map == MAP_requesters && within(key, member->requester, CHANNELS)) ||
+		    (map == MAP_entries &&
+		     within(key, member->first_entry, CHANNELS * member->slot_count)) ||
+		    (map == MAP_pages &&
+		     within(key, member->first_page, CHANNELS * member->page_count)))
 			return true;
 	return false;
 }
@@ -117,7 +120,7 @@ static struct xg_job_config *find_job(uint32_t id)
 	for (int i = 0; i < JOBS; i++) {
 		const struct fabric_job *job = &sw.fabric->jobs[i];
 
-		if (id == xg_job_id(htons(job->udp_port), htons(job->key))) {
+		if (id == htons(job->key)) {
 			script.job = i;
 			return &sw.jobs[i];
 		}
@@ -185,11 +188,6 @@ static struct native_run run_of(struct packet *packet)
 	return (struct native_run){ packet->data, packet->bytes, PACKET_CAPACITY, packet->port };
 }
 
-static bool in_runs(uint8_t flags)
-{
-	return (flags & (XG_FLAG_UNCACHED | XG_FLAG_BYPASS)) == XG_FLAG_UNCACHED;
-}
-
 static bool run_egress(const struct queued *frame)
 {
 	struct packet out = frame->packet;
@@ -200,7 +198,7 @@ static bool run_egress(const struct queued *frame)
 		return false;
 	out.bytes = egress.bytes;
 	check_output(frame, &out);
-	if (packet_is_request(&out) && !in_runs(packet_header(&out)->flags) && !script.forged) {
+	if (packet_is_request(&out) && !script.forged) {
 		script.request = out;
 		script.asked_in = frame->run;
 	}
@@ -301,54 +299,43 @@ static void send_answer(void *context, const struct packet *response)
 	run_frame(run, &packet, false);
 }
 
-static struct xg_item take_item(void)
+static struct plain_item take_item(void)
 {
 	uint8_t row = take(), bits = take(), more = take();
 
-	return (struct xg_item){ .row = row,
-				 .slot = bits % 8,
-				 .fill = bits / 8 % 4 * 5,
-				 .generation = bits / 32 * 12,
-				 .total = more % 4 ?: more / 2 };
+	return (struct plain_item){ .row = row,
+				    .slot = bits % 8,
+				    .fill = bits / 8 % 4 * XG_MAX_FILL / 3,
+				    .generation = bits / 32 * 100,
+				    .total = more % 4 ?: more / 2 };
 }
 
-/* No switch changes runs, so the owner will answer the items that they stand for. */
-static struct packet runs_of(const struct run *run, struct route route, struct xg_item *items,
-			     size_t count)
-{
-	struct {
-		struct xg_get get;
-		uint32_t words[2 * XG_MAX_ITEMS];
-	} body = { { .key = run->key } };
-	struct xg_row_list *head = NULL;
-	size_t words = 0;
-
-	for (struct xg_item *item = items; item < items + count; item++) {
-		if (!head || head->slot != item->slot || head->count == XG_SLOT_ROWS) {
-			head = (struct xg_row_list *)&body.words[words++];
-			*head = (struct xg_row_list){ item->slot, 0, item->total,
-						      item->generation };
-		}
-		head->count++;
-		body.words[words++] = item->row;
-		item->fill = 0;
-	}
-	script.request = make_request(run, route, items, count);
-	script.asked_in = *run;
-	return make_message(run, XG_OP_GET_REDUCE, route, &body,
-			    sizeof(body.get) + words * sizeof(*body.words));
-}
-
-/* Repeats of the last item make large frames from small inputs. */
+/* Repeats of the last item make large frames from small inputs. Each other may start a section. */
 static struct packet take_request(const struct run *run, struct route route)
 {
-	size_t distinct = take() % 8, count = distinct ? distinct + take() : 0;
-	struct xg_item items[XG_MAX_ITEMS];
+	uint8_t shape = take(), body[XG_MAX_BODY] = {};
+	size_t distinct = shape % 8, count = distinct ? distinct + take() : 0;
+	size_t end = sizeof(struct xg_get);
+	struct xg_section *section = NULL;
+	struct plain_item item = {};
 
-	for (size_t i = 0; i < count; i++)
-		items[i] = i < distinct ? take_item() : items[i - 1];
-	return in_runs(route.flags) ? runs_of(run, route, items, count)
-				    : make_request(run, route, items, count);
+	for (size_t i = 0; i < count; i++) {
+		item = i < distinct ? take_item() : item;
+		if (!section || (i < distinct && shape >> 3 >> i % 5 & 1)) {
+			section = (struct xg_section *)(body + xg_padded(end));
+			*section = (struct xg_section){ run->key, .stride = 1,
+							.item_bytes =
+								XG_MIN_ITEM_BYTES + item.row % 4 };
+			end = xg_padded(end) + sizeof(*section);
+		}
+		((struct xg_get *)body)->generation = item.generation;
+		memcpy(body + end,
+		       &(uint64_t){ xg_item_pack(item.slot, item.total, item.fill, item.row) },
+		       section->item_bytes);
+		end += section->item_bytes;
+		section->item_count++;
+	}
+	return make_message(run, XG_OP_GET_REDUCE, route, body, xg_padded(end));
 }
 
 static struct packet take_response(const struct run *run, struct route route)
@@ -357,7 +344,7 @@ static struct packet take_response(const struct run *run, struct route route)
 	size_t count = take() % MAX_RECORDS;
 
 	for (size_t i = 0; i < count; i++) {
-		struct xg_item item = take_item();
+		struct plain_item item = take_item();
 
 		if (item.total == 1)
 			records[i] = ack_record(route.from, item.row);
@@ -413,15 +400,20 @@ enum more_bits {
 	MORE_INTEGERS = 1 << 0,
 	MORE_ARRIVAL = 1 << 1,
 	MORE_SAME_POLL = 1 << 2, /* as the step before */
-	MORE_REPEAT = 1 << 3,	 /* the frame comes up to 32 times */
+	MORE_CHANNEL = 1 << 4,
+	MORE_REPEAT = 1 << 3, /* the frame comes up to 32 times */
 };
 
 static void take_step(void)
 {
 	uint8_t step = take(), more = take(), ranks = take(), sequence = take(), flags = take();
 	struct route route = { ranks % RANKS, ranks / RANKS % RANKS, sequence, flags };
-	struct run run = { sw.fabric, !!(step & STEP_JOB), 1 + !!(step & STEP_NONCE),
-			   xg_mix(step & STEP_KEY), step & STEP_NARROW ? 1 : XG_VECTOR_WORDS };
+	struct run run = { sw.fabric,
+			   !!(step & STEP_JOB),
+			   1 + !!(step & STEP_NONCE),
+			   xg_mix(step & STEP_KEY),
+			   .words = step & STEP_NARROW ? 1 : XG_VECTOR_WORDS,
+			   .channel = !!(more & MORE_CHANNEL) };
 	struct packet packet;
 
 	if (!(more & MORE_SAME_POLL))
@@ -457,8 +449,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	/* Small outboxes, so that short inputs can fill them. */
 	for (uint32_t i = 0; i < sw.member_count; i++)
 		sw.members[i].page_count = 4;
-	for (int job = 0; job < JOBS; job++)
-		native_use_udp_port(sw.fabric->jobs[job].udp_port);
+	for (int i = 0; i < JOBS * CHANNELS; i++)
+		native_use_udp_port(sw.fabric->jobs[i / CHANNELS].udp_port + i % CHANNELS);
 	return 0;
 }
 

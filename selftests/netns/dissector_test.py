@@ -68,30 +68,32 @@ def test_frames_that_offloads_joined():
     assert values("frame.number", where="count(xgather.opcode) > 1")[0]
 
 
-def test_runs_of_long_bags():
+def test_uncached_long_bags():
     stats = capture(bags=[list(range(first, first + 120)) for first in range(30)])
-    addresses, counts, totals, errors = values(
-        "xgather.run.address", "xgather.run.count", "xgather.run.total", "_ws.expert.message",
+    addresses, uncached, totals, errors = values(
+        "xgather.item.address", "xgather.uncached", "xgather.item.total", "_ws.expert.message",
         where="xgather.source == 0")
     assert len(addresses) == stats["remote_rows"] > 0 and not errors, (stats, errors)
     assert {int(address) // 2 % 3 for address in addresses} == {1, 2}
-    assert (set(counts), set(totals)) == ({"40"}, {"80"})
+    assert "1" in uncached and set(totals) == {"80"}
 
 
 def test_wire_frames_and_damaged_ones():
     assert_matches(capture("--offload", "off"))
+    # One that rank 0 sent, since GRO may have joined those that it received.
     request = next(packet for packet in rdpcap("capture.pcap")
-                   if UDP in packet and packet.load[0] == 0xc0 and len(packet.load) > 60)
+                   if UDP in packet and packet.load[0] == 0xc0 and len(packet.load) > 60
+                   and packet[IP].src == "10.0.0.1")
     loads = [request.load[:40] + bytes([request.load[40] ^ 1]) + request.load[41:],
-             request.load[:-4], request.load[:10], b"\xc1" + request.load[1:]]
+             request.load[:-4], request.load[:10], b"\xc2" + request.load[1:]]
     del request[UDP].len, request[IP].len
     damaged = [request.copy() for _ in loads]
     for packet, load in zip(damaged, loads):
         packet.load = load
     wrpcap("damaged.pcap", damaged)
-    assert [values("frame.number", path="damaged.pcap", where=where)[0]
-            for where in ("xgather.bad_seal", "xgather.malformed", "_ws.lua.error")] == [
-        ["1", "2", "4"], ["2", "3", "4"], []]
+    found = [values("frame.number", path="damaged.pcap", where=where)[0]
+             for where in ("xgather.bad_seal", "xgather.malformed", "_ws.lua.error")]
+    assert found == [["1", "2", "4"], ["2", "3", "4"], []], found
 
 
 ktap.run_tests(globals())

@@ -91,7 +91,7 @@ TEST(values_of_every_size_round_as_the_cpu_does)
 		value = (trial % 3 ? value & ~low : value | low) * (trial % 2 ? 1 : -1);
 		ASSERT_EQ(bits_of((float)ldexpl(value, MAX_UNIT - scale - 150)),
 			  round_lane(value, scale,
-				     leading_zeros(&float_tables, magnitude_of(value))));
+				     leading_zeros(&float_tables, magnitude_of(value)), 0));
 	}
 }
 

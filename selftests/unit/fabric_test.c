@@ -54,10 +54,28 @@ TEST(defaults)
 	fabric_free(fabric);
 }
 
+/* Files that name no channels may have their jobs' ports as close as they like. */
+TEST(default_channels_fit_below_the_next_job)
+{
+	struct fabric *fabric = read_text(BASE "[job j]\nkey = 1\nhosts = a b\n"
+					       "[job k]\nkey = 2\nudp_port = 4793\nhosts = a a\n"
+					       "[job l]\nkey = 3\nudp_port = 4798\nhosts = a\n"
+					       "[job m]\nkey = 4\nudp_port = 4799\nhosts = b\n"
+					       "[job n]\nkey = 5\nudp_port = 65535\nhosts = a b\n");
+	static const uint32_t channels[] = { 1, 2, 4, 4, 1 };
+
+	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
+	for (size_t i = 0; i < ARRAY_SIZE(channels); i++)
+		EXPECT_EQ(channels[i], fabric->jobs[i].channels);
+	EXPECT_EQ(4792, fabric_rank_port(fabric, &fabric->jobs[0], 1, 0));
+	EXPECT_EQ(4796, fabric_rank_port(fabric, &fabric->jobs[1], 1, 1));
+	fabric_free(fabric);
+}
+
 static const char every_key[] =
-	"[job j]\nkey = 0xffff\nudp_port = 05000\nshare = 3\nhosts = b\nhosts = c, a\n"
-	"[fabric]\nmtu = 9000\n"
-	"[switch s]\nmode = reduce\ncache_lines = 0\nslots = 4\ntransit_slots = 2\n"
+	"[job j]\nkey = 0xffff\nudp_port = 05000\nshare = 3\nchannels = 8\nhosts = b\nhosts = c, a\n"
+	"[fabric]\nmtu = 9000\nrate = 2.5Gbit\n"
+	"[switch s]\ncores = 3\nmode = reduce\ncache_lines = 0\nslots = 4\ntransit_slots = 2\n"
 	"port = x t\nport = p0 a\nport = y t\nport = p1 b\n"
 	"[switch t]\nmode = plain\nport = p0 c\nport = x s\nport = y s\n"
 	"[host a]\naddress = 10.0.0.1\n[host b]\naddress = 10.0.0.2\n[host c]\naddress = 10.0.0.3\n";
@@ -74,6 +92,8 @@ static void expect_every_key(struct __test_metadata *_metadata, const char *text
 	t = &fabric->switches[fabric_find_switch(fabric, "t")];
 	job = fabric->jobs;
 	EXPECT_EQ(9000, fabric->mtu);
+	EXPECT_TRUE(fabric->rate == 2500000000 && job->channels == 8 && s->cores == 3 &&
+		    t->cores == 8);
 	EXPECT_TRUE(s->mode == FABRIC_MODE_REDUCE && t->mode == FABRIC_MODE_PLAIN);
 	EXPECT_TRUE(s->cache_lines == 0 && s->slots == 4 && s->transit_slots == 2);
 	ASSERT_TRUE(s->port_count == 4 && t->port_count == 3);
@@ -187,7 +207,13 @@ TEST(mistakes_get_their_line_and_cause)
 		{ BASE "[job j]\nkey = 1\nhosts = ,", "f:10: hosts has no value" },
 		{ BASE "[job j]\nkey = 1\nshare = 0", "f:10: share must be" },
 		{ BASE "[job j]\nkey = 1\nhosts = s", "f:10: no host is named s" },
-		{ BASE "[job j]\nkey = 1\nhosts = a\nhosts = b a", "f:11: job j has host a twice" },
+		{ BASE "[job j]\nkey = 1\nudp_port = 65535\nhosts = a b a",
+		  "f:8: job j needs 2 UDP ports from 65535 on host a, but only 1 are free" },
+		{ BASE
+		  "[job j]\nkey = 1\nchannels = 3\nhosts = a b\n[job k]\nkey = 2\nudp_port = 4794\nhosts = b",
+		  "f:8: job j needs 3 UDP ports from 4792 on host b, but only 2 are free" },
+		{ BASE "[fabric]\nrate = 25",
+		  "f:9: rate must be from 100kbit to 10000gbit, as in 25gbit, not \"25\"" },
 		{ BASE "[job j]\nkey = 1\nhosts = a\n[job k]\nkey = 1\nhosts = b",
 		  "f:11: jobs j and k have the same key" },
 		{ BASE "[job j]\nkey = 1\nhosts = a\n[job k]\nkey = 2\nhosts = b a",
@@ -260,7 +286,7 @@ TEST(limits)
 	} cases[] = {
 		{ 1, XG_MAX_PORTS, 1, "accepted" },
 		{ 1, XG_MAX_PORTS + 1, 1, "more than 256 ports on one switch" },
-		{ 8, 200, XG_MAX_RANKS + 1, "f:3: more than 1024 hosts in one job" },
+		{ 8, 200, XG_MAX_RANKS + 1, "f:3: more than 1024 ranks in one job" },
 		{ FABRIC_MAX_SWITCHES + 1, 1, 1, "more than 1024 switches" },
 		{ 129, 128, 1, "more than 16384 hosts" },
 		{ 1, 1, 3000, "f:3: longer than 65536 bytes" },

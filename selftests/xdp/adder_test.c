@@ -27,7 +27,7 @@ static bool add_in_switch(int rows, int flags)
 {
 	struct packet ack = RESPONSE(ROUTE(1, 0), ack_record(1, 0));
 	static struct rig_output out;
-	static uint8_t generation;
+	static uint16_t generation;
 	size_t offset = 0;
 
 	if (!slots_open(++generation, PER_FRAME, rows))
@@ -122,6 +122,62 @@ TEST_F(adder, integers_add_as_wrapping_words_at_every_width)
 			ASSERT_EQ(a[i] + b[i], ((xg_word *)sums[0].lanes)[i]);
 	}
 	EXPECT_TRUE(adder_counted());
+}
+
+static float half_at(const struct xg_vector *vector, int lane)
+{
+	return float_of((uint32_t)((const uint16_t *)vector->lanes)[lane] << 16);
+}
+
+/* These sums are exact in FP32, so every adder has only the last rounding to get right. */
+TEST_F(adder, halves_are_rounded_once_at_every_width)
+{
+	const int rows = 5;
+
+	for (run.words = 1; run.words <= XG_HALF_WORDS; run.words++) {
+		for (int at = 0; at < rows * PER_FRAME * XG_VECTOR_LANES; at++)
+			((uint16_t *)terms[at % rows][at / rows % PER_FRAME]
+				 .lanes)[at / rows / PER_FRAME] =
+				(bits_of(1) >> 16) + (seeded_next(&state) & 0x83ff);
+		ASSERT_TRUE(add_in_switch(rows, XG_RECORD_HALF));
+		for (int at = 0; at < PER_FRAME * 4 * run.words; at++) {
+			const struct xg_vector *sum = &sums[at % PER_FRAME];
+			float exact = 0, fraction;
+			int exponent;
+
+			for (int row = 0; row < rows; row++)
+				exact += half_at(&terms[row][at % PER_FRAME], at / PER_FRAME);
+			fraction = frexpf(exact, &exponent);
+			ASSERT_TRUE(sum->head.flags == XG_RECORD_HALF &&
+				    sum->head.words == run.words);
+			ASSERT_TRUE(ldexpf(rintf(256 * fraction), exponent - 8) ==
+				    half_at(sum, at / PER_FRAME));
+		}
+	}
+	EXPECT_TRUE(adder_counted());
+}
+
+TEST_F(adder, halves_at_the_edges)
+{
+	/* Two terms and their sum: infinities, an overflow, denormals and a tie. */
+	static const uint16_t cases[4][3] = { { 0x7f80, 0xff7f, 0x7f80 },
+					      { 0xff7f, 0xff7f, 0xff80 },
+					      { 0x0001, 0x007f, 0x0080 },
+					      { 0x3f81, 0x3b80, 0x3f82 } };
+	uint16_t *a = (uint16_t *)terms[0][0].lanes, *b = (uint16_t *)terms[1][0].lanes;
+
+	run.words = 2;
+	for (int i = 0; i < 4; i++) {
+		a[i] = cases[i][0];
+		b[i] = cases[i][1];
+	}
+	a[4] = 0x7f81;
+	a[5] = 0x7f80;
+	b[5] = 0xff80;
+	ASSERT_TRUE(add_in_switch(2, XG_RECORD_HALF));
+	for (int i = 0; i < 4; i++)
+		EXPECT_EQ(cases[i][2], ((uint16_t *)sums->lanes)[i]);
+	EXPECT_TRUE(isnan(half_at(sums, 4)) && isnan(half_at(sums, 5)));
 }
 
 TEST_F(adder, formats_never_mix)

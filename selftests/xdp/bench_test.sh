@@ -20,7 +20,7 @@ test_every_scenario_has_a_bare_program_beside_it() {
 test_counters_match_at_the_extremes() {
 	bench --ids zipf --cells decayed --threads "$(($(nproc) > 1 ? 2 : 1))"
 	bench --one-requester --threads "$(($(nproc) > 1 ? 2 : 1))"
-	bench --precision fixed --bag 1 --dim 1 --rows 1 --frame-bytes 88
+	bench --precision fixed --bag 1 --dim 1 --rows 1 --frame-bytes 96
 	bench --bag 127 --dim 3 --rows 70000 --frame-bytes 3400
 }
 

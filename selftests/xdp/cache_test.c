@@ -66,9 +66,9 @@ TEST_F(cache, hits_are_stripped_and_join_the_owners_sum)
 TEST_F(cache, owners_sum_is_broken_up_only_at_the_third_miss)
 {
 	for (int miss = 1; miss <= 3; miss++) {
-		struct xg_item items[] = { { .row = ROW, .slot = miss, .total = 3 },
-					   { .row = miss, .slot = miss, .total = 3 },
-					   { .row = 10 + miss, .slot = miss, .total = 3 } };
+		struct plain_item items[] = { { .row = ROW, .slot = miss, .total = 3 },
+					      { .row = miss, .slot = miss, .total = 3 },
+					      { .row = 10 + miss, .slot = miss, .total = 3 } };
 		struct packet request = make_request(&run, ROUTE(0, 1, miss), items, 3);
 
 		items[0].fill = miss == 3;
@@ -101,14 +101,7 @@ TEST_F(cache, retry_waits_for_no_pending_line)
 
 TEST_F(cache, uncached_rows_take_no_line)
 {
-	struct {
-		struct xg_get get;
-		struct xg_row_list head;
-		uint32_t row;
-	} body = { { .key = run.key }, { .count = 1, .total = 1 }, ROW };
-
-	EXPECT_TRUE(forwarded(make_message(&run, XG_OP_GET_REDUCE, ROUTE(0, 1, 1, XG_FLAG_UNCACHED),
-					   &body, sizeof(body)),
+	EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, 1, 1, XG_FLAG_UNCACHED), { .row = ROW, .total = 1 }),
 			      1));
 	EXPECT_TRUE(misses(ROW));
 }
@@ -140,7 +133,7 @@ TEST_F(cache, another_requests_ack_releases_nothing)
 
 TEST_F(cache, items_with_no_room_to_wait_go_on_to_the_owner)
 {
-	struct xg_item items[64];
+	struct plain_item items[64];
 	int carriers;
 
 	ASSERT_TRUE(makes_pending(ROW));
@@ -148,9 +141,9 @@ TEST_F(cache, items_with_no_room_to_wait_go_on_to_the_owner)
 		struct packet request;
 
 		for (size_t i = 0; i < ARRAY_SIZE(items); i++)
-			items[i] = (struct xg_item){ .row = ROW,
-						     .slot = slot,
-						     .total = ARRAY_SIZE(items) };
+			items[i] = (struct plain_item){ .row = ROW,
+							.slot = slot,
+							.total = ARRAY_SIZE(items) };
 		request = make_request(&run, ROUTE(2, 1, slot), items, ARRAY_SIZE(items));
 		ASSERT_EQ(XDP_REDIRECT, rig_ingress(sw, &request, &carriers));
 	}
@@ -214,6 +207,89 @@ TEST_F(cache, eviction_on_request)
 	EXPECT_FALSE(misses(1));
 }
 
+static struct xg_vector at_epoch(uint32_t epoch, struct xg_vector record)
+{
+	record.head.proof = xg_proof_at_epoch(record.head.proof, epoch);
+	return record;
+}
+
+TEST_F(cache, line_keeps_its_owners_epoch_until_it_is_evicted)
+{
+	const uint8_t evict = XG_FLAG_BYPASS | XG_FLAG_CANCEL | XG_FLAG_EVICT;
+
+	for (uint16_t epoch = 1; epoch <= 2; epoch++) {
+		struct plain_item item = { .row = ROW, .slot = epoch, .total = 1 }, fill = item;
+
+		fill.fill = 1;
+		ASSERT_TRUE(
+			yields(REQUEST(ROUTE(0, 1, 1), item), 1, REQUEST(ROUTE(0, 1, 1), fill)));
+		ASSERT_TRUE(yields(
+			RESPONSE(ROUTE(1, 0), at_epoch(epoch, LONE(epoch, ROW, 1)),
+				 ack_record(1, 1)),
+			0,
+			RESPONSE(ROUTE(1, 0), at_epoch(epoch, SUM(epoch, ROW)), ack_record(1, 1))));
+		item.total = 2;
+		EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 2), item, item), 2,
+				   RESPONSE(ROUTE(1, 2), at_epoch(2 * epoch, SUM(epoch, ROW, ROW)),
+					    ack_record(1, 2))));
+		EXPECT_TRUE(forwarded(REQUEST(ROUTE(2, 1, 3, evict), item), 1));
+	}
+	EXPECT_COUNT(CACHE_FILLS, 2);
+	EXPECT_COUNT(CACHE_EVICTIONS, 2);
+}
+
+TEST_F(cache, half_row_is_served_bit_for_bit)
+{
+	struct xg_vector fill, row;
+
+	run.words = XG_HALF_WORDS - 1;
+	fill = LONE(0, ROW, 1);
+	fill.head.flags = XG_RECORD_HALF;
+	fill.lanes[0] = 0x7f818000; /* a signalling NaN and -0 */
+	row = fill;
+	row.head.fill = 0;
+	ASSERT_TRUE(makes_pending(ROW));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 0), fill, ack_record(1, 1)), 0,
+			   RESPONSE(ROUTE(1, 0), row, ack_record(1, 1))));
+	EXPECT_TRUE(yields(REQUEST(ROUTE(2, 1, 8), { .row = ROW, .total = 1 }), 2,
+			   RESPONSE(ROUTE(1, 2), row, ack_record(1, 8))));
+	EXPECT_COUNT(CACHE_HITS, 1);
+}
+
+/* Appends a section with a slot of its own, and returns its end. */
+static uint8_t *put_section(uint8_t *at, int item_bytes, const uint32_t *indexes, size_t count)
+{
+	struct xg_section section = {
+		run.key, ROW, 3, .table = item_bytes, .item_count = count, .item_bytes = item_bytes
+	};
+
+	memcpy(at, &section, sizeof(section));
+	for (size_t i = 0; i < count; i++)
+		memcpy(at + sizeof(section) + i * item_bytes,
+		       &(uint64_t){ xg_item_pack(item_bytes, 9, 0, indexes[i]) }, item_bytes);
+	return at + xg_section_bytes(count, item_bytes);
+}
+
+/* Index 0 is the cached row. */
+TEST_F(cache, sections_lose_their_hits_and_empty_ones_go)
+{
+	uint8_t asked[256] = {}, left[256] = {};
+	uint8_t *in = asked + sizeof(struct xg_get), *out = left + sizeof(struct xg_get);
+
+	in = put_section(in, 5, ROWS(0, 1, 0, 0xfffff, 2));
+	out = put_section(out, 5, ROWS(1, 0xfffff, 2));
+	in = put_section(in, 6, ROWS(0, 0, 0));
+	in = put_section(in, 7, ROWS(UINT32_MAX, 3, 4, 0));
+	out = put_section(out, 7, ROWS(UINT32_MAX, 3, 4));
+	in = put_section(in, 4, ROWS(5, 0xfff));
+	out = put_section(out, 4, ROWS(5, 0xfff));
+	ASSERT_TRUE(misses(ROW));
+	EXPECT_TRUE(yields(make_message(&run, XG_OP_GET_REDUCE, ROUTE(2, 1, 1), asked, in - asked),
+			   1,
+			   make_message(&run, XG_OP_GET_REDUCE, ROUTE(2, 1, 1), left, out - left)));
+	EXPECT_COUNT(CACHE_HITS, 6);
+}
+
 TEST_F(cache, wipe_forgets_rows)
 {
 	ASSERT_TRUE(misses(ROW));
@@ -268,12 +344,12 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 		SLOTS = FRAMES * 5
 	};
 	struct xg_vector records[SLOTS + 1];
-	struct xg_item items[SLOTS];
+	struct plain_item items[SLOTS];
 	struct packet request, empty = make_response(&run, ROUTE(1, 2), NULL, 0);
 	static struct rig_output out;
 
 	for (int slot = 0; slot < SLOTS; slot++) {
-		items[slot] = (struct xg_item){ .row = ROW, .slot = slot, .total = 1 };
+		items[slot] = (struct plain_item){ .row = ROW, .slot = slot, .total = 1 };
 		records[slot] = SUM(slot, ROW);
 	}
 	records[SLOTS] = ack_record(1, 1);
@@ -329,17 +405,17 @@ TEST_F(cache, jobs_share_no_rows_even_with_one_key)
 
 TEST_F(cache, flooding_job_leaves_the_others_hits_alone)
 {
-	struct xg_item items[128];
+	struct plain_item items[128];
 
 	fill_small_cache_with_hot_rows();
 	run.job = 0;
 	run.words = 1;
 	for (uint32_t round = 0; round < 200; round++) {
 		for (uint32_t i = 0; i < ARRAY_SIZE(items); i++)
-			items[i] = (struct xg_item){ .row = round / 5 * 128 + i,
-						     .slot = i,
-						     .generation = round,
-						     .total = 1 };
+			items[i] = (struct plain_item){ .row = round / 5 * 128 + i,
+							.slot = i,
+							.generation = round,
+							.total = 1 };
 		ask_owner(make_request(&run, ROUTE(0, 1, round), items, ARRAY_SIZE(items)));
 	}
 	EXPECT_GT(rig_count(sw, 0, XG_COUNT_CACHE_EVICTIONS), 1024);

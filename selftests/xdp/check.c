@@ -37,23 +37,19 @@ struct xg_vector of_generation(int generation, struct xg_vector record)
 static void describe(const char *label, const struct packet *packet)
 {
 	const struct xg_header *header = packet_header(packet);
-	size_t offset = sizeof(struct xg_get);
+	struct plain_item items[XG_MAX_ITEMS];
 	struct xg_vector record;
 
 	printf("# %s: %u bytes, opcode %#x, flags %#x, rank %u to %u\n", label, packet->bytes,
 	       header->bth.opcode, header->flags, header->source, ntohl(header->bth.dest_qp));
 	if (!packet_intact(packet))
 		return;
-	for (; header->bth.opcode == XG_OP_GET_REDUCE && offset < packet_body_bytes(packet);
-	     offset += sizeof(struct xg_item)) {
-		const struct xg_item *item = (const void *)(packet_body(packet) + offset);
-
-		printf("#   row %u slot %u fill %u\n", item->row, item->slot, item->fill);
-	}
-	for (offset = 0;
+	for (size_t i = 0; packet_is_request(packet) && i < read_items(packet, items); i++)
+		printf("#   row %u slot %u fill %u\n", items[i].row, items[i].slot, items[i].fill);
+	for (size_t offset = 0;
 	     header->bth.opcode == XG_OP_RESPONSE && next_record(packet, &offset, &record);)
-		printf("#   kind %u row %u slot %u fill %u generation %u count %u\n",
-		       record.head.kind, record.head.row, record.head.slot, record.head.fill,
+		printf("#   kind %u proof %#llx slot %u fill %u generation %u count %u\n",
+		       record.head.kind, record.head.proof, record.head.slot, record.head.fill,
 		       record.head.generation, record.head.count);
 }
 
@@ -115,7 +111,7 @@ int ask_owner(struct packet request)
 	if (!out.count || packet_header(&request)->bth.opcode != XG_OP_GET_REDUCE)
 		return 0;
 	answer_request(&run, &request, run_response, NULL);
-	return (packet_body_bytes(&request) - sizeof(struct xg_get)) / sizeof(struct xg_item);
+	return read_items(&request, (struct plain_item[XG_MAX_ITEMS]){});
 }
 
 static uint64_t digest_map(uint64_t digest, const struct bpf_map *map)
@@ -166,6 +162,6 @@ struct xg_requester *requester_state(int rank)
 {
 	static struct xg_requester requester;
 
-	rig_read_requester(sw, run.job, rank, &requester);
+	rig_read_requester(sw, run.job, rank, run.channel, &requester);
 	return &requester;
 }

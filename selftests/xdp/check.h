@@ -14,7 +14,7 @@
 	"[host h2]\naddress = 10.0.0.3\n[host h3]\naddress = 10.0.0.4\n"                       \
 	"[host h4]\naddress = 10.0.0.5\n[host h5]\naddress = 10.0.0.6\n"                       \
 	"[job large]\nkey = 7\nshare = 256\nhosts = h0 h1 h2 h3\n"                             \
-	"[job small]\nkey = 8\nudp_port = 4793\nhosts = h4 h5 h0\n"
+	"[job small]\nkey = 8\nudp_port = 4800\nhosts = h4 h5 h0\n"
 
 /* This many lines give job 1 a single set. */
 #define STAR_CACHE "cache_lines = 1028"

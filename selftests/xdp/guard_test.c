@@ -127,15 +127,29 @@ TEST_F(guard, every_truncation)
 
 TEST_F(guard, malformed_requests)
 {
-	const struct xg_get max = { .pool = XG_POOL_MAX }, pair[2] = {};
+	static const struct {
+		struct xg_get get;
+		struct xg_section section;
+		uint32_t items[4];
+	} bad[] = {
+		{ { .pool = XG_POOL_MAX },
+		  { .item_count = 4, .item_bytes = 4 },
+		  { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = 4, .item_bytes = 4 }, { ~0, 0, ~0, ~0 } },
+		{ {}, { .item_count = 0, .item_bytes = 4 }, { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = 3, .item_bytes = 4 }, { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = 5, .item_bytes = 4 }, { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = 5, .item_bytes = 3 }, { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = 2, .item_bytes = 8 }, { ~0, ~0, ~0, ~0 } },
+		{ {}, { .item_count = UINT16_MAX, .item_bytes = 7 }, { ~0, ~0, ~0, ~0 } },
+	};
 	const struct route route = { 0, 1 };
 
-	EXPECT_DROP(REQUEST(route, { .total = 1 }, { .slot = XG_SLOTS, .total = 1 }), 0, MALFORMED);
-	EXPECT_DROP(REQUEST(route, { .total = 0 }), 0, MALFORMED);
-	EXPECT_DROP(REQUEST(route, { .total = XG_SLOT_ROWS + 1 }), 0, MALFORMED);
-	EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, &max, sizeof(max)), 0, MALFORMED);
-	EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, pair, 8), 0, MALFORMED);
-	EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, pair, 16), 0, MALFORMED);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, &bad[i], sizeof(*bad)), 0,
+			    MALFORMED);
+	EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, &bad[1], 0), 0, MALFORMED);
+	EXPECT_DROP(make_message(&run, XG_OP_GET_REDUCE, route, &bad[1], 8), 0, MALFORMED);
 }
 
 /* The good record ahead of each would complete a sum. */
@@ -147,6 +161,9 @@ TEST_F(guard, malformed_responses)
 		{ .words = 1, .count = XG_SLOT_ROWS + 1 },
 		{ .words = 1, .count = 2, .fill = 1 },
 		{ .words = 1, .count = 1, .slot = XG_SLOTS },
+		{ .words = XG_HALF_WORDS + 1, .count = 1, .flags = XG_RECORD_HALF },
+		{ .words = 1, .count = 1, .flags = XG_RECORD_FORMATS },
+		{ .kind = XG_RECORD_ACK, .fill = 1 },
 		{ .kind = XG_RECORD_NACK, .count = 2 },
 		{ .kind = XG_RECORD_ACK, .words = 1 },
 		{ .kind = XG_RECORD_ACK + 1 },
@@ -223,6 +240,16 @@ TEST_F(guard, destination_outside_the_job)
 	EXPECT_DROP(REQUEST(ROUTE(0, 0), { .total = 1 }), 0, DESTINATION);
 }
 
+TEST_F(guard, ports_of_another_channel_or_rank)
+{
+	const uint16_t first = XG_DEFAULT_UDP_PORT;
+
+	EXPECT_DROP(WITH_UDP(source, htons(first + 1)), 0, SOURCE);
+	EXPECT_DROP(WITH_UDP(source, htons(first - 1)), 0, SOURCE);
+	EXPECT_DROP(WITH_UDP(dest, htons(first + 1)), 0, SOURCE);
+	EXPECT_PASS(WITH_UDP(dest, htons(first + FABRIC_DEFAULT_CHANNELS)));
+}
+
 TEST_F(guard, life_cycle_messages_are_forwarded)
 {
 	const struct xg_control control = { .token = 5 };
@@ -278,12 +305,12 @@ TEST_F(guard, outbox_whose_carriers_are_all_lost)
 
 TEST_F(guard, hits_with_no_entry_become_misses_before_the_outbox_fills)
 {
-	struct xg_item items[30 * PAGE_VECTORS];
+	struct plain_item items[30 * PAGE_VECTORS];
 	int carriers;
 
 	ASSERT_EQ(1, ask_owner(request()));
 	for (size_t i = 0; i < ARRAY_SIZE(items); i++)
-		items[i] = (struct xg_item){ .row = 1, .slot = XG_SLOTS - 1 - i, .total = 1 };
+		items[i] = (struct plain_item){ .row = 1, .slot = XG_SLOTS - 1 - i, .total = 1 };
 	for (uint32_t pages = 0; pages < 2 * sw->members[0].page_count; pages += 30) {
 		struct packet hits =
 			make_request(&run, ROUTE(0, 1, pages), items, ARRAY_SIZE(items));

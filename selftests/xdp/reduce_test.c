@@ -17,7 +17,7 @@ static struct xg_vector holding(float value, struct xg_vector record)
 }
 
 /* Rank 0 asks ranks 1 and 2 for the rows of those numbers, in requests of those numbers. */
-static bool ask_for_two(int slot, uint8_t generation)
+static bool ask_for_two(int slot, uint16_t generation)
 {
 	for (int owner = 1; owner <= 2; owner++)
 		if (!forwarded(REQUEST(ROUTE(0, owner, owner), { .row = owner,
@@ -162,8 +162,8 @@ TEST_F(reduce, duplicate_that_would_overflow_a_lane_is_not_added)
 
 TEST_F(reduce, newer_generation_takes_the_slot)
 {
-	ASSERT_TRUE(ask_for_two(X, 255));
-	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), of_generation(255, SUM(X, 1)))));
+	ASSERT_TRUE(ask_for_two(X, UINT16_MAX));
+	ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), of_generation(UINT16_MAX, SUM(X, 1)))));
 	ASSERT_TRUE(ask_for_two(X, 0));
 	EXPECT_TRUE(sums_generation(0));
 	EXPECT_COUNT(ENTRIES_ABANDONED, 1);
@@ -172,11 +172,11 @@ TEST_F(reduce, newer_generation_takes_the_slot)
 
 TEST_F(reduce, older_generation_neither_resets_nor_joins)
 {
-	struct xg_vector late = of_generation(254, SUM(X, 1)), ack = ack_record(1, 1);
+	struct xg_vector late = of_generation(UINT16_MAX - 100, SUM(X, 1)), ack = ack_record(1, 1);
 
 	ack.head.flags = XG_RECORD_URGENT;
 	ASSERT_TRUE(ask_for_two(X, 1));
-	ASSERT_TRUE(ask_for_two(X, 254));
+	ASSERT_TRUE(ask_for_two(X, UINT16_MAX - 100));
 	EXPECT_TRUE(forwarded(RESPONSE(ROUTE(1, 0), late, ack), 0));
 	EXPECT_TRUE(sums_generation(1));
 	EXPECT_COUNT(ENTRIES_ABANDONED, 0);
@@ -208,6 +208,7 @@ TEST_F(reduce, new_run_starts_afresh)
 
 TEST_F(reduce, wiped_switch_forwards_what_it_awaited)
 {
+	run.channel = 2;
 	ASSERT_TRUE(ask_for_two(X, 0));
 	ASSERT_EQ(0, switch_wipe(sw));
 	EXPECT_EQ(0, requester_state(0)->open_entries);
@@ -260,10 +261,10 @@ TEST_F(reduce, fence_reaches_the_owner_with_no_items)
 
 TEST_F(reduce, full_page_leaves_without_an_ack)
 {
-	struct xg_item items[6];
+	struct plain_item items[6];
 
 	for (int slot = 0; slot < 6; slot++)
-		items[slot] = (struct xg_item){ .row = slot, .slot = slot, .total = 1 };
+		items[slot] = (struct plain_item){ .row = slot, .slot = slot, .total = 1 };
 	ASSERT_TRUE(forwarded(make_request(&run, ROUTE(0, 1, 1), items, 6), 1));
 	EXPECT_TRUE(absorbed(RESPONSE(ROUTE(1, 0), SUM(0, 0), SUM(1, 1), SUM(2, 2))));
 	EXPECT_TRUE(yields(
@@ -290,39 +291,25 @@ TEST_F(reduce, lost_carrier_strands_nothing)
 	EXPECT_COUNT(FRAMES_EMITTED, 2);
 }
 
-/* Rank 0 asks for the first `count` of rows 1, 2 and 3 in one run, cut `short_by` bytes short. */
-static struct packet run_request(int owner, uint32_t count, uint32_t total, size_t short_by)
+TEST_F(reduce, uncached_items_open_entries_too)
 {
-	struct {
-		struct xg_get get;
-		struct xg_row_list head;
-		uint32_t rows[3];
-	} body = { { .key = run.key }, { .slot = X, .count = count, .total = total }, { 1, 2, 3 } };
-
-	return make_message(&run, XG_OP_GET_REDUCE, ROUTE(0, owner, owner, XG_FLAG_UNCACHED), &body,
-			    sizeof(body.get) + xg_row_list_bytes(count) - short_by);
-}
-
-TEST_F(reduce, runs_open_entries_as_items_do)
-{
-	EXPECT_TRUE(forwarded(run_request(1, 3, 4, 0), 1));
-	EXPECT_TRUE(forwarded(run_request(2, 1, 4, 0), 2));
-	EXPECT_TRUE(sums_two(SUM(X, 1, 2, 3), SUM(X, 1), SUM(X, 1, 2, 3, 1)));
-	EXPECT_COUNT(CACHE_MISSES, 4);
+	for (int owner = 1; owner <= 2; owner++)
+		EXPECT_TRUE(forwarded(REQUEST(ROUTE(0, owner, owner, XG_FLAG_UNCACHED),
+					      { .row = owner, .slot = X, .total = 2 }),
+				      owner));
+	EXPECT_TRUE(sums_generation(0));
+	EXPECT_COUNT(CACHE_MISSES, 2);
 	EXPECT_COUNT(VECTORS_MERGED, 1);
 }
 
-TEST_F(reduce, bad_runs_change_nothing)
+TEST_F(reduce, channels_have_their_own_slots_and_pages)
 {
-	struct packet bad[] = { run_request(1, 3, 4, 4), run_request(1, 0, 4, 0),
-				run_request(1, 3, 0, 0) };
-	uint64_t before = state_digest();
-	int carriers;
-
-	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		EXPECT_EQ(XDP_DROP, rig_ingress(sw, &bad[i], &carriers));
-	EXPECT_COUNT(DROP_MALFORMED, ARRAY_SIZE(bad));
-	EXPECT_EQ(before, state_digest());
+	for (run.channel = 0; run.channel < FABRIC_DEFAULT_CHANNELS; run.channel++)
+		ASSERT_TRUE(ask_for_two(X, run.channel));
+	for (run.channel = 0; run.channel < FABRIC_DEFAULT_CHANNELS; run.channel++)
+		EXPECT_TRUE(sums_generation(run.channel));
+	EXPECT_COUNT(VECTORS_MERGED, FABRIC_DEFAULT_CHANNELS);
+	EXPECT_COUNT(ENTRIES_ABANDONED, 0);
 }
 
 static struct packet arrival(int from, uint32_t round, uint32_t count, uint64_t proof)

@@ -224,12 +224,12 @@ uint64_t rig_count(const struct xdp_switch *sw, uint32_t job, enum xg_counter co
 	return counters.value[counter];
 }
 
-void rig_read_requester(const struct xdp_switch *sw, int job, int rank,
+void rig_read_requester(const struct xdp_switch *sw, int job, int rank, int channel,
 			struct xg_requester *requester)
 {
 	const struct xg_member *member = &sw->members[sw->jobs[job].first_member + rank];
 
 	require(member->page_count);
-	require(!bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.requesters), &member->requester,
-				     requester));
+	require(!bpf_map_lookup_elem(bpf_map__fd(sw->bpf->maps.requesters),
+				     &(uint32_t){ member->requester + channel }, requester));
 }

@@ -47,7 +47,7 @@ void rig_pin(int cpu);
 uint64_t rig_count(const struct xdp_switch *sw, uint32_t job, enum xg_counter counter);
 
 /* The state that a switch keeps for a rank, which must be one of its requesters. */
-void rig_read_requester(const struct xdp_switch *sw, int job, int rank,
+void rig_read_requester(const struct xdp_switch *sw, int job, int rank, int channel,
 			struct xg_requester *requester);
 
 #endif

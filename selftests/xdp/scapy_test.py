@@ -40,19 +40,20 @@ class Header(Packet):
 
 
 class RequestHead(Packet):
-    fields_desc = [LELongField("key", 0), LEShortField("table", TABLE), ByteField("pool", 0),
-                   ByteField("reserved", 0)]
+    fields_desc = [LEShortField("generation", 600), ByteField("pool", 0), ByteField("reserved", 0)]
 
 
-class Item(Packet):
-    fields_desc = [LEIntField("address", 0), LEShortField("slot_and_fill", 0),
-                   ByteField("generation", 0), ByteField("total", 0)]
+class Section(Packet):
+    fields_desc = [LELongField("key", 0), LEIntField("base", 0), LEIntField("stride", RANKS),
+                   LEShortField("table", TABLE), LEShortField("segment", 0),
+                   LEShortField("item_count", 1), ByteField("item_bytes", 4), ByteField("words", 0),
+                   LEIntField("item", 0)]
 
 
 class Record(Packet):
-    fields_desc = [LELongField("proof", 0), LEIntField("row", 0), LEShortField("slot_and_fill", 0),
-                   ByteField("generation", 0), ByteField("count", 0),
-                   LEShortField("reserved", 0), ByteField("words", 0), ByteField("kind", 0),
+    fields_desc = [LELongField("proof", 0), LEShortField("slot", 0), LEShortField("generation", 0),
+                   ByteField("count", 0), ByteField("words", 0), ByteField("flags", 0),
+                   ByteField("kind_and_fill", 0),
                    FieldListField("lanes", [], LEIntField("lane", 0))]
 
 
@@ -84,9 +85,10 @@ def frame(source, destination, message):
 
 
 def request(rank, row, sequence, slot, total, fill=0):
-    return frame(rank, row % RANKS, Header(opcode=GET_REDUCE, psn=sequence) / RequestHead(key=KEY) /
-                 Item(address=address(row), slot_and_fill=fill << 12 | slot, generation=6,
-                      total=total))
+    section = Section(key=KEY, base=address(row % RANKS),
+                      item=row // RANKS << 20 | fill << 17 | total << 10 | slot)
+    return frame(rank, row % RANKS,
+                 Header(opcode=GET_REDUCE, psn=sequence) / RequestHead() / section)
 
 
 def response(owner, rank, *records):
@@ -94,14 +96,15 @@ def response(owner, rank, *records):
 
 
 def vector(rows, slot, values, fill=0):
-    return Record(proof=sum(mix(KEY + address(row)) for row in rows) % 2**64,
-                  row=address(rows[0]) if fill else 0, slot_and_fill=fill << 12 | slot,
-                  generation=6, count=len(rows), words=len(values) // 2, kind=FLOATS << 4,
-                  lanes=[struct.unpack("<I", struct.pack("<f", value))[0] for value in values])
+    record = Record(proof=sum(mix(KEY + address(row)) for row in rows) % 2**64, slot=slot,
+                    generation=600, count=len(rows), words=len(values) // 2, flags=FLOATS,
+                    kind_and_fill=fill << 4,
+                    lanes=[struct.unpack("<I", struct.pack("<f", value))[0] for value in values])
+    return record / struct.pack("<I", address(rows[0])) if fill else record
 
 
 def ack(owner, sequence):
-    return Record(row=sequence, slot_and_fill=owner, kind=ACK)
+    return Record(proof=sequence, slot=owner, kind_and_fill=ACK)
 
 
 def make_host(rank):

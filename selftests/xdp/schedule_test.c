@@ -50,7 +50,7 @@ static void require_empty_tables(const struct xdp_switch *sw)
 	for (int rank = 0; rank < net.size; rank++) {
 		if (!sw->members[rank].page_count)
 			continue;
-		rig_read_requester(sw, 0, rank, &requester);
+		rig_read_requester(sw, 0, rank, 0, &requester);
 		if (requester.nonce != net.hosts[0].rank.engine->channel.nonce)
 			continue;
 		require(!requester.open_entries && !requester.parked_requests &&

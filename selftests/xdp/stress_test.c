@@ -32,7 +32,7 @@ struct worker {
 	unsigned int seed;
 	struct ledger *ledger;
 	struct run run;
-	uint8_t generation;
+	uint16_t generation;
 };
 
 static void receive(struct worker *worker, const struct packet *response)
@@ -48,7 +48,8 @@ static void receive(struct worker *worker, const struct packet *response)
 		ledger->faults += record.head.generation != worker->generation;
 		/* A host would fetch this row again. */
 		if (record.head.kind == XG_RECORD_NACK)
-			record = lone_record(&worker->run, record.head.slot, record.head.row, 0);
+			record = lone_record(&worker->run, record.head.slot,
+					     *xg_record_address(&record.head), 0);
 		add_record(&ledger->received[record.head.slot % SLOTS], &record);
 	}
 	ledger->faults += offset != packet_body_bytes(response) || !packet_intact(response) ||
@@ -72,7 +73,7 @@ static void send_frame(void *context, const struct packet *packet)
 
 static struct packet draw_request(struct worker *worker, uint32_t round)
 {
-	struct xg_item items[SLOTS * ROWS_EACH];
+	struct plain_item items[SLOTS * ROWS_EACH];
 	struct ledger *ledger = worker->ledger;
 
 	pthread_mutex_lock(&ledger->mutex);
@@ -80,10 +81,10 @@ static struct packet draw_request(struct worker *worker, uint32_t round)
 		struct xg_vector row;
 
 		/* The hot rows drift, so lines keep changing hands. */
-		items[i] = (struct xg_item){ .row = round + rand_r(&worker->seed) % HOT_ROWS,
-					     .slot = i / ROWS_EACH,
-					     .generation = worker->generation,
-					     .total = ROWS_EACH * ledger->workers };
+		items[i] = (struct plain_item){ .row = round + rand_r(&worker->seed) % HOT_ROWS,
+						.slot = i / ROWS_EACH,
+						.generation = worker->generation,
+						.total = ROWS_EACH * ledger->workers };
 		row = lone_record(&worker->run, items[i].slot, items[i].row, 0);
 		add_record(&ledger->expected[items[i].slot], &row);
 	}

@@ -18,7 +18,6 @@ struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int 
 {
 	uint64_t proof = xg_row_proof(run->key, row);
 	struct xg_vector record = { { .proof = proof,
-				      .row = row,
 				      .slot = slot,
 				      .fill = fill,
 				      .count = 1,
@@ -27,6 +26,7 @@ struct xg_vector lone_record(const struct run *run, int slot, uint32_t row, int 
 
 	for (int lane = 0; lane < 2 * run->words; lane++)
 		record.lanes[lane] = bits_of((int16_t)(proof * (2 * lane + 1)));
+	*xg_record_address(&record.head) = row;
 	return record;
 }
 
@@ -71,12 +71,13 @@ struct xg_vector nack_record(const struct run *run, int slot, uint32_t row, int 
 	record.head.kind = XG_RECORD_NACK;
 	record.head.words = 0;
 	record.head.flags = 0;
+	*xg_record_address(&record.head) = row;
 	return record;
 }
 
 struct xg_vector ack_record(int owner, uint32_t sequence)
 {
-	return (struct xg_vector){ { .row = sequence, .slot = owner, .kind = XG_RECORD_ACK } };
+	return (struct xg_vector){ { .proof = sequence, .slot = owner, .kind = XG_RECORD_ACK } };
 }
 
 bool next_record(const struct packet *response, size_t *offset, struct xg_vector *record)
@@ -88,21 +89,46 @@ bool next_record(const struct packet *response, size_t *offset, struct xg_vector
 	if (left < sizeof(record->head))
 		return false;
 	memcpy(&record->head, at, sizeof(record->head));
-	if (!xg_record_valid(&record->head) || xg_record_bytes(record->head.words) > left)
+	if (!xg_record_valid(&record->head) || xg_record_size(&record->head) > left)
 		return false;
-	memcpy(record, at, xg_record_bytes(record->head.words));
-	*offset += xg_record_bytes(record->head.words);
+	memcpy(record, at, xg_record_size(&record->head));
+	*offset += xg_record_size(&record->head);
 	return true;
 }
 
+size_t read_items(const struct packet *request, struct plain_item items[XG_MAX_ITEMS])
+{
+	const uint8_t *at = packet_body(request), *end = at + packet_body_bytes(request);
+	const struct xg_get *get = (const void *)at;
+	size_t count = 0;
+
+	for (at += sizeof(*get); at < end;) {
+		const struct xg_section *section = (const void *)at;
+
+		for (size_t i = 0; i < section->item_count; i++) {
+			struct xg_item item;
+			uint64_t bits;
+
+			memcpy(&bits, at + sizeof(*section) + i * section->item_bytes,
+			       sizeof(bits));
+			item = xg_item_unpack(bits, section->item_bytes);
+			items[count++] = (struct plain_item){ xg_item_address(section, item.index),
+							      item.slot, get->generation, item.fill,
+							      item.total };
+		}
+		at += xg_section_bytes(section->item_count, section->item_bytes);
+	}
+	return count;
+}
+
 /* Rows of one slot are summed, except those that a switch wants on their own. */
-static size_t pool_items(const struct run *run, const struct xg_item *items, size_t count,
+static size_t pool_items(const struct run *run, const struct plain_item *items, size_t count,
 			 struct xg_vector *records)
 {
 	struct xg_vector sum = {};
 	size_t made = 0;
 
-	for (const struct xg_item *item = items; item < items + count; item++) {
+	for (const struct plain_item *item = items; item < items + count; item++) {
 		struct xg_vector row = lone_record(run, item->slot, item->row, item->fill);
 
 		row.head.generation = sum.head.generation = item->generation;
@@ -124,12 +150,11 @@ void answer_request(const struct run *run, const struct packet *request,
 {
 	const struct xg_header *header = packet_header(request);
 	const struct route back = { ntohl(header->bth.dest_qp), header->source };
-	size_t per_frame = xg_body_limit(run->fabric->mtu) / xg_record_bytes(run->words);
+	size_t per_frame =
+		xg_body_limit(run->fabric->mtu) / (xg_record_bytes(run->words) + sizeof(uint32_t));
 	struct xg_vector records[XG_MAX_ITEMS + 1];
-	size_t count = pool_items(
-		run, (const struct xg_item *)(packet_body(request) + sizeof(struct xg_get)),
-		(packet_body_bytes(request) - sizeof(struct xg_get)) / sizeof(struct xg_item),
-		records);
+	struct plain_item items[XG_MAX_ITEMS];
+	size_t count = pool_items(run, items, read_items(request, items), records);
 
 	records[count++].head = xg_ack(header);
 	for (size_t first = 0; first < count; first += per_frame) {

@@ -10,7 +10,7 @@
 /* An array and its length, as two arguments. */
 #define LIST(type, ...) \
 	(const type[]){ __VA_ARGS__ }, sizeof((const type[]){ __VA_ARGS__ }) / sizeof(type)
-#define ITEMS(...) LIST(struct xg_item, __VA_ARGS__)
+#define ITEMS(...) LIST(struct plain_item, __VA_ARGS__)
 #define RECORDS(...) LIST(struct xg_vector, __VA_ARGS__)
 #define ROWS(...) LIST(uint32_t, __VA_ARGS__)
 #define NO_ITEMS NULL, 0
@@ -33,6 +33,9 @@ void add_record(struct xg_vector *sum, const struct xg_vector *term);
 
 /* Reads the record at *offset of a response's body, and moves past it. False at the end. */
 bool next_record(const struct packet *response, size_t *offset, struct xg_vector *record);
+
+/* Unpacks a well-formed request, and returns how many items it has. */
+size_t read_items(const struct packet *request, struct plain_item items[XG_MAX_ITEMS]);
 
 /* Passes an owner's responses to a request, ack last, to send(). */
 void answer_request(const struct run *run, const struct packet *request,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,9 @@
 #include "common/limits.h"
 #include "draft.h"
 #include "xg_wire.h"
+
+#define MIN_RATE 1e5
+#define MAX_RATE 1e13
 
 static const char *const mode_names[] = {
 	[FABRIC_MODE_FULL] = "full",	 [FABRIC_MODE_CACHE] = "cache",
@@ -62,8 +66,10 @@ void fabric_free(struct fabric *fabric)
 		return;
 	for (int i = 0; i < fabric->switch_count; i++)
 		free(fabric->switches[i].ports);
-	for (int i = 0; i < fabric->job_count; i++)
+	for (int i = 0; i < fabric->job_count; i++) {
 		free(fabric->jobs[i].hosts);
+		free(fabric->jobs[i].local_ranks);
+	}
 	free(fabric->switches);
 	free(fabric->hosts);
 	free(fabric->jobs);
@@ -99,9 +105,38 @@ int fabric_find_mode(const char *name)
 	return -1;
 }
 
+uint16_t fabric_rank_port(const struct fabric *fabric __attribute__((unused)),
+			  const struct fabric_job *job, int rank, int channel)
+{
+	return job->udp_port + job->local_ranks[rank] * job->channels + channel;
+}
+
+/* Not with strtod(), whose decimal point follows the locale of the library's caller. */
+uint64_t fabric_parse_rate(const char *text)
+{
+	static const char *const units[] = { "bit", "kbit", "mbit", "gbit" };
+	double digits = 0, divisor = 1;
+
+	for (bool point = false; isdigit((unsigned char)*text) || (*text == '.' && !point);
+	     text++) {
+		if (*text == '.') {
+			point = true;
+			continue;
+		}
+		digits = 10 * digits + (*text - '0');
+		divisor *= point ? 10 : 1;
+	}
+	text += *text == ' ';
+	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++, digits *= 1000)
+		if (!strcasecmp(text, units[i]) && digits / divisor >= MIN_RATE &&
+		    digits / divisor <= MAX_RATE)
+			return digits / divisor;
+	return 0;
+}
+
 uint32_t fabric_ipv4_mtu(const struct fabric *fabric)
 {
-	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_PACKET) - IPV6_EXTRA_BYTES : fabric->mtu;
+	return fabric->ipv6 ? MIN(fabric->mtu, XG_MAX_FRAME) - IPV6_EXTRA_BYTES : fabric->mtu;
 }
 
 const char *fabric_address(const struct fabric *fabric, int host, char text[INET6_ADDRSTRLEN])

@@ -23,6 +23,8 @@
 #define FABRIC_DEFAULT_MTU 1500
 #define FABRIC_DEFAULT_CACHE_LINES 65536
 #define FABRIC_DEFAULT_TRANSIT_SLOTS 256
+#define FABRIC_DEFAULT_CHANNELS 4
+#define FABRIC_DEFAULT_CORES 8
 
 enum fabric_mode {
 	FABRIC_MODE_FULL,
@@ -46,6 +48,7 @@ struct fabric_switch {
 	uint32_t cache_lines;	/* divided among the jobs that cross the switch, by their shares */
 	uint32_t slots;		/* reduction entries for each rank on one of its own ports */
 	uint32_t transit_slots; /* and for each rank further away */
+	uint32_t cores;		/* that run the switch; only the hosts' planner reads this */
 	struct fabric_port *ports;
 	int port_count;
 };
@@ -62,16 +65,20 @@ struct fabric_host {
 
 struct fabric_job {
 	char name[FABRIC_NAME_SIZE];
-	uint16_t key; /* the P_Key of its frames */
-	uint16_t udp_port;
+	uint16_t key;	   /* the P_Key of its frames */
+	uint16_t udp_port; /* the first of udp_port_count */
+	uint32_t udp_port_count;
+	uint32_t channels; /* the most that a rank may use */
 	uint32_t share;
-	int *hosts; /* by rank */
+	int *hosts;	  /* by rank; a host may have several */
+	int *local_ranks; /* by rank: how many earlier ranks share its host */
 	int rank_count;
 };
 
 struct fabric {
 	uint32_t mtu;
-	bool ipv6; /* for all of its hosts */
+	uint64_t rate; /* of the hosts' links in bits a second, or 0 if the file doesn't say */
+	bool ipv6;     /* for all of its hosts */
 	struct fabric_switch *switches;
 	struct fabric_host *hosts;
 	struct fabric_job *jobs;
@@ -95,6 +102,13 @@ int fabric_find_mode(const char *name);
 int fabric_choose_switch(const struct fabric *fabric, const char *path, const char *name);
 
 const char *fabric_mode_name(enum fabric_mode mode);
+
+/* The UDP port, in host order, from which and at which a rank's channel sends and receives. */
+uint16_t fabric_rank_port(const struct fabric *fabric, const struct fabric_job *job, int rank,
+			  int channel);
+
+/* Reads a rate such as "100mbit", in bits a second. Returns 0 if the text is not one. */
+uint64_t fabric_parse_rate(const char *text);
 
 /* The MTU at which IPv4 would leave the same room for a payload. */
 uint32_t fabric_ipv4_mtu(const struct fabric *fabric);

@@ -14,6 +14,7 @@
 #define MAX_VLAN 4094
 #define VLAN_WORD "vlan "
 #define MAX_SHARE 1000000
+#define MAX_CORES 4096
 
 #define fail(draft, ...) fabric_fail(&(draft)->source, (draft)->source.line, __VA_ARGS__)
 
@@ -93,6 +94,16 @@ static int parse_mode(struct draft *draft, char *value)
 		return fail(draft, "mode \"%s\" is not full, cache, reduce, forward or plain",
 			    value);
 	this_switch(draft)->mode = mode;
+	return 0;
+}
+
+static int parse_rate(struct draft *draft, char *value)
+{
+	draft->fabric->rate = fabric_parse_rate(value);
+	if (!draft->fabric->rate)
+		return fail(draft,
+			    "rate must be from 100kbit to 10000gbit, as in 25gbit, not \"%s\"",
+			    value);
 	return 0;
 }
 
@@ -185,7 +196,7 @@ static int parse_hosts(struct draft *draft, char *value)
 	while ((name = strsep(&value, " ,"))) {
 		if (!*name)
 			continue;
-		err = append(draft, job->hosts, job->rank_count, XG_MAX_RANKS, "hosts in one job")
+		err = append(draft, job->hosts, job->rank_count, XG_MAX_RANKS, "ranks in one job")
 			      ?: refer(draft, name, job->rank_count - 1);
 		if (err)
 			return err;
@@ -210,14 +221,17 @@ static const struct key {
 	uint32_t max;
 } keys[] = {
 	{ SECTION_FABRIC, NUMBER(struct fabric, mtu, XG_MIN_MTU, UINT16_MAX) },
+	{ SECTION_FABRIC, .name = "rate", .parse = parse_rate },
 	{ SECTION_SWITCH, .name = "mode", .parse = parse_mode },
 	{ SECTION_SWITCH, NUMBER(struct fabric_switch, cache_lines, 0, FABRIC_MAX_CACHE_LINES) },
 	{ SECTION_SWITCH, NUMBER(struct fabric_switch, slots, 0, XG_SLOTS) },
 	{ SECTION_SWITCH, NUMBER(struct fabric_switch, transit_slots, 0, XG_SLOTS) },
+	{ SECTION_SWITCH, NUMBER(struct fabric_switch, cores, 1, MAX_CORES) },
 	{ SECTION_SWITCH, .name = "port", .parse = parse_port, .required = true, .repeats = true },
 	{ SECTION_HOST, .name = "address", .parse = parse_address, .required = true },
 	{ SECTION_JOB, NUMBER(struct fabric_job, key, 0, UINT16_MAX), .required = true },
 	{ SECTION_JOB, NUMBER(struct fabric_job, udp_port, 1, UINT16_MAX) },
+	{ SECTION_JOB, NUMBER(struct fabric_job, channels, 1, XG_MAX_CHANNELS) },
 	{ SECTION_JOB, NUMBER(struct fabric_job, share, 1, MAX_SHARE) },
 	{ SECTION_JOB, .name = "hosts", .parse = parse_hosts, .required = true, .repeats = true },
 };
@@ -298,6 +312,7 @@ static int add_switch(struct draft *draft, struct section *section)
 	sw = this_switch(draft);
 	strcpy(sw->name, section->name);
 	sw->cache_lines = FABRIC_DEFAULT_CACHE_LINES;
+	sw->cores = FABRIC_DEFAULT_CORES;
 	sw->slots = XG_SLOTS;
 	sw->transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS;
 	return 0;

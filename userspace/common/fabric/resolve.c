@@ -2,6 +2,7 @@
 /* Turns the names in a fabric file into indexes, and checks its sections against each other. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "draft.h"
 
@@ -75,10 +76,11 @@ static int resolve_rank(struct draft *draft, const struct reference *reference)
 
 	if (!host || host->kind != SECTION_HOST)
 		return fail(draft, reference, "no host is named %s", reference->name);
+	job->local_ranks = job->local_ranks ?: calloc(job->rank_count, sizeof(*job->local_ranks));
+	if (!job->local_ranks)
+		return fabric_no_memory(&draft->source);
 	for (int rank = 0; rank < reference->position; rank++)
-		if (job->hosts[rank] == host->index)
-			return fail(draft, reference, "job %s has host %s twice", job->name,
-				    host->name);
+		job->local_ranks[reference->position] += job->hosts[rank] == host->index;
 	job->hosts[reference->position] = host->index;
 	return 0;
 }
@@ -120,6 +122,42 @@ static int check_udp_port(struct draft *draft, const struct reference *reference
 	return 0;
 }
 
+/* How many UDP ports a job may use on a host, before those of the next job or the last of all. */
+static uint32_t ports_free(const struct fabric *fabric, const struct fabric_job *job, uint64_t jobs)
+{
+	uint32_t end = UINT16_MAX + 1;
+
+	for (int i = 0; i < fabric->job_count; i++)
+		if (jobs >> i & 1 && fabric->jobs[i].udp_port > job->udp_port)
+			end = MIN(end, fabric->jobs[i].udp_port);
+	return end - job->udp_port;
+}
+
+/* A job that doesn't say how many channels it has gets as many as fit, up to the default. */
+static int give_out_ports(struct draft *draft, const struct section *section,
+			  const uint64_t *jobs_on)
+{
+	struct fabric_job *job = &draft->fabric->jobs[section->index];
+	uint32_t channels = job->channels ?: FABRIC_DEFAULT_CHANNELS, most_ranks = 0;
+
+	for (int rank = 0; rank < job->rank_count; rank++) {
+		uint32_t room = ports_free(draft->fabric, job, jobs_on[job->hosts[rank]]);
+		uint32_t ranks = job->local_ranks[rank] + 1, needed = ranks * (job->channels ?: 1);
+
+		if (needed > room)
+			return fail(
+				draft, section,
+				"job %s needs %u UDP ports from %u on host %s, but only %u are free",
+				job->name, needed, job->udp_port,
+				draft->fabric->hosts[job->hosts[rank]].name, room);
+		channels = MIN(channels, room / ranks);
+		most_ranks = MAX(most_ranks, ranks);
+	}
+	job->channels = channels;
+	job->udp_port_count = most_ranks * channels;
+	return 0;
+}
+
 static int resolve_references(struct draft *draft)
 {
 	const struct reference *end = draft->references + draft->reference_count, *at;
@@ -133,6 +171,9 @@ static int resolve_references(struct draft *draft)
 	for (at = draft->references; at < end && !status; at++)
 		status = at->kind == SECTION_JOB ? check_udp_port(draft, at, jobs_on)
 						 : pair_port(draft, at);
+	for (int i = 0; i < draft->section_count && !status; i++)
+		if (draft->sections[i].kind == SECTION_JOB)
+			status = give_out_ports(draft, &draft->sections[i], jobs_on);
 	free(jobs_on);
 	return status;
 }

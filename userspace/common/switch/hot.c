@@ -25,7 +25,7 @@ static bool is_cached(const struct xdp_switch *sw, int job, const struct xg_hot_
 	if (!config->set_count || map_lookup(sw->bpf->maps.sets, index, &set))
 		return false;
 	for (int way = 0; way < XG_CACHE_WAYS; way++)
-		if (set.ways[way].proof == xg_row_proof(hot->key, hot->row))
+		if (set.ways[way].proof == hot->proof)
 			return set.ways[way].state == XG_LINE_VALID;
 	return false;
 }

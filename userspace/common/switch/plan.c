@@ -46,24 +46,26 @@ static void plan_routes(const struct xdp_switch *sw, int host, struct xg_member 
 			member->entry_ports[port / 64] |= 1ULL << port % 64;
 }
 
-static void plan_requester(struct xdp_switch *sw, int host, struct xg_member *member)
+static void plan_requester(struct xdp_switch *sw, int host, uint32_t channels,
+			   struct xg_member *member)
 {
 	const struct fabric_switch *config = sw->config;
 
 	if (config->mode == FABRIC_MODE_FORWARD || member->back_port == XG_NO_PORT ||
 	    !routes_retraced(sw->routes, sw->index, host))
 		return;
-	member->requester = sw->requester_count++;
+	member->requester = sw->requester_count;
+	sw->requester_count += channels;
 	member->first_entry = sw->entry_count;
 	if (config->mode != FABRIC_MODE_CACHE)
 		member->slot_count = member->local ? config->slots : config->transit_slots;
-	sw->entry_count += member->slot_count;
+	sw->entry_count += channels * member->slot_count;
 	member->first_page = sw->page_count;
 	member->page_count = member->local ? LOCAL_PAGES : TRANSIT_PAGES;
 	/* Small pages hold fewer vectors. */
 	for (uint32_t mtu = sw->fabric->mtu; mtu < 1500; mtu *= 2)
 		member->page_count *= 2;
-	sw->page_count += member->page_count;
+	sw->page_count += channels * member->page_count;
 }
 
 static void plan_cache(struct xdp_switch *sw, uint64_t lines, struct xg_job_config *job)
@@ -87,6 +89,9 @@ int switch_plan(struct xdp_switch *sw)
 		sw->jobs[j].index = j;
 		sw->jobs[j].first_member = sw->member_count;
 		sw->jobs[j].rank_count = fabric->jobs[j].rank_count;
+		sw->jobs[j].channels = fabric->jobs[j].channels;
+		sw->jobs[j].udp_port = fabric->jobs[j].udp_port;
+		sw->jobs[j].udp_port_count = fabric->jobs[j].udp_port_count;
 		sw->member_count += fabric->jobs[j].rank_count;
 		shares += fabric->jobs[j].share;
 	}
@@ -103,7 +108,8 @@ int switch_plan(struct xdp_switch *sw)
 			   &sw->jobs[j]);
 		for (int rank = 0; rank < job->rank_count; rank++) {
 			plan_routes(sw, job->hosts[rank], &members[rank]);
-			plan_requester(sw, job->hosts[rank], &members[rank]);
+			plan_requester(sw, job->hosts[rank], job->channels, &members[rank]);
+			members[rank].udp_port = fabric_rank_port(fabric, job, rank, 0);
 		}
 	}
 	return 0;

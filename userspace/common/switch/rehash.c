@@ -15,7 +15,7 @@ static bool read_line(int lines, uint32_t index, const struct xg_way *way, struc
 	       !bpf_map_lookup_elem(lines, &index, &again) && line->sequence % 2 == 0 &&
 	       line->sequence == again.sequence &&
 	       !memcmp(&line->vector, &again.vector, sizeof(again.vector)) &&
-	       line->vector.head.proof == way->proof && line->vector.head.row == way->row;
+	       (uint32_t)line->vector.head.proof == (uint32_t)way->proof && line->row == way->row;
 }
 
 static int keep_priority(const struct xg_way *way)

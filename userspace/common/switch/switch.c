@@ -6,6 +6,7 @@
 #include <linux/if_ether.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "maps.h"
 #include "switch_alone.skel.h"
@@ -95,6 +96,7 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 		bpf_map__set_max_entries(sizes[i].map, sizes[i].entries ? sizes[i].entries : 1);
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
+	bpf->rodata->forwarded_body_limit = xg_forwarded_body_limit(fabric_ipv4_mtu(sw->fabric));
 	bpf->rodata->ipv6 = sw->fabric->ipv6;
 	for (int port = 0; port < sw->config->port_count; port++)
 		bpf->rodata->vlans |= sw->config->ports[port].vlan != 0;
@@ -112,11 +114,11 @@ static int add_jobs(struct xdp_switch *sw)
 	for (int j = 0; j < sw->fabric->job_count && !err; j++) {
 		const struct fabric_job *job = &sw->fabric->jobs[j];
 
-		sw->bpf->bss->udp_ports[job->udp_port / 8] |= 1 << job->udp_port % 8;
+		for (uint32_t port = job->udp_port; port < job->udp_port + job->udp_port_count;
+		     port++)
+			sw->bpf->bss->udp_ports[port / 8] |= 1 << port % 8;
 		if (sw->jobs[j].rank_count)
-			err = map_update(sw->bpf->maps.jobs,
-					 xg_job_id(htons(job->udp_port), htons(job->key)),
-					 &sw->jobs[j]);
+			err = map_update(sw->bpf->maps.jobs, htons(job->key), &sw->jobs[j]);
 	}
 	return err;
 }
@@ -176,6 +178,18 @@ struct xdp_switch *switch_load_replacement(const struct fabric *fabric, int inde
 	return load(fabric, index, SWITCH_LIVE, old);
 }
 
+static int wipe_channel(const struct xdp_switch *sw, struct xg_wipe wipe)
+{
+	struct xg_wipe frame[howmany(ETH_HLEN, sizeof(wipe))] = { wipe };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
+	int err;
+
+	if (!sw->members[wipe.member].page_count)
+		return 0;
+	err = bpf_prog_test_run_opts(bpf_program__fd(sw->bpf->progs.xg_wipe), &run);
+	return err ?: run.retval == XDP_PASS ? 0 : -EBUSY;
+}
+
 int switch_wipe(struct xdp_switch *sw)
 {
 	static const struct xg_sketch unseen;
@@ -185,17 +199,11 @@ int switch_wipe(struct xdp_switch *sw)
 	for (uint32_t i = 0; i < sw->set_count && !err; i++)
 		err = map_update(sw->bpf->maps.sets, i, &empty)
 			      ?: map_update(sw->bpf->maps.sketches, i, &unseen);
-	for (uint32_t i = 0; i < sw->member_count && !err; i++) {
-		uint32_t frame[ETH_ZLEN / sizeof(uint32_t)] = { i };
-		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
-			    .data_size_in = sizeof(frame));
-
-		if (!sw->members[i].page_count)
-			continue;
-		err = bpf_prog_test_run_opts(bpf_program__fd(sw->bpf->progs.xg_wipe), &run);
-		if (!err && run.retval != XDP_PASS)
-			err = -EBUSY;
-	}
+	for (const struct xg_job_config *job = sw->jobs; job < sw->jobs + XG_MAX_JOBS; job++)
+		for (uint32_t i = 0; i < job->rank_count * job->channels && !err; i++)
+			err = wipe_channel(sw,
+					   (struct xg_wipe){ job->first_member + i / job->channels,
+							     i % job->channels });
 	return err;
 }
 

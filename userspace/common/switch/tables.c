@@ -76,6 +76,7 @@ static void describe_layout(const struct xdp_switch *sw, uint64_t *layout)
 static void describe_sums(const struct xdp_switch *sw, int job, uint64_t *allocation)
 {
 	digest(allocation, sw->fabric->jobs[job].key);
+	digest(allocation, sw->jobs[job].channels);
 	digest(allocation, sw->bpf->rodata->body_limit);
 	for (uint32_t rank = 0; rank < sw->jobs[job].rank_count; rank++) {
 		const struct xg_member *member = &sw->members[sw->jobs[job].first_member + rank];

@@ -75,6 +75,7 @@ static int describe_job(const struct xdp_switch *sw, int index, struct json_obje
 
 	put_number(row, "key", job->key);
 	put_number(row, "udp_port", job->udp_port);
+	put_number(row, "channels", job->channels);
 	put_number(row, "ranks", job->rank_count);
 	put_number(row, "share", job->share);
 	return 0;
@@ -133,21 +134,27 @@ static int describe_reduce(const struct xdp_switch *sw, int job, struct json_obj
 {
 	for (uint32_t rank = 0; rank < sw->jobs[job].rank_count; rank++) {
 		const struct xg_member *member = &sw->members[sw->jobs[job].first_member + rank];
-		struct xg_requester requester;
+		uint64_t open = 0, parked = 0, pages = 0;
 		struct json_object *row;
-		int err;
 
 		if (!member->page_count)
 			continue;
-		err = map_lookup(sw->bpf->maps.requesters, member->requester, &requester);
-		if (err)
-			return err;
+		for (uint32_t channel = 0; channel < sw->jobs[job].channels; channel++) {
+			struct xg_requester requester;
+			int err = map_lookup(sw->bpf->maps.requesters, member->requester + channel,
+					     &requester);
+
+			if (err)
+				return err;
+			open += requester.open_entries;
+			parked += requester.parked_requests;
+			pages += requester.page_in - requester.page_out + !!requester.page_used;
+		}
 		row = add_rank_row(sw, job, rank, rows);
 		put_number(row, "slots", member->slot_count);
-		put_number(row, "open", requester.open_entries);
-		put_number(row, "parked_requests", requester.parked_requests);
-		put_number(row, "queued_pages",
-			   requester.page_in - requester.page_out + !!requester.page_used);
+		put_number(row, "open", open);
+		put_number(row, "parked_requests", parked);
+		put_number(row, "queued_pages", pages);
 	}
 	return 0;
 }

@@ -20,6 +20,8 @@ const struct topology topology_defaults = {
 	.slots = XG_SLOTS,
 	.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
 	.jobs = 1,
+	.ranks_per_host = 1,
+	.channels = 1,
 	.mtu = FABRIC_DEFAULT_MTU,
 };
 
@@ -80,6 +82,8 @@ static int count_nodes(struct topology *topology)
 				 XG_MAX_PORTS);
 	if (topology->host_count > XG_MAX_RANKS)
 		return error_set(-EINVAL, "%s has more than %d hosts", text, XG_MAX_RANKS);
+	if (topology->host_count * topology->ranks_per_host > XG_MAX_RANKS)
+		return error_set(-EINVAL, "%s has more than %d ranks", text, XG_MAX_RANKS);
 	return 0;
 }
 
@@ -181,6 +185,8 @@ static void write_switches(const struct topology *topology, FILE *file)
 		fprintf(file, "cache_lines = %" PRIu64 "\n", topology->cache_lines);
 		fprintf(file, "slots = %" PRIu64 "\n", topology->slots);
 		fprintf(file, "transit_slots = %" PRIu64 "\n", topology->transit_slots);
+		if (topology->cores)
+			fprintf(file, "cores = %" PRIu64 "\n", topology->cores);
 		write_ports(topology, index, file);
 	}
 }
@@ -190,6 +196,8 @@ void topology_write(const struct topology *topology, FILE *file)
 	int hosts = topology->host_count, jobs = topology->jobs;
 
 	fprintf(file, "[fabric]\nmtu = %" PRIu64 "\n", topology->mtu);
+	if (topology->rate)
+		fprintf(file, "rate = %" PRIu64 "bit\n", topology->rate);
 	write_switches(topology, file);
 	for (int host = 0; host < hosts; host++) {
 		fprintf(file, "\n[host h%d]\naddress = ", host);
@@ -202,9 +210,11 @@ void topology_write(const struct topology *topology, FILE *file)
 	}
 	/* Hosts are dealt out in turn, so that the jobs share switches. */
 	for (int job = 0; job < jobs; job++) {
-		fprintf(file, "\n[job job%d]\nkey = %d\nhosts =", job, job + 1);
+		fprintf(file, "\n[job job%d]\nkey = %d\nchannels = %" PRIu64 "\nhosts =", job,
+			job + 1, topology->channels ?: 1);
 		for (int host = job; host < hosts; host += jobs)
-			fprintf(file, " h%d", host);
+			for (uint64_t rank = 0; rank < (topology->ranks_per_host ?: 1); rank++)
+				fprintf(file, " h%d", host);
 		fputc('\n', file);
 	}
 }

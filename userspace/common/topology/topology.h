@@ -24,6 +24,10 @@ struct topology {
 	uint64_t slots;
 	uint64_t transit_slots;
 	uint64_t jobs;
+	uint64_t ranks_per_host;
+	uint64_t channels;
+	uint64_t cores; /* of each switch */
+	uint64_t rate;	/* that the fabric file states, or 0 */
 	uint64_t mtu;
 	bool ipv6;
 

@@ -66,7 +66,7 @@ static union endpoint endpoint_of(const struct fabric *fabric, const struct fabr
 		endpoint.v6.sin6_addr = host->address6;
 	else
 		endpoint.v4.sin_addr = host->address;
-	endpoint_set_port(&endpoint, job->udp_port);
+	endpoint_set_port(&endpoint, fabric_rank_port(fabric, job, rank, 0));
 	return endpoint;
 }
 

@@ -9,7 +9,7 @@
 
 static uint8_t *staged_at(struct staged *staged, uint32_t offset)
 {
-	return staged->frame.body + sizeof(struct xg_get) + offset;
+	return staged->frame.body + sizeof(struct xg_get) + sizeof(struct xg_section) + offset;
 }
 
 static void send_request(struct requester *requester, uint32_t owner, uint8_t flags,
@@ -24,6 +24,14 @@ static void send_request(struct requester *requester, uint32_t owner, uint8_t fl
 	frame->header.bth.gso_frames = gso_frames;
 	frame->header.bth.psn = htonl(sequence);
 	*(struct xg_get *)frame->body = bytes ? requester->filling_get : (struct xg_get){};
+	if (bytes) {
+		struct xg_section *section = (void *)(frame->body + sizeof(struct xg_get));
+
+		*section = requester->filling_section;
+		section->item_count = bytes / ITEM_BYTES;
+		memset((uint8_t *)(section + 1) + bytes, 0, xg_padded(bytes) - bytes);
+		bytes = xg_section_bytes(section->item_count, ITEM_BYTES);
+	}
 	frame_send(requester->channel, frame, sizeof(struct xg_get) + bytes, gso_frames);
 }
 
@@ -49,7 +57,7 @@ static void send_full_frame(struct requester *requester, uint32_t owner)
 {
 	struct staged *staged = &requester->staged[owner];
 	uint32_t bytes = staged->bytes - staged->slot_start;
-	struct xg_item moved[XG_SLOT_ROWS];
+	uint8_t moved[XG_SLOT_ROWS * ITEM_BYTES];
 
 	memcpy(moved, staged_at(staged, staged->slot_start), bytes);
 	send_staged(requester, owner, staged->slot_start);
@@ -79,10 +87,13 @@ static void begin_burst(struct requester *requester, const struct slot *slot)
 	TAILQ_INSERT_TAIL(&requester->bursts, burst, link);
 	requester->filling = burst;
 	requester->filling_flags = slot->flags;
-	requester->filling_get = (struct xg_get){
+	requester->filling_get.generation++;
+	requester->filling_get.pool = segment.pool;
+	requester->filling_section = (struct xg_section){
 		.key = segment.table->keys[segment.pool],
 		.table = segment.table->index,
-		.pool = segment.pool,
+		.stride = 1,
+		.item_bytes = ITEM_BYTES,
 		.words = (segment_width((struct segment){ .table = segment.table }) + 1) / 2,
 	};
 }
@@ -97,26 +108,17 @@ static void *stage(struct requester *requester, uint32_t owner, uint32_t bytes)
 	return staged_at(staged, staged->bytes - bytes);
 }
 
-static void stage_item(struct requester *requester, uint32_t owner, struct xg_item item)
+static void stage_item(struct requester *requester, uint32_t owner, uint64_t item)
 {
 	struct staged *staged = &requester->staged[owner];
-	bool in_runs = requester->filling_flags & XG_FLAG_UNCACHED;
 
 	if (staged->slot_serial != requester->slot_serial) {
 		staged->slot_serial = requester->slot_serial;
 		staged->slot_start = staged->bytes;
 		requester->frames_staged += !staged->bytes;
 		requester->filling->flight.parts++;
-		if (in_runs)
-			*(struct xg_row_list *)stage(requester, owner, sizeof(struct xg_row_list)) =
-				(struct xg_row_list){ item.slot, 0, item.total, item.generation };
 	}
-	if (!in_runs) {
-		*(struct xg_item *)stage(requester, owner, sizeof(item)) = item;
-		return;
-	}
-	*(uint32_t *)stage(requester, owner, sizeof(item.row)) = item.row;
-	((struct xg_row_list *)staged_at(staged, staged->slot_start))->count++;
+	memcpy(stage(requester, owner, ITEM_BYTES), &item, ITEM_BYTES);
 }
 
 void burst_add(struct requester *requester, struct slot *slot)
@@ -124,22 +126,20 @@ void burst_add(struct requester *requester, struct slot *slot)
 	struct segment segment = slot->task->segment;
 	uint64_t key = segment.table->keys[segment.pool], proof = 0;
 	uint32_t pieces;
-	struct xg_item item = {
-		.slot = slot - requester->slots,
-		.generation = ++slot->generation,
-		.total = slot->count,
-	};
 
-	if (requester->filling_get.key != key || requester->filling_flags != slot->flags)
+	if (requester->filling_section.key != key || requester->filling_flags != slot->flags)
 		burst_send(requester);
 	if (!requester->filling)
 		begin_burst(requester, slot);
 	requester->slot_serial++;
 	pieces = requester->filling->flight.parts;
-	for (uint32_t i = 0; i < item.total; i++) {
-		item.row = segment_address(segment, slot->rows[i]);
-		proof += xg_row_proof(key, item.row);
-		stage_item(requester, owner_of(requester, slot->rows[i]), item);
+	slot->generation = requester->filling_get.generation;
+	for (uint32_t i = 0; i < slot->count; i++) {
+		uint32_t address = segment_address(segment, slot->rows[i]);
+
+		proof += xg_row_proof(key, address);
+		stage_item(requester, owner_of(requester, slot->rows[i]),
+			   xg_item_pack(slot - requester->slots, slot->count, 0, address));
 	}
 	slot->proof_due = proof;
 	slot->total = slot->count;

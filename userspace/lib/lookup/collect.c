@@ -18,7 +18,7 @@ static bool asked_for(const struct slot *slot, const struct xg_record *nack)
 	struct segment segment = slot->task->segment;
 
 	for (uint32_t i = 0; i < slot->count; i++)
-		if (segment_address(segment, slot->rows[i]) == nack->row)
+		if (segment_address(segment, slot->rows[i]) == *xg_record_address(nack))
 			return nack->proof == segment_proof(segment, slot->rows[i]);
 	return false;
 }
@@ -49,7 +49,7 @@ static void take_share(struct requester *requester, struct slot *slot,
 		return;
 	}
 	if (nack)
-		slot->nacks[slot->nack_count++] = head->row;
+		slot->nacks[slot->nack_count++] = *xg_record_address(head);
 	else if (last)
 		pooled_add_vector(&task->pooled, task->segment, vector);
 	else
@@ -123,14 +123,13 @@ bool requester_receive(struct requester *requester, const struct incoming *respo
 		const struct xg_record *head = (const void *)(response->body + at);
 		uint32_t left = response->bytes - at;
 
-		if (left < sizeof(*head) || !xg_record_valid(head) ||
-		    left < xg_record_bytes(head->words))
+		if (left < sizeof(*head) || !xg_record_valid(head) || left < xg_record_size(head))
 			return false;
 		if (head->kind == XG_RECORD_ACK)
 			recover_take_ack(requester, head);
 		else
 			take_record(requester, (const struct xg_vector *)head, response);
-		at += xg_record_bytes(head->words);
+		at += xg_record_size(head);
 	}
 	return true;
 }

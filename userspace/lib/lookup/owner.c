@@ -18,10 +18,10 @@ struct response {
 /* A request, with its items traced to the shard. */
 struct order {
 	struct xg_get get;
-	const struct xg_item *items;
+	struct xg_section section;
 	uint32_t count;
 	const struct xg_table *table;
-	struct xg_item from_runs[MOST_ROWS];
+	struct xg_item items[MOST_ROWS];
 	const float *cells[MOST_ROWS];
 	uint32_t segments[MOST_ROWS];
 };
@@ -57,12 +57,13 @@ static struct segment segment_at(const struct order *order, uint32_t item)
 static bool locate_rows(const struct catalog *catalog, struct order *order)
 {
 	uint32_t rank = catalog->config->rank, size = catalog->config->size;
-	const struct xg_table *table = order->table = catalog_find(catalog, &order->get);
+	const struct xg_table *table = order->table =
+		catalog_find(catalog, &order->section, order->get.pool);
 
 	if (!table)
 		return false;
 	for (uint32_t i = 0; i < order->count; i++) {
-		uint32_t index = order->items[i].row - table->first_address;
+		uint32_t index = order->items[i].index - table->first_address;
 		uint32_t row = index / table->segments;
 
 		if (row / size >= table->shard_rows || row % size != rank)
@@ -80,17 +81,20 @@ static void send_rows(struct response *response, const struct order *order, uint
 {
 	const struct xg_item *item = &order->items[like];
 	struct segment segment = segment_at(order, like);
-	struct xg_vector *vector = make_room(response, xg_record_bytes(segment_words(segment)));
+	struct xg_vector *vector =
+		make_room(response, xg_record_bytes(segment_words(segment)) +
+					    (item->fill ? sizeof(item->index) : 0));
 
 	vector->head = (struct xg_record){
 		.proof = proof,
-		.row = item->fill ? item->row : 0,
 		.slot = item->slot,
 		.fill = item->fill,
-		.generation = item->generation,
+		.generation = order->get.generation,
 		.count = count,
 	};
 	pool_into_vector(vector, segment, rows);
+	if (item->fill)
+		*xg_record_address(&vector->head) = item->index;
 	response->channel->stats.vectors_out++;
 }
 
@@ -104,7 +108,7 @@ static uint32_t serve_slot(struct response *response, const struct order *order,
 	uint64_t proofs = 0;
 
 	for (i = first; i < order->count && count < XG_SLOT_ROWS; i++) {
-		uint64_t proof = xg_row_proof(order->get.key, items[i].row);
+		uint64_t proof = xg_row_proof(order->section.key, items[i].index);
 
 		if (items[i].slot != items[first].slot ||
 		    order->segments[i] != order->segments[first])
@@ -122,38 +126,30 @@ static uint32_t serve_slot(struct response *response, const struct order *order,
 	return i;
 }
 
-static bool read_runs(struct order *order, const uint8_t *body, uint32_t bytes)
-{
-	order->items = order->from_runs;
-	order->count = 0;
-	for (uint32_t at = 0; at < bytes;) {
-		const struct xg_row_list *run = (const struct xg_row_list *)(body + at);
-		const uint32_t *rows = (const uint32_t *)(run + 1);
-
-		at += xg_row_list_bytes(run->count);
-		if (at > bytes)
-			return false;
-		for (uint32_t i = 0; i < run->count; i++)
-			order->from_runs[order->count++] = (struct xg_item){
-				.row = rows[i], .slot = run->slot, .generation = run->generation
-			};
-	}
-	return true;
-}
-
+/* Requesters send at most one section, whose indexes are addresses. */
 static bool read_order(struct order *order, const struct incoming *request)
 {
-	const uint8_t *body = request->body + sizeof(order->get);
-	uint32_t bytes = request->bytes - sizeof(order->get);
+	const uint8_t *items = request->body + sizeof(order->get) + sizeof(order->section);
+	const struct xg_section *section = &order->section;
 
 	if (request->bytes < sizeof(order->get))
 		return false;
 	memcpy(&order->get, request->body, sizeof(order->get));
-	if (request->header->flags & XG_FLAG_UNCACHED)
-		return read_runs(order, body, bytes);
-	order->items = (const struct xg_item *)body;
-	order->count = bytes / sizeof(*order->items);
-	return bytes % sizeof(*order->items) == 0;
+	order->count = 0;
+	if (request->bytes < sizeof(order->get) + sizeof(*section))
+		return request->bytes == sizeof(order->get);
+	memcpy(&order->section, request->body + sizeof(order->get), sizeof(*section));
+	if (!xg_section_valid(section) || section->item_count > MOST_ROWS ||
+	    request->bytes !=
+		    sizeof(order->get) + xg_section_bytes(section->item_count, section->item_bytes))
+		return false;
+	for (; order->count < section->item_count; items += section->item_bytes) {
+		uint64_t bits;
+
+		memcpy(&bits, items, sizeof(bits));
+		order->items[order->count++] = xg_item_unpack(bits, section->item_bytes);
+	}
+	return true;
 }
 
 bool owner_serve(struct channel *channel, const struct catalog *catalog,

@@ -35,7 +35,7 @@ static uint64_t loss_time(const struct requester *requester, const struct burst 
 void recover_take_ack(struct requester *requester, const struct xg_record *ack)
 {
 	const struct burst *oldest = TAILQ_FIRST(&requester->bursts);
-	bool probe = ack->row & PROBE_BIT;
+	bool probe = ack->sequence & PROBE_BIT;
 	uint32_t first, offset;
 
 	if (ack->slot >= requester->channel->config->size)
@@ -45,7 +45,7 @@ void recover_take_ack(struct requester *requester, const struct xg_record *ack)
 	if (!oldest)
 		return;
 	first = oldest->first_sequence;
-	offset = (ack->row - first) % PROBE_BIT;
+	offset = (ack->sequence - first) % PROBE_BIT;
 	if (offset >= requester->next_sequence - first)
 		return;
 	for (uint32_t i = probe ? 0 : offset; i <= offset; i++) {

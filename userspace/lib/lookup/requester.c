@@ -19,7 +19,8 @@ struct requester *requester_new(struct channel *channel)
 	if (!requester)
 		return NULL;
 	requester->channel = channel;
-	requester->frame_room = channel->body_limit - sizeof(struct xg_get);
+	requester->frame_room =
+		channel->body_limit - sizeof(struct xg_get) - sizeof(struct xg_section);
 	window_init(&requester->window, &channel->path, FRAME_ROWS, EFFICIENT_ROWS / FRAME_ROWS,
 		    MOST_ROWS / FRAME_ROWS);
 	TAILQ_INIT(&requester->requests);

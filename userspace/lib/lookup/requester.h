@@ -34,7 +34,7 @@ struct slot {
 	struct task *task;
 	struct burst *burst; /* NULL unless it is in flight */
 	uint64_t proof_due;
-	uint8_t generation;
+	uint16_t generation;
 	uint8_t flags;	  /* of its requests */
 	uint8_t attempts; /* that have failed */
 	uint8_t total;	  /* rows that this generation asked for */
@@ -69,7 +69,7 @@ struct sent_frame {
 
 /* The request frame being filled for one owner. */
 struct staged {
-	uint32_t bytes;	     /* of items or runs */
+	uint32_t bytes;	     /* of items */
 	uint32_t slot_start; /* where those of the slot in hand begin */
 	uint64_t slot_serial;
 	uint32_t last_sequence;
@@ -88,7 +88,7 @@ struct requester {
 	TAILQ_HEAD(, burst) free_bursts;
 	uint64_t slot_busy[XG_SLOTS / 64];
 	uint32_t busy_slots;
-	uint32_t frame_room; /* bytes, for items or runs */
+	uint32_t frame_room; /* bytes, for items */
 	uint32_t next_sequence;
 	struct window window;
 	uint64_t paused_until;
@@ -96,6 +96,7 @@ struct requester {
 	/* The burst being filled. */
 	struct burst *filling;
 	struct xg_get filling_get;
+	struct xg_section filling_section;
 	uint8_t filling_flags;
 	uint32_t frames_staged;
 	uint64_t slot_serial;

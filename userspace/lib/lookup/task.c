@@ -79,7 +79,7 @@ static void make_task(struct requester *requester, struct xg_request *request, s
 static size_t sort_ids(struct requester *requester, struct task *task, struct slot *slot)
 {
 	const struct job_config *config = requester->channel->config;
-	uint32_t limit = min(requester->frame_room / sizeof(struct xg_item), XG_SLOT_ROWS);
+	uint32_t limit = min(requester->frame_room / ITEM_BYTES, XG_SLOT_ROWS);
 	uint32_t size = config->size, rank = config->rank;
 	uint32_t local_count = 0, count = slot->count;
 	size_t first = task->next_id, at;

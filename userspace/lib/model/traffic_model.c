@@ -221,9 +221,9 @@ static double sum_bytes(struct traffic_model *model, struct link *link)
 }
 
 /* For one slot's rows of one owner. */
-static uint32_t request_bytes(const struct traffic_model *model, uint32_t rows)
+static uint32_t request_bytes(uint32_t rows)
 {
-	return rows && model->uncached ? xg_row_list_bytes(rows) : rows * sizeof(struct xg_item);
+	return rows * ITEM_BYTES;
 }
 
 static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
@@ -233,7 +233,7 @@ static void cross_link(struct traffic_model *model, struct step step, const stru
 
 	for (uint32_t i = 0; i < count; i++)
 		alone += rows[i].alone;
-	step.out->bytes += request_bytes(model, count);
+	step.out->bytes += request_bytes(count);
 	step.home->bytes += alone * model->vector_bytes;
 	if (alone < count)
 		step.home->bytes += sum_bytes(model, step.out);
@@ -247,7 +247,7 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 	struct step step = first_step(model, owner);
 
 	count = pass_cache(model, model->host_caches[model->rank], rows, count);
-	order->bytes += request_bytes(model, count);
+	order->bytes += request_bytes(count);
 	for (uint32_t crossed = 1; step.out && step.home && count; crossed++) {
 		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
@@ -260,7 +260,7 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 
 static uint32_t frame_room(const struct traffic_model *model)
 {
-	return model->body_limit - sizeof(struct xg_get);
+	return model->body_limit - sizeof(struct xg_get) - sizeof(struct xg_section);
 }
 
 /* Adds the headers and ack of each request. Its last response is half empty, on average. */
@@ -274,7 +274,8 @@ static void end_burst(struct traffic_model *model)
 		for (uint32_t i = 0; step.out && step.home && i < order->links; i++) {
 			bool repacked = !i && model->setting == SETTING_SWITCH;
 
-			step.out->bytes += frames * (model->frame_bytes + sizeof(struct xg_get));
+			step.out->bytes += frames * (model->frame_bytes + sizeof(struct xg_get) +
+						     sizeof(struct xg_section));
 			step.home->bytes += frames * (xg_record_bytes(0) +
 						      (repacked ? 0 : model->frame_bytes / 2.0));
 			step = next_step(model, step, owner);
@@ -313,7 +314,7 @@ static double bytes_on_link(const struct traffic_model *model, uint32_t words)
 static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
 			    struct segment segment)
 {
-	uint32_t limit = MIN(frame_room(model) / sizeof(struct xg_item), XG_SLOT_ROWS), count = 0;
+	uint32_t limit = MIN(frame_room(model) / ITEM_BYTES, XG_SLOT_ROWS), count = 0;
 	struct wanted_row rows[XG_SLOT_ROWS];
 
 	model->vector_bytes = bytes_on_link(model, segment_words(segment));

@@ -22,12 +22,14 @@ void catalog_clear(struct catalog *catalog)
 		catalog_drop(catalog, index);
 }
 
-const struct xg_table *catalog_find(const struct catalog *catalog, const struct xg_get *get)
+const struct xg_table *catalog_find(const struct catalog *catalog, const struct xg_section *section,
+				    uint8_t pool)
 {
-	const struct xg_table *table =
-		get->table < XG_MAX_TABLES + SCRATCH_TABLES ? catalog->tables[get->table] : NULL;
+	const struct xg_table *table = section->table < XG_MAX_TABLES + SCRATCH_TABLES
+					       ? catalog->tables[section->table]
+					       : NULL;
 
-	return table && get->pool < POOL_COUNT && get->key == table->keys[get->pool] ? table : NULL;
+	return table && pool < POOL_COUNT && section->key == table->keys[pool] ? table : NULL;
 }
 
 int catalog_check(const struct catalog *catalog, const struct xg_table *table)

@@ -26,7 +26,8 @@ void catalog_drop(struct catalog *catalog, uint32_t index);
 void catalog_clear(struct catalog *catalog);
 
 /* The table that a request names, if its key is that of the current version. */
-const struct xg_table *catalog_find(const struct catalog *catalog, const struct xg_get *get);
+const struct xg_table *catalog_find(const struct catalog *catalog, const struct xg_section *section,
+				    uint8_t pool);
 /* Returns -EINVAL unless a caller's table is one of these. */
 int catalog_check(const struct catalog *catalog, const struct xg_table *table);
 

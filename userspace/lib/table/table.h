@@ -11,6 +11,7 @@
 #include "xg_vector.h"
 #include "xgather.h"
 
+#define ITEM_BYTES XG_MAX_ITEM_BYTES /* since an index is a whole address */
 #define SEGMENT_LANES XG_VECTOR_LANES
 /* For collectives: rows of 64-bit integers, which travel bit for bit and wrap when added. */
 #define PRECISION_WORDS ((enum xg_precision)15)
@@ -107,8 +108,7 @@ static inline uint32_t segment_words(struct segment segment)
 /* How many items of a request take the bytes of one of the table's vectors. */
 static inline uint32_t items_per_vector(const struct xg_table *table)
 {
-	return xg_record_bytes(segment_words((struct segment){ .table = table })) /
-	       sizeof(struct xg_item);
+	return xg_record_bytes(segment_words((struct segment){ .table = table })) / ITEM_BYTES;
 }
 
 static inline uint32_t segment_address(struct segment segment, uint32_t row)

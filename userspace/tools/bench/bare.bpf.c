@@ -9,6 +9,7 @@
 #include "xg_vector.h"
 
 #define ROWS_PER_CALL 64
+#define ITEM_BYTES 5 /* as in all tapes */
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -74,19 +75,19 @@ XG_INLINE void add_row(struct row *sum, __u32 address)
 /* Several rows to a call, since a return costs as much as a row. False after the last. */
 __noinline int add_some_rows(struct xdp_md *ctx, struct row *sum, __u32 first)
 {
-	const struct xg_item *item = (void *)(long)ctx->data + BODY_OFFSET + sizeof(struct xg_get);
+	const void *item = (void *)(long)ctx->data + KEY_OFFSET + sizeof(struct xg_section);
 	const void *end = (void *)(long)ctx->data_end;
 	__u64 index = first;
 
 	barrier_var(index);
 	if (!sum || index > XG_MAX_ITEMS)
 		return false;
-	item += index;
+	item += index * ITEM_BYTES;
 #pragma nounroll
-	for (int i = 0; i < ROWS_PER_CALL; i++, item++) {
-		if ((const void *)(item + 1) + sizeof(struct xg_checksum) > end)
+	for (int i = 0; i < ROWS_PER_CALL; i++, item += ITEM_BYTES) {
+		if (item + ITEM_BYTES + sizeof(struct xg_checksum) > end)
 			return false;
-		add_row(sum, item->row);
+		add_row(sum, xg_item_unpack(*(const __u64 *)item, ITEM_BYTES).index);
 	}
 	return true;
 }

@@ -102,7 +102,7 @@ int bench_cpu(int thread); /* -1 if there are too few */
 void bench_parse_options(struct bench_options *options, bool pktgen, int argc, char **argv);
 
 /* tape.c */
-uint8_t tape_vector_words(const struct bench_options *options);
+uint32_t tape_record_bytes(const struct bench_options *options); /* of a fill */
 struct tape tape_make(const struct bench *bench, enum scenario scenario, int thread);
 
 /* test_run.c */

@@ -7,7 +7,7 @@
 #include "common/command/flags.h"
 #include "tools/commands.h"
 
-#define MIN_FRAME_BYTES 80 /* a request for one row */
+#define MIN_FRAME_BYTES 96 /* a request for one row */
 #define MAX_ROWS (1 << 20)
 #define PKTGEN_FLAGS 5 /* at the head of the table */
 
@@ -23,8 +23,8 @@ static const char pktgen_usage[] =
 static int check(const struct bench_options *options)
 {
 	uint32_t body = xg_body_limit(options->frame_bytes);
-	uint32_t request = sizeof(struct xg_get) + options->bag * sizeof(struct xg_item);
-	uint32_t response = xg_record_bytes(tape_vector_words(options));
+	uint32_t request = sizeof(struct xg_get) + xg_section_bytes(options->bag, PLAIN_ITEM_BYTES);
+	uint32_t response = tape_record_bytes(options);
 	bool rows = options->scenario != SCENARIO_PASS && options->scenario != SCENARIO_FORWARD;
 
 	if (!options->fabric != !options->interfaces)

@@ -90,7 +90,6 @@ void packet_wrap(struct packet *packet, const struct fabric *fabric, int job, in
 {
 	int from = fabric->jobs[job].hosts[from_rank], to = fabric->jobs[job].hosts[to_rank];
 	struct ether_header *eth = (struct ether_header *)packet->data;
-	uint16_t udp_port = htons(fabric->jobs[job].udp_port);
 
 	packet->bytes = PACKET_HEADERS + bytes;
 	packet->port = fabric->hosts[from].port;
@@ -106,7 +105,10 @@ void packet_wrap(struct packet *packet, const struct fabric *fabric, int job, in
 		.saddr = fabric->hosts[from].address.s_addr,
 		.daddr = fabric->hosts[to].address.s_addr,
 	};
-	*packet_udp(packet) = (struct udphdr){ .source = udp_port, .dest = udp_port };
+	*packet_udp(packet) = (struct udphdr){
+		.source = htons(fabric_rank_port(fabric, &fabric->jobs[job], from_rank, 0)),
+		.dest = htons(fabric_rank_port(fabric, &fabric->jobs[job], to_rank, 0)),
+	};
 	memcpy(packet->data + PACKET_HEADERS, payload, bytes);
 	packet_fix_lengths(packet);
 }
@@ -132,22 +134,36 @@ struct packet make_message(const struct run *run, enum xg_opcode opcode, struct 
 	memcpy(payload.body, body, bytes);
 	packet_wrap(&packet, run->fabric, run->job, route.from, route.to, &payload,
 		    bytes + XG_FRAME_OVERHEAD);
+	packet_udp(&packet)->source = htons(ntohs(packet_udp(&packet)->source) + run->channel);
+	packet_udp(&packet)->dest = htons(ntohs(packet_udp(&packet)->dest) + run->channel);
 	packet_fix_checksum(&packet);
 	return packet;
 }
 
-struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
-			   size_t count)
+struct packet make_request(const struct run *run, struct route route,
+			   const struct plain_item *items, size_t count)
 {
 	struct {
 		struct xg_get get;
-		struct xg_item items[XG_MAX_ITEMS];
-	} body = { .get = { .key = run->key, .words = run->words } };
+		struct xg_section section;
+		uint8_t items[XG_MAX_BODY];
+	} body = { .get.generation = count ? items->generation : 0,
+		   .section = { .key = run->key,
+				.base = run->base,
+				.stride = 1,
+				.item_count = count,
+				.item_bytes = PLAIN_ITEM_BYTES,
+				.words = run->words } };
 
-	for (size_t i = 0; i < count; i++)
-		body.items[i] = items[i];
+	for (size_t i = 0; i < count; i++) {
+		uint64_t bits = xg_item_pack(items[i].slot, items[i].total, items[i].fill,
+					     items[i].row - run->base);
+
+		memcpy(body.items + i * PLAIN_ITEM_BYTES, &bits, PLAIN_ITEM_BYTES);
+	}
 	return make_message(run, XG_OP_GET_REDUCE, route, &body,
-			    sizeof(body.get) + count * sizeof(*items));
+			    sizeof(body.get) +
+				    (count ? xg_section_bytes(count, PLAIN_ITEM_BYTES) : 0));
 }
 
 struct packet make_response(const struct run *run, struct route route,
@@ -157,8 +173,8 @@ struct packet make_response(const struct run *run, struct route route,
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		memcpy(body + bytes, &records[i], xg_record_bytes(records[i].head.words));
-		bytes += xg_record_bytes(records[i].head.words);
+		memcpy(body + bytes, &records[i], xg_record_size(&records[i].head));
+		bytes += xg_record_size(&records[i].head);
 	}
 	return make_message(run, XG_OP_RESPONSE, route, body, bytes);
 }

@@ -11,7 +11,7 @@
 #include "xg_wire.h"
 
 #define PACKET_HEADERS (ETH_HLEN + XG_IP_UDP_BYTES)
-#define PACKET_CAPACITY 3500 /* more than any valid frame, and less than XDP's page */
+#define PACKET_CAPACITY 9300 /* more than any valid frame */
 
 /* The first two fields leave all that follows the Ethernet header aligned. */
 struct packet {
@@ -49,8 +49,27 @@ struct run {
 	int job;
 	uint64_t nonce;
 	uint64_t key;
+	uint32_t base; /* the address of index 0 */
 	uint8_t words; /* in a row */
+	uint8_t channel;
 };
+
+#define PLAIN_ITEM_BYTES 5
+
+/* An item, with what its section and its request say about it. */
+struct plain_item {
+	uint32_t row; /* its address */
+	uint16_t slot;
+	uint16_t generation;
+	uint8_t fill;
+	uint8_t total;
+};
+
+/* How many fit in a request with a body of this size. */
+static inline size_t plain_items_in(size_t body_bytes)
+{
+	return (body_bytes - sizeof(struct xg_get) - sizeof(struct xg_section)) / PLAIN_ITEM_BYTES;
+}
 
 struct route {
 	int from;
@@ -61,8 +80,9 @@ struct route {
 
 struct packet make_message(const struct run *run, enum xg_opcode opcode, struct route route,
 			   const void *body, size_t bytes);
-struct packet make_request(const struct run *run, struct route route, const struct xg_item *items,
-			   size_t count);
+/* Of one section, or of none if count is 0. The first item gives the generation. */
+struct packet make_request(const struct run *run, struct route route,
+			   const struct plain_item *items, size_t count);
 struct packet make_response(const struct run *run, struct route route,
 			    const struct xg_vector *records, size_t count);
 

@@ -36,7 +36,7 @@ XG_INLINE long rekey(struct __sk_buff *skb, __u32 bytes, __u32 number)
 	if (bpf_skb_load_bytes(skb, bytes - sizeof(checksum), &checksum, sizeof(checksum)))
 		return -1;
 	checksum = rekeyed_checksum(checksum, bytes, number);
-	return bpf_skb_store_bytes(skb, BODY_OFFSET, &number, sizeof(number), 0)
+	return bpf_skb_store_bytes(skb, KEY_OFFSET, &number, sizeof(number), 0)
 		       ?: bpf_skb_store_bytes(skb, bytes - sizeof(checksum), &checksum,
 					      sizeof(checksum), 0);
 }

@@ -8,6 +8,7 @@
 #include "xg_wire.h"
 
 #define BODY_OFFSET (ETH_HLEN + XG_IP_UDP_BYTES + sizeof(struct xg_header))
+#define KEY_OFFSET (BODY_OFFSET + sizeof(struct xg_get)) /* of the first section */
 
 /* A frame that replaces one of pktgen's. */
 struct stamp {
@@ -25,7 +26,7 @@ struct stamp {
 XG_INLINE struct xg_checksum rekeyed_checksum(struct xg_checksum checksum, __u32 frame_bytes,
 					      __u32 number)
 {
-	__u64 change = (__u64)number * ((frame_bytes - BODY_OFFSET - sizeof(checksum)) / 4);
+	__u64 change = (__u64)number * ((frame_bytes - KEY_OFFSET - sizeof(checksum)) / 4);
 
 	return (struct xg_checksum){ xg_fold32(checksum.weighted + change),
 				     ~xg_fold32(change + number + ~checksum.balance) };

@@ -12,7 +12,7 @@
 #define DISCARD_PORT 9
 
 /* Passes over the slots alternate between two generations, each newer than the other. */
-#define GENERATION_STEP 128
+#define GENERATION_STEP 0x8000
 
 struct recorder {
 	const struct bench_options *options;
@@ -25,9 +25,9 @@ struct recorder {
 	struct tape tape;
 };
 
-uint8_t tape_vector_words(const struct bench_options *options)
+uint32_t tape_record_bytes(const struct bench_options *options)
 {
-	return howmany(options->dim, 2);
+	return xg_record_bytes(howmany(options->dim, 2)) + sizeof(uint32_t);
 }
 
 static uint64_t draw(struct recorder *recorder)
@@ -42,7 +42,7 @@ static size_t body_bytes(const struct recorder *recorder)
 
 static size_t items_per_frame(const struct recorder *recorder)
 {
-	return (body_bytes(recorder) - sizeof(struct xg_get)) / sizeof(struct xg_item);
+	return plain_items_in(body_bytes(recorder));
 }
 
 static void record(struct recorder *recorder, struct packet frame, enum xg_counter counter)
@@ -71,18 +71,18 @@ static uint32_t next_row(struct recorder *recorder)
 }
 
 /* Asks for a bag in each of the first slots, and leaves the items in items. */
-static void record_requests(struct recorder *recorder, struct xg_item *items, uint32_t slots,
-			    uint32_t bag, uint8_t generation)
+static void record_requests(struct recorder *recorder, struct plain_item *items, uint32_t slots,
+			    uint32_t bag, uint16_t generation)
 {
 	uint32_t count = slots * bag, step = items_per_frame(recorder) / bag * bag;
 	enum xg_counter outcome =
 		recorder->scenario == SCENARIO_HIT ? XG_COUNT_CACHE_HITS : XG_COUNT_CACHE_MISSES;
 
 	for (uint32_t i = 0; i < count; i++)
-		items[i] = (struct xg_item){ .row = next_row(recorder),
-					     .slot = recorder->first_slot + i / bag,
-					     .generation = generation,
-					     .total = bag };
+		items[i] = (struct plain_item){ .row = next_row(recorder),
+						.slot = recorder->first_slot + i / bag,
+						.generation = generation,
+						.total = bag };
 	for (uint32_t first = 0; first < count; first += step) {
 		struct route route = { recorder->rank, BENCH_OWNER,
 				       .sequence = recorder->tape.count };
@@ -127,30 +127,29 @@ static void draw_cells(struct recorder *recorder, struct xg_vector *vector)
 	}
 }
 
-static struct xg_vector answer_item(struct recorder *recorder, const struct xg_item *item)
+static struct xg_vector answer_item(struct recorder *recorder, const struct plain_item *item)
 {
 	struct xg_vector vector;
 
 	vector.head = (struct xg_record){
 		.proof = xg_row_proof(recorder->run.key, item->row),
-		.row = item->row,
 		.slot = item->slot,
 		.fill = recorder->scenario == SCENARIO_FILL,
 		.generation = item->generation,
 		.count = 1,
-		.words = tape_vector_words(recorder->options),
+		.words = recorder->run.words,
 	};
 	draw_cells(recorder, &vector);
+	*xg_record_address(&vector.head) = item->row;
 	return vector;
 }
 
 /* A vector for each item, in the order that a bag's owners would give: a slot's are far apart. */
-static void record_responses(struct recorder *recorder, const struct xg_item *items, uint32_t slots,
-			     uint32_t bag)
+static void record_responses(struct recorder *recorder, const struct plain_item *items,
+			     uint32_t slots, uint32_t bag)
 {
 	uint32_t count = slots * bag, made = 0;
-	uint32_t words = tape_vector_words(recorder->options);
-	uint32_t step = body_bytes(recorder) / xg_record_bytes(words);
+	uint32_t step = body_bytes(recorder) / tape_record_bytes(recorder->options);
 	struct xg_vector *records = bench_need(calloc(step, sizeof(*records)));
 	struct route route = { .from = BENCH_OWNER, .to = recorder->rank };
 
@@ -173,7 +172,7 @@ static void record_responses(struct recorder *recorder, const struct xg_item *it
 static void record_fills(struct recorder *recorder)
 {
 	uint64_t rows = recorder->options->rows;
-	struct xg_item items[BENCH_SLOTS];
+	struct plain_item items[BENCH_SLOTS];
 
 	for (uint64_t pass = 0; pass * BENCH_SLOTS < rows; pass++) {
 		uint32_t slots = MIN(BENCH_SLOTS, rows - pass * BENCH_SLOTS);
@@ -187,7 +186,7 @@ static void record_fills(struct recorder *recorder)
 static void record_bags(struct recorder *recorder)
 {
 	uint32_t bag = recorder->options->bag;
-	struct xg_item *items = bench_need(calloc((size_t)BENCH_SLOTS * bag, sizeof(*items)));
+	struct plain_item *items = bench_need(calloc((size_t)BENCH_SLOTS * bag, sizeof(*items)));
 	struct tape *tape = &recorder->tape;
 
 	do {
@@ -208,7 +207,7 @@ static void record_bags(struct recorder *recorder)
 /* A retry, which no table sees. With another port it is someone else's traffic. */
 static void record_bypass(struct recorder *recorder)
 {
-	static const struct xg_item items[XG_MAX_ITEMS];
+	static const struct plain_item items[XG_MAX_ITEMS];
 	struct route route = { recorder->rank, BENCH_OWNER, .flags = XG_FLAG_BYPASS };
 	struct packet frame = make_request(&recorder->run, route, items, items_per_frame(recorder));
 	bool foreign = recorder->scenario == SCENARIO_PASS;
@@ -235,6 +234,7 @@ struct tape tape_make(const struct bench *bench, enum scenario scenario, int thr
 		.next_row = (uint32_t)thread << 24,
 	};
 
+	recorder.run.base = scenario == SCENARIO_HIT ? 0 : recorder.next_row;
 	if (scenario == SCENARIO_FILL)
 		record_fills(&recorder);
 	else if (scenario == SCENARIO_PASS || scenario == SCENARIO_FORWARD)

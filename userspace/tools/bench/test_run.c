@@ -68,7 +68,7 @@ static void rekey(struct packet *frame, uint32_t number)
 {
 	struct xg_checksum *checksum = (struct xg_checksum *)(frame->data + frame->bytes) - 1;
 
-	memcpy(frame->data + BODY_OFFSET, &number, sizeof(number));
+	memcpy(frame->data + KEY_OFFSET, &number, sizeof(number));
 	*checksum = rekeyed_checksum(*checksum, frame->bytes, number);
 }
 

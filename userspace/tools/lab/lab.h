@@ -102,7 +102,9 @@ void daemons_note_exit(struct lab *lab, pid_t pid, int status);
 
 /* ranks.c: returns the signal that interrupted the run, or 0. */
 int ranks_run(struct lab *lab);
-void rank_become(const struct fabric *fabric, int host, char **command) __attribute__((noreturn));
+void rank_become(const struct fabric *fabric, int process, char **command)
+	__attribute__((noreturn));
+int rank_processes(const struct fabric *fabric); /* of all jobs, numbered host by host */
 
 /* mpi.c */
 pid_t mpi_launch(const struct lab *lab);

@@ -58,7 +58,7 @@ static void exec_mpirun(const struct lab *lab)
 	size_t first = sizeof(prefix) / sizeof(*prefix), words = 0;
 	char **argv;
 
-	snprintf(ranks, sizeof(ranks), "%d", lab->fabric->host_count);
+	snprintf(ranks, sizeof(ranks), "%d", rank_processes(lab->fabric));
 	while (lab->options.command[words])
 		words++;
 	argv = lab_need(calloc(first + words + 1, sizeof(*argv)));
@@ -92,7 +92,7 @@ int lab_mpi_rank(int argc, char **argv)
 	struct fabric *fabric = fabric_load(LAB_FABRIC_FILE);
 	int rank = text ? atoi(text) : -1;
 
-	if (!fabric || argc < 2 || rank < 0 || rank >= fabric->host_count)
+	if (!fabric || argc < 2 || rank < 0 || rank >= rank_processes(fabric))
 		lab_die("mpi-rank is for the mpirun of 'xgather lab run --mpi' alone");
 	for (int i = 1; i < argc; i++)
 		argv[i] += argv[i][0] == '=';

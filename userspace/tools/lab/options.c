@@ -2,33 +2,29 @@
 /* The options of xgather lab run. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 
 #include "common/command/flags.h"
 #include "lab.h"
 #include "process.h"
 #include "tools/commands.h"
 
-#define MIN_RATE 1e5
-#define MAX_RATE 1e11
+#define MAX_RATE 100000000000
+#define VETH_RATE 10000000000 /* as its driver reports it */
+#define MAX_RANKS_PER_HOST 64
 
 static const char usage[] =
 	"Usage: xgather lab run [OPTION...] -- COMMAND...\n"
 	"Builds a fabric from network namespaces, runs COMMAND on each host with RANK and\n"
 	"WORLD_SIZE set, and removes everything. Needs root.\n";
 
-static int parse_rate(const char *text, uint64_t *rate)
+static int parse_rate(const char *flag, const char *text, uint64_t *rate)
 {
-	static const char *const units[] = { "bit", "kbit", "mbit", "gbit" };
-	char *unit;
-	double bits = strtod(text, &unit);
-
-	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++, bits *= 1000) {
-		if (!strcasecmp(unit, units[i]) && bits >= MIN_RATE && bits <= MAX_RATE) {
-			*rate = bits;
-			return 0;
-		}
-	}
-	return error_set(-EINVAL, "--rate takes 100kbit to 100gbit, as in 100mbit, not '%s'", text);
+	*rate = fabric_parse_rate(text);
+	if (!*rate || *rate > MAX_RATE)
+		return error_set(-EINVAL, "%s takes 100kbit to 100gbit, as in 100mbit, not '%s'",
+				 flag, text);
+	return 0;
 }
 
 static int parse_faults(struct lab_options *options, const char *const *texts)
@@ -62,7 +58,7 @@ static int parse_slots(struct lab_options *options, const char *text)
 
 static int parse_flags(struct lab_options *o, int argc, char **argv)
 {
-	const char *rate = NULL, *slots = NULL, *faults[FAULT_KINDS] = {};
+	const char *rate = NULL, *nominal_rate = NULL, *slots = NULL, *faults[FAULT_KINDS] = {};
 	const struct flag flags[] = {
 		{ "topology", "SHAPE",
 		  "star:8 (default), fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ",
@@ -76,9 +72,15 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 		  .text = &slots },
 		{ "jobs", "N", "deal the hosts out to N jobs", .number = &o->topology.jobs, 1,
 		  XG_MAX_JOBS },
+		{ "ranks-per-host", "N", "run COMMAND so many times on each host",
+		  .number = &o->topology.ranks_per_host, 1, MAX_RANKS_PER_HOST },
+		{ "channels", "N", "the most that a rank may use", .number = &o->topology.channels,
+		  1, XG_MAX_CHANNELS },
 		{ "mtu", "BYTES", "of every link", .number = &o->topology.mtu, XG_MIN_MTU,
 		  UINT16_MAX },
 		{ "rate", "RATE", "shape every link, both ways, as in 100mbit", .text = &rate },
+		{ "nominal-rate", "RATE", "that the fabric file states; it shapes nothing",
+		  .text = &nominal_rate },
 		{ "queue", "FRAMES", "that wait for a shaped link", .number = &o->queue, 1, 32768 },
 		{ "queues", "N", "receive queues on every link, spread by flow and over the CPUs",
 		  .number = &o->queues, 1, MAX_QUEUES },
@@ -103,7 +105,10 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 
 	err = flags_parse(flags, usage, argc, argv);
 	if (!err && rate)
-		err = parse_rate(rate, &o->rate);
+		err = parse_rate("--rate", rate, &o->rate);
+	o->topology.rate = o->rate ?: o->offload_off ? VETH_RATE : 0;
+	if (!err && nominal_rate)
+		err = parse_rate("--nominal-rate", nominal_rate, &o->topology.rate);
 	if (!err && slots)
 		err = parse_slots(o, slots);
 	err = err ?: parse_faults(o, faults);
@@ -140,6 +145,7 @@ void options_parse(struct lab_options *options, int argc, char **argv)
 		dashes++;
 	*options = options_defaults;
 	options->topology = topology_defaults;
+	options->topology.cores = get_nprocs();
 	options->command = &argv[MIN(dashes + 1, argc)];
 	if (parse_flags(options, dashes, argv) || check(options)) {
 		lab_complain(EXIT_USAGE, "%s", xg_error());

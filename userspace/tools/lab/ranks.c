@@ -25,7 +25,7 @@ struct rank {
 
 struct watch {
 	struct lab *lab;
-	struct rank ranks[XG_MAX_RANKS]; /* by host; under MPI the first is mpirun */
+	struct rank ranks[XG_MAX_RANKS]; /* host by host; under MPI the first is mpirun */
 	int count;
 	int running;
 	int interrupt;
@@ -36,12 +36,38 @@ static uint64_t now_ms(void)
 	return lab_now_ns() / NS_A_MS;
 }
 
-void rank_become(const struct fabric *fabric, int host, char **command)
+static int ranks_per_host(const struct fabric *fabric)
 {
-	const struct fabric_job *job = &fabric->jobs[host % fabric->job_count];
+	return fabric->jobs->local_ranks[fabric->jobs->rank_count - 1] + 1;
+}
 
-	namespace_enter(fabric->hosts[host].name);
-	lab_setenv("RANK", "%d", host / fabric->job_count);
+int rank_processes(const struct fabric *fabric)
+{
+	return fabric->host_count * ranks_per_host(fabric);
+}
+
+/* Hosts are dealt out to the jobs in turn. */
+static const struct fabric_job *job_of(const struct fabric *fabric, int process)
+{
+	return &fabric->jobs[process / ranks_per_host(fabric) % fabric->job_count];
+}
+
+static int rank_of(const struct fabric *fabric, int process)
+{
+	int local = ranks_per_host(fabric);
+
+	return process / local / fabric->job_count * local + process % local;
+}
+
+void rank_become(const struct fabric *fabric, int process, char **command)
+{
+	const struct fabric_job *job = job_of(fabric, process);
+	int rank = rank_of(fabric, process);
+
+	namespace_enter(fabric->hosts[job->hosts[rank]].name);
+	lab_setenv("RANK", "%d", rank);
+	lab_setenv("LOCAL_RANK", "%d", job->local_ranks[rank]);
+	lab_setenv("LOCAL_WORLD_SIZE", "%d", ranks_per_host(fabric));
 	lab_setenv("WORLD_SIZE", "%d", job->rank_count);
 	lab_setenv("XGATHER_FABRIC", LAB_FABRIC_FILE);
 	lab_setenv("XGATHER_JOB", "%s", job->name);
@@ -54,48 +80,52 @@ static void launch(struct watch *watch)
 {
 	const struct lab *lab = watch->lab;
 
-	watch->running = watch->count = lab->options.mpi ? 1 : lab->fabric->host_count;
-	for (int host = 0; host < watch->count; host++) {
+	watch->running = watch->count = lab->options.mpi ? 1 : rank_processes(lab->fabric);
+	for (int process = 0; process < watch->count; process++) {
 		pid_t pid = lab->options.mpi ? mpi_launch(lab) : process_fork();
 
 		if (!pid)
-			rank_become(lab->fabric, host, lab->options.command);
-		watch->ranks[host] = (struct rank){ pid, NEVER, SIGTERM };
+			rank_become(lab->fabric, process, lab->options.command);
+		watch->ranks[process] = (struct rank){ pid, NEVER, SIGTERM };
 	}
 }
 
-static void end_ranks(struct watch *watch, int first, int step, uint64_t deadline_ms)
+/* Those of one job, or of all if it is NULL. */
+static void end_ranks(struct watch *watch, const struct fabric_job *job, uint64_t deadline_ms)
 {
-	for (int host = first; host < watch->count; host += step)
-		if (watch->ranks[host].signal == SIGTERM)
-			watch->ranks[host].deadline_ms =
-				MIN(watch->ranks[host].deadline_ms, deadline_ms);
+	for (int process = 0; process < watch->count; process++) {
+		struct rank *rank = &watch->ranks[process];
+
+		if (rank->signal == SIGTERM && (!job || job == job_of(watch->lab->fabric, process)))
+			rank->deadline_ms = MIN(rank->deadline_ms, deadline_ms);
+	}
 }
 
-static void note_failure(struct watch *watch, int host, int status)
+static void note_failure(struct watch *watch, int process, int status)
 {
 	const struct lab *lab = watch->lab;
-	int jobs = lab->fabric->job_count;
+	const struct fabric_job *job = job_of(lab->fabric, process);
+	bool several = lab->fabric->job_count > 1;
 	char name[2 * FABRIC_NAME_SIZE];
 
-	snprintf(name, sizeof(name), "%d%s%s", host / jobs, jobs > 1 ? " of " : "",
-		 jobs > 1 ? lab->fabric->jobs[host % jobs].name : "");
+	snprintf(name, sizeof(name), "%d%s%s", rank_of(lab->fabric, process), several ? " of " : "",
+		 several ? job->name : "");
 	if (lab->options.mpi)
 		lab_complain_of_exit("Open MPI's", "mpirun", status);
 	else
 		lab_complain_of_exit("rank", name, status);
-	end_ranks(watch, host % jobs, jobs, now_ms() + lab->options.grace * 1000);
+	end_ranks(watch, job, now_ms() + lab->options.grace * 1000);
 }
 
 static void note_exit(struct watch *watch, pid_t pid, int status)
 {
-	for (int host = 0; host < watch->count; host++) {
-		if (watch->ranks[host].pid != pid)
+	for (int process = 0; process < watch->count; process++) {
+		if (watch->ranks[process].pid != pid)
 			continue;
-		watch->ranks[host].pid = 0;
+		watch->ranks[process].pid = 0;
 		watch->running--;
 		if (status)
-			note_failure(watch, host, status);
+			note_failure(watch, process, status);
 	}
 	if (!watch->interrupt)
 		daemons_note_exit(watch->lab, pid, status);
@@ -110,7 +140,7 @@ static void take_signals(struct watch *watch, int fd)
 	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo != SIGCHLD) {
 			watch->interrupt = info.ssi_signo;
-			end_ranks(watch, 0, 1, 0);
+			end_ranks(watch, NULL, 0);
 		} else if (waitpid(info.ssi_pid, &status, WNOHANG) > 0) {
 			/* The signal names the first to end, which is the one to blame. */
 			note_exit(watch, info.ssi_pid, status);

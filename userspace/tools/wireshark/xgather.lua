@@ -1,8 +1,8 @@
 -- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 -- A Wireshark dissector for the protocol in docs/protocol.md.
 
-local VERSION, HEADER, CHECKSUM, RECORD, WORD = 3, 24, 8, 20, 2 ^ 32
-local UNCACHED = 0x40
+local VERSION, HEADER, CHECKSUM, RECORD, WORD = 3, 24, 8, 16, 2 ^ 32
+local FIRST_PORT, PORTS = 4792, 32
 local xgather = Proto("xgather", "xgather")
 
 local opcodes = {
@@ -34,30 +34,30 @@ local header = layout("", HEADER, {
 	{ "bypass", 13, 1, mask = 0x01 }, { "cancel", 13, 1, mask = 0x02 },
 	{ "evict", 13, 1, mask = 0x04 }, { "fence", 13, 1, mask = 0x08 },
 	{ "urgent", 13, 1, mask = 0x10 }, { "per_row", 13, 1, mask = 0x20 },
-	{ "uncached", 13, 1, mask = UNCACHED }, { "stream", 13, 1, mask = 0x80 },
+	{ "uncached", 13, 1, mask = 0x40 }, { "stream", 13, 1, mask = 0x80 },
 	{ "source", 14, 2 }, { "nonce", 16, 8, base = base.HEX },
 })
-local get = layout("get.", 12, {
-	{ "key", 0, 8, base = base.HEX }, { "table", 8, 2 },
-	{ "pool", 10, 1, names = { [0] = "sum", "max", "scaled" } }, { "words", 11, 1 },
+local get = layout("get.", 4, {
+	{ "generation", 0, 2 }, { "pool", 2, 1, names = { [0] = "sum", "max", "scaled" } },
 })
-local item = layout("item.", 8, {
-	{ "address", 0, 4 }, { "slot", 4, 2, mask = 0x0fff }, { "fill", 4, 2, mask = 0xf000 },
-	{ "generation", 6, 1 }, { "total", 7, 1 },
+local section = layout("section.", 24, {
+	{ "key", 0, 8, base = base.HEX }, { "base", 8, 4 }, { "stride", 12, 4 }, { "table", 16, 2 },
+	{ "segment", 18, 2 }, { "item_count", 20, 2 }, { "item_bytes", 22, 1 }, { "words", 23, 1 },
 })
-local run = layout("run.", 4, {
-	{ "slot", 0, 4, mask = 0x000003ff }, { "count", 0, 4, mask = 0x0001fc00 },
-	{ "total", 0, 4, mask = 0x00fe0000 }, { "generation", 3, 1 },
+local item = layout("item.", 4, {
+	{ "slot", 0, 4, mask = 0x003ff }, { "total", 0, 4, mask = 0x1fc00 },
+	{ "fill", 0, 4, mask = 0xe0000 },
 })
-local run_row = layout("run.", 4, { { "address", 0, 4 } })
 local record = layout("record.", RECORD, {
-	{ "kind", 19, 1, mask = 0x0f, names = kinds }, { "flags", 19, 1, mask = 0xf0 },
-	{ "nonfinite", 19, 1, mask = 0x10 }, { "urgent", 19, 1, mask = 0x20 },
-	{ "floats", 19, 1, mask = 0x40 },
-	{ "proof", 0, 8, base = base.HEX }, { "row", 8, 4 }, { "slot", 12, 2, mask = 0x0fff },
-	{ "fill", 12, 2, mask = 0xf000 }, { "generation", 14, 1 }, { "count", 15, 1 },
-	{ "words", 18, 1 },
+	{ "kind", 15, 1, mask = 0x0f, names = kinds }, { "fill", 15, 1, mask = 0xf0 },
+	{ "flags", 14, 1, base = base.HEX }, { "nonfinite", 14, 1, mask = 0x01 },
+	{ "urgent", 14, 1, mask = 0x02 }, { "floats", 14, 1, mask = 0x04 },
+	{ "half", 14, 1, mask = 0x08 }, { "busy", 14, 1, mask = 0x10 },
+	{ "slot", 8, 2 }, { "generation", 10, 2 }, { "count", 12, 1 }, { "words", 13, 1 },
 })
+local proof = layout("record.", 8, { { "proof", 0, 8, base = base.HEX } })
+local sequence = layout("record.", 4, { { "sequence", 0, 4 } })
+local row = layout("record.", 4, { { "address", 0, 4 } })
 local control = layout("control.", 16, {
 	{ "token", 0, 8, base = base.HEX }, { "rank", 8, 4 }, { "bytes", 14, 2 },
 })
@@ -88,7 +88,9 @@ local heads = {
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")
 local data = ProtoField.bytes("xgather.data", "data")
 local checksum = ProtoField.bytes("xgather.seal", "checksum")
-for _, field in ipairs({ lanes, data, checksum }) do
+local index = ProtoField.uint32("xgather.item.index", "index")
+local address = ProtoField.uint32("xgather.item.address", "address")
+for _, field in ipairs({ index, address, lanes, data, checksum }) do
 	fields[#fields + 1] = field
 end
 xgather.fields = fields
@@ -105,51 +107,63 @@ local function add_fields(tree, members, frame, at)
 	end
 end
 
--- These four return a summary, or nil if the body doesn't fit.
-
-local function add_items(tree, frame, at, stop)
-	if (stop - at) % item.bytes ~= 0 then
-		return nil
-	end
-	for offset = at, stop - 1, item.bytes do
-		add_fields(tree:add(frame(offset, item.bytes), "Item"), item, frame, offset)
-	end
-	return string.format(", %d items", (stop - at) / item.bytes)
+-- In two halves, since a double can't hold the whole product.
+local function address_of(base, stride, number)
+	return (base + number % 2 ^ 16 * stride + math.floor(number / 2 ^ 16) * stride % 2 ^ 16 * 2 ^ 16) % WORD
 end
 
-local function add_runs(tree, frame, at, stop)
-	local count = 0
+local function add_item(tree, frame, at, bytes, head)
+	local branch = tree:add(frame(at, bytes), "Item")
+	local number = frame(at, bytes):le_uint64():rshift(20):lower()
 
-	while at < stop do
-		local bytes = run.bytes + run_row.bytes * (math.floor(frame(at, 4):le_uint() / 2 ^ 10) % 2 ^ 7)
+	add_fields(branch, item, frame, at)
+	branch:add(index, frame(at, bytes), number)
+	branch:add(address, frame(at, bytes),
+		address_of(frame(head + 8, 4):le_uint(), frame(head + 12, 4):le_uint(), number)):set_generated()
+end
 
-		if at + bytes > stop then
+-- These three return a summary, or nil if the body doesn't fit.
+
+local function add_sections(tree, frame, at, stop)
+	local items = 0
+
+	while at + section.bytes <= stop do
+		local count, size = frame(at + 20, 2):le_uint(), frame(at + 22, 1):uint()
+		local bytes = section.bytes + 4 * math.ceil(count * size / 4)
+
+		if at + bytes > stop or count == 0 or size < 4 or size > 7 then
 			return nil
 		end
-		local branch = tree:add(frame(at, bytes), "Run")
-		add_fields(branch, run, frame, at)
-		for offset = at + run.bytes, at + bytes - 1, run_row.bytes do
-			add_fields(branch, run_row, frame, offset)
+		local branch = tree:add(frame(at, bytes), "Section")
+		add_fields(branch, section, frame, at)
+		for i = 0, count - 1 do
+			add_item(branch, frame, at + section.bytes + i * size, size, at)
 		end
-		at, count = at + bytes, count + 1
+		at, items = at + bytes, items + count
 	end
-	return string.format(", %d runs", count)
+	return at == stop and string.format(", %d items", items) or nil
 end
 
 local function add_records(tree, frame, at, stop)
 	local count = 0
 
 	while at + RECORD <= stop do
-		local bytes = RECORD + 8 * frame(at + 18, 1):uint()
-		local kind = kinds[frame(at + 19, 1):uint() % 16]
+		local lane_bytes, kind_and_fill = 8 * frame(at + 13, 1):uint(), frame(at + 15, 1):uint()
+		local kind = kinds[kind_and_fill % 16]
+		local has_address = kind == "NACK" or kind_and_fill >= 16
+		local bytes = RECORD + lane_bytes + (has_address and row.bytes or 0)
 
 		if at + bytes > stop or not kind then
 			return nil
 		end
 		local branch = tree:add(frame(at, bytes), kind)
+		add_fields(branch, kind == "Ack" and sequence or proof, frame, at)
 		add_fields(branch, record, frame, at)
-		if bytes > RECORD then
-			branch:add(lanes, frame(at + RECORD, bytes - RECORD))
+		if lane_bytes > 0 then
+			branch:add(lanes, frame(at + RECORD, lane_bytes))
+		end
+		if has_address then
+			add_fields(branch, row, frame, at + RECORD + lane_bytes)
 		end
 		at, count = at + bytes, count + 1
 	end
@@ -167,9 +181,7 @@ local function add_body(tree, frame, opcode, stop)
 	end
 	add_fields(tree, head, frame, HEADER)
 	if head == get then
-		local in_runs = math.floor(frame(13, 1):uint() / UNCACHED) % 2 == 1
-
-		return (in_runs and add_runs or add_items)(tree, frame, at, stop)
+		return add_sections(tree, frame, at, stop)
 	elseif at < stop then
 		tree:add(data, frame(at, stop - at))
 	end
@@ -183,15 +195,14 @@ local function fold(sum)
 	return sum
 end
 
--- Lua's doubles are exact here: in the largest frame the sums stay below 2^51.
+-- Folding at each step gives the same result, and keeps the sums exact in Lua's doubles.
 local function checksum_intact(frame, stop)
 	local plain, weighted = 0, 0
 
 	for at = 0, stop - 1, 4 do
 		plain = plain + frame(at, 4):le_uint()
-		weighted = weighted + plain
+		weighted = fold(weighted + plain)
 	end
-	weighted = fold(weighted)
 	return frame(stop, 4):le_uint() == weighted and
 		frame(stop + 4, 4):le_uint() == WORD - 1 - fold(plain + weighted)
 end
@@ -240,4 +251,4 @@ function xgather.dissector(datagram, packet, tree)
 	packet.cols.info = table.concat(summaries, "; ")
 end
 
-DissectorTable.get("udp.port"):add(4792, xgather)
+DissectorTable.get("udp.port"):add(string.format("%d-%d", FIRST_PORT, FIRST_PORT + PORTS - 1), xgather)
