@@ -49,7 +49,7 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
                 for name, figures in zip(names, results):
                     for figure, value in figures.items():
                         key = contender if figure == "rate" else f"{contender}:{figure}"
-                        if value or regime == "queues":
+                        if figure != "retries" or regime == "queues" or args.cpu:
                             by_workload[name].setdefault(key, []).append(value)
     return samples
 
@@ -104,7 +104,8 @@ def main() -> None:
                         help="the first is compared with the others. " + "; ".join(
                             f"{name}: {text}" for name, text in contenders.HELP.items()))
     parser.add_argument("--train", action="store_true", help="time training steps")
-    parser.add_argument("--cpu", action="store_true", help="count CPU time too, at a small cost")
+    parser.add_argument("--cpu", action="store_true",
+                        help="count CPU time and retries too, at a small cost")
     parser.add_argument("--baseline", type=Path, help="the build directory of another release")
     parser.add_argument("--new-trials", action="store_true", help="forget the peers' best plans")
     harness.main(parser.parse_args(), collect, tables)

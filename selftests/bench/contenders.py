@@ -68,6 +68,10 @@ def applies(contender: str, workload: Workload, is_trace: bool) -> bool:
 
 def as_run_by(contender: str, workload: Workload, regime: Regime) -> Workload:
     workload = workload._replace(hosts=workload.hosts or regime.hosts)
+    step = workload.hosts * workload.batch
+    if workload.warm_samples:
+        workload = workload._replace(samples=max(workload.samples, step),
+                                     warm_samples=max(workload.warm_samples, step))
     if contender.startswith("mpi"):
         # Plain sums are the least that a peer could do.
         workload = workload._replace(mode="sum", weighted=False, precision="auto")
@@ -149,15 +153,20 @@ def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
                for key, value in report.items() if key.endswith("_cpu_seconds")}}
 
 
-def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int,
-            kept: int) -> dict[Inputs, list[str]]:
+def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int, kept: int,
+            one_step: bool) -> dict[Inputs, list[str]]:
     """Try some plans of each workload, and keep the best few."""
-    runs = [(inputs, plan) for inputs, plans in entries.items() if len(plans) > kept
-            for plan in plans * repeats]
+    def trial(inputs: Inputs) -> Inputs:
+        short = inputs.workload._replace(most_samples=1, skips_warming=True)
+        return inputs_of(short) if one_step else inputs
+
+    tried = [(inputs, plan) for inputs, plans in entries.items() if len(plans) > kept
+             for plan in plans * repeats]
+    results = run_mpi(setting, [(trial(inputs), plan) for inputs, plan in tried], checked=False)
     rates: dict[tuple[Inputs, str], list[float]] = {}
-    for entry, figures in zip(runs, run_mpi(setting, runs, checked=False)):
+    for entry, figures in zip(tried, results):
         rates.setdefault(entry, []).append(figures["rate"])
-    return {inputs: sorted(plans, key=lambda plan: -statistics.median(
+    return {inputs: sorted(plans, key=lambda plan: -statistics.fmean(
         rates.get((inputs, plan), [0])))[:kept] for inputs, plans in entries.items()}
 
 
@@ -168,28 +177,24 @@ def plan_file(contender: str, regime: Regime, inputs: Inputs) -> Path:
 
 def hold_trials(contender: str, setting: Setting, all_inputs: list[Inputs]) -> None:
     """Pick layouts with the first transport, and then the best transport for those."""
-    regime, cached = setting.regime, contender == "mpi-cache"
-    trials = {}
+    shaped, cached = setting.regime.shaped, contender == "mpi-cache"
     summaries: dict[str, str] = {}
+    entries = {}
     for inputs in all_inputs:
-        short = inputs.workload._replace(most_samples=1) if regime.shaped and not cached else None
-        trials[inputs] = inputs_of(short or inputs.workload)
-    entries: dict[Inputs, list[str]] = {}
-    for inputs, trial in trials.items():
         plans = planner.plans(inputs, cached)
-        if regime.shaped:
+        if shaped:
             plans = [plan for plan in plans[:SHAPED_PLANS]
                      if plan.link_bytes <= plans[0].link_bytes * SHAPED_MARGIN]
         summaries.update((plan.text(), plan.summary()) for plan in plans)
-        entries[trial] = [f"{TRANSPORTS[0]} {plan.text()}" for plan in plans[:UNSHAPED_PLANS]]
-    entries = fastest(setting, entries, 1, 1 if regime.shaped else FINALISTS)
-    entries = {trial: [plan.replace(TRANSPORTS[0], transport) for plan in plans
-                       for transport in TRANSPORTS[:None if regime.shaped else 2]]
-               for trial, plans in entries.items()}
-    entries = fastest(setting, entries, 2, 1)
-    for inputs, trial in trials.items():
-        plan, = entries[trial]
-        plan_file(contender, regime, inputs).write_text(plan)
+        entries[inputs] = [f"{TRANSPORTS[0]} {plan.text()}" for plan in plans[:UNSHAPED_PLANS]]
+    # Shaped runs are slow and steady, so one step tells enough unless a cache has to fill.
+    entries = fastest(setting, entries, 1, 1 if shaped else FINALISTS, shaped and not cached)
+    # Sending to one rank at a time never won on links that are not shaped.
+    transports = TRANSPORTS if shaped else TRANSPORTS[:2]
+    entries = {inputs: [plan.replace(TRANSPORTS[0], transport) for plan in plans
+                        for transport in transports] for inputs, plans in entries.items()}
+    for inputs, (plan,) in fastest(setting, entries, 1 if shaped else 2, 1, shaped).items():
+        plan_file(contender, setting.regime, inputs).write_text(plan)
         *transport, layouts = plan.split(" ", 2)
         progress(f"  {summaries[layouts]}; {' '.join(transport)}")
 
@@ -213,7 +218,7 @@ def run_once(contender: str, setting: Setting, workloads: list[Workload]) -> lis
         # Polling is not work, and must not count as the peer's CPU time.
         return run_mpi(setting, [(inputs, plan.replace("yield", "sleep") if setting.cpu else plan)
                                  for inputs, plan in zip(all_inputs, plans)])
-    if contender.startswith("torch"):
+    if contender.startswith("torch") and all_inputs:
         import torch_contenders
         return [torch_contenders.run_once(contender, setting, inputs) for inputs in all_inputs]
     runner = run_command if contender in ("command", "baseline") else run_library

@@ -54,7 +54,7 @@ def summary_table(results: Results) -> Table:
             ("… over xgather with no switch", "lookups", "traces", "no-switch", "xgather"),
             ("Lookups in one giant table, over best MPI", "lookups", "giant", "mpi", "xgather"),
             ("Lookups in DLRM's 26 tables, over best MPI", "lookups", "dlrm", "mpi", "xgather"),
-            ("… from PyTorch, over TorchRec", "lookups", "dlrm", "torchrec", "torch"),
+            ("… from PyTorch, over TorchRec", "lookups", "dlrm-multi-hot", "torchrec", "torch"),
             ("A training step on the traces, over best MPI", "training", "traces", "mpi",
              "xgather")]
     regimes = {"link": "Link-bound, 16 hosts", "large": "Link-bound, 64 hosts",
@@ -102,11 +102,10 @@ def torch_table(results: Results) -> Table:
 
 def cpu_table(results: Results) -> Table:
     keys = {"xgather:host_cpu": "xgather's hosts", "xgather:switch_cpu": "its switch",
-            "no-switch:host_cpu": "its hosts with no switch", "mpi:host_cpu": "best MPI's hosts",
-            "mpi:switch_cpu": "their bridge"}
+            "mpi:host_cpu": "best MPI's hosts", "mpi:switch_cpu": "their bridge"}
     return [["µs a bag", *keys.values()],
             *([name, *(format_number(1e6 * results.figure("cpu", "wire", name, key))
-                       for key in keys)] for name in ("traces", "giant-128", "dlrm-multi-hot"))]
+                       for key in keys)] for name in ("traces", "giant-128"))]
 
 
 def buyer_table(results: Results) -> Table:

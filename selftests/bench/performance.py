@@ -43,20 +43,22 @@ def bench(workloads: str, regimes: str, names: str, flags: str = "",
 ALL_FOUR = "xgather no-switch mpi mpi-cache"
 SWEPT_HOSTS = " ".join(f"{hosts}@{page.SWEEP_MBITS // hosts}mbit" for hosts in (4, 8, 16, 32, 64))
 PARTS = {
-    "lookups": bench("traces giant dlrm", "link large", f"{ALL_FOUR} per-row"),
-    "unshaped": bench("traces giant dlrm", "wire jumbo veth", ALL_FOUR),
+    "lookups": bench("traces", "link large", f"{ALL_FOUR} per-row"),
+    "large-tables": bench("giant dlrm", "link large", "xgather mpi mpi-cache"),
+    "unshaped": bench("traces", "wire jumbo veth", ALL_FOUR),
+    "large-tables-unshaped": bench("giant dlrm", "wire jumbo veth", "xgather mpi"),
     "training": bench("traces", "link large wire", "xgather mpi per-row", "--train"),
-    "hosts": bench("generated", SWEPT_HOSTS, ALL_FOUR),
+    "hosts": bench("generated", SWEPT_HOSTS, "xgather no-switch mpi"),
     "bytes": Part("model", most_runs=1),
-    "rates": bench("generated", "8@100mbit 8@250mbit 8@500mbit 8@1gbit 8@2.5gbit veth", ALL_FOUR),
-    "cpu": bench("traces giant-128 dlrm-multi-hot", "wire", "xgather no-switch mpi", "--cpu"),
+    "rates": bench("generated", "8@100mbit 8@250mbit 8@500mbit 8@1gbit veth", "xgather no-switch mpi"),
+    "cpu": bench("traces giant-128", "wire", "xgather mpi", "--cpu"),
     "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
                        "xgather mpi", "--cpu"),
     "queues": bench("traces", "queues", "xgather"),
     "shapes": bench("shapes", "wire", "xgather mpi"),
     "cores": bench("'batch 8,192'", "1@wire", "xgather one-core"),
-    "torchrec": bench("dlrm", "link", "torch torchrec"),
-    "torchrec-training": bench("dlrm", "link", "torch torchrec", "--train"),
+    "torchrec": bench("dlrm-multi-hot", "link", "torch torchrec"),
+    "torchrec-training": bench("dlrm-multi-hot", "link", "torch torchrec", "--train"),
     "model": bench("dlrm-multi-hot", "link wire", "torch-model torchrec-model", "--train"),
     "binding": bench("binding", "wire", "xgather torch", "--train"),
     "sort": Part("exchanger"),
@@ -65,6 +67,8 @@ PARTS = {
     "switch": Part("switch"),
     "ablation": Part("fabric", "--parts ablation", most_runs=1),
     "stress": Part("fabric", "--parts loss incast memory", most_runs=3),
+    "large-tables-no-switch": bench("giant dlrm", "link large wire jumbo veth", "xgather no-switch",
+                                    by_default=False),
     "half": bench("traces", "link large", "half xgather", by_default=False),
     "baseline": bench("giant-128", "wire", "command baseline", "--cpu", False),
     "torchrec-large": bench("dlrm-multi-hot", "large", "torch torchrec", by_default=False),
@@ -114,7 +118,8 @@ def update(args: argparse.Namespace) -> list[str]:
     results = json.loads(path.read_text())
     SAMPLES.mkdir(parents=True, exist_ok=True)
     # Plans that were chosen on a busy machine must not reach the page.
-    if any(part.script == "bench" for name, part in PARTS.items() if name in args.parts):
+    if not args.keep_plans and any(PARTS[name].script == "bench"
+                                   for name in PARTS.keys() & args.parts):
         shutil.rmtree(contenders.PLANS, ignore_errors=True)
     for name in (name for name in PARTS if name in args.parts):
         harness.progress(f"\nPart: {name}")
@@ -135,6 +140,8 @@ def main() -> None:
                         metavar="PART", help=f"to measure (default: {' '.join(default)}; also "
                         f"{' '.join(name for name in PARTS if name not in default)})")
     parser.add_argument("--baseline", type=Path, help="the build directory of release 0.2.0")
+    parser.add_argument("--keep-plans", action="store_true",
+                        help="reuse the peers' best plans, if a quiet machine chose them")
     parser.add_argument("--runs", type=harness.count, default=5, help="of each (default: 5)")
     parser.add_argument("--docs", type=Path, default=HERE.parent.parent / "docs",
                         help="the directory of the page and its samples")

@@ -24,8 +24,8 @@ IMBALANCE = 1.25
 HEADERS = 1514 / 1460  # Ethernet, IP and TCP, on full frames
 MESSAGE_BYTES = 130  # the headers of its last frame, Open MPI's own, and an ack
 # The values of alone_from (see router.h) among which a plan's tables may choose.
-UNCACHED_SCHEMES = (0,), (1,), (0, 1, 2, 3)
-CACHED_SCHEMES = (1,), (2,), (1, 2, 3, 5)
+UNCACHED_SCHEMES = (0,), (1,), (0, 1, 2, 3, 5)
+CACHED_SCHEMES = (1,), (2,), (1, 2, 3, 5, 9, 17)
 
 
 class Layout(NamedTuple):

@@ -47,6 +47,8 @@ def draw_gains(title: str, axis: str, measured: dict[str, Runs],
     panel, places = figure.subplots(), list(dict.fromkeys([*modelled, *measured]))
     for number, (peer, name) in enumerate(PEERS.items()):
         gains = [bench.ratio(measured.get(place, {}), "xgather", peer) for place in places]
+        if all(map(math.isnan, gains)):
+            continue
         panel.plot(places, gains, "os^"[number] + "-", color=f"C{number}", label=f"over {name}")
         panel.plot(list(modelled), [row[peer] / row["xgather"] for row in modelled.values()], ":",
                    color=f"C{number}")

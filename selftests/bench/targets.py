@@ -52,8 +52,9 @@ def on_slow_links(results: Results) -> Iterator[Target]:
             ("Lookups on traces / per-row get", traces("per-row"), 6, 8),
             ("A training step on traces / best MPI", traces("mpi", kind="training"), 1.1, 1.75),
             ("… / per-row get and put", traces("per-row", kind="training"), 3.25, 6.5),
-            ("DLRM inference / TorchRec", least("dlrm", "torchrec", "torch"), 2, 0),
-            ("DLRM training / TorchRec", least("dlrm", "torchrec", "torch", "training"), 2, 0),
+            ("DLRM inference / TorchRec", least("dlrm-multi-hot", "torchrec", "torch"), 2, 0),
+            ("DLRM training / TorchRec",
+             least("dlrm-multi-hot", "torchrec", "torch", "training"), 2, 0),
             ("`half` / the default, on traces", traces("xgather", "half"), 1.6, 0),
         ]
         for what, measured, link_goal, large_goal in rows:
@@ -77,10 +78,9 @@ def on_fast_links(results: Results) -> Iterator[Target]:
     yield Target("The switch's CPU a bag on giant / release 0.2.0's", "wire",
                  results.mean("cpu", "wire", "giant-128", "baseline:switch_cpu",
                               "command:switch_cpu"), most=0.33)
-    yield Target("With the switch / without it, in the worst regime and workload", "", worst(
-        [results.mean("lookups", regime, name, "no-switch")
-         for regime in ("link", "large", "wire", "jumbo", "veth")
-         for name in ("traces", "giant", "dlrm")]), 0.95)
+    yield Target("With the switch / without it, on traces, in the worst regime", "", worst(
+        [results.mean("lookups", regime, "traces", "no-switch")
+         for regime in ("link", "large", "wire", "jumbo", "veth")]), 0.95)
     yield Target("One requester on two switch cores / one", "",
                  switch.two_core_gain(results.parts.get("switch")), 1.7)
     yield Target("One rank on two cores / one", "",

@@ -9,6 +9,7 @@ import json
 import logging
 import multiprocessing
 import os
+import signal
 import subprocess
 import time
 import warnings
@@ -198,6 +199,7 @@ def run_plan(contender: str, setting: Setting, inputs: Inputs, plan: str) -> Fig
         return np.memmap(setting.scratch / name, kind, "w+", shape=shape)
 
     def rank() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
             take_part(contender, inputs, plan, barrier, times, results)
         except BaseException:

@@ -59,14 +59,14 @@ MLPERF_LENGTHS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 1
 
 def dlrm(lengths: list[int]) -> Workload:
     return Workload(tuple(TableSpec(min(rows, 1_000_000), length)
-                          for rows, length in zip(MLPERF_ROWS, lengths)), 8192, 8192, dim=128)
+                          for rows, length in zip(MLPERF_ROWS, lengths)), 4096, 4096, dim=128)
 
 
 def shape(samples: int = 32768, rows: int = 100_000, length: int = 16) -> Workload:
     return Workload((TableSpec(rows, length),), samples)
 
 
-GIANT = Workload((TableSpec(4_000_000, 16),), 131072, 131072)
+GIANT = Workload((TableSpec(4_000_000, 16),), 65536, 65536)
 # As large as a real trace, with as many rows as it names.
 GENERATED = shape(65536, 150_000)
 GROUPS = {
@@ -156,7 +156,7 @@ def steps_of(workload: Workload, samples: int) -> tuple[list[range], list[range]
 
     size = workload.hosts * workload.batch
     timed = cut(workload.warm_samples, samples)
-    every = max(len(timed) * size // (workload.most_samples or samples + size), 1)
+    every = max(len(timed) // -(-(workload.most_samples or samples) // size), 1)
     return [] if workload.skips_warming else cut(0, workload.warm_samples), timed[every // 2::every]
 
 

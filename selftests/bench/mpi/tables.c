@@ -13,7 +13,8 @@
 #include "layout.h"
 #include "vectors.h"
 
-#define TOUCHED_BYTES (4UL << 20) /* of a buffer whose worst case is far above its use */
+#define BUFFER_BYTES (16UL << 30)
+#define TOUCHED_BYTES (2UL << 20)
 #define PACKING_SLACK 16
 
 enum tag {
@@ -30,6 +31,7 @@ struct message {
 static const struct inputs *inputs;
 static struct layout layout;
 static size_t stride; /* floats between two samples' sums */
+static bool sleeps;
 static bool pairwise; /* vectors go to one rank at a time, which can suit slow links */
 
 /* This rank as a requester. Its requests to itself take the same path, but for MPI. */
@@ -51,49 +53,40 @@ static float *next_served;
 static MPI_Request sends[2 * MAX_RANKS];
 static int send_count;
 
-static void *roomy(size_t count, size_t size)
+/* Every workload reuses these, so they have room for the worst case of any. */
+static void create_buffers(void)
 {
-	return touch(reserve(count, size), MIN(count * size, TOUCHED_BYTES));
+	void *buffers[] = { &outbox,	    &answer_buffer, &addresses,	   &copy_steps,	   &inboxes,
+			    &served_buffer, &served_terms,  &all_terms.at, &all_terms.ends };
+
+	for (size_t i = 0; i < sizeof(buffers) / sizeof(*buffers); i++)
+		*(void **)buffers[i] = touch(reserve(BUFFER_BYTES, 1), TOUCHED_BYTES);
 }
 
 void create_tables(const struct inputs *workload, const char *plan)
 {
 	char waits[16], order[16];
-	size_t ids = 0, own_ids = 0, request_bytes;
+	size_t own_ids = 0;
 	int length = 0;
 
 	if (sscanf(plan, "%15s %15s%n", waits, order, &length) != 2)
 		errx(EXIT_FAILURE, "a plan starts with sleep or yield, and direct or pairwise");
-	sleeps_when_idle = !strcmp(waits, "sleep");
+	sleeps = !strcmp(waits, "sleep");
 	pairwise = !strcmp(order, "pairwise");
 	inputs = workload;
 	stride = inputs->table_count * inputs->dim;
 	layout_create(&layout, inputs, plan + length);
-	for (size_t table = 0; table < inputs->table_count; table++)
-		ids += inputs->tables[table].most_ids;
 	for (size_t i = 0; i < layout.holding_counts[rank]; i++)
 		own_ids += inputs->tables[layout.holdings[rank][i].table - layout.tables].most_ids;
-	request_bytes = (ids + inputs->table_count) * sizeof(uint32_t) + PACKING_SLACK;
 	inbox_bytes = (own_ids + inputs->table_count) * sizeof(uint32_t) + PACKING_SLACK;
-
-	outbox = roomy(ranks, request_bytes);
-	answer_buffer = roomy(ids, inputs->dim * sizeof(float));
-	addresses = roomy(ids, sizeof(*addresses));
-	copy_steps = reserve(layout.copied_floats, sizeof(float));
-	inboxes = roomy(ranks, inbox_bytes);
-	served_buffer = roomy(ranks * own_ids, inputs->dim * sizeof(float));
-	served_terms = roomy(ranks, sizeof(*served_terms));
-	all_terms.at = roomy(ranks * own_ids, sizeof(*all_terms.at));
-	all_terms.ends = roomy(ranks * own_ids + 1, sizeof(*all_terms.ends));
+	if (!outbox)
+		create_buffers();
 }
 
 uint64_t destroy_tables(void)
 {
-	void *buffers[] = { outbox,	   answer_buffer, addresses,	copy_steps,    inboxes,
-			    served_buffer, served_terms,  all_terms.at, all_terms.ends };
-
-	for (size_t i = 0; i < sizeof(buffers) / sizeof(*buffers); i++)
-		release(buffers[i]);
+	/* Polling would only slow the ranks that are still setting up the next workload. */
+	sleeps_when_idle = true;
 	layout_destroy(&layout);
 	return 0;
 }
@@ -315,6 +308,7 @@ void forward(const struct bags *bags, float *sums)
 {
 	MPI_Request requests[MAX_RANKS], receives[MAX_RANKS];
 
+	sleeps_when_idle = sleeps;
 	for (unsigned int from = 0; from < ranks; from++) {
 		requests[from] = MPI_REQUEST_NULL;
 		served[from].count = 0;
