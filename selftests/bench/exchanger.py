@@ -28,7 +28,8 @@ PAIRWISE = ["OMPI_MCA_coll_tuned_use_dynamic_rules=1", "OMPI_MCA_coll_tuned_allt
 ALGORITHMS: dict[str, list[str]] = {
     "default": [],
     "ring": [*PAIRWISE, "OMPI_MCA_coll_tuned_allreduce_algorithm=4",
-             "OMPI_MCA_coll_tuned_allgather_algorithm=4"],
+             "OMPI_MCA_coll_tuned_allgather_algorithm=4", "OMPI_MCA_coll_tuned_bcast_algorithm=3",
+             "OMPI_MCA_coll_tuned_bcast_algorithm_segmentsize=8192"],
     "halving": [*PAIRWISE, "OMPI_MCA_coll_tuned_allreduce_algorithm=6"]}
 WAITS: dict[str, list[str]] = {"": [], "-polling": ["BENCH_MPI_YIELDS=1"]}
 # The bytes are those of a rank's vector, or in an all-to-all of what it sends to each other rank.

@@ -78,12 +78,12 @@ def of_lookups(results: Results) -> dict[str, Figure]:
     figures = {}
     by_hosts = {str(regime_named(regime).hosts): runs["generated"]
                 for regime, runs in results.parts.get("hosts", {}).items()}
-    by_rate = {regime.partition("@")[2] or "unshaped": runs["generated"]
+    by_rate = {regime.partition("@")[2].replace("veth", "unshaped"): runs["generated"]
                for regime, runs in results.parts.get("rates", {}).items()}
     if by_hosts:
         figures["gain-hosts"] = draw_gains("Lookups, when links are the limit", "Hosts", by_hosts,
                                            results.parts.get("bytes", {}))
     if by_rate:
-        figures["gain-rate"] = draw_gains("Lookups, with 8 hosts and the switch on the same cores",
+        figures["gain-rate"] = draw_gains("Lookups, with 16 hosts and the switch on the same cores",
                                           "Rate of each link, a second", by_rate, {})
     return figures

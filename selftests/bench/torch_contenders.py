@@ -13,6 +13,7 @@ import signal
 import subprocess
 import time
 import warnings
+from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -205,6 +206,9 @@ def run_plan(contender: str, setting: Setting, inputs: Inputs, plan: str) -> Fig
         except BaseException:
             barrier.abort()
             raise
+        finally:
+            # A fork runs no exit handlers, so LLVM's OpenMP would leave this behind.
+            Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(True)
 
     hosts, whole_model = inputs.workload.hosts, contender.endswith("-model")
     barrier = multiprocessing.get_context("fork").Barrier(hosts)
