@@ -34,9 +34,12 @@ test_debian_packages() {
 	for package in xgather libxgather0 libxgather-dev xgather-dkms; do
 		dpkg-deb -x "$XG_BUILD/deb/$package"_*.deb root
 	done
+	version=$(dpkg-deb -f "$XG_BUILD"/deb/xgather_*.deb Version)
+	assert_eq "xgather $version xgatherd $version" "$(root/usr/bin/xgather --version) $(root/usr/sbin/xgatherd --version)"
+	grep -x "PACKAGE_VERSION=$version" "root/usr/src/xgather-$version/dkms.conf"
 	assert_match 'libbpf1' "$(dpkg-deb -f "$XG_BUILD"/deb/xgather_*.deb Depends)"
 	assert_match 'common.postinst' "$(dpkg-deb -I "$XG_BUILD"/deb/xgather-dkms_*.deb postinst)"
-	ls root/usr/src/xgather-*/dkms.conf root/lib/systemd/system/xgatherd.service
+	ls root/lib/systemd/system/xgatherd.service
 	use_installed "$PWD/root" /usr "/usr/lib/$(gcc -print-multiarch)"
 }
 

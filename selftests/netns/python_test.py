@@ -15,7 +15,7 @@ import ktap
 from binding import PACKAGE, raises
 from lookups import MODES, random_bags, random_table
 from oracle import Oracle
-from programs import Failed, lab_command, run
+from programs import XGATHER, Failed, lab_command, run
 from ranks import run_ranks
 
 import xgather
@@ -163,6 +163,7 @@ def test_pip_installs_it_offline():
         "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", "site",
         "checkout/userspace/python")
     shutil.rmtree("checkout")
+    assert Path(f"site/xgather-{run(XGATHER, '--version').split()[1]}.dist-info").exists()
     assert Path("site/xgather/py.typed").exists() and Path("site/xgather/torch").exists()
     assert run("env", "-i", "PYTHONPATH=site", sys.executable, "-c", "import xgather as x; "
                "print(x.Table.from_array(x.join(), [[1], [2]]).lookup([[0, 1]]))") == "[[3.]]\n"

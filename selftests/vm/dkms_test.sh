@@ -14,7 +14,7 @@ install_with_dkms() {
 	mount --bind etc /etc/dkms
 	mount --bind "$KERNEL/boot" /boot
 	make -s -C "$XG_SOURCE" install-dkms
-	dkms install xgather/1 -k "$1" --kernelsourcedir "$KERNEL/build" \
+	dkms install "xgather/$(xgather --version | cut -d" " -f2)" -k "$1" --kernelsourcedir "$KERNEL/build" \
 		--installtree "$PWD/modules" --no-depmod
 }
 

@@ -7,9 +7,14 @@ SBINDIR = $(PREFIX)/sbin
 LIBDIR ?= $(PREFIX)/lib
 DATADIR = $(PREFIX)/share
 PACKAGE := userspace/package
+# The first line of the changelog is the only place where the release is written.
 VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' $(PACKAGE)/debian/changelog)
 
 .PHONY: install deb
+
+MAIN_OBJECTS := $(O)/userspace/tools/main.o $(O)/userspace/daemon/main.o
+$(MAIN_OBJECTS): $(PACKAGE)/debian/changelog
+$(MAIN_OBJECTS) $(MAIN_OBJECTS:$(O)/%.o=$(O)/tidy/%.c.ok): XG_CPPFLAGS += -DXG_RELEASE='"$(VERSION)"'
 
 $(O)/man/xgather.1: $(O)/xgather $(O)/xgatherd $(wildcard $(PACKAGE)/man*)
 	$(call short,MAN,$(@D))$(PACKAGE)/manuals.sh $(O) $(VERSION) $(@D)

@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CHECKOUT = Path(__file__).resolve().parent.parent.parent
+CHANGELOG = (CHECKOUT / "userspace/package/debian/changelog").read_text()
 
 
 class BuildLibrary(build_ext):
@@ -24,4 +25,5 @@ class BuildLibrary(build_ext):
         shutil.copy(CHECKOUT / library, target)
 
 
-setup(ext_modules=[Extension("xgather.libxgather", [])], cmdclass={"build_ext": BuildLibrary})
+setup(version=CHANGELOG.split()[1].strip("()"), ext_modules=[Extension("xgather.libxgather", [])],
+      cmdclass={"build_ext": BuildLibrary})

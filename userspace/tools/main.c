@@ -39,7 +39,8 @@ static void print_usage(FILE *out)
 	      out);
 	for (const struct command *command = commands; command->name; command++)
 		fprintf(out, "  %-10s %s\n", command->name, command->summary);
-	fputs("\n'xgather COMMAND --help' lists a command's options.\n", out);
+	fputs("\n'xgather COMMAND --help' lists a command's options, and 'xgather --version' names the release.\n",
+	      out);
 }
 
 static int dispatch(int argc, char **argv)
@@ -67,5 +68,9 @@ int main(int argc, char **argv)
 	}
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
 		return cmd_help(argc - 1, argv + 1);
+	if (!strcmp(argv[1], "--version")) {
+		puts("xgather " XG_RELEASE);
+		return EXIT_SUCCESS;
+	}
 	return dispatch(argc - 1, argv + 1);
 }
