@@ -95,6 +95,90 @@ test_port_with_another_program_is_refused() {
 	assert_eq "top.lock top.sock" "$(cd run && echo *)"
 }
 
+test_every_unfit_port_is_named() {
+	make_box
+	for i in 2 3; do
+		ip -n "$box" link add p$i type ifb
+		printf '[host h%d]\naddress = 10.0.1.%d\n' $i $i >>fabric.ini
+		sed -i "/p1 b/a port = p$i h$i" fabric.ini
+	done
+	assert_error 'to p3, p2: the driver has no native XDP$' in_box xgatherd --config fabric.ini
+}
+
+# Frames for such a port would vanish, so the kernel must forward them all.
+test_a_late_port_that_refuses_makes_the_switch_stand_aside() {
+	make_box
+	ip -n "$box" link set p1 down
+	ip -n "$box" link set p1 name spare
+	start_daemon
+	ip -n "$box" link add p1 type ifb
+	wait_until 10 sh -c 'xgather show ports --json | jq -e ".refusal // empty"'
+	xgather show ports --json >ports.json
+	assert_json ports.json '(.refusal | test("p1: the driver has no")) and all(.ports[]; .attached | not)'
+	ip -n "$box" link delete p1
+	ip -n "$box" link set spare name p1
+	wait_until 10 sh -c 'xgather show ports --json | jq -e ".refusal == null and all(.ports[]; .attached)"'
+}
+
+test_a_renamed_switch_takes_over_its_own_pins() {
+	make_box
+	mkdir bpf
+	mount -t bpf bpf bpf
+	defer umount bpf
+	pinned=(nsenter --net="/run/netns/$box" xgatherd --pin=bpf/pins --config)
+	"${pinned[@]}" fabric.ini &
+	first=$!
+	defer stop_daemon KILL $first
+	wait_until 30 xgather show jobs
+	before=$(ip -n "$box" link show p0)
+	sed 's/top/new.name/' fabric.ini >renamed.ini
+	assert_error 'p0, p1: already has an XDP program' "${pinned[@]}" renamed.ini
+	stop_daemon TERM $first
+	"${pinned[@]}" renamed.ini &
+	defer stop_daemon KILL $!
+	wait_until 30 xgather show jobs
+	assert_eq "$before" "$(ip -n "$box" link show p0)"
+	assert_eq switch-new:name "$(ls bpf/pins)"
+}
+
+test_names_that_are_not_utf8_stay_valid_and_distinct() {
+	make_box
+	sed -i $'s/p0/\xc3\xa9\xff/; s/p1/\xc3\xa9\xfe/' fabric.ini
+	ip -n "$box" link add $'\xc3\xa9\xff' type veth
+	start_daemon
+	xgather show ports --json | iconv -f UTF-8 >ports.json
+	assert_json ports.json '[.ports[].interface] == ["é\\xff", "é\\xfe"]'
+	xgather metrics | "$XG_DEPS/prometheus/promtool" check metrics
+}
+
+# The box has no IPv4 address but the loopback's, as a bridge need not.
+test_metrics_are_served_from_a_bridge() {
+	make_box
+	start_daemon
+	ip netns exec "$box" xgather metrics --port 9792 &
+	defer kill $!
+	wait_until 20 in_box curl -sf --noproxy '*' -o served 127.0.0.1:9792/metrics
+	grep 'xgather_up{switch="top"} 1' served
+	assert_error 'Cannot assign requested address' in_box xgather metrics --port 9793 --address 10.9.9.9
+}
+
+test_sys_admin_is_given_up_without_the_module() {
+	make_box
+	start_daemon
+	assert_eq 0 $((0x$(sed -n 's/^CapPrm:\s//p' "/proc/$daemon/status") >> 21 & 1))
+}
+
+# The module seems to be loaded, but has none of the functions that the switch calls.
+test_a_module_of_another_release_is_done_without() {
+	make_box
+	ip netns exec "$box" sh -ec 'mount -t tmpfs tmpfs /sys/module; mkdir -p /sys/module/xgather/parameters
+		echo avx2 >/sys/module/xgather/parameters/adder; exec xgatherd --config fabric.ini' 2>log &
+	defer stop_daemon KILL $!
+	wait_until 30 xgather show stats --json >stats.json
+	assert_json stats.json '.adder == "bpf"'
+	grep 'cannot use the xgather.ko that is loaded' log
+}
+
 test_reload_onto_another_program_changes_nothing() {
 	make_box
 	sed 's/top/other/; s/= p/= e/' fabric.ini >other.ini
@@ -102,7 +186,7 @@ test_reload_onto_another_program_changes_nothing() {
 	start_daemon_with other.ini --switch other
 	before=$(ip -n "$box" link show)
 	sed -i 's/p1/e1/' fabric.ini
-	assert_error 'e1 already has an XDP program' xgather reload --switch top
+	assert_error 'to e1: already has an XDP program' xgather reload --switch top
 	assert_eq "$before" "$(ip -n "$box" link show)"
 	assert_match '^p1 +b +(true|yes)' "$(xgather show ports --switch top)"
 	assert_eq "switches detached: 2" "$(xgather detach --pin none)"
@@ -204,6 +288,9 @@ test_a_named_group_may_ask_too() {
 	setpriv --reuid 65534 --regid 65534 --groups daemon ./xgather reload
 	assert_error 'only root' setpriv --reuid 65534 --regid 65534 --clear-groups ./xgather detach
 	assert_eq "p0 p1" "$(attached)"
+	mkdir -m 700 bpf
+	setpriv --reuid 65534 --regid 65534 --groups daemon ./xgather detach --pin bpf/pins
+	wait_until 5 detached
 }
 
 test_idle_and_junk_clients_hold_nobody_up() {

@@ -19,8 +19,12 @@ def map_id(name):
     return json.loads(run("bpftool", "-j", "map", "show", "pinned", PINNED / name))["id"]
 
 
-def program_id():
+def drivers_program_id():
     return json.loads(ip("s0", "-j link show p0"))[0]["xdp"]["prog"]["id"]
+
+
+def program_id():
+    return run("bpftool", "map", "dump", "pinned", PINNED / "current_switch")
 
 
 def reload():
@@ -54,6 +58,7 @@ def paused(job, action):
 def test_restarts_and_reloads_lose_no_frame():
     daemon, job = start_daemon(), Job()
     tables = [map_id(name) for name in ("lines", "entries", "counters")]
+    entry = drivers_program_id()
     for ending in signal.SIGKILL, signal.SIGTERM:
         await_hits()
         program = program_id()
@@ -65,7 +70,11 @@ def test_restarts_and_reloads_lose_no_frame():
     program = program_id()
     daemon.send_signal(signal.SIGHUP)
     wait_until(lambda: program_id() != program)
+    for _ in range(3):
+        reload().check_returncode()
     await_hits()
+    assert drivers_program_id() == entry
+    assert not any(port["tx_dropped"] for port in show("ports"))
     assert [map_id(name) for name in ("lines", "entries", "counters")] == tables
     assert not any(value for name, value in show("stats")["total"].items() if "drop" in name)
     hosts = job.finish()

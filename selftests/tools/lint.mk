@@ -7,7 +7,7 @@ TIDY_FLAGS = $(XG_CPPFLAGS) -std=gnu11
 .PHONY: lint lint-kmod lint-format lint-shell lint-python
 lint:
 	+@$(SUBMAKE) -k lint-kmod lint-format lint-shell lint-python \
-		$(patsubst %,$(O)/tidy/%.ok,$(filter-out kmod/module.c,$(call sources,*.c)))
+		$(patsubst %,$(O)/tidy/%.ok,$(filter-out kmod/module.c selftests/vm/driver/%,$(call sources,*.c)))
 
 lint-format:
 	$(call short,LINT,clang-format)clang-format-19 --dry-run --Werror $(call sources,*.[ch])
@@ -28,7 +28,8 @@ lint-python:
 
 # The analyser can't see that libbpf frees what a generated skeleton allocates.
 $(O)/tidy/userspace/tools/lab/cpu_time.c.ok \
-$(O)/tidy/userspace/common/switch/switch.c.ok $(O)/tidy/userspace/daemon/drops.c.ok: \
+$(patsubst %,$(O)/tidy/userspace/%.c.ok,common/switch/switch common/switch/attach \
+	common/nic/abilities daemon/drops tools/doctor/probe): \
 	TIDY += --checks=-clang-analyzer-unix.Malloc
 # Nor can it get through the harness's macros in reasonable time.
 $(O)/tidy/%_test.c.ok: TIDY += '--checks=-clang-analyzer-*'

@@ -4,6 +4,7 @@
 #include <err.h>
 #include <grp.h>
 #include <stdlib.h>
+#include <sysexits.h>
 
 #include "common/switch/pins.h"
 #include "server.h"
@@ -98,10 +99,14 @@ int main(int argc, char **argv)
 		.doc = "Run one switch of an xgather fabric, in the foreground, until SIGTERM. SIGHUP reloads the file.",
 	};
 	struct options options = { .service.group = SERVER_NO_GROUP };
+	int status;
 
+	argp_program_version = "xgatherd " XG_RELEASE;
 	argp_err_exit_status = 2;
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (options.check ? check(&options.service) : service_run(&options.service))
-		errx(EXIT_FAILURE, "%s", xg_error());
+	status = options.check ? check(&options.service) : service_run(&options.service);
+	/* Only the lack of all ports may pass by itself, so only that makes systemd try again. */
+	if (status)
+		errx(status == -ENODEV ? EX_TEMPFAIL : EXIT_FAILURE, "%s", xg_error());
 	return EXIT_SUCCESS;
 }

@@ -10,7 +10,7 @@ struct next_hop {
 	int ifindex;
 	uint16_t state;
 	uint16_t address_bytes;
-	uint8_t address[sizeof(struct in6_addr)];
+	struct in6_addr address;
 };
 
 bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *message)
@@ -27,29 +27,6 @@ bool neighbours_affected(const struct xdp_switch *sw, const struct nlmsghdr *mes
 		if (sw->interfaces[port].router_ifindex == neighbour->ndm_ifindex)
 			return true;
 	return false;
-}
-
-static int take_route(const struct nlmsghdr *message, void *context)
-{
-	const struct nlattr *gateway =
-		netlink_attribute(message, sizeof(struct rtmsg), RTA_GATEWAY);
-	struct next_hop *hop = context;
-
-	hop->ifindex = (int)netlink_number(message, sizeof(struct rtmsg), RTA_OIF);
-	if (gateway)
-		memcpy(hop->address, mnl_attr_get_payload(gateway), hop->address_bytes);
-	return MNL_CB_OK;
-}
-
-/* Turns a destination into the next hop towards it. */
-static int follow_route(struct next_hop *hop)
-{
-	struct netlink_request request;
-	struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*route));
-
-	route->rtm_family = hop->family;
-	mnl_attr_put(&request.header, RTA_DST, hop->address_bytes, hop->address);
-	return netlink_ask(&request, take_route, hop);
 }
 
 static int take_state(const struct nlmsghdr *message, void *context)
@@ -71,7 +48,7 @@ static void ask_about(struct next_hop *hop, uint16_t type)
 	neighbour->ndm_family = hop->family;
 	neighbour->ndm_ifindex = hop->ifindex;
 	neighbour->ndm_flags = use ? NTF_USE : 0;
-	mnl_attr_put(&request.header, NDA_DST, hop->address_bytes, hop->address);
+	mnl_attr_put(&request.header, NDA_DST, hop->address_bytes, &hop->address);
 	netlink_ask(&request, take_state, hop);
 }
 
@@ -84,8 +61,9 @@ static void resolve(const struct xdp_switch *sw, const struct xg_member *member)
 			sw->fabric->ipv6 ? sizeof(member->address6) : sizeof(member->address),
 	};
 
-	memcpy(hop.address, member->address6, hop.address_bytes);
-	if (follow_route(&hop) || hop.ifindex != sw->interfaces[member->out_port].router_ifindex)
+	memcpy(&hop.address, member->address6, hop.address_bytes);
+	if (netlink_next_hop(sw->fabric->ipv6, &hop.address, &hop.ifindex) ||
+	    hop.ifindex != sw->interfaces[member->out_port].router_ifindex)
 		return;
 	/* NTF_USE would make a permanent entry dynamic, so check its state first. */
 	ask_about(&hop, RTM_GETNEIGH);

@@ -3,9 +3,11 @@
 
 #include <err.h>
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 #include "common/switch/topics.h"
 #include "drops.h"
 #include "neighbours.h"
+#include "privilege.h"
 #include "server.h"
 
 enum {
@@ -35,6 +38,7 @@ struct service {
 	struct mnl_socket *netlink;
 	struct event_base *events;
 	struct event *handlers[HANDLER_COUNT];
+	char refusal[ERROR_SIZE]; /* why the switch stands aside, if it does */
 	bool links_changed;
 	bool neighbours_changed;
 };
@@ -67,34 +71,51 @@ static struct xdp_switch *load_switch(const struct fabric *fabric, int index,
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
+	privilege_for_module(true);
 	sw = switch_load_replacement(fabric, index, old_tables);
+	privilege_for_module(false);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return sw;
 }
 
+/*
+ * The watcher tells a driver's drops from the spare carriers that its own switch discards, so it
+ * must not see the work of another. The barrier waits for the CPUs that are still in the old one.
+ */
+static int take_over(struct service *service, struct xdp_switch *sw)
+{
+	int err;
+
+	drops_unwatch(service->drops);
+	err = switch_take_over(sw);
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+	service->drops = drops_watch(sw);
+	sw->counts_driver_drops = service->drops;
+	*service->refusal = '\0';
+	return err;
+}
+
 /* Loads the new switch beside the running one, and swaps them only if every step succeeded. */
 static int replace_switch(struct service *service, struct fabric *fabric, int index,
-			  const struct tables *old_tables, const int *old_links)
+			  const struct tables *old_tables, const struct attachment *old)
 {
 	struct xdp_switch *sw = load_switch(fabric, index, old_tables);
 	int err;
 
 	if (!sw)
 		return error_from_errno();
-	err = switch_hold_ports(sw, old_links) ?: switch_take_over(sw);
-	if (err) {
-		const char *cause = strdupa(xg_error());
-
-		if (service->sw)
-			switch_take_over(service->sw);
-		switch_close(sw);
-		return error_set(err, "%s", cause);
+	err = switch_hold_ports(sw, old);
+	if (!err) {
+		err = take_over(service, sw);
+		if (err && service->sw)
+			take_over(service, service->sw);
 	}
-	drops_unwatch(service->drops);
+	if (err) {
+		switch_close(sw);
+		return err;
+	}
 	switch_close(service->sw);
 	service->sw = sw;
-	service->drops = drops_watch(sw);
-	sw->counts_driver_drops = service->drops;
 	update_pins(service);
 	for (int port = 0; port < sw->config->port_count; port++)
 		report_port(sw, port);
@@ -119,7 +140,7 @@ static int reload_file(struct service *service)
 
 	tables_of(service->sw, &tables);
 	err = index < 0 ? index
-			: replace_switch(service, fabric, index, &tables, service->sw->links);
+			: replace_switch(service, fabric, index, &tables, &service->sw->attachment);
 	if (err) {
 		fabric_free(fabric);
 		return err;
@@ -151,7 +172,7 @@ static int detach(struct service *service)
 
 	if (removed < 0)
 		return removed;
-	close_all(service->sw->links, XG_MAX_PORTS);
+	attachment_close(&service->sw->attachment);
 	event_base_loopbreak(service->events);
 	return 0;
 }
@@ -162,8 +183,12 @@ static struct json_object *answer(void *context, const char *topic)
 	bool reloading = !strcmp(topic, "reload");
 	struct json_object *outcome;
 
-	if (!reloading && strcmp(topic, "detach") != 0)
-		return topics_answer(service->sw, topic);
+	if (!reloading && strcmp(topic, "detach") != 0) {
+		outcome = topics_answer(service->sw, topic);
+		if (*service->refusal)
+			put_text(outcome, "refusal", service->refusal);
+		return outcome;
+	}
 	outcome = json_object_new_object();
 	put_text(outcome, "switch", service->name);
 	if (reloading ? reload(service) : detach(service))
@@ -173,25 +198,34 @@ static struct json_object *answer(void *context, const char *topic)
 	return outcome;
 }
 
-/* Attaches to the interfaces that have appeared. If one port fails, the others still work. */
+/* Frames redirected to a port that refuses the switch could vanish, so none may be redirected. */
+static void stand_aside(struct service *service)
+{
+	switch_stand_aside(service->sw);
+	snprintf(service->refusal, sizeof(service->refusal), "%s", xg_error());
+	warnx("%s; leaving all frames to the kernel until that is mended", service->refusal);
+}
+
+/* Attaches to the interfaces that have appeared. */
 static void update_ports(struct service *service)
 {
 	struct interface found[XG_MAX_PORTS], before[XG_MAX_PORTS];
 	struct xdp_switch *sw = service->sw;
-	int old_links[XG_MAX_PORTS];
+	struct attachment old = sw->attachment;
+	int err;
 
 	memcpy(before, sw->interfaces, sizeof(before));
 	if (interfaces_find(sw->config, found) ||
 	    (!memcmp(found, before, sw->config->port_count * sizeof(*found)) &&
 	     !switch_lost_a_link(sw)))
 		return;
-	if (switch_set_ports(sw, found, SWITCH_LIVE))
-		warnx("%s", xg_error());
-	memcpy(old_links, sw->links, sizeof(old_links));
-	memset(sw->links, -1, sizeof(sw->links));
-	if (switch_hold_ports(sw, old_links))
-		warnx("%s", xg_error());
-	close_all(old_links, XG_MAX_PORTS);
+	err = switch_set_ports(sw, found, SWITCH_LIVE);
+	attachment_init(&sw->attachment);
+	err = switch_hold_ports(sw, &old) ?: err;
+	attachment_close(&old);
+	if (err || (*service->refusal && take_over(service, sw)))
+		stand_aside(service);
+	sd_notifyf(false, "STATUS=%s", service->refusal);
 	update_pins(service);
 	for (int port = 0; port < sw->config->port_count; port++)
 		if (found[port].mtu != before[port].mtu)
@@ -260,9 +294,10 @@ static int start_switch(struct service *service, int index)
 
 	if (!root)
 		return replace_switch(service, service->fabric, index, NULL, NULL);
+	pins_adopt(root, &service->fabric->switches[index], service->options.run_dir);
 	status = pins_read(root, service->name, &pinned)
 			 ?: replace_switch(service, service->fabric, index, &pinned.tables,
-					   pinned.links);
+					   &pinned.attachment);
 	pins_release(&pinned);
 	return status;
 }
@@ -299,8 +334,12 @@ static int serve(struct service *service)
 int service_run(const struct service_options *options)
 {
 	struct service service = { .options = *options };
-	int err = start(&service) ?: serve(&service);
+	int err;
 
+	privilege_shed();
+	err = start(&service) ?: serve(&service);
+	if (err)
+		sd_notifyf(false, "STATUS=%s", xg_error());
 	drops_unwatch(service.drops);
 	switch_close(service.sw);
 	if (service.server)

@@ -88,3 +88,8 @@ struct json_object *admin_query(const char *run_dir, const char *switch_name, co
 	json_object_put(answer);
 	return error_null(err);
 }
+
+bool admin_found_no_daemon(void)
+{
+	return errno == ENOENT || errno == ECONNREFUSED;
+}

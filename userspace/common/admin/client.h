@@ -7,6 +7,7 @@
 #define XG_ADMIN_CLIENT_H
 
 #include <json-c/json.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/un.h>
 
@@ -26,5 +27,8 @@ int admin_address(const char *run_dir, const char *switch_name, struct sockaddr_
  * or ECONNREFUSED.
  */
 struct json_object *admin_query(const char *run_dir, const char *switch_name, const char *topic);
+
+/* Whether the query that has just failed did so because no daemon is running. */
+bool admin_found_no_daemon(void);
 
 #endif

@@ -2,7 +2,10 @@
 #include "fields.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "text.h"
 
 struct json_object *put(struct json_object *object, const char *key, struct json_object *child)
 {
@@ -12,7 +15,10 @@ struct json_object *put(struct json_object *object, const char *key, struct json
 
 void put_text(struct json_object *object, const char *key, const char *text)
 {
-	put(object, key, text ? json_object_new_string(text) : NULL);
+	char *valid = text ? text_as_utf8(text) : NULL;
+
+	put(object, key, valid ? json_object_new_string(valid) : NULL);
+	free(valid);
 }
 
 void put_number(struct json_object *object, const char *key, uint64_t number)
@@ -62,10 +68,12 @@ struct json_object *get_row(struct json_object *object, const char *key, size_t 
 struct json_object *find_row(struct json_object *object, const char *key, const char *field,
 			     const char *text)
 {
-	struct json_object *row;
+	char *valid = text_as_utf8(text);
+	struct json_object *row = NULL;
 
-	for (size_t i = 0; (row = get_row(object, key, i)); i++)
-		if (!strcmp(get_text(row, field), text))
+	for (size_t i = 0; valid && (row = get_row(object, key, i)); i++)
+		if (!strcmp(get_text(row, field), valid))
 			break;
+	free(valid);
 	return row;
 }

@@ -5,10 +5,14 @@
 
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
+#include <netinet/in.h>
+
+#define NETLINK_REASON_SIZE 160
 
 struct netlink_request {
 	struct nlmsghdr header;
 	char room[256];
+	char reason[NETLINK_REASON_SIZE]; /* the words of a refusal, if the kernel gave any */
 };
 
 /* Returns the request's fixed part, zeroed. */
@@ -21,6 +25,9 @@ int netlink_ask(struct netlink_request *request, mnl_cb_t take, void *context);
 const struct nlattr *netlink_attribute(const struct nlmsghdr *message, size_t size, uint16_t type);
 const struct nlattr *netlink_nested(const struct nlattr *nest, uint16_t type);
 uint32_t netlink_number(const struct nlmsghdr *message, size_t size, uint16_t type);
+
+/* Turns a destination into the next hop towards it. An IPv4 address takes the first four bytes. */
+int netlink_next_hop(bool ipv6, struct in6_addr *address, int *ifindex);
 
 /* A socket that hears of changes to links, routes and neighbours, or NULL with errno set. */
 struct mnl_socket *netlink_subscribe(void);

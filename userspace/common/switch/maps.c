@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 int map_lookup(const struct bpf_map *map, uint32_t key, void *value)
 {
@@ -14,6 +15,23 @@ int map_lookup(const struct bpf_map *map, uint32_t key, void *value)
 int map_update(const struct bpf_map *map, uint32_t key, const void *value)
 {
 	return bpf_map_update_elem(bpf_map__fd(map), &key, value, BPF_ANY);
+}
+
+static size_t map_bytes(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
+const void *map_view(const struct bpf_map *map)
+{
+	void *view = mmap(NULL, map_bytes(map), PROT_READ, MAP_SHARED, bpf_map__fd(map), 0);
+
+	return view == MAP_FAILED ? NULL : view;
+}
+
+void map_unview(const struct bpf_map *map, const void *view)
+{
+	munmap((void *)view, map_bytes(map));
 }
 
 int sum_over_cpus(const struct bpf_map *map, uint32_t key, void *sums)

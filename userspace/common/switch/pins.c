@@ -13,6 +13,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/admin/client.h"
+
+#define ENTRY "entry"
+#define CURRENT_SWITCH "current_switch"
 #define LINK_PREFIX "link-" /* then its id */
 #define MANIFEST "manifest"
 #define DIRECTORY_PREFIX "switch-" /* tells ours from whatever else a root holds */
@@ -95,8 +99,10 @@ int pins_read(const char *root, const char *switch_name, struct pinned_switch *p
 	if (!entries)
 		return errno == ENOENT ? 0 : error_system(-errno, "%s", root);
 	for (int i = 0; i < XG_MAX_PORTS && (name = next_named(entries, LINK_PREFIX)); i++)
-		pinned->links[i] = open_pin(&directory, name);
+		pinned->attachment.links[i] = open_pin(&directory, name);
 	closedir(entries);
+	pinned->attachment.entry = open_pin(&directory, ENTRY);
+	pinned->attachment.current_switch = open_pin(&directory, CURRENT_SWITCH);
 	read_manifest(&directory, &pinned->tables.manifest);
 	for (int map = 0; map < MAP_COUNT; map++)
 		pinned->tables.maps[map] = open_pin(&directory, table_map_names[map]);
@@ -105,7 +111,7 @@ int pins_read(const char *root, const char *switch_name, struct pinned_switch *p
 
 void pins_release(struct pinned_switch *pinned)
 {
-	close_all(pinned->links, XG_MAX_PORTS);
+	attachment_close(&pinned->attachment);
 	close_all(pinned->tables.maps, MAP_COUNT);
 }
 
@@ -123,7 +129,7 @@ static bool holds_link(const struct xdp_switch *sw, const char *pin)
 	char name[NAME_MAX];
 
 	for (int port = 0; sw && port < sw->config->port_count; port++) {
-		name_link(sw->links[port], name);
+		name_link(sw->attachment.links[port], name);
 		if (!strcmp(name, pin))
 			return true;
 	}
@@ -197,11 +203,13 @@ int pins_write(const char *root, const struct xdp_switch *sw)
 	char name[NAME_MAX];
 
 	err = err ?: unpin_all_but_links_of(&directory, sw);
+	err = err ?: pin(&directory, ENTRY, sw->attachment.entry);
+	err = err ?: pin(&directory, CURRENT_SWITCH, sw->attachment.current_switch);
 	for (int port = 0; port < sw->config->port_count && !err; port++) {
-		if (sw->links[port] < 0)
+		if (sw->attachment.links[port] < 0)
 			continue;
-		name_link(sw->links[port], name);
-		err = pin(&directory, name, sw->links[port]);
+		name_link(sw->attachment.links[port], name);
+		err = pin(&directory, name, sw->attachment.links[port]);
 	}
 	err = err ?: pin_tables(&directory, sw);
 	return err ? error_system(err, "cannot pin the switch in %s", root) : 0;
@@ -215,6 +223,65 @@ static int remove_directory(struct path directory)
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	return rmdir(directory.text) ? -errno : 1;
+}
+
+static bool is_on_a_port(const struct path *directory, const struct fabric_switch *config)
+{
+	DIR *entries = opendir(directory->text);
+	bool found = false;
+	const char *name;
+
+	while (!found && (name = next_named(entries, LINK_PREFIX))) {
+		int link = open_pin(directory, name);
+
+		for (int port = 0; port < config->port_count && !found; port++)
+			found = link_is_on(link,
+					   (int)if_nametoindex(config->ports[port].interface));
+		close_all(&link, 1);
+	}
+	if (entries)
+		closedir(entries);
+	return found;
+}
+
+static bool has_a_daemon(const char *directory_name, const char *run_dir)
+{
+	char *name = strdupa(directory_name + strlen(DIRECTORY_PREFIX));
+
+	for (char *colon = name; (colon = strchr(colon, ':'));)
+		*colon = '.';
+	return json_object_put(admin_query(run_dir, name, "jobs")) || !admin_found_no_daemon();
+}
+
+/* A switch that has a directory already keeps its own tables, and gains only the links. */
+static void move_directory(const struct path *from, const struct path *to)
+{
+	const char *name;
+	DIR *entries;
+
+	if (!rename(from->text, to->text) || !(entries = opendir(from->text)))
+		return;
+	while ((name = next_named(entries, LINK_PREFIX)))
+		rename(join(from->text, name).text, join(to->text, name).text);
+	closedir(entries);
+	remove_directory(*from);
+}
+
+void pins_adopt(const char *root, const struct fabric_switch *config, const char *run_dir)
+{
+	const struct path ours = directory_of(root, config->name);
+	DIR *entries = opendir(root);
+	const char *name;
+
+	while ((name = next_named(entries, DIRECTORY_PREFIX))) {
+		const struct path other = join(root, name);
+
+		if (strcmp(other.text, ours.text) && is_on_a_port(&other, config) &&
+		    !has_a_daemon(name, run_dir))
+			move_directory(&other, &ours);
+	}
+	if (entries)
+		closedir(entries);
 }
 
 int pins_remove(const char *root, const char *switch_name)

@@ -13,8 +13,14 @@
 /* What an earlier daemon pinned. Tables that are missing or have another layout are not reused. */
 struct pinned_switch {
 	struct tables tables;
-	int links[XG_MAX_PORTS];
+	struct attachment attachment;
 };
+
+/*
+ * Takes over the pins of each switch of another name that is on one of these ports, unless that
+ * one's daemon is running.
+ */
+void pins_adopt(const char *root, const struct fabric_switch *config, const char *run_dir);
 
 /* Call pins_release() even if this fails. */
 int pins_read(const char *root, const char *switch_name, struct pinned_switch *pinned);

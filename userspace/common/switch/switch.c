@@ -52,11 +52,10 @@ static bool module_usable(void)
 }
 
 /* Both builds have the same maps, programs and variables, so one skeleton serves. */
-static int open_object(struct xdp_switch *sw)
+static int open_object(struct xdp_switch *sw, bool use_module)
 {
 	_Static_assert(sizeof(struct switch_alone_bpf__rodata) == sizeof(struct switch_bpf__rodata),
 		       "one skeleton");
-	bool use_module = module_usable();
 	int err;
 
 	sw->bpf = calloc(1, sizeof(*sw->bpf));
@@ -71,10 +70,11 @@ static int open_object(struct xdp_switch *sw)
 	return err;
 }
 
-static int load_object(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
+static int load_object(struct xdp_switch *sw, enum switch_use use, const struct tables *old,
+		       bool use_module)
 {
 	uint32_t body_limit = xg_body_limit(fabric_ipv4_mtu(sw->fabric));
-	int err = open_object(sw);
+	int err = open_object(sw, use_module);
 	struct switch_bpf *bpf = sw->bpf;
 
 	if (err)
@@ -103,6 +103,21 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 	if (use == SWITCH_TEST_RUN)
 		bpf_program__set_expected_attach_type(bpf->progs.xg_egress, BPF_XDP);
 	return (old ? tables_share(sw, old) : 0) ?: switch_bpf__load(bpf);
+}
+
+/* After an upgrade, the module that is loaded may be of the earlier release. */
+static int load_best_object(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
+{
+	if (module_usable()) {
+		int err = load_object(sw, use, old, true);
+
+		if (!err)
+			return 0;
+		warnx("cannot use the xgather.ko that is loaded (%s); adding in BPF",
+		      strerror(-err));
+		switch_bpf__destroy(sw->bpf);
+	}
+	return load_object(sw, use, old, false);
 }
 
 static int add_jobs(struct xdp_switch *sw)
@@ -134,7 +149,7 @@ static int set_up(struct xdp_switch *sw, enum switch_use use, const struct table
 	err = sw->routes ? switch_plan(sw) : -ENOMEM;
 	if (err)
 		return error_system(err, "cannot plan the tables");
-	err = load_object(sw, use, old);
+	err = load_best_object(sw, use, old);
 	if (err)
 		return error_system(err, "cannot load the XDP program");
 	err = add_jobs(sw);
@@ -158,7 +173,7 @@ static struct xdp_switch *load(const struct fabric *fabric, int index, enum swit
 	sw->fabric = fabric;
 	sw->config = &fabric->switches[index];
 	sw->index = index;
-	memset(sw->links, -1, sizeof(sw->links));
+	attachment_init(&sw->attachment);
 	err = set_up(sw, use, old);
 	if (err) {
 		switch_close(sw);
@@ -211,7 +226,7 @@ void switch_close(struct xdp_switch *sw)
 {
 	if (!sw)
 		return;
-	close_all(sw->links, XG_MAX_PORTS);
+	attachment_close(&sw->attachment);
 	switch_bpf__destroy(sw->bpf);
 	routes_free(sw->routes);
 	free(sw->members);

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "attach.h"
 #include "common/fabric/routes.h"
 #include "interfaces.h"
 #include "switch.skel.h"
@@ -23,7 +24,7 @@ struct xdp_switch {
 	bool counts_driver_drops; /* whether its owner adds them to the port counters */
 	struct interface interfaces[XG_MAX_PORTS];
 	int ifindex[XG_MAX_PORTS]; /* 0 while a port has no interface */
-	int links[XG_MAX_PORTS];   /* descriptors that keep the program attached, or -1 */
+	struct attachment attachment;
 	/* By the fabric's job index. A job that doesn't cross this switch has no ranks. */
 	struct xg_job_config jobs[XG_MAX_JOBS];
 	struct xg_member *members;
@@ -52,23 +53,6 @@ int switch_set_ports(struct xdp_switch *sw, const struct interface *interfaces,
 
 /* The step of switch_load() that works out the jobs, the members and the sizes of the maps. */
 int switch_plan(struct xdp_switch *sw);
-
-/* Attaches in native mode to every port. */
-int switch_attach(struct xdp_switch *sw);
-
-/*
- * Like switch_attach(), but reuses any of the XG_MAX_PORTS old links that is on a port, and leaves
- * that link's program running. If one port fails, it still tries the others.
- */
-int switch_hold_ports(struct xdp_switch *sw, const int *old_links);
-
-/* Swaps its program into the links that it holds, each atomically. */
-int switch_take_over(struct xdp_switch *sw);
-
-bool switch_lost_a_link(const struct xdp_switch *sw);
-
-/* Closes those that aren't negative, and sets them to -1. */
-void close_all(int *descriptors, int count);
 
 /* Forgets all cached rows and open sums; traffic may be flowing. */
 int switch_wipe(struct xdp_switch *sw);

@@ -28,15 +28,6 @@ static int put_traffic(const struct xdp_switch *sw, int port, struct json_object
 	return err;
 }
 
-/* A link reports ifindex 0 once its interface was deleted or moved to another namespace. */
-static bool still_attached(const struct xdp_switch *sw, int port)
-{
-	struct bpf_link_info link = {};
-	uint32_t size = sizeof(link);
-
-	return !bpf_obj_get_info_by_fd(sw->links[port], &link, &size) && link.xdp.ifindex;
-}
-
 static int answer_ports(struct xdp_switch *sw, struct json_object *answer)
 {
 	struct json_object *rows = put(answer, "ports", json_object_new_array());
@@ -49,7 +40,7 @@ static int answer_ports(struct xdp_switch *sw, struct json_object *answer)
 		put_text(row, "peer",
 			 port->to_host ? sw->fabric->hosts[port->peer].name
 				       : sw->fabric->switches[port->peer].name);
-		put(row, "attached", json_object_new_boolean(still_attached(sw, i)));
+		put(row, "attached", json_object_new_boolean(switch_runs_on(sw, i)));
 		err = put_traffic(sw, i, row);
 	}
 	return err;
@@ -111,18 +102,20 @@ static int describe_cache(const struct xdp_switch *sw, int job, struct json_obje
 {
 	struct json_object *row = add_row(rows, "job", sw->fabric->jobs[job].name);
 	const struct xg_job_config *config = &sw->jobs[job];
+	const struct xg_set *sets = map_view(sw->bpf->maps.sets);
 	uint64_t in_state[XG_LINE_VALID + 1] = {};
 
-	for (uint32_t i = 0; i < config->set_count; i++) {
-		struct xg_set set;
-		int err = map_lookup(sw->bpf->maps.sets, config->first_set + i, &set);
+	if (!sets)
+		return error_from_errno();
+	for (uint32_t i = config->first_set; i < config->first_set + config->set_count; i++) {
+		for (int way = 0; way < XG_CACHE_WAYS; way++) {
+			uint8_t state = __atomic_load_n(&sets[i].ways[way].state, __ATOMIC_RELAXED);
 
-		if (err)
-			return err;
-		for (int way = 0; way < XG_CACHE_WAYS; way++)
-			if (set.ways[way].state <= XG_LINE_VALID)
-				in_state[set.ways[way].state]++;
+			if (state <= XG_LINE_VALID)
+				in_state[state]++;
+		}
 	}
+	map_unview(sw->bpf->maps.sets, sets);
 	put_number(row, "lines", (uint64_t)config->set_count * config->ways);
 	put_number(row, "valid", in_state[XG_LINE_VALID]);
 	put_number(row, "pending", in_state[XG_LINE_PENDING]);

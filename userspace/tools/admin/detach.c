@@ -19,7 +19,7 @@ static void stop_daemon(const char *run_dir, const char *name, struct outcome *o
 {
 	if (json_object_put(admin_query(run_dir, name, "detach"))) {
 		outcome->detached++;
-	} else if (errno != ENOENT && errno != ECONNREFUSED) {
+	} else if (!admin_found_no_daemon()) {
 		warnx("%s", xg_error());
 		outcome->failed = true;
 	}
@@ -67,6 +67,9 @@ int cmd_detach(int argc, char **argv)
 	else
 		stop_daemons(run_dir, &outcome);
 	pinned = pins_remove(pin_root, name);
+	/* A daemon removes its own pins. Its group may not look for any others. */
+	if (pinned == -EACCES && outcome.detached)
+		pinned = 0;
 	if (pinned < 0 && !outcome.failed)
 		warnx("%s", xg_error());
 	if (pinned < 0 || outcome.failed)

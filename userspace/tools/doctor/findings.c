@@ -60,11 +60,16 @@ void findings_print(const struct findings *findings)
 
 char *shell_word(const char *text)
 {
-	char *word = malloc(2 * strlen(text) + 1), *end = word;
+	char *word = malloc(sizeof("$(printf '\\377')") * strlen(text) + 1), *end = word;
 
 	if (!word)
 		errx(EXIT_FAILURE, "out of memory");
 	for (; *text; text++) {
+		/* Such a byte may not be UTF-8, and then couldn't be copied from the output. */
+		if (!isascii(*text)) {
+			end += sprintf(end, "$(printf '\\%o')", (unsigned char)*text);
+			continue;
+		}
 		if (!isalnum((unsigned char)*text) && !strchr("_-./", *text))
 			*end++ = '\\';
 		*end++ = *text;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What xgather doctor has found, and the checks that add to it. */
+/* What xgather doctor has found. */
 #ifndef XG_FINDINGS_H
 #define XG_FINDINGS_H
 
@@ -19,7 +19,7 @@ struct findings {
 	bool failed;
 };
 
-/* A problem is followed by the command that fixes it. */
+/* A problem is followed by the command that fixes it, if one on this box does. */
 __attribute__((format(printf, 4, 5))) void report(struct findings *findings, enum severity severity,
 						  const char *check, const char *format, ...);
 __attribute__((format(printf, 2, 3))) void prescribe(struct findings *findings, const char *format,
@@ -28,14 +28,5 @@ void findings_print(const struct findings *findings);
 
 /* Text as one word of a shell command, for the caller to free. */
 char *shell_word(const char *text);
-
-/* machine.c */
-void check_switch_machine(struct findings *findings);
-void check_host_machine(struct findings *findings);
-
-/* ports.c. status is the daemon's row for the port, or NULL. */
-void check_port(struct findings *findings, const char *name, uint32_t mtu,
-		struct json_object *status);
-void check_host_interface(struct findings *findings, const char *name, uint32_t mtu);
 
 #endif

@@ -7,10 +7,7 @@
 #include <unistd.h>
 
 #include "common/limits.h"
-#include "findings.h"
-#include "nic.h"
-
-#define NEW_KERNEL "apt install linux-image-$(dpkg --print-architecture) && reboot"
+#include "doctor.h"
 
 static void check_kernel(struct findings *findings)
 {
@@ -18,11 +15,11 @@ static void check_kernel(struct findings *findings)
 
 	uname(&system);
 	if (strverscmp(system.release, "6.1") < 0) {
-		report(findings, FAILURE, "kernel", "Linux %s is older than 6.1", system.release);
-		prescribe(findings, NEW_KERNEL);
+		report(findings, FAILURE, "kernel",
+		       "Linux %s is older than 6.1; install a newer one", system.release);
 	} else if (access("/sys/kernel/btf/vmlinux", R_OK)) {
-		report(findings, FAILURE, "kernel", "Linux %s has no BTF", system.release);
-		prescribe(findings, NEW_KERNEL);
+		report(findings, FAILURE, "kernel", "Linux %s has no BTF; install one that has",
+		       system.release);
 	} else {
 		report(findings, FINE, "kernel", "Linux %s, with BTF", system.release);
 	}
@@ -52,9 +49,7 @@ static void check_module(struct findings *findings)
 		       "xgather.ko is not loaded; the switch adds in BPF, which is slower");
 	} else if (access("/sys/kernel/btf/xgather", F_OK)) {
 		report(findings, FAILURE, "module",
-		       "xgather.ko has no BTF, so the switch cannot call it");
-		prescribe(findings,
-			  "rmmod xgather && apt reinstall xgather-dkms && modprobe xgather");
+		       "xgather.ko has no BTF, so the switch cannot call it; build it with DKMS or 'make kmod'");
 	} else {
 		report(findings, FINE, "module", "xgather.ko is loaded");
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Checks of a switch's ports, and of a host's interface. */
+/* Checks of the settings of a switch's ports, and of a host's interface. */
 #include <inttypes.h>
 #include <linux/if_link.h>
 #include <stdlib.h>
@@ -8,221 +8,254 @@
 #include <sys/sysinfo.h>
 
 #include "common/json/fields.h"
-#include "findings.h"
-#include "nic.h"
-#include "xg_wire.h"
+#include "doctor.h"
 
-/* As ethtool -i names them. */
-#define REDIRECTING_DRIVERS                                                                        \
-	"bnxt_en ena fsl_dpaa2_eth fsl_enetc gve hv_netvsc i40e ice igb igc ixgbe mana mlx5_core " \
-	"mvneta mvpp2 qede sfc st_gmac tun veth virtio_net vmxnet3"
-#define DRIVERS_WITH_XDP_QUEUES "ena gve virtio_net"
+/* In frames. The answers to one large batch overflow a ring of 256. */
+#define SHORT_RING 1024
+#define GOOD_RING 4096
 
-struct patient {
-	struct findings *findings;
-	struct nic nic;
-	char *word; /* its name, for a command */
-	uint32_t fabric_mtu;
-	struct json_object *status;
-};
-
-static bool driver_among(const struct nic *nic, const char *drivers)
+static void read_port(struct port *port, const char *name)
 {
-	char *rest = strdupa(drivers);
-
-	while (rest)
-		if (!strcmp(strsep(&rest, " "), nic->driver.driver))
-			return true;
-	return false;
+	port->err = nic_read(name, &port->nic);
+	port->word = shell_word(name);
 }
 
-static void check_link(const struct patient *p)
+static void check_link(struct doctor *doctor, const struct port *port)
 {
-	if (!(p->nic.flags & IFF_UP)) {
-		report(p->findings, FAILURE, "link", "it is down");
-		prescribe(p->findings, "ip link set dev %s up", p->word);
-	} else if (!(p->nic.flags & IFF_RUNNING)) {
-		report(p->findings, FAILURE, "link",
+	struct findings *findings = &doctor->findings;
+	uint32_t mtu = port->nic.mtu, limit = xdp_mtu_limit(port);
+
+	if (!(port->nic.flags & IFF_UP)) {
+		report(findings, FAILURE, "link", "it is down");
+		prescribe(findings, "ip link set dev %s up", port->word);
+	} else if (!(port->nic.flags & IFF_RUNNING)) {
+		report(findings, FAILURE, "link",
 		       "it has no carrier; see to the cable and its other end");
-		prescribe(p->findings, "ethtool %s", p->word);
 	}
-	if (p->nic.mtu < p->fabric_mtu) {
-		report(p->findings, FAILURE, "mtu", "its MTU is %u, below the fabric's %u",
-		       p->nic.mtu, p->fabric_mtu);
-		prescribe(p->findings, "ip link set dev %s mtu %u", p->word, p->fabric_mtu);
+	if (mtu < doctor->mtu) {
+		report(findings, FAILURE, "mtu", "its MTU is %u, below the fabric's %u", mtu,
+		       doctor->mtu);
+		prescribe(findings, "ip link set dev %s mtu %u", port->word, doctor->mtu);
+	} else if (mtu > limit) {
+		report(findings, FAILURE, "mtu", "its MTU is %u, but with XDP its driver takes %u",
+		       mtu, limit);
+		prescribe(findings, "ip link set dev %s mtu %u", port->word, limit);
 	}
 }
 
-/* Taking a program off in the wrong mode succeeds and does nothing, so the fix names the mode. */
-static void check_other_program(const struct patient *p)
+static void check_receive_ring(struct findings *findings, const struct port *port)
 {
-	const char *mode = p->nic.xdp_mode == XDP_ATTACHED_SKB	? "generic"
-			   : p->nic.xdp_mode == XDP_ATTACHED_HW ? "offload"
-								: "drv";
+	uint32_t size = port->nic.rings.rx_pending, most = port->nic.rings.rx_max_pending;
+	uint32_t wanted = size < GOOD_RING ? MIN(most, GOOD_RING) : most;
 
-	if (!strcmp(p->nic.program, "xg_ingress")) {
-		report(p->findings, WARNING, "xdp",
-		       "it runs an xgather switch that this switch's daemon doesn't hold; start the daemon, or detach it");
-		prescribe(p->findings, "xgather detach");
+	if (port->nic.missed)
+		report(findings, WARNING, size < wanted ? "ring" : "missed",
+		       "it has lost %" PRIu64 " frames for want of room in its receive ring%s",
+		       port->nic.missed, size < wanted ? "" : ", which can grow no more");
+	else if (size < MIN(wanted, SHORT_RING))
+		report(findings, WARNING, "ring",
+		       "its receive ring holds only %u frames, so bursts are lost, often uncounted",
+		       size);
+	else
 		return;
-	}
-	report(p->findings, FAILURE, "xdp", "it has another XDP program in %s mode: %s", mode,
-	       *p->nic.program ? p->nic.program : "only root can tell which");
-	prescribe(p->findings, "ip link set dev %s xdp%s off", p->word, mode);
+	if (size < wanted)
+		prescribe(findings, "ethtool -G %s rx %u", port->word, wanted);
 }
 
-static void check_program(const struct patient *p)
+static void check_transmit_ring(struct findings *findings, const struct port *port)
 {
-	if (get_number(p->status, "attached") && p->nic.xdp_mode == XDP_ATTACHED_DRV)
+	uint64_t dropped = get_number(port->status, "tx_dropped");
+	uint32_t wanted = MIN(port->nic.rings.tx_max_pending, GOOD_RING);
+
+	if (dropped && nic_driver_among(&port->nic, "veth") && port->probe != PROBE_PASSED &&
+	    port->probe != PROBE_NOT_SENT)
+		report(findings, WARNING, "redirect",
+		       "it has dropped %" PRIu64
+		       " redirected frames; unless it was just full, %s has GRO off",
+		       dropped, get_text(port->status, "peer"));
+	if (!dropped || port->nic.rings.tx_pending >= wanted)
 		return;
-	if (p->nic.xdp_mode != XDP_ATTACHED_NONE) {
-		check_other_program(p);
-	} else if (p->status) {
-		report(p->findings, FAILURE, "xdp",
-		       "the switch is not attached, and some drivers then send no redirected frame either");
-		prescribe(p->findings, "xgather reload");
-	}
-	if (!driver_among(&p->nic, REDIRECTING_DRIVERS)) {
-		report(p->findings, WARNING, "driver",
-		       "driver '%s' is not known to redirect frames in native XDP; use another NIC or a newer driver",
-		       p->nic.driver.driver);
-		prescribe(p->findings, "ethtool -i %s", p->word);
-	}
-	if (p->nic.mtu > XG_MAX_PACKET && !driver_among(&p->nic, "veth")) {
-		report(p->findings, WARNING, "jumbo",
-		       "at MTU %u, only a driver with multi-buffer XDP will take the switch",
-		       p->nic.mtu);
-		prescribe(p->findings, "ip link set dev %s mtu %u", p->word,
-			  MIN(p->fabric_mtu, XG_MAX_PACKET));
+	report(findings, WARNING, "drops",
+	       "the driver has dropped %" PRIu64 " redirected frames, and its ring could be longer",
+	       dropped);
+	prescribe(findings, "ethtool -G %s tx %u", port->word, wanted);
+}
+
+static void check_tags(struct findings *findings, const struct port *port)
+{
+	enum feature_state state = nic_feature(&port->nic, "rx-vlan-hw-parse");
+
+	if (state == FEATURE_ON) {
+		report(findings, WARNING, "offload", "it hides VLAN tags from XDP");
+		prescribe(findings, "ethtool -K %s rxvlan off", port->word);
+	} else if (state == FEATURE_FIXED_ON && port->config->vlan) {
+		report(findings, FAILURE, "offload",
+		       "it always hides VLAN tags from XDP; use it untagged");
 	}
 }
 
-static void check_offloads(const struct patient *p)
+static void check_queues(struct findings *findings, const struct port *port)
 {
-	static const struct {
-		const char *feature;
-		const char *harm;
-	} offloads[] = {
-		{ "rx-lro", "joins frames before XDP sees them" },
-		{ "rx-gro-hw", "joins frames before XDP sees them" },
-		{ "rx-vlan-hw-parse", "hides VLAN tags from XDP" },
-	};
-
-	for (size_t i = 0; i < sizeof(offloads) / sizeof(*offloads); i++) {
-		if (!nic_has(&p->nic, offloads[i].feature))
-			continue;
-		report(p->findings, WARNING, "offload", "%s is on, which %s", offloads[i].feature,
-		       offloads[i].harm);
-		prescribe(p->findings, "ethtool -K %s %s off", p->word, offloads[i].feature);
-	}
-}
-
-static void check_queues(const struct patient *p)
-{
-	const struct ethtool_channels *queues = &p->nic.queues;
+	const struct ethtool_channels *queues = &port->nic.queues;
 	uint32_t used = queues->combined_count ?: queues->rx_count;
 	uint32_t most = queues->combined_count ? queues->max_combined : queues->max_rx;
-	bool spares = driver_among(&p->nic, DRIVERS_WITH_XDP_QUEUES);
-	uint32_t usable = spares ? MAX(most / 2, 1) : most,
-		 wanted = MIN(usable, (uint32_t)get_nprocs());
+	uint32_t usable = nic_driver_among(&port->nic, "ena gve") ? MAX(most / 2, 1) : most;
+	uint32_t wanted = MIN(usable, (uint32_t)get_nprocs());
 
-	if (used > usable)
-		report(p->findings, WARNING, "queues",
-		       "it uses %u of %u queues, and XDP wants half of them", used, most);
+	if (used > usable && !port->attached)
+		report(findings, FAILURE, "queues",
+		       "it uses %u of %u queues, and XDP needs half of them", used, most);
 	else if (used == 1 && wanted > 1)
-		report(p->findings, WARNING, "queues",
+		report(findings, WARNING, "queues",
 		       "it has one receive queue, so one CPU at a time serves it");
 	else
 		return;
-	if (queues->combined_count)
-		prescribe(p->findings, "ethtool -L %s combined %u", p->word, wanted);
+	/* This driver keeps its queues as they are while it has a program. */
+	if (port->nic.xdp_mode == XDP_ATTACHED_DRV && nic_driver_among(&port->nic, "virtio_net"))
+		prescribe(
+			findings,
+			"xgather detach && ethtool -L %s combined %u && systemctl restart xgatherd",
+			port->word, wanted);
+	else if (queues->combined_count)
+		prescribe(findings, "ethtool -L %s combined %u", port->word, wanted);
 	else
-		prescribe(p->findings, "ethtool -L %s rx %u tx %u", p->word, wanted, wanted);
+		prescribe(findings, "ethtool -L %s rx %u tx %u", port->word, wanted, wanted);
 }
 
-static void check_forwarding(const struct patient *p)
+static void prescribe_forwarding(struct doctor *doctor, const struct port *port)
 {
-	if (p->nic.enslaved && !p->nic.promiscuous) {
-		report(p->findings, WARNING, "promiscuous",
+	bool ipv6 = doctor->fabric->ipv6;
+	char name[IF_NAMESIZE], *bridge;
+
+	if (nic_has_address(&port->nic, ipv6)) {
+		prescribe(&doctor->findings, "sysctl -w net/%s/conf/%s/forwarding=1",
+			  ipv6 ? "ipv6" : "ipv4", ipv6 ? "all" : port->word);
+		return;
+	}
+	for (int i = 0; i < doctor->config->port_count; i++) {
+		if (!if_indextoname(doctor->ports[i].nic.master, name))
+			continue;
+		bridge = shell_word(name);
+		prescribe(&doctor->findings, "ip link set dev %s master %s", port->word, bridge);
+		free(bridge);
+		return;
+	}
+}
+
+/* A tagged port's frames are forwarded by the VLAN device above it. */
+static void check_forwarding(struct doctor *doctor, const struct port *port)
+{
+	if (port->nic.master && !port->nic.promiscuous) {
+		report(&doctor->findings, WARNING, "promiscuous",
 		       "it is not promiscuous, so the NIC may filter frames for other hosts");
-		prescribe(p->findings, "ip link set dev %s promisc on", p->word);
-	} else if (!p->nic.enslaved && !p->nic.forwards) {
-		report(p->findings, FAILURE, "forwarding",
+		prescribe(&doctor->findings, "ip link set dev %s promisc on", port->word);
+	} else if (!port->nic.master && !port->nic.forwards && !port->config->vlan) {
+		report(&doctor->findings, FAILURE, "forwarding",
 		       "it is neither bridged nor routed; put it in a bridge, or route");
-		prescribe(p->findings, "sysctl -w net/ipv4/conf/%s/forwarding=1", p->word);
+		prescribe_forwarding(doctor, port);
 	}
 }
 
-static void check_driver_drops(const struct patient *p)
+static void examine_port(struct doctor *doctor, const struct port *port)
 {
-	uint64_t dropped = get_number(p->status, "tx_dropped");
-
-	if (!dropped)
-		return;
-	if (driver_among(&p->nic, "veth")) {
-		report(p->findings, WARNING, "drops",
-		       "veth dropped %" PRIu64
-		       " redirected frames; unless it was just full, run this at %s",
-		       dropped, get_text(p->status, "peer"));
-		prescribe(p->findings, "ethtool -K ITS_INTERFACE gro on");
-	} else {
-		report(p->findings, WARNING, "drops",
-		       "the driver dropped %" PRIu64 " redirected frames; a longer ring may help",
-		       dropped);
-		prescribe(p->findings, "ethtool -G %s tx 4096", p->word);
-	}
+	check_xdp(doctor, port);
+	check_tags(&doctor->findings, port);
+	check_queues(&doctor->findings, port);
+	check_transmit_ring(&doctor->findings, port);
+	check_forwarding(doctor, port);
 }
 
-static void examine_port(const struct patient *p)
+static void examine_host(struct doctor *doctor, const struct port *port)
 {
-	check_program(p);
-	check_offloads(p);
-	check_queues(p);
-	check_forwarding(p);
-	check_driver_drops(p);
-}
+	bool deaf = nic_driver_among(&port->nic, "veth") && port->nic.xdp_mode != XDP_ATTACHED_DRV;
 
-static void examine_host(const struct patient *p)
-{
-	bool deaf = driver_among(&p->nic, "veth") && p->nic.xdp_mode != XDP_ATTACHED_DRV;
-
-	if (nic_has(&p->nic, "rx-gro"))
+	if (nic_feature(&port->nic, "rx-gro") != FEATURE_OFF)
 		return;
-	report(p->findings, deaf ? FAILURE : WARNING, "gro", "GRO is off, so %s",
+	report(&doctor->findings, deaf ? FAILURE : WARNING, "gro", "GRO is off, so %s",
 	       deaf ? "a veth drops every frame that a switch redirects"
 		    : "each frame costs more to receive");
-	prescribe(p->findings, "ethtool -K %s gro on", p->word);
+	prescribe(&doctor->findings, "ethtool -K %s gro on", port->word);
 }
 
-static void examine(struct patient *p, const char *name, void (*role)(const struct patient *p))
+static const char *describe_success(const struct port *port)
 {
-	size_t before = json_object_array_length(p->findings->rows);
-	int err = nic_read(name, &p->nic);
+	if (port->probe == PROBE_PASSED)
+		return ", native XDP; it receives and redirects frames";
+	if (port->probe == PROBE_SEEN)
+		return ", native XDP; it receives frames, and redirects were not tried";
+	return port->attached ? ", native XDP; not tried with frames" : "";
+}
 
-	p->findings->subject = name;
-	p->word = shell_word(name);
-	if (err) {
-		report(p->findings, FAILURE, "link", "%s; choose among those that this lists",
-		       strerror(-err));
-		prescribe(p->findings, "ip -brief link");
-	} else {
-		check_link(p);
-		role(p);
+static void examine(struct doctor *doctor, const struct port *port,
+		    void (*role)(struct doctor *doctor, const struct port *port))
+{
+	struct findings *findings = &doctor->findings;
+	size_t before = json_object_array_length(findings->rows);
+
+	findings->subject = port->nic.name;
+	if (port->err) {
+		report(findings, FAILURE, "link", "%s; 'ip -brief link' lists the interfaces",
+		       strerror(-port->err));
+		return;
 	}
-	if (json_object_array_length(p->findings->rows) == before)
-		report(p->findings, FINE, "link", "%s, MTU %u%s", p->nic.driver.driver, p->nic.mtu,
-		       p->status ? ", native XDP" : "");
-	free(p->word);
+	check_link(doctor, port);
+	check_receive_ring(findings, port);
+	role(doctor, port);
+	if (json_object_array_length(findings->rows) == before)
+		report(findings, FINE, "link", "%s, MTU %u%s", port->nic.driver.driver,
+		       port->nic.mtu, describe_success(port));
 }
 
-void check_port(struct findings *findings, const char *name, uint32_t mtu,
-		struct json_object *status)
+/* The ports' MTUs are then judged against the new one, so that no fix undoes another. */
+static void check_fabric_mtu(struct doctor *doctor, const struct port *ports, int count)
 {
-	examine(&(struct patient){ findings, .fabric_mtu = mtu, .status = status }, name,
-		examine_port);
+	const struct port *lowest = ports;
+	char *path;
+
+	for (const struct port *port = ports; port < ports + count; port++)
+		if (xdp_mtu_limit(port) < xdp_mtu_limit(lowest))
+			lowest = port;
+	doctor->mtu = MIN(doctor->fabric->mtu, xdp_mtu_limit(lowest));
+	if (doctor->mtu == doctor->fabric->mtu)
+		return;
+	doctor->needs_reload = true;
+	doctor->findings.subject = "fabric";
+	report(&doctor->findings, FAILURE, "fabric_mtu",
+	       "its MTU is %u, but %s takes at most %u; run this on every box", doctor->fabric->mtu,
+	       lowest->nic.name, doctor->mtu);
+	path = shell_word(doctor->path);
+	prescribe(&doctor->findings, "sed -Ei 's/^(\\s*mtu\\s*[=:]\\s*)[0-9]+/\\1%u/' %s",
+		  doctor->mtu, path);
+	free(path);
 }
 
-void check_host_interface(struct findings *findings, const char *name, uint32_t mtu)
+void check_ports(struct doctor *doctor)
 {
-	examine(&(struct patient){ findings, .fabric_mtu = mtu }, name, examine_host);
+	int count = doctor->config->port_count, ifindexes[XG_MAX_PORTS] = {};
+	unsigned int abilities[XG_MAX_PORTS];
+	struct port *ports = doctor->ports;
+
+	for (int i = 0; i < count; i++) {
+		read_port(&ports[i], ports[i].config->interface);
+		ifindexes[i] = ports[i].nic.ifindex;
+	}
+	nic_read_abilities(ifindexes, count, abilities);
+	for (int i = 0; i < count; i++)
+		ports[i].abilities = abilities[i];
+	probe_ports(doctor);
+	check_fabric_mtu(doctor, ports, count);
+	for (int i = 0; i < count; i++)
+		examine(doctor, &ports[i], examine_port);
+	for (int i = 0; i < count; i++)
+		free(ports[i].word);
+}
+
+void check_host_interface(struct doctor *doctor)
+{
+	struct port port = {};
+
+	read_port(&port, doctor->interface);
+	check_fabric_mtu(doctor, &port, 1);
+	examine(doctor, &port, examine_host);
+	free(port.word);
 }

@@ -9,6 +9,7 @@
 #include "common/admin/switches.h"
 #include "common/files/io.h"
 #include "common/json/fields.h"
+#include "common/json/text.h"
 #include "xg_maps.h"
 
 /* Prometheus keeps the label "job" for itself. */
@@ -50,13 +51,16 @@ struct scraped {
 
 static void write_label(FILE *out, char separator, const char *label, const char *text)
 {
+	char *valid = text_as_utf8(text);
+
 	fprintf(out, "%c%s=\"", separator, label);
-	for (; *text; text++) {
+	for (text = valid; text && *text; text++) {
 		if (strchr("\\\"\n", *text))
 			fputc('\\', out);
 		fputc(*text == '\n' ? 'n' : *text, out);
 	}
 	fputc('"', out);
+	free(valid);
 }
 
 static void write_sample(FILE *out, const char *metric, const struct scraped *sw, const char *label,

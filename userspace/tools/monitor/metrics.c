@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather metrics. It is a process of its own, so that the privileged daemon has no open port. */
-#include <arpa/inet.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <event2/listener.h>
 #include <inttypes.h>
+#include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ struct exporter {
 	const char *run_dir;
 	const char *address;
 	uint64_t port;
+	struct addrinfo *found;
 };
 
 static void answer(struct evhttp_request *request, void *context)
@@ -47,18 +49,20 @@ static void answer(struct evhttp_request *request, void *context)
 static int listen_and_answer(struct exporter *exporter, struct event_base *base,
 			     struct evhttp *http)
 {
-	const char *address = exporter->address ?: "127.0.0.1";
+	struct evconnlistener *listener =
+		evconnlistener_new_bind(base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_REUSEABLE,
+					-1, exporter->found->ai_addr, exporter->found->ai_addrlen);
 
 	signal(SIGPIPE, SIG_IGN);
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
 	evhttp_set_timeout(http, IDLE_SECONDS);
 	evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
 	evhttp_set_max_body_size(http, 0);
-	if (!evhttp_set_cb(http, "/metrics", answer, exporter) &&
-	    !evhttp_bind_socket(http, address, exporter->port))
+	if (listener && evhttp_bind_listener(http, listener) &&
+	    !evhttp_set_cb(http, "/metrics", answer, exporter))
 		event_base_dispatch(base);
 	return error_set(error_from_errno(), "cannot listen on port %" PRIu64 " of %s: %m",
-			 exporter->port, address);
+			 exporter->port, exporter->address);
 }
 
 static int serve(struct exporter *exporter)
@@ -76,16 +80,17 @@ static int serve(struct exporter *exporter)
 	return err;
 }
 
-static int check(struct exporter *exporter)
+/* libevent's own search skips a family in which only the loopback device has an address. */
+static int find_address(struct exporter *exporter)
 {
-	struct in6_addr parsed;
+	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM };
+	char port[sizeof("65535")];
 
-	if (!exporter->address)
-		return 0;
 	if (!exporter->port)
-		return error_set(-EINVAL, "--address needs --port");
-	if (inet_pton(AF_INET, exporter->address, &parsed) != 1 &&
-	    inet_pton(AF_INET6, exporter->address, &parsed) != 1)
+		return exporter->address ? error_set(-EINVAL, "--address needs --port") : 0;
+	exporter->address = exporter->address ?: "127.0.0.1";
+	snprintf(port, sizeof(port), "%u", (uint16_t)exporter->port);
+	if (getaddrinfo(exporter->address, port, &hints, &exporter->found))
 		return error_set(-EINVAL, "--address takes an IP address, not '%s'",
 				 exporter->address);
 	return 0;
@@ -106,10 +111,12 @@ int cmd_metrics(int argc, char **argv)
 	};
 	int status = EXIT_USAGE;
 
-	if (!flags_parse(flags, usage, argc, argv) && !check(&exporter))
+	if (!flags_parse(flags, usage, argc, argv) && !find_address(&exporter))
 		status = !!(exporter.port ? serve(&exporter)
 					  : exposition_write(exporter.run_dir, stdout));
 	if (status)
 		fprintf(stderr, "xgather: %s\n", xg_error());
+	if (exporter.found)
+		freeaddrinfo(exporter.found);
 	return status;
 }
