@@ -79,8 +79,7 @@ _Static_assert(UNPACKED_AT_ONCE % 4 == 0, "only a section's last items need padd
 /* Returns false for a malformed request. */
 VERIFIED_ALONE int unpack_request(struct work *work)
 {
-	if (!work ||
-	    (work->frame.get.pool != XG_POOL_SUM && !(work->frame.xg.flags & XG_FLAG_BYPASS)))
+	if (!work)
 		return false;
 	work->unpacked.section_count = 0;
 	work->unpacked.item_count = 0;

@@ -57,15 +57,16 @@ enum xg_opcode {
 	XG_OP_TRACED = 0xe3, /* the same, sent back as it arrived */
 	XG_OP_PING = 0xe4,   /* struct xg_ping */
 	XG_OP_PONG = 0xe5,   /* the same, filled in */
+	XG_OP_ASK = 0xe8,    /* struct xg_ask, then pieces */
+	XG_OP_ANSWER = 0xe9, /* struct xg_answer, then lanes */
 };
 
 enum xg_flag {
-	XG_FLAG_BYPASS = 1 << 0,   /* no switch serves or sums these rows */
+	XG_FLAG_BYPASS = 1 << 0,   /* nobody serves these rows: it only cancels or evicts */
 	XG_FLAG_CANCEL = 1 << 1,   /* a retry: drop older entries, and wait for no pending line */
 	XG_FLAG_EVICT = 1 << 2,	   /* with CANCEL: drop the rows' cache lines too */
 	XG_FLAG_FENCE = 1 << 3,	   /* must reach the owner, even with no items left */
 	XG_FLAG_URGENT = 1 << 4,   /* no switch holds back the ack */
-	XG_FLAG_PER_ROW = 1 << 5,  /* the owner sends each row on its own */
 	XG_FLAG_UNCACHED = 1 << 6, /* switches sum these rows, but do not cache them */
 	XG_FLAG_STREAM = 1 << 7,   /* others will ask for these rows soon, but then never again */
 };
@@ -94,18 +95,10 @@ struct xg_checksum {
 #define XG_FRAME_OVERHEAD (sizeof(struct xg_header) + sizeof(struct xg_checksum))
 #define XG_MAX_BODY (XG_MAX_PAYLOAD - XG_FRAME_OVERHEAD)
 
-/* What the owner makes of the rows of a slot. Switches see only sums; the rest needs BYPASS. */
-enum xg_pool {
-	XG_POOL_SUM,	/* FP32, or integers in a table of fixed precision */
-	XG_POOL_MAX,	/* FP32 */
-	XG_POOL_SCALED, /* the FP32 sum of the cells times 2^-40, which can't overflow */
-};
-
 /* The head of a request. Any number of sections follow it; a probe has none. */
 struct xg_get {
 	__u16 generation; /* of all its slots; rises by one for each burst of the requester */
-	__u8 pool;
-	__u8 reserved;
+	__u16 reserved;
 };
 
 /* Rows of one segment of one table. At least one item follows, and then zeros up to a word. */
@@ -179,6 +172,50 @@ struct xg_vector {
 	__u32 room_for_address;
 };
 
+/* Asks an owner for vectors that no switch will touch. Pieces follow, with no padding between. */
+struct xg_ask {
+	__u64 wanted;	   /* bit i asks for frame i of the answer */
+	__u32 serial;	   /* its next 24 bits are the header's sequence number */
+	__u32 keys;	   /* the sum of the keys of the pieces' tables */
+	__u32 publication; /* the latest that the asker had applied when it planned the lookup */
+	__u32 piece_count;
+} XG_WIRE_STRUCT;
+
+#define XG_PIECE_IDS 4096
+#define XG_PIECE_LANES 2048
+
+/*
+ * Entries of one table, each of which is answered by one vector. Their lengths follow, then the
+ * indexes of their rows, both packed bit by bit, and then any weights.
+ */
+struct xg_piece {
+	__u16 table;
+	__u16 entry_count;
+	__u16 id_count;
+	__u16 column; /* of the first lane */
+	__u16 lanes;
+	__u8 length_bits; /* 0 if all entries have the same length */
+	__u8 index_bits : 6;
+	__u8 maximum : 1;
+	__u8 weighted : 1;
+};
+
+#define XG_ANSWER_ALIGNMENT 8 /* of each piece's vectors, and of the cuts between frames */
+
+/* Once set, a flag stays set in the later frames of the answer. */
+enum xg_answer_flag {
+	XG_ANSWER_STALE = 1 << 0,     /* a vector is all NaN because a row has been replaced */
+	XG_ANSWER_NONFINITE = 1 << 1, /* a vector of integers counts some NaN or Inf cell as zero */
+	XG_ANSWER_LATER = 1 << 2,     /* the owner lacks that publication yet; no lanes follow */
+};
+
+struct xg_answer {
+	__u32 serial;
+	__u8 frame;
+	__u8 flags;
+	__u16 reserved;
+};
+
 /* The head of the frames that form a job and end it. */
 struct xg_control {
 	__u64 token; /* chosen at random by the rank that is not rank 0 */
@@ -220,6 +257,8 @@ struct xg_chunk {
 	__u32 index;
 } XG_WIRE_STRUCT;
 
+#define XG_NO_STEP 255 /* in a ping that is about no message */
+
 /* Asks whether a rank is alive, and whether it has offered a message. */
 struct xg_ping {
 	__u64 sent_at; /* on the asker's clock */
@@ -252,6 +291,7 @@ _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 4, "wire layout");
 _Static_assert(sizeof(struct xg_section) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_record) == 16, "wire layout");
+_Static_assert(sizeof(struct xg_piece) == 12, "wire layout");
 
 /* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
 XG_INLINE __u64 xg_mix(__u64 x)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * libxgather: embedding-bag lookups on tables that are sharded by row over the ranks of a job.
+ * libxgather: embedding-bag lookups on tables that are sharded over the ranks of a job.
  *
  * Calls return 0 or a negative errno, and xg_error() then describes the failure. Any thread may
  * call, and lookups run beside other calls. A "collective" call is made by every rank, in the same
@@ -58,6 +58,17 @@ struct xg_job_opts {
 	void *context;		 /* in use until the job is freed */
 	const char *master_addr; /* rank 0's host, with no fabric file; default $MASTER_ADDR */
 	uint16_t master_port;	 /* its UDP port; default $MASTER_PORT */
+	/*
+	 * Bounds the memory of the rows that this rank caches and of the tables that it copies. The
+	 * default is $XGATHER_HOST_CACHE megabytes, or else an even share of all the tables.
+	 */
+	const uint64_t *host_cache_bytes;
+	/*
+	 * The most sockets and threads to use. The job runs with the least that any rank allows.
+	 * The default is $XGATHER_CHANNELS, or else one for every two of this rank's cores, up
+	 * to 4.
+	 */
+	uint32_t channels;
 };
 
 /*
@@ -104,22 +115,50 @@ XG_API int xg_agree(struct xg_job *job, const char *failure);
  */
 XG_API void xg_expect(struct xg_job *job, const char *description);
 
+/* How sums are computed, and how wide they travel. */
 enum xg_precision {
+	XG_PRECISION_AUTO, /* FP32 additions, in an order that varies */
 	/*
-	 * FP32 additions, in an order that varies. An output that adds n cells is within
-	 * max(n, 8) * 2^-24 of the sum of their magnitudes, and a bag of one row is that row.
-	 */
-	XG_PRECISION_AUTO,
-	/*
-	 * The same bits on every run and fabric, but not exact: each cell is first rounded to 24
-	 * bits below the largest magnitude in its column, so a far smaller cell becomes 0.
+	 * Reproducible, but not exact: the same bits on every run, fabric and layout. Each cell is
+	 * first rounded to 24 bits below the largest magnitude in its column.
 	 */
 	XG_PRECISION_FIXED,
-	XG_PRECISION_IEEE, /* another name for what XG_PRECISION_AUTO does */
+	XG_PRECISION_IEEE, /* another name for XG_PRECISION_AUTO */
+	XG_PRECISION_HALF, /* as accurate as a bfloat16 sum or better, at half the bytes */
 };
 
-/* Row r lives on rank r % world_size, as row r / world_size of that rank's shard. */
-XG_API uint64_t xg_shard_rows(const struct xg_job *job, uint64_t rows);
+/* How a table's cells are kept in memory. It doesn't change the accuracy of their sums. */
+enum xg_storage {
+	XG_STORAGE_FLOAT32,
+	XG_STORAGE_FLOAT16,
+	XG_STORAGE_BFLOAT16,
+	/*
+	 * A row is a byte for each cell, then a float scale and a float bias, as in FBGEMM. A cell
+	 * is byte * scale + bias. Such a table can't be split by columns, or trained.
+	 */
+	XG_STORAGE_INT8,
+};
+
+enum xg_route {
+	XG_ROUTE_AUTO,
+	XG_ROUTE_SWITCHED, /* switches cache and add the rows; not with several column groups */
+	XG_ROUTE_DIRECT,   /* switches only forward, which costs the least CPU */
+};
+
+/*
+ * Where a table lives. Row r is in row group r % row_groups, and the columns are divided evenly
+ * among the column groups. Each pair of groups is a shard, and a rank may own one shard or none.
+ */
+struct xg_layout {
+	size_t size;
+	bool copied; /* every rank has the whole table; the other fields are then ignored */
+	enum xg_route route;
+	uint32_t row_groups;	/* default: as many as use every rank */
+	uint32_t column_groups; /* default 1 */
+	/* The ranks of row group 0's shards, then of row group 1's, and so on; default 0, 1, 2...
+	 */
+	const int *owners;
+};
 
 struct xg_table_opts {
 	size_t size;
@@ -127,16 +166,46 @@ struct xg_table_opts {
 	uint32_t dim;
 	enum xg_precision precision;
 	/*
-	 * xg_shard_rows() x dim, row-major. It is not copied, and other ranks read it at any time
-	 * until the job is freed. Only xg_update(), xg_replace() and xg_table_load() on this table
-	 * may write to it.
+	 * This rank's shard, row-major, as xg_table_shard() describes it. It is not copied, and
+	 * other ranks read it at any time until the table or the job is freed. Only the library's
+	 * calls on this table may write to it.
 	 */
-	float *shard;
+	union {
+		float *shard;
+		void *cells; /* the same, for any storage */
+	};
+	const struct xg_layout *layout; /* default: row r on rank r % world_size */
+	enum xg_storage storage;
+	float bag_length; /* the mean, if it is known: a hint for choosing the route */
 };
+
+/* One rank's part of a table: row i of the shard is row first_row + i * row_step of the table. */
+struct xg_shard {
+	size_t size;
+	uint64_t rows; /* 0 if the rank owns nothing */
+	uint64_t first_row;
+	uint64_t row_step;
+	uint32_t first_column;
+	uint32_t columns;
+	size_t row_bytes;
+};
+
+/* The shard that a rank would have of a table with these options. Set shard->size first. */
+XG_API int xg_table_shard(const struct xg_job *job, const struct xg_table_opts *opts, int rank,
+			  struct xg_shard *shard);
+
+/* The rows of this rank's shard in the default layout, where it holds row r at r / world_size. */
+XG_API uint64_t xg_shard_rows(const struct xg_job *job, uint64_t rows);
 
 /* Collective. If any rank's options are bad or differ, all get -EINVAL. The job owns the table. */
 XG_API int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts,
 			   struct xg_table **table);
+
+/*
+ * Collective. It waits for this rank's lookups in the table, and no thread may start another. The
+ * shard is then the caller's again.
+ */
+XG_API int xg_table_free(struct xg_job *job, struct xg_table *table);
 
 enum xg_mode {
 	XG_MODE_SUM,
@@ -200,11 +269,32 @@ struct xg_optimiser {
 XG_API int xg_update(struct xg_job *job, struct xg_table *table, const struct xg_bags *lookups,
 		     size_t count, const struct xg_optimiser *optimiser);
 
+/* One table's part of an update. */
+struct xg_table_step {
+	size_t size;
+	struct xg_table *table;
+	const struct xg_bags *lookups;
+	size_t count;
+	const struct xg_optimiser *optimiser;
+};
+
+/* Collective: xg_update() of several different tables, in one exchange. */
+XG_API int xg_update_tables(struct xg_job *job, const struct xg_table_step *steps, size_t count);
+
 /*
  * Collective, with the same guarantees: any rank may replace any rows. values has dim floats for
  * each id. Of several values for a row, the last from the highest rank is kept.
  */
 XG_API int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids,
+		      const float *values, size_t count);
+
+/*
+ * Replaces rows while the other ranks go on serving, with no call on their part. Once it returns,
+ * no lookup that any rank starts sees an older row. No bag ever gets half of a row, and all other
+ * rows stay cached. Only one rank at a time may publish, and not during a collective call on the
+ * table. A table of fixed precision needs xg_replace() instead.
+ */
+XG_API int xg_publish(struct xg_job *job, struct xg_table *table, const int64_t *ids,
 		      const float *values, size_t count);
 
 /*
@@ -273,6 +363,7 @@ struct xg_stats {
 	uint64_t refetches;	  /* rows asked for again because a cache line was not ready */
 	uint64_t probes;	  /* questions to a peer that had gone quiet */
 	uint64_t frames_rejected; /* corrupt, malformed or from another run */
+	uint64_t host_cache_hits; /* ids whose rows this rank's own cache had */
 };
 
 /* This rank's counts since it joined. Set stats->size first. */

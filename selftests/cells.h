@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* Seeded rows of the kinds that real tables have, and of some that are made to hurt. */
-#ifndef XG_CELLS_H
-#define XG_CELLS_H
+#ifndef XG_SEEDED_CELLS_H
+#define XG_SEEDED_CELLS_H
 
 #include <string.h>
 
+#include "lib/table/cells.h"
 #include "seeded.h"
 
 enum cell_kind {
@@ -20,22 +21,6 @@ enum cell_kind {
 	KIND_CANCELLING,
 	KIND_COUNT,
 };
-
-static inline uint32_t bits_of(float value)
-{
-	uint32_t bits;
-
-	memcpy(&bits, &value, sizeof(bits));
-	return bits;
-}
-
-static inline float float_of(uint32_t bits)
-{
-	float value;
-
-	memcpy(&value, &bits, sizeof(value));
-	return value;
-}
 
 /* From below the least denormal up to where 127 of them still have a finite sum. */
 static inline int any_exponent(uint64_t hash)

@@ -24,8 +24,9 @@ def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int,
         rows = max(map(int, Path(bags).read_text().split())) + 1
         run(XGATHER, "generate", "--table", table, "--rows", rows, "--dim", dim)
         lookup = lookup_command(table, bags, Path(directory, "sums.npy"), "--batch", batch)
+        lookup = ["env", "XGATHER_HOST_CACHE=0", *lookup]
         # With offloads, the lab would count one set of headers for many frames.
-        options = [*fabric, "--offload", "off"]
+        options = [*fabric, "--offload", "off", "--nominal-rate", "none"]
         measured = {
             "per-row": busiest(topology, [*options, "--switch", "bridge"], [*lookup, "--per-row"]),
             "no-switch": busiest(topology, [*options, "--switch", "bridge"], lookup),

@@ -24,9 +24,16 @@ static inline struct outgoing *simulated_reserve(struct wire *wire)
 	return &((struct simulated_rank *)wire)->frame;
 }
 
+static inline void simulated_flush(struct wire *wire __attribute__((unused)))
+{
+}
+
 static inline void simulated_start(struct simulated_rank *rank, uint64_t now)
 {
 	rank->wire.reserve = simulated_reserve;
+	rank->wire.flush = simulated_flush;
+	rank->config.channels = 1;
+	rank_set_add(&rank->config.same_host, rank->config.rank);
 	rank->engine = engine_new(&rank->config, &rank->wire, now);
 	rank->tick_at = now;
 	if (!rank->engine)
@@ -49,11 +56,19 @@ static inline void simulated_stop(struct simulated_rank *rank)
 	rank->engine = NULL;
 }
 
+static inline void simulated_submit(struct simulated_rank *rank, struct xg_request *request)
+{
+	if (worker_admit(rank->engine->workers, request))
+		worker_claim(rank->engine->workers, request);
+}
+
 /* Ticks the engine, and runs as many steps of its operation as are ready. */
 static inline void simulated_tick(struct simulated_rank *rank, uint64_t now)
 {
-	rank->engine->channel.now = now;
-	rank->tick_at = engine_tick(rank->engine);
+	rank->engine->workers->channel.now = now;
+	if (engine_has_publication_due(rank->engine))
+		engine_serve_publication(rank->engine);
+	rank->tick_at = worker_tick(rank->engine->workers);
 	while (rank->op && engine_step_ready(rank->engine, rank->op)) {
 		struct step step = engine_next_step(rank->engine, rank->op);
 
@@ -63,7 +78,7 @@ static inline void simulated_tick(struct simulated_rank *rank, uint64_t now)
 		} else {
 			simulated_end_operation(rank);
 		}
-		rank->tick_at = engine_tick(rank->engine);
+		rank->tick_at = worker_tick(rank->engine->workers);
 	}
 }
 

@@ -43,7 +43,7 @@ static void deliver(struct wire *wire, const struct outgoing *frame, size_t byte
 	void *copy = malloc(bytes);
 
 	if (copy)
-		engine_receive(target.engine, memcpy(copy, frame, bytes), bytes, false);
+		worker_receive(target.engine->workers, memcpy(copy, frame, bytes), bytes, false);
 	free(copy);
 }
 
@@ -52,24 +52,27 @@ static void repair(const struct engine *engine, struct outgoing *frame)
 {
 	struct xg_record *record = (struct xg_record *)frame->body;
 	struct xg_chunk *chunk = (struct xg_chunk *)frame->body;
+	struct xg_ask *ask = (struct xg_ask *)frame->body;
+	uint64_t key = engine->catalog.tables[0]->key;
 
 	if (frame->header.bth.opcode == XG_OP_GET_REDUCE)
-		memcpy(frame->body + sizeof(struct xg_get),
-		       &engine->catalog.tables[0]
-				->keys[frame->body[offsetof(struct xg_get, pool)] % POOL_COUNT],
-		       sizeof(uint64_t));
+		memcpy(frame->body + sizeof(struct xg_get), &key, sizeof(key));
+	else if (frame->header.bth.opcode == XG_OP_ASK)
+		ask->keys = ask->piece_count * key;
+	else if (frame->header.bth.opcode == XG_OP_CHUNK && chunk->step == STEP_PUBLICATION)
+		memcpy(chunk + 1, &key, sizeof(key));
 	else if (frame->header.bth.opcode == XG_OP_CHUNK)
-		chunk->round = mailbox_round(engine->mailbox);
+		chunk->round = mailbox_round(engine->workers->mailbox);
 	else if (record->kind == XG_RECORD_NACK)
-		record->proof = xg_row_proof(engine->catalog.tables[0]->keys[XG_POOL_SUM],
-					     *xg_record_address(record));
+		record->proof = xg_row_proof(key, *xg_record_address(record));
 	else
-		record->proof = engine->requester->slots[record->slot % XG_SLOTS].proof_due;
+		record->proof = engine->workers->requester->switched->slots[record->slot % XG_SLOTS]
+					.proof_due;
 }
 
 static void send_step(const struct input_step *step, const uint8_t *body, size_t bytes)
 {
-	uint64_t now = target.engine->channel.now + MS * step->pause * step->pause;
+	uint64_t now = target.engine->workers->channel.now + MS * step->pause * step->pause;
 	struct job_config config = { .rank = step->source };
 	struct channel sender = { &config, &(struct wire){ .send = deliver }, .nonce = NONCE };
 	struct outgoing frame = {};
@@ -98,6 +101,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.wait_limit = 60 * SECOND,
 		.addresses = addresses,
 		.buffer_frames = 100,
+		.fabric.switch_cores = size / 6 % 2,
+		.host_cache_bytes = size / 12 % 2 << 20,
 	};
 	struct xg_table_opts opts = { .rows = ROWS, .dim = DIM, .shard = shard };
 	static char sent[1200], received[RANKS][sizeof(sent)];
@@ -107,25 +112,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					{ received[2], 5 } };
 	float out[3 * DIM];
 	struct xg_bags bags = {
-		sizeof(bags),
-		table_new(&opts, ROWS / RANKS, 0, NONCE),
-		size / 2 % 3,
-		3,
-		offsets,
-		ids,
-		8,
-		out,
+		sizeof(bags), NULL, size / 2 % 3, 3, offsets, ids, 8, out,
 	};
 	struct xg_request *request;
 
 	target = (struct simulated_rank){ .wire.send = check_output, .config = config };
 	simulated_start(&target, SECOND);
-	target.engine->channel.nonce = NONCE;
+	target.engine->workers->channel.nonce = NONCE;
+	if (table_new(&target.config, &opts, 0, NONCE, &bags.table))
+		abort();
 	catalog_put(&target.engine->catalog, bags.table);
-	target.engine->catalog.count = 1;
 	if (request_prepare(&target.engine->catalog, &bags, 1, false, &request))
 		abort();
-	engine_submit(target.engine, request);
+	simulated_submit(&target, request);
 	simulated_call(&target, "", alltoall_new(send, receive), SECOND);
 	deliver(NULL, (const struct outgoing *)data, size, 1);
 	while (size >= sizeof(struct input_step)) {
@@ -136,7 +135,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		data += sizeof(*step) + bytes;
 		size -= sizeof(*step) + bytes;
 	}
-	request_close(request);
+	request_free(request);
 	simulated_stop(&target);
 	return 0;
 }

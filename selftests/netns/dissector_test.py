@@ -23,14 +23,14 @@ mark() {
     until grep -qa "$1" capture.pcap; do echo "$1" >/dev/udp/10.0.0.2/9; sleep 0.1; done
 }
 mark capture-begins
-XGATHER_STATS_FILE=stats.json "$@"
+XGATHER_HOST_CACHE=0 XGATHER_STATS_FILE=stats.json "$@"
 mark capture-ends
 kill $!
 """
 
 
-def capture(*options, bags=None):
-    write_inputs(random_table(500, 70), bags or random_bags(300, 500))
+def capture(*options):
+    write_inputs(random_table(500, 70), random_bags(300, 500))
     run_lab("star:3", options, ["timeout", 60, "bash", "-c", CAPTURE, "bash", *LOOKUP, "--json",
                                 "--barrier"])
     return json.loads(Path("stats.json").read_text())
@@ -68,18 +68,17 @@ def test_frames_that_offloads_joined():
     assert values("frame.number", where="count(xgather.opcode) > 1")[0]
 
 
-def test_uncached_long_bags():
-    stats = capture(bags=[list(range(first, first + 120)) for first in range(30)])
-    addresses, uncached, totals, errors = values(
-        "xgather.item.address", "xgather.uncached", "xgather.item.total", "_ws.expert.message",
-        where="xgather.source == 0")
-    assert len(addresses) == stats["remote_rows"] > 0 and not errors, (stats, errors)
-    assert {int(address) // 2 % 3 for address in addresses} == {1, 2}
-    assert "1" in uncached and set(totals) == {"80"}
+def test_the_direct_route():
+    stats = capture("--switch", "bridge")
+    asked, pieces, errors = values("xgather.ask.serial", "xgather.ask.piece_count",
+                                   "_ws.expert.message", where="xgather.source == 0")
+    answered, = values("xgather.answer.serial", where="xgather.destination == 0")
+    assert stats["remote_rows"] > 0 and not errors, (stats, errors)
+    assert set(asked) == set(answered) and set(pieces) == {"1"}, (asked, answered, pieces)
 
 
 def test_wire_frames_and_damaged_ones():
-    assert_matches(capture("--offload", "off"))
+    assert_matches(capture("--offload", "off", "--nominal-rate", "none"))
     # One that rank 0 sent, since GRO may have joined those that it received.
     request = next(packet for packet in rdpcap("capture.pcap")
                    if UDP in packet and packet.load[0] == 0xc0 and len(packet.load) > 60

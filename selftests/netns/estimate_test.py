@@ -30,7 +30,7 @@ def test_fat_tree_with_no_popular_rows():
 
 
 def test_long_bags_over_ipv6():
-    assert_close("star:3", ["--length", 200, "--count", 1024], flags=["--ipv6"])
+    assert_close("star:3", ["--length", 400, "--count", 1024], flags=["--ipv6"])
 
 
 def test_hosts_each_fill_a_cache_where_a_switch_fills_one():

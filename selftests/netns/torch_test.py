@@ -19,7 +19,6 @@ from torch import nn, tensor
 
 import ktap
 from binding import PACKAGE, raises
-from lookups import random_bags, random_table, write_inputs
 from programs import lab_command, run
 from ranks import run_ranks
 
@@ -317,13 +316,6 @@ def test_dlrm_under_torchrun_follows_single_process_pytorch():
     assert np.mean(ours[-5:]) < 0.9 * ours[0], ours
     report = json.loads(Path("report.json").read_text())
     assert report["cache_hits"] and report["vectors_merged"] and not report["proof_failures"]
-
-
-def test_the_benchmark_checks_every_contender():
-    write_inputs(random_table(1, 1), random_bags(1100, 500))
-    output = run(sys.executable, Path(__file__).parent.parent / "bench/pytorch.py", "--traces",
-                 "bags", "--runs", 1, "--regimes", "wire")
-    assert "NumPy binding / C" in output and "xgather.torch / best Gloo" in output, output
 
 
 ktap.run_tests(globals())

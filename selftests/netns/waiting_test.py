@@ -108,7 +108,7 @@ def test_a_path_that_drops_large_frames_is_named():
 
     for case in [(1000, lambda job: xgather.broadcast(job, np.zeros(1020, "u1"))),
                  (1000, lambda job: xgather.alltoall(job, [np.zeros(9999, "u1")] * 2)),
-                 (320, lambda job: xgather.Table.from_array(job, np.ones((99, 64))).take([0, 1]))]:
+                 (300, lambda job: xgather.Table.from_array(job, np.ones((99, 64))).take([0, 1]))]:
         run_ranks(2, [], lambda: rank(*case))
 
 

@@ -61,8 +61,9 @@ static void deliver(void)
 		STAILQ_REMOVE_HEAD(&queue, link);
 		if (is_running(rank)) {
 			received[rank]++;
-			ranks[rank].engine->channel.now = now;
-			engine_receive(ranks[rank].engine, &queued->frame, queued->bytes, false);
+			ranks[rank].engine->workers->channel.now = now;
+			worker_receive(ranks[rank].engine->workers, &queued->frame, queued->bytes,
+				       false);
 			simulated_tick(&ranks[rank], now);
 		}
 		free(queued);
@@ -132,7 +133,7 @@ static bool all_return(int result, const char *text)
 
 static bool has_failed(int rank, const char *text)
 {
-	const struct channel *channel = &ranks[rank].engine->channel;
+	const struct channel *channel = &ranks[rank].engine->workers->channel;
 
 	return channel->failure && strstr(channel->cause, text);
 }
@@ -141,7 +142,7 @@ static bool awaits(int rank, const char *text)
 {
 	struct rank_set awaited = {};
 
-	engine_list_awaited(ranks[rank].engine, NULL, &awaited);
+	worker_list_awaited(ranks[rank].engine->workers, NULL, &awaited);
 	return !strcmp(rank_set_text(&awaited).text, text);
 }
 
@@ -233,7 +234,7 @@ TEST_F(job, rounds_wrap_under_heavy_loss)
 		start_exchange(call * call * 2000, call, 0);
 		ASSERT_TRUE(exchanged_within(60 * SECOND));
 	}
-	EXPECT_GT(mailbox_round(ranks[0].engine->mailbox), UINT32_MAX);
+	EXPECT_GT(mailbox_round(ranks[0].engine->workers->mailbox), UINT32_MAX);
 }
 
 TEST_F(job, a_path_that_drops_large_frames_is_named)

@@ -13,18 +13,30 @@
 static float cells[ROWS][DIM];
 static uint64_t state = 1;
 
+static void agree_on_scales(struct xg_table *table)
+{
+	uint16_t exponents[DIM];
+
+	if (!table->scales)
+		return;
+	table_measure(table);
+	scales_propose(table->scales, exponents);
+	scales_adopt(table->scales, exponents);
+}
+
 static struct xg_table *random_table(enum xg_precision precision, enum cell_kind kind)
 {
+	static const struct job_config config = { .size = 1 };
 	struct xg_table_opts opts = {
 		.rows = ROWS, .dim = DIM, .precision = precision, .shard = *cells
 	};
-	struct xg_table *table = table_new(&opts, ROWS, 0, 1);
+	struct xg_table *table;
 
+	if (table_new(&config, &opts, 0, 1, &table))
+		abort();
 	for (int row = 0; row < ROWS; row++)
 		seeded_row(&state, kind, cells[row], DIM);
-	table_measure(table);
-	for (int j = 0; table_is_scaled(table) && j < DIM; j++)
-		table_scale_column(table, j, (int)table->columns[j].exponent);
+	agree_on_scales(table);
 	return table;
 }
 
@@ -47,21 +59,28 @@ static void merge(struct xg_vector *vectors, uint32_t count)
 	accumulator_round(&accumulator, vectors->lanes, words);
 }
 
+static void pool_piece(struct xg_vector *piece, const struct pooling *pooling, const uint32_t *rows)
+{
+	uint32_t count = piece->head.count;
+
+	piece->head.flags = record_format(pooling->type);
+	piece->head.words = xg_record_words(pooling->lanes, piece->head.flags);
+	pool_entries(pooling, (struct entries){ 1, &count, rows, NULL }, piece->lanes);
+	if (pooling->type == LANES_UNITS)
+		units_to_words(piece->lanes, 2 * piece->head.words);
+}
+
 /* Pools the rows in random pieces, and adds those in a random tree of switches. */
-static void sum_in_network(struct segment segment, const float *const *rows, uint32_t count,
-			   float *out)
+static void sum_in_network(const struct pooling *pooling, const uint32_t *rows, uint32_t count,
+			   struct target *target)
 {
 	struct xg_vector pieces[XG_SLOT_ROWS] = {};
-	const float *parts[XG_SLOT_ROWS];
-	struct pooled pooled;
 	uint32_t made = 0;
 
-	for (uint32_t i = 0; i < count; i++)
-		parts[i] = rows[i] + (size_t)segment.index * SEGMENT_LANES;
 	for (uint32_t at = 0; at < count; at += pieces[made++].head.count) {
 		pieces[made].head.count =
 			seeded_below(&state, 4) ? 1 : 1 + seeded_below(&state, count - at);
-		pool_into_vector(&pieces[made], segment, parts + at);
+		pool_piece(&pieces[made], pooling, rows + at);
 	}
 	for (int level = 0; level < SWITCHES; level++) {
 		uint32_t kept = 0;
@@ -73,26 +92,36 @@ static void sum_in_network(struct segment segment, const float *const *rows, uin
 		}
 		made = kept;
 	}
-	pooled_clear(&pooled);
-	for (uint32_t i = 0; i < made; i++)
-		pooled_add_vector(&pooled, segment, &pieces[i]);
-	pooled_write(&pooled, segment, 1, out + (size_t)segment.index * SEGMENT_LANES);
+	for (struct xg_vector *piece = pieces; piece < pieces + made; piece++) {
+		if (pooling->type == LANES_UNITS)
+			units_from_words(piece->lanes, 2 * piece->head.words);
+		sums_add(&target, 1, pooling->type, pooling->first, pooling->lanes, piece->lanes);
+	}
 }
 
-static void sum_bag(const struct xg_table *table, const float *const *rows, uint32_t count,
-		    float *out)
+static void sum_bag(const struct xg_table *table, const uint32_t *rows, uint32_t count, float *out)
 {
-	for (uint32_t index = 0; index < table->segments; index++)
-		sum_in_network((struct segment){ .table = table, .index = index }, rows, count,
-			       out);
+	enum lane_type type = table_lanes(table, false);
+	int64_t units[DIM];
+	struct target target = { .sum = table->scales ? (void *)units : out };
+
+	sum_clear(target.sum, type, DIM);
+	for (uint32_t segment = 0; segment < row_segments(DIM); segment++) {
+		struct pooling pooling = table_pooling(table, type, segment * SEGMENT_COLUMNS,
+						       table_segment_lanes(table, segment));
+
+		sum_in_network(&pooling, rows, count, &target);
+	}
+	for (int j = 0; table->scales && j < DIM; j++)
+		out[j] = (float)((double)units[j] * table->scales->unscale[j]);
 }
 
-static uint32_t random_bag(const float **rows)
+static uint32_t random_bag(uint32_t *rows)
 {
 	uint32_t count = seeded_below(&state, 2) ? XG_SLOT_ROWS : 1 + seeded_below(&state, 8);
 
 	for (uint32_t i = 0; i < count; i++)
-		rows[i] = cells[seeded_below(&state, ROWS)];
+		rows[i] = seeded_below(&state, ROWS);
 	return count;
 }
 
@@ -100,7 +129,7 @@ TEST(auto_keeps_the_promise_on_every_kind_of_table)
 {
 	for (int trial = 0; trial < TRIALS; trial++) {
 		struct xg_table *table = random_table(XG_PRECISION_AUTO, trial % KIND_COUNT);
-		const float *rows[XG_SLOT_ROWS];
+		uint32_t rows[XG_SLOT_ROWS];
 		uint32_t count = random_bag(rows);
 		float out[DIM];
 
@@ -109,9 +138,9 @@ TEST(auto_keeps_the_promise_on_every_kind_of_table)
 			struct true_sum truth = {};
 
 			for (uint32_t i = 0; i < count; i++)
-				true_sum_add(&truth, rows[i][j]);
+				true_sum_add(&truth, cells[rows[i]][j]);
 			ASSERT_TRUE(keeps_promise(&truth, out[j]));
-			ASSERT_TRUE(count > 1 || bits_of(out[j]) == bits_of(rows[0][j]));
+			ASSERT_TRUE(count > 1 || bits_of(out[j]) == bits_of(cells[rows[0]][j]));
 		}
 		table_free(table);
 	}
@@ -121,7 +150,7 @@ TEST(fixed_ignores_the_order_of_adding)
 {
 	for (int trial = 0; trial < TRIALS; trial++) {
 		struct xg_table *table = random_table(XG_PRECISION_FIXED, trial % KIND_COUNT);
-		const float *rows[XG_SLOT_ROWS];
+		uint32_t rows[XG_SLOT_ROWS];
 		uint32_t count = random_bag(rows), first[DIM], second[DIM];
 
 		sum_bag(table, rows, count, (float *)first);
@@ -134,15 +163,14 @@ TEST(fixed_ignores_the_order_of_adding)
 TEST(the_largest_fixed_cells_do_not_carry_between_lanes)
 {
 	struct xg_table *table = random_table(XG_PRECISION_FIXED, KIND_ONE_HOT);
-	const float *rows[XG_SLOT_ROWS];
+	uint32_t rows[XG_SLOT_ROWS];
 	float out[DIM];
 
-	for (int j = 0; j < DIM; j++) {
+	memset(cells, 0, sizeof(cells));
+	for (int j = 0; j < DIM; j++)
 		cells[0][j] = nextafterf(j % 3 ? 2 : -2, 0);
-		table_scale_column(table, j, 1023);
-	}
-	for (int i = 0; i < XG_SLOT_ROWS; i++)
-		rows[i] = cells[0];
+	agree_on_scales(table);
+	memset(rows, 0, sizeof(rows));
 	sum_bag(table, rows, XG_SLOT_ROWS, out);
 	for (int j = 0; j < DIM; j++)
 		EXPECT_EQ(bits_of(cells[0][j] * XG_SLOT_ROWS), bits_of(out[j]));

@@ -19,6 +19,7 @@ STRUCTS = {"xg_job_opts": _native.JobOpts, "xg_table_opts": _native.TableOpts,
            "xg_stats": _native.Stats, "xg_acceleration": _native.Acceleration}
 ENUMS = {"xg_mode": ("XG_MODE_", _native.MODES), "xg_type": ("XG_", _native.TYPES),
          "xg_precision": ("XG_PRECISION_", _native.PRECISIONS),
+         "xg_storage": ("XG_STORAGE_", _native.STORAGES), "xg_route": ("XG_ROUTE_", _native.ROUTES),
          "xg_rule": ("XG_RULE_", _native.RULES), "xg_key_type": ("XG_KEY_", _native.KEY_TYPES)}
 SCALARS = {"void": None, "bool": ctypes.c_bool, "_Bool": ctypes.c_bool, "int": ctypes.c_int,
            "float": ctypes.c_float, "double": ctypes.c_double, "size_t": ctypes.c_size_t,
@@ -35,6 +36,13 @@ def declarations(kind):
 
 def members(node, kind):
     return [member for member in node.get("inner", []) if member["kind"] == kind]
+
+
+def fields_of(record):
+    """The first member of an anonymous union stands for it."""
+    unions = iter(members(record, "RecordDecl"))
+    return [field if "name" in field else members(next(unions), "FieldDecl")[0]
+            for field in members(record, "FieldDecl")]
 
 
 def matches(declared, ours):
@@ -76,7 +84,7 @@ def test_structs():
     assert set(STRUCTS.values()) == {item for item in vars(_native).values()
                                      if isinstance(item, type(ctypes.Structure))}
     for name, struct in STRUCTS.items():
-        fields = members(records[name], "FieldDecl")
+        fields = fields_of(records[name])
         assert [field["name"] for field in fields] == [field for field, _ in struct._fields_], name
         for declared, (field, ours) in zip(fields, struct._fields_):
             assert matches(declared["type"]["qualType"], ours), (name, field)

@@ -132,9 +132,6 @@ TEST_F(guard, malformed_requests)
 		struct xg_section section;
 		uint32_t items[4];
 	} bad[] = {
-		{ { .pool = XG_POOL_MAX },
-		  { .item_count = 4, .item_bytes = 4 },
-		  { ~0, ~0, ~0, ~0 } },
 		{ {}, { .item_count = 4, .item_bytes = 4 }, { ~0, 0, ~0, ~0 } },
 		{ {}, { .item_count = 0, .item_bytes = 4 }, { ~0, ~0, ~0, ~0 } },
 		{ {}, { .item_count = 3, .item_bytes = 4 }, { ~0, ~0, ~0, ~0 } },

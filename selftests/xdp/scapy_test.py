@@ -40,7 +40,7 @@ class Header(Packet):
 
 
 class RequestHead(Packet):
-    fields_desc = [LEShortField("generation", 600), ByteField("pool", 0), ByteField("reserved", 0)]
+    fields_desc = [LEShortField("generation", 600), LEShortField("reserved", 0)]
 
 
 class Section(Packet):

@@ -38,7 +38,7 @@ static void run_job(struct weather weather)
 {
 	simjob_run(&net, weather, seed, &totals);
 	for (int rank = 0; rank < net.size; rank++)
-		require(!net.hosts[rank].rank.engine->requester->busy_slots,
+		require(!net.hosts[rank].rank.engine->workers->requester->switched->busy_slots,
 			"a slot is left in use");
 }
 
@@ -51,7 +51,7 @@ static void require_empty_tables(const struct xdp_switch *sw)
 		if (!sw->members[rank].page_count)
 			continue;
 		rig_read_requester(sw, 0, rank, 0, &requester);
-		if (requester.nonce != net.hosts[0].rank.engine->channel.nonce)
+		if (requester.nonce != net.hosts[0].rank.engine->workers->channel.nonce)
 			continue;
 		require(!requester.open_entries && !requester.parked_requests &&
 				!requester.page_used && requester.page_in == requester.page_out,
@@ -62,31 +62,10 @@ static void require_empty_tables(const struct xdp_switch *sw)
 		for (int way = 0; way < XG_CACHE_WAYS; way++)
 			require(set.ways[way].state != XG_LINE_PENDING ||
 					set.ways[way].run !=
-						(uint16_t)net.hosts[0].rank.engine->channel.nonce,
+						(uint16_t)net.hosts[0]
+							.rank.engine->workers->channel.nonce,
 				"%s has a line pending", sw->config->name);
 	}
-}
-
-/* Whatever the last job stranded, a calm one after it needs no retry and leaves nothing behind. */
-static void run_calm_job(void)
-{
-	struct xg_stats earlier_totals = totals.stats;
-
-	net.weather = (struct weather){};
-	while (simnet_step(&net))
-		;
-	run_job((struct weather){});
-	while (simnet_step(&net))
-		;
-	require(totals.stats.retries == earlier_totals.retries, "%lu retries on perfect links",
-		totals.stats.retries - earlier_totals.retries);
-	for (int i = 0; i < net.rig->fabric->switch_count; i++)
-		require_empty_tables(net.rig->switches[i]);
-}
-
-static double sometimes(double most)
-{
-	return below(3) ? most * seeded_fraction(&net.random) : 0;
 }
 
 static uint64_t switch_total(enum xg_counter counter)
@@ -96,6 +75,40 @@ static uint64_t switch_total(enum xg_counter counter)
 	for (int i = 0; i < net.rig->fabric->switch_count; i++)
 		total += rig_count(net.rig->switches[i], 0, counter);
 	return total;
+}
+
+/*
+ * Two things cause retries with no fault. A row that is replaced under a lookup fails its proof.
+ * And these links have no rate, so where a page holds one vector, a burst can fill a switch's
+ * outbox.
+ */
+static uint64_t causes_of_retries(void)
+{
+	return totals.calls[CALL_PUBLISH] +
+	       (net.rig->fabric->mtu == XG_MIN_MTU ? switch_total(XG_COUNT_DROP_OUTBOX) : 0);
+}
+
+/* Whatever the last job stranded, a calm one after it needs no retry and leaves nothing behind. */
+static void run_calm_job(void)
+{
+	uint64_t retries = totals.stats.retries, causes;
+
+	net.weather = (struct weather){};
+	while (simnet_step(&net))
+		;
+	causes = causes_of_retries();
+	run_job((struct weather){});
+	while (simnet_step(&net))
+		;
+	require(totals.stats.retries == retries || causes_of_retries() > causes,
+		"%lu retries on perfect links", totals.stats.retries - retries);
+	for (int i = 0; i < net.rig->fabric->switch_count; i++)
+		require_empty_tables(net.rig->switches[i]);
+}
+
+static double sometimes(double most)
+{
+	return below(3) ? most * seeded_fraction(&net.random) : 0;
 }
 
 FIXTURE(schedules){};
@@ -153,6 +166,7 @@ TEST_F_TIMEOUT(schedules, give_right_sums_and_leave_empty_tables, 3600)
 	       totals.stats.bags, totals.stats.retries, totals.stats.proof_failures,
 	       totals.stats.refetches, net.wipes);
 	EXPECT_GT(totals.stats.retries, 0);
+	EXPECT_GT(totals.stats.host_cache_hits, 0);
 	EXPECT_GT(totals.stats.proof_failures, 0);
 	for (int call = 0; call < CALL_KINDS; call++)
 		EXPECT_GT(totals.calls[call], 0);

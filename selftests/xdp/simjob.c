@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "lib/collective/collectives.h"
+#include "lib/train/publication.h"
 #include "lib/train/revision.h"
 #include "seeded.h"
 #include "simjob.h"
@@ -22,7 +23,7 @@
 			errx(1, "seed %lu: " format, job.seed, ##__VA_ARGS__); \
 	} while (0)
 
-struct batch {
+struct bag_batch {
 	struct xg_bags bags;
 	int64_t offsets[MOST_BAGS + 1];
 	int64_t ids[MOST_IDS];
@@ -34,6 +35,7 @@ enum stage {
 	JOINING,
 	CREATING,
 	LOOKING_UP,
+	PUBLISHING,
 	CALLING,
 	LEAVING,
 	DONE,
@@ -44,9 +46,10 @@ struct rank {
 	int round;
 	struct xg_table_opts opts;
 	struct xg_table *table;
+	struct xg_table_step step;
 	struct xg_request *request;
 	float shard[ROWS * MOST_DIM];
-	struct batch batch;
+	struct bag_batch batch;
 	int64_t new_ids[NEW_ROWS];
 	float new_rows[NEW_ROWS * MOST_DIM];
 	uint64_t in[MOST_WORDS];
@@ -61,10 +64,12 @@ static struct {
 	uint64_t stream; /* every input is a function of this, the round and the rank */
 	uint32_t dim;
 	enum xg_precision precision;
+	struct xg_layout layout;
+	int owners[SIMNET_RANKS];
 	enum simjob_call calls[ROUNDS];
 	size_t words[ROUNDS];
 	/* The table in each round. Cells are whole numbers of a unit, so a sum has one answer. */
-	float cells[ROUNDS][ROWS][MOST_DIM];
+	float cells[ROUNDS + 1][ROWS][MOST_DIM];
 	struct rank ranks[SIMNET_RANKS];
 } job;
 
@@ -79,7 +84,7 @@ static float in_units(uint64_t *random, uint32_t most, uint32_t column)
 		      (int)(column % 9) * 7);
 }
 
-static void make_batch(struct batch *batch, int round, int rank)
+static void make_batch(struct bag_batch *batch, int round, int rank)
 {
 	uint64_t random = stream_of(round, rank);
 	size_t count = seeded_below(&random, MOST_BAGS + 1), ids = 0;
@@ -116,12 +121,17 @@ static void make_new_rows(struct rank *into, int round, int rank)
 	}
 }
 
+static bool publishes(int round, int rank)
+{
+	return job.calls[round] == CALL_PUBLISH && rank == round % job.net->size;
+}
+
 static void change_cells(float (*cells)[MOST_DIM], int round, int rank)
 {
 	struct rank *scratch = &job.ranks[0];
-	const struct batch *batch = &scratch->batch;
+	const struct bag_batch *batch = &scratch->batch;
 
-	if (job.calls[round] == CALL_REPLACE) {
+	if (job.calls[round] == CALL_REPLACE || publishes(round, rank)) {
 		make_new_rows(scratch, round, rank);
 		for (size_t i = 0; i < NEW_ROWS; i++)
 			memcpy(cells[scratch->new_ids[i]], &scratch->new_rows[i * job.dim],
@@ -136,6 +146,27 @@ static void change_cells(float (*cells)[MOST_DIM], int round, int rank)
 				cells[batch->ids[at]][j] -= batch->gradient[bag * job.dim + j];
 }
 
+/* Half of the tables take the switched route. */
+static void choose_layout(uint64_t *random)
+{
+	uint32_t size = job.net->size, turn = seeded_below(random, size);
+	struct xg_layout *layout = &job.layout;
+
+	*layout = (struct xg_layout){ .size = sizeof(*layout),
+				      .owners = job.owners,
+				      .column_groups = 1 };
+	layout->route = seeded_below(random, 2) ? XG_ROUTE_SWITCHED : XG_ROUTE_DIRECT;
+	if (layout->route == XG_ROUTE_DIRECT) {
+		layout->copied = !seeded_below(random, 6);
+		layout->column_groups += seeded_below(random, min(size, job.dim));
+	}
+	layout->row_groups = size / layout->column_groups;
+	if (seeded_below(random, 2))
+		layout->row_groups -= seeded_below(random, layout->row_groups);
+	for (uint32_t i = 0; i < size; i++)
+		job.owners[i] = (int)((i + turn) % size);
+}
+
 static void plan_job(uint64_t *random)
 {
 	static const uint32_t dims[] = { 1, 7, 64, 64, 64, MOST_DIM };
@@ -143,6 +174,7 @@ static void plan_job(uint64_t *random)
 	job.stream = seeded_next(random);
 	job.dim = dims[seeded_below(random, 6)];
 	job.precision = seeded_below(random, 2);
+	choose_layout(random);
 	for (int row = 0; row < ROWS; row++) {
 		int exponent = (int)seeded_below(random, 5);
 
@@ -156,8 +188,8 @@ static void plan_job(uint64_t *random)
 		job.calls[round] =
 			seeded_below(random, 3) ? seeded_below(random, CALL_KINDS) : CALL_UPDATE;
 		job.words[round] = seeded_below(random, seeded_below(random, 3) ? MOST_WORDS : 20);
-		if (round + 1 == ROUNDS)
-			break;
+		if (job.calls[round] == CALL_PUBLISH && job.precision == XG_PRECISION_FIXED)
+			job.calls[round] = CALL_REPLACE;
 		memcpy(job.cells[round + 1], job.cells[round], sizeof(*job.cells));
 		for (int rank = 0; rank < job.net->size; rank++)
 			change_cells(job.cells[round + 1], round, rank);
@@ -180,19 +212,27 @@ static float expected(const struct xg_bags *bags, int round, size_t bag, uint32_
 	return (float)(bags->mode == XG_MODE_MAX ? largest : sum / (double)count);
 }
 
+static bool is_right(const struct xg_bags *bags, int round, size_t bag)
+{
+	for (uint32_t j = 0; j < job.dim; j++) {
+		float got = bags->out[bag * job.dim + j], want = expected(bags, round, bag, j);
+
+		if (got != want && !(isnan(got) && isnan(want)))
+			return false;
+	}
+	return true;
+}
+
+/* During a publication, a bag has all old rows or all new ones. */
 static void check_lookup(const struct rank *rank)
 {
 	const struct xg_bags *bags = &rank->batch.bags;
 
-	for (size_t bag = 0; bag < bags->count; bag++) {
-		for (uint32_t j = 0; j < job.dim; j++) {
-			float got = bags->out[bag * job.dim + j];
-			float want = expected(bags, rank->round, bag, j);
-
-			require(got == want || (isnan(got) && isnan(want)),
-				"bag %zu, column %u is %a, not %a", bag, j, got, want);
-		}
-	}
+	for (size_t bag = 0; bag < bags->count; bag++)
+		require(is_right(bags, rank->round, bag) ||
+				(job.calls[rank->round] == CALL_PUBLISH &&
+				 is_right(bags, rank->round + 1, bag)),
+			"bag %zu of round %d is wrong", bag, rank->round);
 }
 
 static uint64_t word_of(int round, int rank, size_t at)
@@ -222,9 +262,12 @@ static struct operation *make_call(struct rank *rank, int own)
 	switch (job.calls[rank->round]) {
 	case CALL_UPDATE:
 		rank->batch.bags.mode = XG_MODE_SUM;
-		return update_new(rank->table, &rank->batch.bags, 1, &sgd);
+		rank->step = (struct xg_table_step){ sizeof(rank->step), rank->table,
+						     &rank->batch.bags, 1, &sgd };
+		return update_new(&rank->step, 1);
+	case CALL_PUBLISH:
+		return barrier_new(NULL);
 	case CALL_REPLACE:
-		make_new_rows(rank, rank->round, own);
 		return replace_new(rank->table, rank->new_ids, rank->new_rows, NEW_ROWS);
 	case CALL_ALLREDUCE:
 		return allreduce_new(rank->out, rank->out, words, XG_INT64);
@@ -262,13 +305,21 @@ static void check_call(const struct rank *rank)
 
 static struct operation *make_table(struct rank *rank, int own)
 {
-	for (size_t row = own; row < ROWS; row += job.net->size)
-		memcpy(&rank->shard[row / job.net->size * job.dim], job.cells[0][row],
-		       job.dim * sizeof(float));
+	struct xg_shard shard;
+	struct layout layout;
+
+	require(!layout_init(&layout, &job.layout, ROWS, job.dim, job.net->size), "%s", xg_error());
+	shard = layout_shard(&layout, layout_place_of(&layout, own), XG_STORAGE_FLOAT32);
+	layout_destroy(&layout);
+	for (size_t i = 0; i < shard.rows; i++)
+		memcpy(&rank->shard[i * shard.columns],
+		       &job.cells[0][shard.first_row + i * shard.row_step][shard.first_column],
+		       shard.row_bytes);
 	rank->opts = (struct xg_table_opts){ .size = sizeof(rank->opts),
 					     .rows = ROWS,
 					     .dim = job.dim,
 					     .precision = job.precision,
+					     .layout = &job.layout,
 					     .shard = rank->shard };
 	return create_table_new(&rank->opts, &rank->table);
 }
@@ -283,7 +334,7 @@ static void start_lookup(struct rank *rank, struct simnet_host *host)
 	memset(rank->batch.out, 0x55, sizeof(rank->batch.out));
 	err = request_prepare(&engine->catalog, &rank->batch.bags, 1, false, &rank->request);
 	require(!err, "%s", xg_error());
-	engine_submit(engine, rank->request);
+	simulated_submit(&host->rank, rank->request);
 	simulated_tick(&host->rank, job.net->now);
 	rank->stage = LOOKING_UP;
 }
@@ -304,9 +355,16 @@ static void next_stage(struct rank *rank, struct simnet_host *host)
 	if (rank->stage == JOINING) {
 		start_call(rank, host, CREATING, make_table(rank, own));
 	} else if (rank->stage == LOOKING_UP) {
-		request_close(rank->request);
+		request_free(rank->request);
 		rank->request = NULL;
 		check_lookup(rank);
+		make_new_rows(rank, rank->round, own);
+		rank->stage = PUBLISHING;
+		if (publishes(rank->round, own))
+			start_call(
+				rank, host, PUBLISHING,
+				publish_new(rank->table, rank->new_ids, rank->new_rows, NEW_ROWS));
+	} else if (rank->stage == PUBLISHING) {
 		start_call(rank, host, CALLING, make_call(rank, own));
 	} else if (rank->stage == LEAVING) {
 		membership_leave(host->rank.engine->membership);
@@ -325,7 +383,7 @@ static void next_stage(struct rank *rank, struct simnet_host *host)
 /* Returns whether the rank has more to do. */
 static bool tend(struct rank *rank, struct simnet_host *host)
 {
-	const struct channel *channel = &host->rank.engine->channel;
+	const struct channel *channel = &host->rank.engine->workers->channel;
 	struct simnet *net = job.net;
 
 	while (rank->stage != DONE && channel->nonce && !host->rank.op &&
@@ -363,9 +421,11 @@ void simjob_run(struct simnet *net, struct weather weather, uint64_t seed,
 			busy |= tend(&job.ranks[rank], &net->hosts[rank]);
 	}
 	for (int rank = 0; rank < net->size; rank++) {
-		const struct xg_stats *stats = &net->hosts[rank].rank.engine->channel.stats;
+		const struct xg_stats *stats =
+			&net->hosts[rank].rank.engine->workers->channel.stats;
 
 		totals->stats.bags += stats->bags;
+		totals->stats.host_cache_hits += stats->host_cache_hits;
 		totals->stats.retries += stats->retries;
 		totals->stats.proof_failures += stats->proof_failures;
 		totals->stats.refetches += stats->refetches;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * A random program for the ranks of a simulated network: it makes a table, and then has lookups
- * alternate with updates and collectives. Each rank goes at its own pace, and checks every result.
+ * A random program for the ranks of a simulated network: it makes a table of some layout, and then
+ * has lookups alternate with updates and collectives. Each rank goes at its own pace, and checks
+ * every result.
  */
 #ifndef XG_SIMJOB_H
 #define XG_SIMJOB_H
@@ -11,6 +12,7 @@
 enum simjob_call {
 	CALL_UPDATE,
 	CALL_REPLACE,
+	CALL_PUBLISH, /* by one rank, while the others' lookups go on; then a barrier */
 	CALL_ALLREDUCE,
 	CALL_ALLGATHER,
 	CALL_BROADCAST,

@@ -129,9 +129,9 @@ static void enter_host(struct simnet *net, int rank, const struct packet *packet
 		launch(net, packet, AT_HOST, rank, host->paused_until - net->now);
 		return;
 	}
-	host->rank.engine->channel.now = net->now;
-	engine_receive(host->rank.engine, packet_header(packet), packet_payload_bytes(packet),
-		       false);
+	host->rank.engine->workers->channel.now = net->now;
+	worker_receive(host->rank.engine->workers, packet_header(packet),
+		       packet_payload_bytes(packet), false);
 	host->rank.tick_at = net->now;
 }
 
@@ -188,13 +188,17 @@ void simnet_start(struct simnet *net)
 			.join_limit = TIMEOUT,
 			.first_round = first_round,
 			.buffer_frames = 140,
+			.fabric.switch_cores = 1,
+			.host_cache_bytes = seeded_below(&net->random, 2)
+					    << seeded_below(&net->random, 21),
 		};
 
 		net->addresses[rank].v4.sin_addr = fabric->hosts[rank].address;
 		simulated_stop(&host->rank);
 		*host = (struct simnet_host){ { .wire.send = leave_host, .config = config }, net };
 		simulated_start(&host->rank, net->now);
-		host->rank.engine->requester->next_sequence = -seeded_below(&net->random, 100);
+		host->rank.engine->workers->requester->switched->next_sequence =
+			-seeded_below(&net->random, 100);
 	}
 }
 

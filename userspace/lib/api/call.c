@@ -30,7 +30,9 @@ static struct call *enclosing_call(const struct call *call)
 
 int call_begin(struct call *call, struct xg_job *job, const char *name)
 {
-	*call = (struct call){ .job = job, .name = name, .outer = innermost };
+	*call = (struct call){
+		.job = job, .driver = job->crew.drivers, .name = name, .outer = innermost
+	};
 	innermost = call;
 	if (enclosing_call(call))
 		call->name = call->outer->name;
@@ -53,13 +55,13 @@ int call_begin_collective(struct call *call, struct xg_job *job, const char *nam
 	if (call_depth(job) > 1)
 		return error_set(-EDEADLK, "%s was called while the same thread waits in the job",
 				 name);
-	driver_lock(&job->driver);
+	driver_lock(call->driver);
 	call_wait(call, is_turn_free, job, NULL);
 	if (job->in_collective)
 		err = call_failure(call);
 	else
 		job->in_collective = call->holds_turn = true;
-	driver_unlock(&job->driver);
+	driver_unlock(call->driver);
 	return err;
 }
 
@@ -69,9 +71,9 @@ int call_end(struct call *call, int err)
 
 	if (call->holds_turn) {
 		job_forget_expectation(job);
-		driver_lock(&job->driver);
+		driver_lock(call->driver);
 		job->in_collective = false;
-		driver_unlock(&job->driver);
+		driver_unlock(call->driver);
 	}
 	if (enclosing_call(call))
 		call->outer->reported |= call->reported;
@@ -94,7 +96,7 @@ int call_depth(const struct xg_job *job)
 static void check_interrupt(struct call *call)
 {
 	struct xg_job *job = call->job;
-	struct driver *driver = &job->driver;
+	struct driver *driver = call->driver;
 	bool interrupted;
 
 	driver_unlock(driver);
@@ -102,19 +104,19 @@ static void check_interrupt(struct call *call)
 	interrupted = job->interrupted(job->context);
 	call->in_callback = false;
 	driver_lock(driver);
-	call->check_at = driver->engine->channel.now + INTERRUPT_INTERVAL;
+	call->check_at = driver->worker->channel.now + INTERRUPT_INTERVAL;
 	if (!interrupted)
 		return;
-	channel_fail(&driver->engine->channel, -EINTR, "rank %d was interrupted", job->config.rank);
+	channel_fail(&driver->worker->channel, -EINTR, "rank %d was interrupted", job->config.rank);
 	driver_kick(driver);
 }
 
 static void report_wait(struct call *call, const struct xg_request *request)
 {
-	struct driver *driver = &call->job->driver;
+	struct driver *driver = call->driver;
 	struct rank_set ranks = {};
 
-	engine_list_awaited(driver->engine, request, &ranks);
+	worker_list_awaited(driver->worker, request, &ranks);
 	call->reported = true;
 	driver_unlock(driver);
 	report_long_wait(call->job->config.rank, call->name, rank_set_text(&ranks).text, "");
@@ -138,27 +140,26 @@ void call_wait(struct call *call, condition_fn *is_met, const void *subject,
 	       const struct xg_request *request)
 {
 	struct xg_job *job = call->job;
-	struct engine *engine = job->driver.engine;
-	const struct condition condition = { &engine->channel, is_met, subject };
-	uint64_t report_at = engine->channel.now + REPORT_WAIT_AFTER - ROLL_CALL_TIME;
+	struct channel *channel = &call->driver->worker->channel;
+	const struct condition condition = { channel, is_met, subject };
+	uint64_t report_at = channel->now + REPORT_WAIT_AFTER - ROLL_CALL_TIME;
 	bool roll_called = false;
 
 	if (call->reported || (enclosing_call(call) && call->outer->reported))
 		report_at = NEVER;
 	if (!call->check_at)
-		call->check_at =
-			job->interrupted ? engine->channel.now + INTERRUPT_INTERVAL : NEVER;
-	while (!driver_wait(&job->driver, is_met_or_failed, &condition,
+		call->check_at = job->interrupted ? channel->now + INTERRUPT_INTERVAL : NEVER;
+	while (!driver_wait(call->driver, is_met_or_failed, &condition,
 			    min(report_at, call->check_at))) {
 		if (job->interrupted)
 			check_interrupt(call);
-		if (engine->channel.now < report_at)
+		if (channel->now < report_at)
 			continue;
 		if (roll_called)
 			report_wait(call, request);
-		else
-			tree_call_roll(engine->tree);
-		report_at = roll_called ? NEVER : engine->channel.now + ROLL_CALL_TIME;
+		else if (!channel->number)
+			tree_call_roll(job->crew.engine->tree);
+		report_at = roll_called ? NEVER : channel->now + ROLL_CALL_TIME;
 		roll_called = true;
 	}
 }
@@ -170,11 +171,16 @@ static bool has_ended(const void *membership)
 
 int call_failure(struct call *call)
 {
-	struct driver *driver = &call->job->driver;
-	const struct channel *channel = &driver->engine->channel;
+	struct crew *crew = &call->job->crew;
+	struct driver *first = crew->drivers;
 
-	driver_kick(driver);
-	while (!driver_wait(driver, has_ended, driver->engine->membership, NEVER))
+	driver_release(call->driver);
+	crew_spread_failure(crew);
+	driver_lock(first);
+	driver_kick(first);
+	while (!driver_wait(first, has_ended, crew->engine->membership, NEVER))
 		;
-	return error_set(channel->failure, "%s", channel->cause);
+	driver_unlock(first);
+	driver_lock(call->driver);
+	return error_set(first->worker->channel.failure, "%s", first->worker->channel.cause);
 }

@@ -46,42 +46,60 @@ static bool is_step_ready(const void *subject)
 	return engine_step_ready(running->engine, running->op);
 }
 
+static void run_step(struct call *call, struct operation *op, struct step step)
+{
+	struct crew *crew = &call->job->crew;
+
+	if (step.exclusive) {
+		crew_lock_others(crew);
+		step.run(op);
+	} else {
+		driver_unlock(call->driver);
+		step.run(op);
+		driver_lock(call->driver);
+		if (op->orders.request_count)
+			crew_lock_others(crew);
+	}
+	engine_take_orders(crew->engine, op);
+	if (step.exclusive || op->orders.request_count)
+		crew_unlock_others(crew);
+	driver_kick(call->driver);
+}
+
 static int run_steps(struct call *call, struct operation *op)
 {
-	struct driver *driver = &call->job->driver;
-	struct engine *engine = driver->engine;
+	struct crew *crew = &call->job->crew;
+	struct engine *engine = crew->engine;
 	const struct running running = { engine, op };
 	struct step step;
 	int err;
 
-	driver_lock(driver);
+	driver_lock(call->driver);
 	engine_begin_operation(engine, op);
 	while ((step = engine_next_step(engine, op)).run) {
-		if (!step.exclusive)
-			driver_unlock(driver);
-		step.run(op);
-		if (!step.exclusive)
-			driver_lock(driver);
-		engine_take_orders(engine, op);
-		driver_kick(driver);
+		run_step(call, op, step);
 		call_wait(call, is_step_ready, &running, NULL);
 	}
+	if (op->changed_catalog)
+		crew_lock_others(crew);
 	err = engine_end_operation(engine, op);
-	driver_kick(driver);
-	if (err && err == engine->channel.failure)
+	if (op->changed_catalog)
+		crew_unlock_others(crew);
+	driver_kick(call->driver);
+	if (err && err == engine->workers->channel.failure)
 		call_failure(call);
-	driver_unlock(driver);
+	driver_unlock(call->driver);
 	return err;
 }
 
 /* With no memory even to refuse the call, the other ranks can only be told by ending the job. */
 static int fail_without_memory(struct call *call)
 {
-	struct driver *driver = &call->job->driver;
+	struct driver *driver = call->driver;
 	int err;
 
 	driver_lock(driver);
-	channel_fail(&driver->engine->channel, -ENOMEM, "out of memory");
+	channel_fail(&driver->worker->channel, -ENOMEM, "out of memory");
 	err = call_failure(call);
 	driver_unlock(driver);
 	return err;
@@ -147,10 +165,29 @@ int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts, struct
 	return job_run(job, "xg_table_create()", create_table_new(opts, table));
 }
 
+int xg_table_free(struct xg_job *job, struct xg_table *table)
+{
+	return job_run(job, "xg_table_free()", free_table_new(table));
+}
+
 int xg_update(struct xg_job *job, struct xg_table *table, const struct xg_bags *lookups,
 	      size_t count, const struct xg_optimiser *optimiser)
 {
-	return job_run(job, "xg_update()", update_new(table, lookups, count, optimiser));
+	const struct xg_table_step step = { sizeof(step), table, lookups, count, optimiser };
+
+	return xg_update_tables(job, &step, 1);
+}
+
+int xg_update_tables(struct xg_job *job, const struct xg_table_step *steps, size_t count)
+{
+	return job_run(job, "xg_update()", update_new(steps, count));
+}
+
+/* It takes this rank's turn, so no rank can be writing the table in a collective call meanwhile. */
+int xg_publish(struct xg_job *job, struct xg_table *table, const int64_t *ids, const float *values,
+	       size_t count)
+{
+	return job_run(job, "xg_publish()", publish_new(table, ids, values, count));
 }
 
 int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t *ids, const float *values,

@@ -15,19 +15,19 @@
 static void take_frame(void *context, const struct datagram *datagram)
 {
 	const struct xg_header *header = datagram->payload;
-	struct engine *engine = context;
-	const struct job_config *config = engine->channel.config;
+	struct worker *worker = context;
+	const struct job_config *config = worker->channel.config;
 
 	if (datagram->bytes >= sizeof(*header) && header->source < config->size &&
 	    endpoint_same_host(datagram->from, &config->addresses[header->source]))
-		engine_receive(engine, datagram->payload, datagram->bytes, datagram->marked);
+		worker_receive(worker, datagram->payload, datagram->bytes, datagram->marked);
 	else
-		engine->channel.stats.frames_rejected++;
+		worker->channel.stats.frames_rejected++;
 }
 
 static void flush(struct driver *driver)
 {
-	struct channel *channel = &driver->engine->channel;
+	struct channel *channel = &driver->worker->channel;
 	int err = transport_flush(driver->transport);
 
 	if (!err || channel->failure)
@@ -39,17 +39,29 @@ static void flush(struct driver *driver)
 
 void driver_kick(struct driver *driver)
 {
-	driver->tick_at = engine_tick(driver->engine);
+	struct crew *crew = driver->crew;
+
+	if (driver == crew->drivers && engine_has_publication_due(crew->engine)) {
+		crew_lock_others(crew);
+		engine_serve_publication(crew->engine);
+		crew_unlock_others(crew);
+	}
+	driver->tick_at = worker_tick(driver->worker);
 	flush(driver);
+}
+
+void driver_rouse(struct driver *driver)
+{
+	driver->tick_at = driver->worker->channel.now;
 }
 
 static void receive_and_tick(struct driver *driver)
 {
 	for (int batch = 0; batch < BATCHES_PER_TICK; batch++) {
-		if (!transport_receive(driver->transport, take_frame, driver->engine))
+		if (!transport_receive(driver->transport, take_frame, driver->worker))
 			break;
 		flush(driver);
-		driver->engine->channel.now = clock_now();
+		driver->worker->channel.now = clock_now();
 	}
 	driver_kick(driver);
 }
@@ -78,14 +90,26 @@ void driver_lock(struct driver *driver)
 		pthread_mutex_lock(&driver->lock);
 		driver->contenders--;
 	}
-	driver->engine->channel.now = clock_now();
+	driver->worker->channel.now = clock_now();
 }
 
-/* Passes on the news, and the duty to drive the engine, before this thread lets go of the lock. */
+/* A waiter counts itself before it looks at its condition, so it sees the news or is woken. */
+static void tell_other_drivers(struct driver *driver)
+{
+	for (uint32_t *news = &driver->worker->channel.news; *news; *news &= *news - 1) {
+		const struct driver *other = &driver->crew->drivers[__builtin_ctz(*news)];
+
+		if (other->waiters)
+			eventfd_write(other->poller_fd, 1);
+	}
+}
+
+/* Passes on the news, and the duty to drive the worker, before this thread lets go of the lock. */
 static void hand_over(struct driver *driver)
 {
 	const struct waiter *waiter, *poller = driver->poller;
 
+	tell_other_drivers(driver);
 	LIST_FOREACH(waiter, &driver->sleepers, link) {
 		if (poller && !waiter->is_met(waiter->subject))
 			continue;
@@ -101,10 +125,20 @@ static void hand_over(struct driver *driver)
 	}
 }
 
-void driver_unlock(struct driver *driver)
+void driver_release(struct driver *driver)
 {
 	hand_over(driver);
 	pthread_mutex_unlock(&driver->lock);
+}
+
+void driver_unlock(struct driver *driver)
+{
+	bool newly_failed = driver->worker->channel.failure && !driver->failure_spread;
+
+	driver->failure_spread |= newly_failed;
+	driver_release(driver);
+	if (newly_failed)
+		crew_spread_failure(driver->crew);
 }
 
 /* Returns false if a signal came. */
@@ -134,7 +168,7 @@ static bool poll_once(struct driver *driver, uint64_t deadline)
 
 static bool is_over(const struct driver *driver, const struct waiter *waiter)
 {
-	return waiter->is_met(waiter->subject) || driver->engine->channel.now >= waiter->deadline;
+	return waiter->is_met(waiter->subject) || driver->worker->channel.now >= waiter->deadline;
 }
 
 static void drive(struct driver *driver, struct waiter *waiter)
@@ -155,7 +189,7 @@ static void sleep_beside_poller(struct driver *driver, struct waiter *waiter)
 	LIST_INSERT_HEAD(&driver->sleepers, waiter, link);
 	pthread_cond_clockwait(&driver->news, &driver->lock, CLOCK_MONOTONIC, &deadline);
 	LIST_REMOVE(waiter, link);
-	driver->engine->channel.now = clock_now();
+	driver->worker->channel.now = clock_now();
 }
 
 bool driver_wait(struct driver *driver, condition_fn *is_met, const void *subject,
@@ -163,10 +197,12 @@ bool driver_wait(struct driver *driver, condition_fn *is_met, const void *subjec
 {
 	struct waiter waiter = { .is_met = is_met, .subject = subject, .deadline = deadline };
 
+	driver->waiters++;
 	while (driver->poller && !is_over(driver, &waiter))
 		sleep_beside_poller(driver, &waiter);
 	if (!is_over(driver, &waiter))
 		drive(driver, &waiter);
+	driver->waiters--;
 	return is_met(subject);
 }
 
@@ -183,7 +219,7 @@ static void *serve(void *argument)
 		stopping = driver->stopping;
 		if (!driver->poller)
 			receive_and_tick(driver);
-		if (driver->timer_at <= driver->engine->channel.now)
+		if (driver->timer_at <= driver->worker->channel.now)
 			arm_timer(driver, driver->poller ? NEVER : driver->tick_at);
 		driver_unlock(driver);
 	}
@@ -209,15 +245,14 @@ static int start_thread(struct driver *driver)
 	return -err;
 }
 
-int driver_start(struct driver *driver, const struct job_config *config,
+int driver_start(struct driver *driver, struct crew *crew, struct worker *worker,
 		 struct transport *transport)
 {
-	int err;
-
 	*driver = (struct driver){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.news = PTHREAD_COND_INITIALIZER,
-		.engine = engine_new(config, transport_wire(transport), clock_now()),
+		.crew = crew,
+		.worker = worker,
 		.transport = transport,
 		.poller_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
@@ -225,24 +260,27 @@ int driver_start(struct driver *driver, const struct job_config *config,
 		.tick_at = clock_now(),
 		.timer_at = NEVER,
 	};
-	err = driver->engine ? start_thread(driver) : -ENOMEM;
-	return err ? error_system(err, "cannot start the job") : 0;
+	crew->count++;
+	return start_thread(driver);
 }
 
 void driver_stop(struct driver *driver)
 {
+	if (!driver->thread_started)
+		return;
+	driver_lock(driver);
+	driver->stopping = true;
+	arm_timer(driver, driver->worker->channel.now);
+	driver_unlock(driver);
+	pthread_join(driver->thread, NULL);
+}
+
+void driver_close(struct driver *driver)
+{
 	const int fds[] = { driver->poller_fd, driver->epoll_fd, driver->timer_fd };
 
-	if (driver->thread_started) {
-		driver_lock(driver);
-		driver->stopping = true;
-		arm_timer(driver, driver->engine->channel.now);
-		driver_unlock(driver);
-		pthread_join(driver->thread, NULL);
-	}
 	for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
-	engine_free(driver->engine);
 	transport_close(driver->transport);
 }

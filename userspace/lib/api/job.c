@@ -6,7 +6,6 @@
 
 #include "common/options.h"
 #include "job.h"
-#include "lib/control/placement.h"
 #include "stats.h"
 
 /*
@@ -28,45 +27,46 @@ void job_put(struct xg_job *job)
 {
 	if (--job->users)
 		return;
-	driver_stop(&job->driver);
-	free((void *)job->config.addresses);
+	crew_stop(&job->crew);
+	for (int channel = 0; channel < XG_MAX_CHANNELS; channel++)
+		free(job->addresses[channel]);
 	retire(job);
 }
 
-static int start_job(struct xg_job *job, const struct xg_job_opts *opts)
+static int start_job(struct xg_job *job, const struct xg_job_opts *opts,
+		     struct placement *placement)
 {
 	struct transport *transport = NULL;
-	struct placement placement;
-	int err = placement_find(opts, &placement);
+	int err = placement_find(opts, placement);
 
-	job->config = placement.config;
-	err = err ?: transport_open(placement.fd, &job->config, placement.may_fragment, &transport);
-	if (err && placement.fd >= 0)
-		close(placement.fd);
-	if (!err) {
-		err = driver_start(&job->driver, &job->config, transport);
-		if (err)
-			driver_stop(&job->driver);
-	}
+	job->config = placement->config;
+	job->addresses[0] = placement->addresses;
+	if (err && placement->fd >= 0)
+		close(placement->fd);
+	err = err
+		      ?: transport_open(placement->fd, placement->addresses,
+					placement->may_fragment, &transport);
 	if (err)
-		free(placement.addresses);
-	return err;
+		return err;
+	job->config.buffer_frames = transport_buffer_frames(transport, job->config.mtu);
+	return crew_add(&job->crew, &job->config, transport);
 }
 
 /* Ends the job for this rank's other threads, and waits for them to return. */
 static void close_job(struct call *call)
 {
 	struct xg_job *job = call->job;
-	struct channel *channel = &job->driver.engine->channel;
+	struct xg_stats stats;
 
 	if (atomic_exchange(&job->closed, true))
 		return;
 	job_forget_expectation(job);
-	driver_lock(&job->driver);
-	if (!channel->failure)
-		membership_leave(job->driver.engine->membership);
-	stats_log(job->config.rank, &channel->stats);
-	driver_unlock(&job->driver);
+	driver_lock(call->driver);
+	if (!call->driver->worker->channel.failure)
+		membership_leave(job->crew.engine->membership);
+	driver_unlock(call->driver);
+	stats = crew_stats(&job->crew);
+	stats_log(job->config.rank, &stats);
 	while (job->users > call_depth(job) + 1)
 		usleep(USERS_POLL_US);
 	job_put(job);
@@ -77,19 +77,20 @@ static bool has_formed(const void *channel)
 	return ((const struct channel *)channel)->nonce;
 }
 
-static int await_ranks(struct xg_job *job)
+static int await_ranks(struct xg_job *job, const struct placement *placement)
 {
-	struct driver *driver = &job->driver;
+	struct driver *driver = job->crew.drivers;
 	struct call call;
 	int err = call_begin(&call, job, "xg_join()");
 
 	driver_lock(driver);
 	driver_kick(driver);
-	call_wait(&call, has_formed, &driver->engine->channel, NULL);
-	job->nonce = driver->engine->channel.nonce;
+	call_wait(&call, has_formed, &driver->worker->channel, NULL);
+	job->nonce = driver->worker->channel.nonce;
 	if (!job->nonce)
 		err = call_failure(&call);
 	driver_unlock(driver);
+	err = err ?: job_open_channels(job, placement);
 	if (err)
 		close_job(&call);
 	return call_end(&call, err);
@@ -98,6 +99,7 @@ static int await_ranks(struct xg_job *job)
 int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 {
 	struct xg_job_opts options = {};
+	struct placement placement;
 	struct xg_job *job;
 	int err = opts ? OPTIONS_COPY(&options, opts, per_row) : 0;
 
@@ -110,12 +112,12 @@ int xg_join(const struct xg_job_opts *opts, struct xg_job **joined)
 	*job = (struct xg_job){ .interrupted = options.interrupted,
 				.context = options.context,
 				.users = 1 };
-	err = start_job(job, &options);
+	err = start_job(job, &options, &placement);
 	if (err) {
-		free(job);
+		job_put(job);
 		return err;
 	}
-	err = await_ranks(job);
+	err = await_ranks(job, &placement);
 	*joined = err ? NULL : job;
 	return err;
 }
@@ -140,11 +142,11 @@ void xg_abort(struct xg_job *job, const char *cause)
 	if (!job)
 		return;
 	if (!call_begin(&call, job, "xg_abort()")) {
-		driver_lock(&job->driver);
-		channel_fail(&job->driver.engine->channel, -ECONNABORTED, "%s",
+		driver_lock(call.driver);
+		channel_fail(&call.driver->worker->channel, -ECONNABORTED, "%s",
 			     cause ?: "no cause given");
 		call_failure(&call);
-		driver_unlock(&job->driver);
+		driver_unlock(call.driver);
 		close_job(&call);
 	}
 	call_end(&call, 0);
@@ -167,7 +169,28 @@ uint64_t xg_run_id(const struct xg_job *job)
 
 uint64_t xg_shard_rows(const struct xg_job *job, uint64_t rows)
 {
-	return shard_rows(rows, job->config.rank, job->config.size);
+	return rows / job->config.size + ((uint64_t)job->config.rank < rows % job->config.size);
+}
+
+int xg_table_shard(const struct xg_job *job, const struct xg_table_opts *given, int rank,
+		   struct xg_shard *shard)
+{
+	struct xg_table_opts opts;
+	struct xg_shard found;
+	struct layout layout;
+	int err;
+
+	if (rank < 0 || rank >= job->config.size)
+		return error_set(-EINVAL, "there is no rank %d", rank);
+	err = OPTIONS_COPY(&opts, given, shard)
+		      ?: table_check_options(&opts, job->config.size, &layout);
+	if (err)
+		return err;
+	found = layout_shard(&layout, layout_place_of(&layout, rank), opts.storage);
+	layout_destroy(&layout);
+	found.size = shard->size;
+	memcpy(shard, &found, min(found.size, sizeof(found)));
+	return 0;
 }
 
 void xg_get_stats(struct xg_job *job, struct xg_stats *stats)
@@ -175,11 +198,8 @@ void xg_get_stats(struct xg_job *job, struct xg_stats *stats)
 	struct xg_stats now = {};
 	struct call call;
 
-	if (!call_begin(&call, job, "xg_get_stats()")) {
-		driver_lock(&job->driver);
-		now = job->driver.engine->channel.stats;
-		driver_unlock(&job->driver);
-	}
+	if (!call_begin(&call, job, "xg_get_stats()"))
+		now = crew_stats(&job->crew);
 	call_end(&call, 0);
 	now.size = stats->size;
 	memcpy(stats, &now, min(now.size, sizeof(now)));
@@ -192,8 +212,8 @@ static bool is_traced(const void *tracer)
 
 static int trace_peers(struct call *call, struct xg_acceleration *found)
 {
-	struct driver *driver = &call->job->driver;
-	struct tracer *tracer = driver->engine->tracer;
+	struct driver *driver = call->driver;
+	struct tracer *tracer = driver->crew->engine->tracer;
 	int err;
 
 	driver_lock(driver);
@@ -201,7 +221,7 @@ static int trace_peers(struct call *call, struct xg_acceleration *found)
 	driver_kick(driver);
 	call_wait(call, is_traced, tracer, NULL);
 	tracer_conclude(tracer, found);
-	err = driver->engine->channel.failure ? call_failure(call) : 0;
+	err = driver->worker->channel.failure ? call_failure(call) : 0;
 	driver_unlock(driver);
 	return err;
 }

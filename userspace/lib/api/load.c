@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xg_table_load(). It reads straight into the shard, so that a rank needs no room for a second. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "common/collective/snapshot.h"
 #include "common/files/pair.h"
@@ -41,16 +42,18 @@ static int open_files(struct pair *pair, const struct xg_files *files, const str
 	err = pair_open(pair, files->path, files->state_path) ?: shard_check_shape(cells);
 	if (err)
 		return err;
-	if (cells->shape[0] != table->rows || cells->shape[1] != table->dim)
-		return error_set(
-			-EINVAL,
-			"%s: is %" PRIu64 " x %" PRIu64 ", but the table is %" PRIu64 " x %u",
-			cells->path, cells->shape[0], cells->shape[1], table->rows, table->dim);
+	if (cells->shape[0] != table->layout.rows || cells->shape[1] != table_dim(table))
+		return error_set(-EINVAL,
+				 "%s: is %" PRIu64 " x %" PRIu64 ", but the table is %" PRIu64
+				 " x %u",
+				 cells->path, cells->shape[0], cells->shape[1], table->layout.rows,
+				 table_dim(table));
 	if (!files->state_path)
 		return 0;
-	if (state->kind != 'f' || state->shape[0] != table->rows || state->count != table->rows)
+	if (state->kind != 'f' || state->shape[0] != table->layout.rows ||
+	    state->count != table->layout.rows)
 		return error_set(-EINVAL, "%s: must hold one float for each of %" PRIu64 " rows",
-				 state->path, table->rows);
+				 state->path, table->layout.rows);
 	state->shape[1] = 1;
 	return 0;
 }
@@ -72,22 +75,46 @@ static int open_same_files(struct load *load)
 }
 
 /* The old rows are being overwritten, so any failure here ends the job. */
-static int read_file(struct xg_job *job, const struct npy *file, uint64_t version, float *values)
+static int read_file(const struct xg_shard *shard, const struct npy *file, uint64_t version,
+		     float *values)
 {
-	int err = shard_read(file, xg_rank(job), xg_world_size(job), values)
+	int err = shard_read(file, shard->first_row, shard->row_step, values)
 			  ?: snapshot_check(file, version);
 
 	return !err || err == -ENOMEM ? err : -ENOTRECOVERABLE;
 }
 
+static int read_and_convert(const struct load *load)
+{
+	const struct xg_shard *shard = &load->table->shard;
+	size_t dim = table_dim(load->table);
+	float *values = reallocarray(NULL, shard->rows, dim * sizeof(*values));
+	int err = values ? read_file(shard, &load->pair.table, load->table_version, values)
+			 : error_no_memory();
+	DEFAULT_FLOAT_MODE;
+
+	for (uint64_t i = 0; !err && i < shard->rows; i++)
+		table_write_row(load->table, i, values + i * dim + shard->first_column);
+	free(values);
+	return err;
+}
+
 static int read_files(void *context)
 {
 	struct load *load = context;
-	int err = read_file(load->job, &load->pair.table, load->table_version, load->table->shard);
+	const struct xg_table *table = load->table;
+	int err;
 
+	if (!table->shard.rows)
+		return 0;
+	if (table->rows.storage == XG_STORAGE_FLOAT32 && table->layout.column_groups == 1)
+		err = read_file(&table->shard, &load->pair.table, load->table_version,
+				(float *)table->rows.cells);
+	else
+		err = read_and_convert(load);
 	if (err || !load->files.state_path)
 		return err;
-	return read_file(load->job, &load->pair.state, load->state_version, load->files.state);
+	return read_file(&table->shard, &load->pair.state, load->state_version, load->files.state);
 }
 
 int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *given)

@@ -10,32 +10,30 @@ static bool is_done(const void *request)
 static int submit(struct call *call, const struct xg_bags *lookups, size_t count, bool background,
 		  struct xg_request **request)
 {
-	struct driver *driver = &call->job->driver;
-	int err = request_prepare(&driver->engine->catalog, lookups, count, background, request);
+	struct crew *crew = &call->job->crew;
+	int err = request_prepare(&crew->engine->catalog, lookups, count, background, request);
 
 	if (err)
 		return err;
 	(*request)->job = call->job;
-	driver_lock(driver);
-	engine_submit(driver->engine, *request);
-	driver_kick(driver);
-	driver_unlock(driver);
+	crew_submit(crew, *request);
 	return 0;
 }
 
 /* Frees the request. */
 static int finish(struct call *call, struct xg_request *request)
 {
-	struct driver *driver = &call->job->driver;
 	int err = 0;
 
 	if (!request_done(request)) {
-		driver_lock(driver);
+		call->driver = &call->job->crew.drivers[request->channel];
+		driver_lock(call->driver);
 		call_wait(call, is_done, request, request);
 		err = request_done(request) ? 0 : call_failure(call);
-		driver_unlock(driver);
+		driver_unlock(call->driver);
 	}
-	request_close(request);
+	err = err ?: request_result(request);
+	request_free(request);
 	return err;
 }
 
@@ -63,7 +61,7 @@ bool xg_done(struct xg_request *request)
 {
 	struct call call;
 	bool done = call_begin(&call, request->job, "xg_done()") || request_done(request) ||
-		    request->job->driver.engine->channel.failure;
+		    request->job->crew.engine->workers->channel.failure;
 
 	call_end(&call, 0);
 	return done;

@@ -14,8 +14,9 @@
 
 /* A sharded array on its way to a file. */
 struct array {
-	float *shard;
-	uint32_t columns; /* 0 for a vector */
+	const char *cells; /* of this rank's shard */
+	enum xg_storage storage;
+	uint32_t columns; /* 0 for the state, which is a vector */
 	struct output output;
 };
 
@@ -23,14 +24,17 @@ struct save {
 	struct xg_job *job;
 	int rank;
 	int ranks;
+	const struct layout *layout;
 	uint64_t rows;
 	uint64_t id;
 	struct array arrays[2]; /* the table, and perhaps the state */
 	int count;
 	struct iovec send[XG_MAX_RANKS];
 	struct iovec receive[XG_MAX_RANKS];
-	char received[BLOCK_BYTES];
-	char block[BLOCK_BYTES];
+	struct xg_shard shards[XG_MAX_RANKS];
+	/* A short row of int8 takes more room than its floats. */
+	_Alignas(float) char received[3 * BLOCK_BYTES + XG_MAX_RANKS * sizeof(float)];
+	float block[BLOCK_BYTES / sizeof(float)];
 };
 
 static size_t row_bytes(const struct array *array)
@@ -63,44 +67,85 @@ static int open_file(struct save *save, struct array *array, const char *path, u
 	return storage_agree(save->job, failed);
 }
 
-/* The rows of a rank's shard that fall between two rows of the table. */
+/* The owners of a row's columns all have the same state, so the first of them supplies it. */
+static struct xg_shard shard_of(const struct save *save, const struct array *array, int rank)
+{
+	struct xg_shard shard =
+		layout_shard(save->layout, layout_place_of(save->layout, rank), array->storage);
+
+	if (array->columns)
+		return shard;
+	shard.rows = shard.first_column ? 0 : shard.rows;
+	shard.columns = 1;
+	shard.row_bytes = sizeof(float);
+	return shard;
+}
+
+static uint64_t rows_before(const struct xg_shard *shard, uint64_t row)
+{
+	return min(howmany(row - min(row, shard->first_row), shard->row_step), shard->rows);
+}
+
+/* The rows of an owner's shard that it gives to the writer of a block. */
 static struct span {
 	uint64_t first;
 	uint64_t count;
-} span_of(const struct save *save, int rank, uint64_t from, uint64_t to)
+} span_of(const struct save *save, int owner, int writer, uint64_t start, uint64_t block_rows)
 {
-	uint64_t first = shard_rows(min(from, save->rows), rank, save->ranks);
+	const struct xg_shard *shard = &save->shards[owner];
+	uint64_t from = start + writer * block_rows, first = rows_before(shard, from);
 
-	return (struct span){ first, shard_rows(min(to, save->rows), rank, save->ranks) - first };
+	if (save->layout->copied && owner != writer)
+		return (struct span){};
+	return (struct span){ first, rows_before(shard, from + block_rows) - first };
+}
+
+static void assemble_block(struct save *save, const struct array *array, uint64_t start,
+			   uint64_t block_rows)
+{
+	uint64_t own = start + save->rank * block_rows;
+	DEFAULT_FLOAT_MODE;
+
+	for (int rank = 0; rank < save->ranks; rank++) {
+		struct span span = span_of(save, rank, save->rank, start, block_rows);
+		const struct xg_shard *shard = &save->shards[rank];
+
+		for (uint64_t i = 0; i < span.count; i++) {
+			uint64_t row = shard->first_row + (span.first + i) * shard->row_step;
+
+			cells_read(save->block + (row - own) * (array->columns ?: 1) +
+					   shard->first_column,
+				   (char *)save->receive[rank].iov_base + i * shard->row_bytes,
+				   array->storage, shard->columns, 0, shard->columns);
+		}
+	}
 }
 
 /* Rank k writes the k'th block from row `start` on. */
 static int write_blocks(struct save *save, struct array *array, uint64_t start, uint64_t block_rows)
 {
-	uint64_t own = start + save->rank * block_rows;
-	size_t bytes = row_bytes(array), total = 0;
+	uint64_t own = min(start + save->rank * block_rows, save->rows);
+	size_t bytes = save->shards[save->rank].row_bytes, total = 0;
 	int err;
 
 	for (int rank = 0; rank < save->ranks; rank++) {
-		uint64_t theirs = start + rank * block_rows;
-		struct span out = span_of(save, save->rank, theirs, theirs + block_rows);
-		struct span in = span_of(save, rank, own, own + block_rows);
+		struct span out = span_of(save, save->rank, rank, start, block_rows);
+		struct span in = span_of(save, rank, save->rank, start, block_rows);
 
 		save->send[rank] =
-			(struct iovec){ out.count ? (char *)array->shard + out.first * bytes : NULL,
+			(struct iovec){ out.count ? (char *)array->cells + out.first * bytes : NULL,
 					out.count * bytes };
-		save->receive[rank] = (struct iovec){ save->received + total, in.count * bytes };
-		total += in.count * bytes;
+		save->receive[rank] = (struct iovec){ save->received + total,
+						      in.count * save->shards[rank].row_bytes };
+		total += roundup(save->receive[rank].iov_len, sizeof(float));
 	}
 	err = xg_alltoallv(save->job, save->send, save->receive);
 	if (err)
 		return err;
-	for (size_t i = 0; i < total / bytes; i++) {
-		const char *from = save->receive[(own + i) % save->ranks].iov_base;
-
-		memcpy(save->block + i * bytes, from + i / save->ranks * bytes, bytes);
-	}
-	err = output_write(&array->output, save->block, total, NPY_HEADER_SIZE + own * bytes);
+	assemble_block(save, array, start, block_rows);
+	err = output_write(&array->output, save->block,
+			   min(block_rows, save->rows - own) * row_bytes(array),
+			   NPY_HEADER_SIZE + own * row_bytes(array));
 	return storage_agree(save->job, err);
 }
 
@@ -108,6 +153,8 @@ static int write_array(struct save *save, struct array *array)
 {
 	uint64_t block_rows = min(BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
 
+	for (int rank = 0; rank < save->ranks; rank++)
+		save->shards[rank] = shard_of(save, array, rank);
 	for (uint64_t start = 0; start < save->rows; start += block_rows * save->ranks) {
 		int err = write_blocks(save, array, start, block_rows);
 
@@ -160,11 +207,13 @@ static int save_table(const struct call *call, struct xg_table *table, const str
 		save->job = job;
 		save->rank = xg_rank(job);
 		save->ranks = xg_world_size(job);
-		save->rows = table->rows;
+		save->layout = &table->layout;
+		save->rows = table->layout.rows;
 		save->id = xg_mix(xg_run_id(job) + ++job->saves) | 1;
-		save->arrays[0].shard = table->shard;
-		save->arrays[0].columns = table->dim;
-		save->arrays[1].shard = files.state;
+		save->arrays[0].cells = table->rows.cells;
+		save->arrays[0].storage = table->rows.storage;
+		save->arrays[0].columns = table_dim(table);
+		save->arrays[1].cells = (const char *)files.state;
 		save->count = files.state_path ? 2 : 1;
 		err = write_files(save, &files);
 	}

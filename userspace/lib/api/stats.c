@@ -30,6 +30,7 @@ void stats_log(int rank, const struct xg_stats *stats)
 	PRINT(refetches);
 	PRINT(probes);
 	PRINT(frames_rejected);
+	PRINT(host_cache_hits);
 	fputs("}\n", file);
 	fclose(file);
 }

@@ -9,14 +9,14 @@
 static inline int storage_check(const struct xg_job *job, const struct xg_table *table,
 				struct xg_files *files, const struct xg_files *given)
 {
-	int err = catalog_check(&job->driver.engine->catalog, table)
+	int err = catalog_check(&job->crew.engine->catalog, table)
 			  ?: OPTIONS_COPY(files, given, state);
 
 	if (err)
 		return err;
 	if (!files->path)
 		return error_set(-EINVAL, "the path of the table's file is NULL");
-	if (files->state_path && !files->state && table->shard_rows)
+	if (files->state_path && !files->state && table->shard.rows)
 		return error_set(-EINVAL, "there is a state_path, but state is NULL");
 	return 0;
 }

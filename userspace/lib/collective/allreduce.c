@@ -87,7 +87,7 @@ static void move_next_slab(struct operation *op)
 static void finish_slab(struct operation *op)
 {
 	struct allreduce *all = allreduce_of(op);
-	const struct part *own = &all->move.parts[op->config->rank];
+	const struct block_part *own = &all->move.parts[op->config->rank];
 
 	memcpy(own->data, all->move.own_part, own->bytes);
 	for (size_t i = 0; all->words && i < all->length; i++)

@@ -36,9 +36,13 @@ static bool oldest_done(const struct stream *stream)
 	       request_done(stream->requests[stream->finished % SLICES_IN_FLIGHT]);
 }
 
-static void close_oldest(struct stream *stream)
+static int close_oldest(struct stream *stream)
 {
-	request_close(stream->requests[stream->finished++ % SLICES_IN_FLIGHT]);
+	struct xg_request *request = stream->requests[stream->finished++ % SLICES_IN_FLIGHT];
+	int err = request_result(request);
+
+	request_free(request);
+	return err;
 }
 
 void block_move_free(struct block_move *move)
@@ -47,7 +51,7 @@ void block_move_free(struct block_move *move)
 		request_free(move->sums.requests[i % SLICES_IN_FLIGHT]);
 	for (size_t i = move->copies.finished; i < move->copies.started; i++)
 		request_free(move->copies.requests[i % SLICES_IN_FLIGHT]);
-	for (int i = 0; !move->tables_served && i < SCRATCH_TABLES; i++)
+	for (int i = 0; !move->tables_served && i < BLOCK_TABLES; i++)
 		table_free(move->tables[i]);
 	free(move->parts);
 	operation_free(&move->op);
@@ -63,7 +67,7 @@ static int add_blocks(struct xg_request *request, struct xg_table *table, size_t
 		.count = count,
 		.id_count = count * sources,
 		.out = (float *)out,
-		.stride = SEGMENT_LANES,
+		.stride = SEGMENT_COLUMNS,
 	};
 	struct bag_arrays arrays;
 
@@ -77,7 +81,8 @@ static int add_blocks(struct xg_request *request, struct xg_table *table, size_t
 				(int64_t)((first + i) * size + source + rank);
 		arrays.offsets[i + 1] = (int64_t)((i + 1) * sources);
 	}
-	return request_add(request, &bags, GATHER_NONE);
+	request_add(request, &bags);
+	return 0;
 }
 
 /* How many of a run of blocks fall in the slice that starts at block `first`. */
@@ -100,7 +105,7 @@ static int ask_for_copies(const struct block_move *move, struct xg_request *requ
 	int err = 0;
 
 	for (int rank = 0; rank < move->op.config->size && !err; rank++) {
-		struct part *part = &move->parts[rank];
+		struct block_part *part = &move->parts[rank];
 		size_t whole = blocks_in_slice(move, part->bytes / BLOCK_BYTES, first);
 		size_t count = blocks_in_slice(move, blocks_in(part->bytes), first);
 
@@ -117,15 +122,16 @@ static int ask_for_copies(const struct block_move *move, struct xg_request *requ
 static int top_up(struct block_move *move, struct stream *stream, size_t limit, ask_fn *ask)
 {
 	while (oldest_done(stream))
-		close_oldest(stream);
+		if (close_oldest(stream))
+			return -ENOMEM;
 	while (stream->started < min(limit, stream->finished + SLICES_IN_FLIGHT)) {
 		struct xg_request *request = request_new(2UL * move->op.config->size);
 
 		if (!request || ask(move, request, stream->started * move->slice_blocks)) {
-			request_close(request);
+			request_free(request);
 			return -ENOMEM;
 		}
-		operation_look_up(&move->op, request, true);
+		operation_look_up(&move->op, request);
 		stream->requests[stream->started++ % SLICES_IN_FLIGHT] = request;
 	}
 	return 0;
@@ -162,10 +168,8 @@ static void stop_serving(struct operation *op)
 {
 	struct block_move *move = move_of(op);
 
-	for (int i = 0; i < SCRATCH_TABLES; i++) {
-		catalog_drop(op->catalog, XG_MAX_TABLES + i);
-		move->tables[i] = NULL;
-	}
+	catalog_drop_scratch(op->catalog);
+	memset(move->tables, 0, sizeof(move->tables));
 	move->tables_served = false;
 	operation_then(op, move->after_slab);
 }
@@ -173,7 +177,7 @@ static void stop_serving(struct operation *op)
 static void finish_slab(struct block_move *move)
 {
 	for (int rank = 0; rank < move->op.config->size; rank++) {
-		struct part *part = &move->parts[rank];
+		struct block_part *part = &move->parts[rank];
 		size_t rest = part->bytes % BLOCK_BYTES;
 
 		if (rest && rank != move->op.config->rank)
@@ -204,7 +208,7 @@ static void serve(struct operation *op)
 {
 	struct block_move *move = move_of(op);
 
-	for (int i = 0; i < SCRATCH_TABLES; i++)
+	for (int i = 0; i < BLOCK_TABLES; i++)
 		if (move->tables[i])
 			catalog_put(op->catalog, move->tables[i]);
 	move->tables_served = true;
@@ -215,22 +219,25 @@ static void serve(struct operation *op)
 static int make_table(struct block_move *move, int number, struct iovec buffer,
 		      enum xg_precision precision, uint8_t request_flags)
 {
-	struct xg_table_opts opts = { .rows = max_table_rows(SEGMENT_LANES),
-				      .dim = SEGMENT_LANES,
+	struct xg_table_opts opts = { .dim = SEGMENT_COLUMNS,
 				      .precision = precision,
 				      .shard = buffer.iov_base };
 	struct xg_table *table =
-		operation_new_scratch(&move->op, &opts, blocks_in(buffer.iov_len), number);
+		operation_new_scratch(&move->op, opts, blocks_in(buffer.iov_len),
+				      move->op.config->fabric.switch_cores, number);
 	size_t rest = buffer.iov_len % BLOCK_BYTES;
 
 	if (!table)
 		return -ENOMEM;
 	move->tables[number] = table;
 	table->request_flags = request_flags;
+	table->index_bits = __builtin_ctzl(SLAB_BYTES / BLOCK_BYTES);
 	if (rest) {
 		memset(move->last_rows[number], 0, BLOCK_BYTES);
-		table->last_row = memcpy(move->last_rows[number],
-					 (char *)buffer.iov_base + buffer.iov_len - rest, rest);
+		table->rows.last_index = buffer.iov_len / BLOCK_BYTES;
+		table->rows.last_row =
+			memcpy(move->last_rows[number],
+			       (char *)buffer.iov_base + buffer.iov_len - rest, rest);
 	}
 	return 0;
 }

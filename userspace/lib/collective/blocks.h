@@ -15,9 +15,10 @@
 /* Data up to this size travels with the meeting instead, which saves two round trips. */
 #define MOST_MEETING_BYTES 1024
 #define SLICES_IN_FLIGHT 3
+#define BLOCK_TABLES 2
 
 /* Where one rank's finished blocks go. */
-struct part {
+struct block_part {
 	char *data;
 	size_t bytes;
 	_Alignas(8) char last[BLOCK_BYTES]; /* takes a last block that isn't whole */
@@ -36,16 +37,16 @@ struct block_move {
 	 * The operation describes each slab in these fields. If there are terms, this rank first
 	 * sums them over all ranks for its own part. Then it fetches the other ranks' parts.
 	 */
-	struct part *parts; /* by rank */
+	struct block_part *parts; /* by rank */
 	struct iovec terms;
 	enum xg_precision precision; /* of the terms */
 	size_t first_own_block;	     /* among the terms */
 	char *own_part;		     /* where other ranks read it, in whole blocks if it is a sum */
 	step_fn *after_slab;
 
-	struct xg_table *tables[SCRATCH_TABLES]; /* of the terms and of the parts */
+	struct xg_table *tables[BLOCK_TABLES]; /* of the terms and of the parts */
 	bool tables_served;
-	_Alignas(8) char last_rows[SCRATCH_TABLES][BLOCK_BYTES];
+	_Alignas(8) char last_rows[BLOCK_TABLES][BLOCK_BYTES];
 	size_t slice_blocks;
 	size_t slices;
 	struct stream sums;

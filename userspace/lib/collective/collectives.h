@@ -10,5 +10,6 @@ struct operation *allreduce_new(const void *in, void *out, size_t count, enum xg
 struct operation *allgather_new(const void *in, size_t bytes, void *out);
 struct operation *broadcast_new(void *data, size_t bytes, int root);
 struct operation *create_table_new(const struct xg_table_opts *opts, struct xg_table **created);
+struct operation *free_table_new(struct xg_table *table);
 
 #endif

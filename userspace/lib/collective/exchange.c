@@ -37,11 +37,12 @@ void exchange_offer(const struct exchange *exchange, struct mailbox *mailbox, in
 
 	for (int step = 1; step < exchange->size; step++) {
 		int rank = (own_rank + step) % exchange->size;
-		const struct iovec *buffer = &exchange->send[rank];
+		struct letter letter = { exchange->publishing ? STEP_PUBLICATION : STEP_EXCHANGE,
+					 exchange->publication, exchange->send[rank].iov_base,
+					 exchange->send[rank].iov_len, exchange->kind };
 
-		if (buffer->iov_len || !exchange->receive)
-			mailbox_offer(mailbox, rank, STEP_FIRST_EXCHANGE, buffer->iov_base,
-				      buffer->iov_len, exchange->kind, opening);
+		if (letter.bytes || !exchange->receive)
+			mailbox_offer(mailbox, rank, letter, opening);
 	}
 }
 
@@ -52,11 +53,14 @@ void exchange_fetch(struct exchange *exchange, struct mailbox *mailbox, int own_
 		struct iovec buffer = exchange->receive ? exchange->receive[rank]
 							: (struct iovec){ NULL, ANY_LENGTH };
 
-		exchange->receives[rank] = (struct receive){ .peer = rank,
-							     .step = STEP_FIRST_EXCHANGE,
-							     .data = buffer.iov_base,
-							     .bytes = buffer.iov_len,
-							     .pending = &exchange->pending };
+		exchange->receives[rank] =
+			(struct receive){ .peer = rank,
+					  .step = exchange->publishing ? STEP_PUBLISHED
+								       : STEP_EXCHANGE,
+					  .publication = exchange->publication,
+					  .data = buffer.iov_base,
+					  .bytes = buffer.iov_len,
+					  .pending = &exchange->pending };
 		if (buffer.iov_len)
 			mailbox_expect(mailbox, &exchange->receives[rank]);
 	}

@@ -12,13 +12,17 @@ struct exchange {
 	/* By rank. If it is NULL, the lengths are unknown, and the exchange allocates the buffers.
 	 */
 	const struct iovec *receive;
+	/* In a publication, the other ranks' messages only say that they have applied it. */
+	bool publishing;
+	uint32_t publication;
 
 	struct receive *receives; /* by rank; this rank's own is not used */
 	int size;
 	uint32_t pending;
 };
 
-/* Call it once, with the first three fields set. Returns -ENOMEM with the thread's text set. */
+/* Call it once, with the fields above `receives` set. Returns -ENOMEM with the thread's text set.
+ */
 int exchange_init(struct exchange *exchange, int size);
 void exchange_destroy(struct exchange *exchange);
 

@@ -18,7 +18,7 @@ static void meet(struct operation *op)
 		operation_refuse(op, error_set(agreement->error, "%s", agreement->text));
 		return;
 	}
-	operation_meet(op, NULL, 0, NULL);
+	operation_meet(op, op->meeting.data, op->meeting.bytes, op->meeting.combine);
 	operation_then(op, operation_done);
 }
 
@@ -34,6 +34,18 @@ struct operation *agreement_new(const char *subject, int error, const char *text
 		snprintf(agreement->text, sizeof(agreement->text), "%s",
 			 *text ? text : "no cause given");
 	return &agreement->op;
+}
+
+struct operation *combination_new(void *data, size_t bytes, combine_fn *combine)
+{
+	struct operation *op = agreement_new(NULL, 0, NULL);
+
+	if (op) {
+		op->meeting.data = data;
+		op->meeting.bytes = bytes;
+		op->meeting.combine = combine;
+	}
+	return op;
 }
 
 struct operation *barrier_new(const char *failure)

@@ -27,6 +27,7 @@ void operation_free(struct operation *op)
 {
 	request_free(op->request);
 	exchange_destroy(&op->exchange);
+	free(op->exponents);
 	free(op);
 }
 
@@ -56,13 +57,18 @@ void operation_done(struct operation *op __attribute__((unused)))
 {
 }
 
+void operation_refuse_alone(struct operation *op, int error)
+{
+	op->meeting.error = error;
+	snprintf(op->meeting.text, sizeof(op->meeting.text), "%s", xg_error());
+	operation_then(op, operation_done);
+}
+
 void operation_refuse(struct operation *op, int error)
 {
 	operation_meet(op, NULL, 0, NULL);
 	/* To the other ranks, an id that is out of range is just a bad argument. */
-	op->meeting.error = error == -ERANGE ? -EINVAL : error;
-	snprintf(op->meeting.text, sizeof(op->meeting.text), "%s", xg_error());
-	operation_then(op, operation_done);
+	operation_refuse_alone(op, error == -ERANGE ? -EINVAL : error);
 }
 
 void operation_fail_job(struct operation *op, int error)
@@ -80,54 +86,98 @@ static void keep_largest(void *into, const void *other, size_t bytes)
 		exponents[j] = max(exponents[j], ((const uint16_t *)other)[j]);
 }
 
-/* No rank may ask for rows until every rank has its scales, so there is a second meeting. */
-static void scale_columns(struct operation *op)
+static struct scales *announced_scales(const struct operation *op, size_t index)
 {
-	struct xg_table *table = op->published;
-
-	for (uint32_t j = 0; j < table->dim; j++)
-		table_scale_column(table, j, table->exponents[j]);
-	operation_meet(op, NULL, 0, NULL);
-	operation_then(op, op->after_publishing);
+	return op->announced[index] ? op->announced[index]->scales : NULL;
 }
 
-void operation_publish(struct operation *op, struct xg_table *table, step_fn *next)
+/* No rank may ask for rows until every rank has its scales, so there is a second meeting. */
+static void adopt_scales(struct operation *op)
 {
-	if (!table_is_scaled(table)) {
-		operation_meet(op, NULL, 0, NULL);
-		operation_then(op, next);
+	const uint16_t *exponents = op->exponents;
+
+	for (size_t i = 0; i < op->announced_count; i++) {
+		struct scales *scales = announced_scales(op, i);
+
+		if (scales)
+			scales_adopt(scales, exponents);
+		exponents += scales ? scales->dim : 0;
+	}
+	operation_meet(op, NULL, 0, NULL);
+	operation_then(op, op->after_announcing);
+}
+
+void operation_announce(struct operation *op, struct xg_table *const *tables, size_t count,
+			step_fn *next)
+{
+	size_t columns = 0;
+
+	op->announced = tables;
+	op->announced_count = count;
+	op->after_announcing = next;
+	for (size_t i = 0; i < count; i++)
+		columns += announced_scales(op, i) ? table_dim(tables[i]) : 0;
+	if (!columns) {
+		adopt_scales(op);
 		return;
 	}
-	for (uint32_t j = 0; j < table->dim; j++)
-		table->exponents[j] = table->columns[j].exponent;
-	op->published = table;
-	op->after_publishing = next;
-	operation_meet(op, table->exponents, table->dim * sizeof(*table->exponents), keep_largest);
-	operation_then(op, scale_columns);
+	free(op->exponents);
+	op->exponents = calloc(columns, sizeof(*op->exponents));
+	if (!op->exponents) {
+		operation_fail_job(op, error_no_memory());
+		return;
+	}
+	for (size_t i = 0, at = 0; i < count; i++) {
+		if (!announced_scales(op, i))
+			continue;
+		scales_propose(tables[i]->scales, op->exponents + at);
+		at += table_dim(tables[i]);
+	}
+	operation_meet(op, op->exponents, columns * sizeof(*op->exponents), keep_largest);
+	operation_then_exclusive(op, adopt_scales);
 }
 
-void operation_look_up(struct operation *op, struct xg_request *request, bool borrowed)
+static bool is_drained(const struct operation *op)
 {
-	assert(op->orders.request_count < MOST_ORDERED_REQUESTS && (borrowed || !op->request));
-	op->orders.requests[op->orders.request_count++] = request;
-	if (!borrowed)
-		op->request = request;
+	return catalog_drained(op->catalog);
 }
 
-void operation_close_request(struct operation *op)
+void operation_close_table(struct operation *op, struct xg_table *table)
 {
-	request_close(op->request);
-	op->request = NULL;
+	catalog_close(op->catalog, table);
+	op->ready = is_drained;
 }
 
-struct xg_table *operation_new_scratch(const struct operation *op, const struct xg_table_opts *opts,
-				       uint64_t shard_rows, int number)
+void operation_look_up(struct operation *op, struct xg_request *request)
 {
-	struct xg_table *table = table_new(opts, shard_rows, XG_MAX_TABLES + number, op->nonce);
-
-	if (table)
-		table_set_version(table, op->round);
+	assert(op->orders.request_count < MOST_ORDERED_REQUESTS);
+	if (request->count)
+		op->orders.requests[op->orders.request_count++] = request;
 	else
-		error_describe("rank %d is out of memory", op->config->rank);
+		request->done = true;
+}
+
+int operation_close_request(struct operation *op)
+{
+	int err = op->request ? request_result(op->request) : 0;
+
+	request_free(op->request);
+	op->request = NULL;
+	return err;
+}
+
+struct xg_table *operation_new_scratch(const struct operation *op, struct xg_table_opts opts,
+				       uint64_t shard_rows, bool switched, size_t number)
+{
+	struct xg_layout layout = { sizeof(layout),
+				    .route = switched ? XG_ROUTE_SWITCHED : XG_ROUTE_DIRECT };
+	struct xg_table *table;
+
+	opts.rows = max_table_rows(opts.dim);
+	opts.layout = &layout;
+	if (table_new(op->config, &opts, FIRST_SCRATCH + number, op->nonce, &table))
+		return NULL;
+	table->shard.rows = shard_rows;
+	table_set_version(table, op->round);
 	return table;
 }

@@ -4,9 +4,10 @@
  * orders what it needs from the network, and names the next step. The engine carries out the
  * orders, and whoever drives it runs the next step when they are complete.
  *
- * Steps never block, and run without the engine's lock, so a rank keeps answering its peers however
+ * Steps never block, and run without any lock, so a rank keeps answering its peers however
  * long one takes. A step that changes what the engine serves is "exclusive", and runs with the
- * lock. A meeting that fails ends the operation on every rank, with the meeting's error.
+ * locks of all channels. A meeting that fails ends the operation on every rank, with the meeting's
+ * error.
  */
 #ifndef XG_OPERATION_H
 #define XG_OPERATION_H
@@ -38,6 +39,7 @@ struct operation {
 	/* The engine sets these. */
 	const struct job_config *config;
 	struct catalog *catalog;
+	struct switched *switched; /* of the first channel; only for exclusive steps */
 	uint64_t nonce;
 	uint64_t round; /* of the latest meeting, and so the same on all ranks */
 
@@ -51,14 +53,18 @@ struct operation {
 	struct agenda agenda;
 	struct meeting meeting;
 	struct exchange exchange;
-	struct xg_request *request;    /* the engine has finished with it when the step runs */
-	struct xg_table *closed_table; /* its lookups wait until the operation is over */
-	int fatal_error;	       /* ends the job */
+	struct xg_request *request; /* the engine has finished with it when the step runs */
+	bool changed_catalog;	    /* it has had an exclusive step */
+	struct xg_table
+		*unconfirmed; /* a new table, which is dropped unless the ranks agree on it */
+	int fatal_error;      /* ends the job */
 	char fatal_text[ERROR_SIZE];
 
-	/* operation_publish() keeps its place here. */
-	struct xg_table *published;
-	step_fn *after_publishing;
+	/* operation_announce() keeps its place here. */
+	struct xg_table *const *announced;
+	size_t announced_count;
+	uint16_t *exponents;
+	step_fn *after_announcing;
 };
 
 #define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
@@ -89,28 +95,39 @@ static inline void operation_then_exclusive(struct operation *op, step_fn *next)
 void operation_meet(struct operation *op, void *data, size_t bytes, combine_fn *combine);
 /* Orders a meeting at which this rank reports an error, whose text is the thread's. */
 void operation_refuse(struct operation *op, int error);
+/* Ends an operation that has involved no other rank, with this error and the thread's text. */
+void operation_refuse_alone(struct operation *op, int error);
 /* For an error after the point at which the other ranks can still turn back. */
 void operation_fail_job(struct operation *op, int error);
 /* The last step of an operation that only has to wait for its last meeting. */
 void operation_done(struct operation *op);
 
 /*
- * Orders the meetings after which every rank may look up a table that each has just filled. At
- * fixed precision, the ranks first agree on the scales of its columns.
+ * Orders the meetings after which every rank may look up some tables that each has just filled. At
+ * fixed precision, the ranks first agree on the scales of their columns. NULLs are skipped.
  */
-void operation_publish(struct operation *op, struct xg_table *table, step_fn *next);
+void operation_announce(struct operation *op, struct xg_table *const *tables, size_t count,
+			step_fn *next);
 
-/* Orders a request. The operation frees it, unless `borrowed`. */
-void operation_look_up(struct operation *op, struct xg_request *request, bool borrowed);
-/* Writes the rest of the outputs of the request that the operation holds, and frees it. */
-void operation_close_request(struct operation *op);
+/* In an exclusive step: makes new lookups in a table wait, and the next step wait for open ones. */
+void operation_close_table(struct operation *op, struct xg_table *table);
 
-/* Makes a table that lasts until the next one with the same number, or the operation's end. */
-struct xg_table *operation_new_scratch(const struct operation *op, const struct xg_table_opts *opts,
-				       uint64_t shard_rows, int number);
+/* Orders a request. The operation waits for it and frees it only if it is op->request. */
+void operation_look_up(struct operation *op, struct xg_request *request);
+/* Frees the request that the operation holds, if any, and returns its result. */
+int operation_close_request(struct operation *op);
+
+/*
+ * Makes a table whose rows are dealt to all ranks in turn, and of which this rank has shard_rows.
+ * Once it is in the catalog, it lasts until the operation's end at most. NULL sets the thread's
+ * text.
+ */
+struct xg_table *operation_new_scratch(const struct operation *op, struct xg_table_opts opts,
+				       uint64_t shard_rows, bool switched, size_t number);
 
 /* meet.c: the operations that are only a meeting, at which this rank may report an error. */
 struct operation *agreement_new(const char *subject, int error, const char *text);
+struct operation *combination_new(void *data, size_t bytes, combine_fn *combine);
 struct operation *barrier_new(const char *failure);
 struct operation *leave_new(void);
 

@@ -17,6 +17,7 @@
 struct launcher {
 	const char *rank;
 	const char *sizes[2]; /* the first that is set counts, and WORLD_SIZE if neither is */
+	const char *local_rank;
 	const char *local_size;
 	const char *host_count; /* read only if local_size isn't set */
 	const char *ids[2];
@@ -73,34 +74,45 @@ static bool is_slurm_task(void)
  */
 static const struct launcher launchers[] = {
 	/* torchrun, or variables set by hand */
-	{ .rank = "RANK", .local_size = "LOCAL_WORLD_SIZE", .ids = { "TORCHELASTIC_RUN_ID" } },
+	{ .rank = "RANK",
+	  .local_rank = "LOCAL_RANK",
+	  .local_size = "LOCAL_WORLD_SIZE",
+	  .ids = { "TORCHELASTIC_RUN_ID" } },
 	/* Open MPI */
 	{ .rank = "OMPI_COMM_WORLD_RANK",
 	  .sizes = { "OMPI_COMM_WORLD_SIZE" },
+	  .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
 	  .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
 	  .ids = { "PMIX_NAMESPACE" } },
 	/* MVAPICH's mpirun_rsh */
 	{ .rank = "MV2_COMM_WORLD_RANK",
 	  .sizes = { "MV2_COMM_WORLD_SIZE" },
+	  .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
 	  .local_size = "MV2_COMM_WORLD_LOCAL_SIZE",
 	  .ids = { "MPIRUN_ID" } },
 	/* Flux */
 	{ .rank = "FLUX_TASK_RANK",
 	  .sizes = { "FLUX_JOB_SIZE" },
+	  .local_rank = "FLUX_TASK_LOCAL_ID",
 	  .host_count = "FLUX_JOB_NNODES",
 	  .ids = { "FLUX_JOB_ID" } },
 	/* Hydra, which is the mpiexec of MPICH, Intel MPI and MVAPICH; and srun --mpi=pmi2 */
 	{ .rank = "PMI_RANK",
 	  .sizes = { "PMI_SIZE" },
+	  .local_rank = "MPI_LOCALRANKID",
 	  .local_size = "MPI_LOCALNRANKS",
 	  .host_count = "SLURM_STEP_NUM_NODES",
 	  .ids = { "PMI_JOBID" },
 	  .socket = "PMI_FD" },
 	/* Hydra with -pmi-port */
-	{ .rank = "PMI_ID", .sizes = { "PMI_SIZE" }, .local_size = "MPI_LOCALNRANKS" },
+	{ .rank = "PMI_ID",
+	  .sizes = { "PMI_SIZE" },
+	  .local_rank = "MPI_LOCALRANKID",
+	  .local_size = "MPI_LOCALNRANKS" },
 	/* Cray's PALS and ALPS */
 	{ .rank = "PALS_RANKID",
 	  .sizes = { "PMI_SIZE", "SLURM_STEP_NUM_TASKS" },
+	  .local_rank = "PALS_LOCAL_RANKID",
 	  .local_size = "PALS_LOCAL_SIZE",
 	  .ids = { "PALS_APID" } },
 	{ .rank = "ALPS_APP_PE", .sizes = { "PMI_SIZE" }, .ids = { "ALPS_APP_ID" } },
@@ -109,6 +121,7 @@ static const struct launcher launchers[] = {
 	/* srun. SLURM_NTASKS may be the size of the whole allocation. */
 	{ .rank = "SLURM_PROCID",
 	  .sizes = { "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS" },
+	  .local_rank = "SLURM_LOCALID",
 	  .host_count = "SLURM_STEP_NUM_NODES",
 	  .ids = { "SLURM_JOB_ID", "SLURM_STEP_ID" },
 	  .counts = is_slurm_task },
@@ -149,10 +162,12 @@ static int read_launcher(struct launch *launch, const struct launcher *launcher)
 
 	*launch = (struct launch){ .rank = -1,
 				   .size = -1,
+				   .local_rank = -1,
 				   .rank_source = launcher->rank,
 				   .size_source = size_variable(launcher) };
 	if (read_count(launch->rank_source, &launch->rank) ||
 	    read_count(launch->size_source, &launch->size) ||
+	    read_count(launcher->local_rank, &launch->local_rank) ||
 	    read_count(launcher->local_size, &local_size) ||
 	    read_count(launcher->host_count, &host_count))
 		return -EINVAL;
@@ -169,6 +184,7 @@ int launch_read(struct launch *launch, const struct xg_job_opts *opts)
 		return -EINVAL;
 	if (opts->rank) {
 		launch->rank = *opts->rank;
+		launch->chosen = true;
 		launch->rank_source = "the rank";
 	}
 	if (opts->world_size) {

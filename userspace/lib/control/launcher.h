@@ -11,8 +11,10 @@
 struct launch {
 	int rank; /* these two are -1 if unknown */
 	int size;
+	int local_rank;		 /* among the ranks of its host, or -1 */
 	const char *rank_source; /* where each came from, for messages */
 	const char *size_source;
+	bool chosen;   /* the program has given the rank itself */
 	bool one_host; /* all ranks are known to run on this host */
 	uint64_t id;   /* a hash of the job's names, which tells jobs apart */
 };

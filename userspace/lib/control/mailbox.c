@@ -8,7 +8,7 @@
 
 #define EFFICIENT_FRAMES 32
 /* A peer has two openings on their way at most. More chunks are dropped, and asked for later. */
-#define MOST_EARLY_CHUNKS (4 * GRANT_CHUNKS)
+#define MOST_EARLY_CHUNKS (4 * GRANT_FRAMES)
 
 struct mailbox *mailbox_new(struct channel *channel)
 {
@@ -21,10 +21,8 @@ struct mailbox *mailbox_new(struct channel *channel)
 	mailbox->channel = channel;
 	mailbox->chunk_bytes = channel->body_limit - sizeof(struct xg_chunk);
 	mailbox->round = config->first_round;
-	mailbox->next_loss = NEVER;
 	TAILQ_INIT(&mailbox->receives);
-	TAILQ_INIT(&mailbox->free_grants);
-	window_init(&mailbox->window, &channel->path, 1, EFFICIENT_FRAMES, config->buffer_frames);
+	tracker_init(&mailbox->tracker, channel, EFFICIENT_FRAMES);
 	for (int rank = 0; rank < config->size; rank++) {
 		TAILQ_INIT(&mailbox->peers[rank].early);
 		mailbox->peers[rank].round = mailbox->round;
@@ -63,11 +61,7 @@ void mailbox_free(struct mailbox *mailbox)
 	assert(TAILQ_EMPTY(&mailbox->receives));
 	mailbox->round += 2;
 	drop_stale_chunks(mailbox);
-	offers_drop(mailbox, mailbox->round);
-	for (struct grant *grant = TAILQ_FIRST(&mailbox->free_grants), *next; grant; grant = next) {
-		next = TAILQ_NEXT(grant, link);
-		free(grant);
-	}
+	offers_drop_all(mailbox);
 	free(mailbox);
 }
 
@@ -78,7 +72,6 @@ uint64_t mailbox_round(const struct mailbox *mailbox)
 
 void mailbox_enter_round(struct mailbox *mailbox)
 {
-	assert(TAILQ_EMPTY(&mailbox->receives));
 	mailbox->round++;
 	drop_stale_chunks(mailbox);
 }
@@ -90,7 +83,7 @@ void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
 
 uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers)
 {
-	return clamp(window_limit(&mailbox->window) / max(peers, 1), 1, GRANT_CHUNKS);
+	return clamp(window_limit(&mailbox->tracker.window) / max(peers, 1), 1, GRANT_FRAMES);
 }
 
 void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
@@ -99,16 +92,17 @@ void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
 
 	*receive = (struct receive){ .peer = receive->peer,
 				     .step = receive->step,
+				     .publication = receive->publication,
 				     .data = receive->data,
 				     .bytes = receive->bytes,
 				     .pending = receive->pending,
 				     .active = true };
-	TAILQ_INIT(&receive->grants);
+	grant_queue_init(&receive->queue, receive->peer);
 	TAILQ_INSERT_TAIL(&mailbox->receives, receive, link);
 	LIST_INSERT_HEAD(&peer->receives, receive, peer_link);
 	mailbox->receive_count++;
 	++*receive->pending;
-	probe_timer_restart(&mailbox->timer, mailbox->channel->now);
+	probe_timer_restart(&mailbox->tracker.timer, mailbox->channel->now);
 	for (struct early_chunk *chunk = TAILQ_FIRST(&peer->early), *next; chunk; chunk = next) {
 		next = TAILQ_NEXT(chunk, link);
 		if (chunk->head.round != (uint32_t)mailbox->round ||
@@ -126,7 +120,8 @@ static struct receive *find_receive(const struct mailbox *mailbox, int peer, uin
 	struct receive *receive;
 
 	LIST_FOREACH(receive, &mailbox->peers[peer].receives, peer_link)
-		if (round == (uint32_t)mailbox->round && receive->step == step)
+		if (receive->step == step &&
+		    round == (uint32_t)mailbox_round_of(mailbox, step, receive->publication))
 			break;
 	return receive;
 }
@@ -138,8 +133,8 @@ static void keep_early_chunk(struct mailbox *mailbox, const struct incoming *fra
 	struct mailbox_peer *peer = &mailbox->peers[frame->header->source];
 	struct early_chunk *chunk;
 
-	if (head->round - (uint32_t)mailbox->round > 1 || head->index >= head->opening ||
-	    peer->early_count == MOST_EARLY_CHUNKS)
+	if (head->step >= STEP_PUBLICATION || head->round - (uint32_t)mailbox->round > 1 ||
+	    head->index >= head->opening || peer->early_count == MOST_EARLY_CHUNKS)
 		return;
 	chunk = malloc(offsetof(struct early_chunk, head) + frame->bytes);
 	if (!chunk)
@@ -156,7 +151,7 @@ static bool take_chunk(struct mailbox *mailbox, const struct incoming *frame)
 	struct receive *receive;
 
 	if (frame->bytes < sizeof(*chunk) || chunk->total > MOST_MESSAGE_BYTES ||
-	    chunk->index >= chunk_count(mailbox, chunk->total) || chunk->opening > GRANT_CHUNKS ||
+	    chunk->index >= chunk_count(mailbox, chunk->total) || chunk->opening > GRANT_FRAMES ||
 	    frame->bytes - sizeof(*chunk) !=
 		    xg_padded(chunk_length(mailbox, chunk->total, chunk->index)))
 		return false;
@@ -167,18 +162,9 @@ static bool take_chunk(struct mailbox *mailbox, const struct incoming *frame)
 	return true;
 }
 
-void mailbox_send_ping(struct mailbox *mailbox, int peer, uint8_t step)
-{
-	struct channel *channel = mailbox->channel;
-	struct xg_ping ping = { .sent_at = channel->now, .round = mailbox->round, .step = step };
-
-	channel_probing(channel, peer);
-	frame_send_body(channel, XG_OP_PING, peer, &ping, sizeof(ping));
-}
-
 void mailbox_ping(struct mailbox *mailbox, int peer)
 {
-	mailbox_send_ping(mailbox, peer, UINT8_MAX);
+	channel_ping(mailbox->channel, peer, mailbox->round, XG_NO_STEP);
 }
 
 static void take_pong(struct mailbox *mailbox, int peer, const struct xg_ping *pong)

@@ -15,9 +15,7 @@
 
 #include <sys/queue.h>
 
-#include "lib/net/channel.h"
-#include "lib/net/ranks.h"
-#include "lib/net/window.h"
+#include "lib/net/tracker.h"
 
 #define ANY_LENGTH SIZE_MAX
 #define MOST_MESSAGE_BYTES (1ULL << 40) /* since chunks have 32-bit numbers */
@@ -25,15 +23,17 @@
 enum message_step {
 	STEP_TO_PARENT, /* these two are a meeting's */
 	STEP_TO_CHILD,
-	STEP_FIRST_EXCHANGE,
+	STEP_EXCHANGE,
+	/* These two belong to no round. The number of their publication takes its place. */
+	STEP_PUBLICATION,
+	STEP_PUBLISHED,
 };
-
-TAILQ_HEAD(grant_list, grant);
 
 /* A message that this rank waits for. */
 struct receive {
 	int peer;
 	uint8_t step;
+	uint32_t publication;
 	/* With ANY_LENGTH, the mailbox sets both, and the caller frees the data. */
 	void *data;
 	size_t bytes;
@@ -45,9 +45,7 @@ struct receive {
 	bool length_known;
 	uint32_t chunk_count;
 	uint32_t next_chunk; /* the first that has been neither sent unasked nor asked for */
-	uint32_t chunks_in_flight;
-	struct stall stall;
-	struct grant_list grants; /* in the order in which they were last asked for */
+	struct grant_queue queue;
 	TAILQ_ENTRY(receive) link;
 	LIST_ENTRY(receive) peer_link;
 };
@@ -68,9 +66,16 @@ enum offer_kind {
 	OFFER_BORROWED, /* the data stays in use until mailbox_return_borrowed() */
 };
 
-/* Ends the job if there is no memory. */
-void mailbox_offer(struct mailbox *mailbox, int peer, uint8_t step, const void *data, size_t bytes,
-		   enum offer_kind kind, uint32_t opening);
+struct letter {
+	uint8_t step;
+	uint32_t publication;
+	const void *data;
+	size_t bytes;
+	enum offer_kind kind;
+};
+
+/* Ends the job if there is no memory. A publication's letter replaces that of the one before. */
+void mailbox_offer(struct mailbox *mailbox, int peer, struct letter letter, uint32_t opening);
 /* Sends the first chunk of an offer of this round again. */
 void mailbox_remind(struct mailbox *mailbox, int peer, uint8_t step);
 void mailbox_return_borrowed(struct mailbox *mailbox);

@@ -41,29 +41,9 @@ static void send_opening(struct mailbox *mailbox, int peer, const struct offer *
 			 uint32_t chunks)
 {
 	struct xg_fetch all = { .wanted = (1ULL << chunks) - 1,
-				.gso_frames = window_gso_frames(&mailbox->window) };
+				.gso_frames = window_gso_frames(&mailbox->tracker.window) };
 
 	send_chunks(mailbox, peer, offer, &all, chunks);
-}
-
-void mailbox_offer(struct mailbox *mailbox, int peer, uint8_t step, const void *data, size_t bytes,
-		   enum offer_kind kind, uint32_t opening)
-{
-	struct offer *offer = malloc(sizeof(*offer) + (kind == OFFER_COPY ? bytes : 0));
-
-	if (!offer) {
-		channel_fail(mailbox->channel, -ENOMEM, "out of memory for a message to rank %d",
-			     peer);
-		return;
-	}
-	*offer = (struct offer){
-		.round = mailbox->round, .step = step, .kind = kind, .data = data, .bytes = bytes
-	};
-	if (kind == OFFER_COPY && bytes)
-		offer->data = memcpy(offer->copy, data, bytes);
-	LIST_INSERT_HEAD(&mailbox->offers, offer, link);
-	LIST_INSERT_HEAD(&mailbox->peers[peer].offers, offer, peer_link);
-	send_opening(mailbox, peer, offer, opening);
 }
 
 static void drop_offer(struct offer *offer)
@@ -73,11 +53,55 @@ static void drop_offer(struct offer *offer)
 	free(offer);
 }
 
+static void drop_earlier(struct mailbox *mailbox, int peer, uint8_t step)
+{
+	struct offer *offer;
+
+	LIST_FOREACH(offer, &mailbox->peers[peer].offers, peer_link)
+		if (offer->step == step)
+			break;
+	if (offer)
+		drop_offer(offer);
+}
+
+void mailbox_offer(struct mailbox *mailbox, int peer, struct letter letter, uint32_t opening)
+{
+	struct offer *offer =
+		malloc(sizeof(*offer) + (letter.kind == OFFER_COPY ? letter.bytes : 0));
+
+	if (!offer) {
+		channel_fail(mailbox->channel, -ENOMEM, "out of memory for a message to rank %d",
+			     peer);
+		return;
+	}
+	if (letter.step >= STEP_PUBLICATION)
+		drop_earlier(mailbox, peer, letter.step);
+	*offer =
+		(struct offer){ .round = mailbox_round_of(mailbox, letter.step, letter.publication),
+				.step = letter.step,
+				.kind = letter.kind,
+				.data = letter.data,
+				.bytes = letter.bytes };
+	if (letter.kind == OFFER_COPY && letter.bytes)
+		offer->data = memcpy(offer->copy, letter.data, letter.bytes);
+	LIST_INSERT_HEAD(&mailbox->offers, offer, link);
+	LIST_INSERT_HEAD(&mailbox->peers[peer].offers, offer, peer_link);
+	send_opening(mailbox, peer, offer, opening);
+}
+
+void offers_drop_all(struct mailbox *mailbox)
+{
+	for (struct offer *offer = LIST_FIRST(&mailbox->offers), *next; offer; offer = next) {
+		next = LIST_NEXT(offer, link);
+		drop_offer(offer);
+	}
+}
+
 void offers_drop(struct mailbox *mailbox, uint64_t before_round)
 {
 	for (struct offer *offer = LIST_FIRST(&mailbox->offers), *next; offer; offer = next) {
 		next = LIST_NEXT(offer, link);
-		if (offer->round < before_round)
+		if (offer->step < STEP_PUBLICATION && offer->round < before_round)
 			drop_offer(offer);
 	}
 }

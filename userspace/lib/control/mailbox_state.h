@@ -7,8 +7,6 @@
 
 #include "mailbox.h"
 
-#define GRANT_CHUNKS 44 /* the most that one GSO send holds at an MTU of 1,500 */
-
 struct offer {
 	LIST_ENTRY(offer) link;
 	LIST_ENTRY(offer) peer_link;
@@ -25,17 +23,6 @@ struct early_chunk {
 	TAILQ_ENTRY(early_chunk) link;
 	struct xg_chunk head;
 	char data[];
-};
-
-/* Chunks that one FETCH has asked for, or an opening. */
-struct grant {
-	TAILQ_ENTRY(grant) link;
-	uint32_t first;
-	uint64_t missing; /* bit i stands for chunk first + i */
-	uint64_t lost_at; /* NEVER, until a later frame overtakes some of them */
-	bool asked;	  /* it is not an opening, or has been asked for since */
-	bool repeated;
-	struct flight flight;
 };
 
 struct mailbox_peer {
@@ -55,13 +42,16 @@ struct mailbox {
 
 	TAILQ_HEAD(, receive) receives; /* the next to get a turn comes first */
 	uint32_t receive_count;
-	struct grant_list free_grants;
-	struct window window;
-	struct probe_timer timer;
-	uint64_t next_loss; /* no grant's lost_at is before this */
-	uint64_t paused_until;
+	struct tracker tracker;
 	struct mailbox_peer peers[];
 };
+
+/* What names a message on the wire, with its step. */
+static inline uint64_t mailbox_round_of(const struct mailbox *mailbox, uint8_t step,
+					uint32_t publication)
+{
+	return step >= STEP_PUBLICATION ? publication : mailbox->round;
+}
 
 /* An empty message has an empty chunk 0. */
 static inline uint32_t chunk_count(const struct mailbox *mailbox, uint64_t total)
@@ -87,6 +77,7 @@ static inline void prefetch_chunk(const struct mailbox *mailbox, const char *dat
 
 /* mailbox_send.c */
 void offers_drop(struct mailbox *mailbox, uint64_t before_round);
+void offers_drop_all(struct mailbox *mailbox);
 void offers_take_fetch(struct mailbox *mailbox, int peer, const struct xg_fetch *fetch);
 void offers_take_ping(struct mailbox *mailbox, int peer, const struct xg_ping *ping);
 
@@ -95,8 +86,5 @@ bool receives_take_chunk(struct mailbox *mailbox, struct receive *receive,
 			 const struct xg_chunk *chunk, bool marked);
 void receives_take_pong(struct mailbox *mailbox, struct receive *receive,
 			const struct xg_ping *pong);
-
-/* mailbox.c */
-void mailbox_send_ping(struct mailbox *mailbox, int peer, uint8_t step);
 
 #endif

@@ -107,7 +107,8 @@ static void offer_report(struct tree *tree, int first_peer, int peers, enum mess
 	if (!report)
 		channel_fail(tree->channel, -ENOMEM, "out of memory");
 	for (int peer = first_peer; report && peer < first_peer + peers; peer++)
-		mailbox_offer(tree->mailbox, peer, step, report, bytes, OFFER_COPY, opening);
+		mailbox_offer(tree->mailbox, peer,
+			      (struct letter){ step, 0, report, bytes, OFFER_COPY }, opening);
 	free(report);
 }
 

@@ -106,7 +106,7 @@ static void compare_settings(struct channel *channel, const struct xg_header *he
 	if (theirs.fabric_digest != own.fabric_digest)
 		channel_fail(
 			channel, -EPROTO,
-			"the fabric files of ranks 0 and %d give the job different hosts or addresses",
+			"the fabric files of ranks 0 and %d give the job different hosts or addresses, channels, rates or cores",
 			rank);
 }
 

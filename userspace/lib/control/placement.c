@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Works out which rank of which job this process is. */
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "common/fabric/fabric.h"
 #include "common/hash.h"
 #include "rendezvous.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
+#define CORES_OF_A_CHANNEL 2
+#define MOST_DEFAULT_CHANNELS 4
 #define DEFAULT_WAIT_LIMIT (3600 * SECOND)
 #define LONGEST_TIMEOUT_SECONDS 86400
 #define LONGEST_WAIT_SECONDS (49 * 86400) /* about what wait_ms can hold */
@@ -43,6 +47,54 @@ static int read_deadlines(const struct xg_job_opts *opts, struct job_config *con
 	config->wait_limit = wait ?: DEFAULT_WAIT_LIMIT;
 	config->join_limit = wait ?: timeout ?: DEFAULT_WAIT_LIMIT;
 	return 0;
+}
+
+static int read_host_cache(const struct xg_job_opts *opts, struct job_config *config)
+{
+	int megabytes = -1;
+
+	if (!opts->host_cache_bytes && read_count("XGATHER_HOST_CACHE", &megabytes))
+		return -EINVAL;
+	config->host_cache_bytes = opts->host_cache_bytes
+					   ? min(*opts->host_cache_bytes, EVEN_SHARE - 1)
+				   : megabytes < 0 ? EVEN_SHARE
+						   : (uint64_t)megabytes << 20;
+	return 0;
+}
+
+static int read_channels(const struct xg_job_opts *opts, struct placement *placement)
+{
+	placement->channels = (int)min(opts->channels, INT32_MAX);
+	if (!opts->channels && read_count("XGATHER_CHANNELS", &placement->channels))
+		return -EINVAL;
+	if (placement->channels > XG_MAX_CHANNELS)
+		return error_set(-EINVAL, "a rank may have %d channels, not %d", XG_MAX_CHANNELS,
+				 placement->channels);
+	return 0;
+}
+
+/* A rank that is bound to some cores has them to itself. Otherwise its host's ranks share them all.
+ */
+static void share_host(struct placement *placement)
+{
+	struct job_config *config = &placement->config;
+	int neighbours = 0, cores = (int)sysconf(_SC_NPROCESSORS_ONLN);
+	cpu_set_t allowed;
+
+	for (int rank = 0; rank < config->size; rank++) {
+		if (rank != config->rank &&
+		    !endpoint_same_host(&config->addresses[rank], &config->addresses[config->rank]))
+			continue;
+		rank_set_add(&config->same_host, rank);
+		neighbours++;
+	}
+	cores /= neighbours ?: 1;
+	if (!sched_getaffinity(0, sizeof(allowed), &allowed))
+		cores = (int)min(cores, CPU_COUNT(&allowed));
+	if (!placement->channels)
+		placement->channels =
+			(int)clamp(cores / CORES_OF_A_CHANNEL, 1, MOST_DEFAULT_CHANNELS);
+	placement->channels = (int)min(placement->channels, placement->most_channels);
 }
 
 static int take_rank(struct placement *placement, const struct launch *launch, int size)
@@ -80,8 +132,44 @@ static uint64_t digest_of(const union endpoint *addresses, int count)
 	return digest;
 }
 
+/* The slowest switch that does any work sets the pace. */
+static struct fabric_facts facts_of(const struct fabric *fabric)
+{
+	struct fabric_facts facts = { .rate = fabric->rate };
+
+	for (int i = 0; i < fabric->switch_count; i++)
+		if (fabric->switches[i].mode < FABRIC_MODE_FORWARD)
+			facts.switch_cores =
+				min(facts.switch_cores ?: UINT32_MAX, fabric->switches[i].cores);
+	return facts;
+}
+
+/*
+ * An elastic launcher numbers the hosts in whatever order they arrive. So if the launcher's rank is
+ * another host's, this process takes one of its own host's.
+ */
+static int find_own_rank(const struct fabric *fabric, const struct fabric_job *job,
+			 const struct launch *launch)
+{
+	union endpoint endpoint;
+	int found = -1, count = 0;
+
+	if (launch->rank >= 0) {
+		endpoint = endpoint_of(fabric, job, launch->rank);
+		if (job->rank_count == 1 || endpoint_is_local(&endpoint))
+			return launch->rank;
+	}
+	for (int rank = 0; rank < job->rank_count; rank++) {
+		endpoint = endpoint_of(fabric, job, rank);
+		if (endpoint_is_local(&endpoint) &&
+		    count++ == (launch->local_rank < 0 ? 0 : launch->local_rank))
+			found = rank;
+	}
+	return found < 0 || (launch->local_rank < 0 && count > 1) ? launch->rank : found;
+}
+
 static int place_in_job(const struct fabric *fabric, const char *path, const char *name,
-			const struct launch *launch, struct placement *placement)
+			struct launch *launch, struct placement *placement)
 {
 	int index = name ? fabric_find_job(fabric, name) : 0;
 	const struct fabric_job *job;
@@ -96,6 +184,8 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 		return error_set(-EINVAL, "%s is %d, but job %s of %s has %d ranks",
 				 launch->size_source, launch->size, job->name, path,
 				 job->rank_count);
+	if (!launch->chosen && launch->rank < job->rank_count)
+		launch->rank = find_own_rank(fabric, job, launch);
 	if (launch->rank < 0 || launch->rank >= job->rank_count)
 		return error_set(-EINVAL, "%s must be from 0 to %d for job %s of %s",
 				 launch->rank_source, job->rank_count - 1, job->name, path);
@@ -103,7 +193,12 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 		return -ENOMEM;
 	for (int rank = 0; rank < job->rank_count; rank++)
 		placement->addresses[rank] = endpoint_of(fabric, job, rank);
-	placement->config.fabric_digest = digest_of(placement->addresses, job->rank_count);
+	placement->most_channels = (int)job->channels;
+	placement->fixed_ports = true;
+	placement->config.fabric = facts_of(fabric);
+	placement->config.fabric_digest =
+		xg_mix(digest_of(placement->addresses, job->rank_count) + job->channels) +
+		fabric->rate + placement->config.fabric.switch_cores;
 	placement->config.pkey = job->key;
 	placement->config.mtu = fabric_ipv4_mtu(fabric);
 	if (job->rank_count == 1)
@@ -121,7 +216,7 @@ static int place_without_fabric(const struct launch *launch, const struct xg_job
 		launch_report_unused_tasks();
 	if (no_launcher || (launch->size == 1 && launch->rank <= 0)) {
 		placement->config.size = 1;
-		placement->config.mtu = XG_MAX_PACKET;
+		placement->config.mtu = XG_MAX_FRAME;
 		return 0;
 	}
 	if (launch->size < 0)
@@ -140,7 +235,7 @@ static int place_without_fabric(const struct launch *launch, const struct xg_job
 		       ?: rendezvous_run(placement, launch, opts);
 }
 
-int placement_find(const struct xg_job_opts *opts, struct placement *placement)
+static int place(const struct xg_job_opts *opts, struct placement *placement)
 {
 	const char *path = setting(opts->fabric, "XGATHER_FABRIC");
 	const char *name = setting(opts->name, "XGATHER_JOB");
@@ -149,8 +244,8 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 	struct launch launch;
 	int err;
 
-	*placement = (struct placement){ .config.per_row = opts->per_row, .fd = -1 };
-	if (launch_read(&launch, opts) || read_deadlines(opts, config))
+	if (launch_read(&launch, opts) || read_deadlines(opts, config) ||
+	    read_host_cache(opts, config) || read_channels(opts, placement))
 		return -EINVAL;
 	/* The fabric's job need not be the one that the launcher started. */
 	if (path && opts->rank && !opts->world_size)
@@ -164,5 +259,18 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 		return errno == ENOMEM ? -ENOMEM : -EINVAL;
 	err = place_in_job(fabric, path, name, &launch, placement);
 	fabric_free(fabric);
+	return err;
+}
+
+int placement_find(const struct xg_job_opts *opts, struct placement *placement)
+{
+	int err;
+
+	*placement = (struct placement){ .config = { .per_row = opts->per_row, .channels = 1 },
+					 .most_channels = XG_MAX_CHANNELS,
+					 .fd = -1 };
+	err = place(opts, placement);
+	if (!err)
+		share_host(placement);
 	return err;
 }

@@ -55,7 +55,7 @@ int rendezvous_route(const union endpoint *peer, union endpoint *source)
 	if (mtu < 0)
 		return mtu;
 	local = endpoint_is_loopback(peer) || endpoint_same_host(peer, source);
-	mtu = (int)min(mtu, local ? XG_MAX_PACKET : SAFE_MTU);
+	mtu = (int)min(mtu, local ? XG_MAX_FRAME : SAFE_MTU);
 	return max(mtu - (endpoint_is_v6(peer) ? IPV6_EXTRA_BYTES : 0), XG_MIN_MTU);
 }
 

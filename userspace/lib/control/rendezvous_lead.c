@@ -77,7 +77,7 @@ static struct network *find_network(struct leader *leader, const union endpoint 
 		return NULL;
 	network = &leader->networks[leader->network_count++];
 	network->master = *master;
-	network->mtu = XG_MAX_PACKET;
+	network->mtu = XG_MAX_FRAME;
 	return network;
 }
 

@@ -9,9 +9,10 @@ void engine_begin_operation(struct engine *engine, struct operation *op)
 {
 	assert(!engine->operation);
 	engine->operation = op;
-	op->config = engine->channel.config;
+	op->config = engine->workers->channel.config;
 	op->catalog = &engine->catalog;
-	op->nonce = engine->channel.nonce;
+	op->switched = engine->workers->requester->switched;
+	op->nonce = engine->workers->channel.nonce;
 }
 
 static bool was_refused(const struct operation *op)
@@ -23,36 +24,44 @@ struct step engine_next_step(struct engine *engine, struct operation *op)
 {
 	struct step step = op->next;
 
-	if (engine->channel.failure || was_refused(op))
+	if (engine->workers->channel.failure || was_refused(op))
 		return (struct step){};
-	op->round = mailbox_round(engine->mailbox);
+	op->round = mailbox_round(engine->workers->mailbox);
+	op->changed_catalog |= step.exclusive;
 	op->next = (struct step){};
 	op->ready = NULL;
 	op->orders = (struct orders){};
 	return step;
 }
 
+static void start_request(struct engine *engine, struct xg_request *request)
+{
+	request_open(request, engine->worker_count);
+	for (int i = 0; i < request->sharers; i++)
+		worker_claim(&engine->workers[request_sharer(engine, request, i)], request);
+}
+
 void engine_take_orders(struct engine *engine, struct operation *op)
 {
-	int rank = engine->channel.config->rank;
+	int rank = engine->workers->channel.config->rank;
 
 	if (op->fatal_error)
-		channel_fail(&engine->channel, op->fatal_error, "%s", op->fatal_text);
-	if (engine->channel.failure)
+		channel_fail(&engine->workers->channel, op->fatal_error, "%s", op->fatal_text);
+	if (engine->workers->channel.failure)
 		return;
 	if (op->orders.meet)
 		tree_enter(engine->tree, &op->meeting);
 	if (op->orders.offer)
-		exchange_offer(&op->exchange, engine->mailbox, rank);
+		exchange_offer(&op->exchange, engine->workers->mailbox, rank);
 	if (op->orders.fetch)
-		exchange_fetch(&op->exchange, engine->mailbox, rank);
+		exchange_fetch(&op->exchange, engine->workers->mailbox, rank);
 	for (uint32_t i = 0; i < op->orders.request_count; i++)
-		requester_submit(engine->requester, op->orders.requests[i]);
+		start_request(engine, op->orders.requests[i]);
 }
 
 bool engine_step_ready(const struct engine *engine, const struct operation *op)
 {
-	if (engine->channel.failure || was_refused(op))
+	if (engine->workers->channel.failure || was_refused(op))
 		return true;
 	if (op->ready)
 		return op->ready(op);
@@ -60,23 +69,34 @@ bool engine_step_ready(const struct engine *engine, const struct operation *op)
 	       (!op->request || request_done(op->request));
 }
 
-int engine_end_operation(struct engine *engine, struct operation *op)
+static void restore_catalog(struct engine *engine, const struct operation *op)
 {
-	const struct channel *channel = &engine->channel;
 	struct xg_request *request;
 
-	exchange_cancel(&op->exchange, engine->mailbox);
-	tree_abandon(engine->tree);
-	mailbox_return_borrowed(engine->mailbox);
-	/* The first of these is a new table that the ranks did not agree on, if there is one. */
-	catalog_drop(&engine->catalog, engine->catalog.count);
-	for (int i = 0; i < SCRATCH_TABLES; i++)
-		catalog_drop(&engine->catalog, XG_MAX_TABLES + i);
-	engine->operation = NULL;
-	while (!channel->failure && (request = TAILQ_FIRST(&engine->deferred))) {
-		TAILQ_REMOVE(&engine->deferred, request, link);
-		engine_submit(engine, request);
+	engine_spread_failure(engine);
+	if (op->unconfirmed)
+		catalog_drop(&engine->catalog, op->unconfirmed->index);
+	catalog_drop_scratch(&engine->catalog);
+	catalog_reopen(&engine->catalog);
+	for (struct worker *worker = engine->workers;
+	     worker < engine->workers + engine->worker_count; worker++) {
+		while (!worker->channel.failure && (request = TAILQ_FIRST(&worker->deferred))) {
+			TAILQ_REMOVE(&worker->deferred, request, link);
+			start_request(engine, request);
+		}
 	}
+}
+
+int engine_end_operation(struct engine *engine, struct operation *op)
+{
+	const struct channel *channel = &engine->workers->channel;
+
+	exchange_cancel(&op->exchange, engine->workers->mailbox);
+	tree_abandon(engine->tree);
+	mailbox_return_borrowed(engine->workers->mailbox);
+	if (op->changed_catalog)
+		restore_catalog(engine, op);
+	engine->operation = NULL;
 	if (was_refused(op))
 		return error_set(op->meeting.error, "%s", op->meeting.text);
 	/* A call whose last meeting is over has succeeded, even if the job has ended since. */

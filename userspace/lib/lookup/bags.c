@@ -6,7 +6,7 @@
 
 #include "bags.h"
 #include "common/options.h"
-#include "group.h"
+#include "common/vectorised.h"
 
 VECTORISED static bool all_below(const int64_t *ids, size_t count, uint64_t limit)
 {
@@ -45,30 +45,18 @@ int bags_allocate(struct bags *bags, struct bag_arrays *arrays, bool weighted)
 	return 0;
 }
 
-int bags_sort_by_owner(struct bags *bags)
+int rows_check(const struct xg_table *table, const int64_t *ids, const float *values, size_t count)
 {
-	uint32_t *places = reallocarray(NULL, bags->id_count, sizeof(*places));
-	uint32_t size = bags->table->config->size;
-	int64_t starts[XG_MAX_RANKS + 1];
-	const struct bags given = *bags;
-	struct bag_arrays arrays;
+	uint64_t rows = table->layout.rows;
+	size_t bad;
 
-	if (!places || bags_allocate(bags, &arrays, false)) {
-		free(places);
-		return error_set(-ENOMEM, "out of memory for %zu ids", given.id_count);
-	}
-	for (size_t bag = 0; bag < given.count; bag++) {
-		size_t first = given.offsets[bag], length = bag_length(&given, bag);
-
-		for (size_t i = 0; i < length; i++)
-			places[i] = (uint32_t)given.ids[first + i] % size;
-		group_places(places, length, starts, size);
-		for (size_t i = 0; i < length; i++)
-			arrays.ids[first + places[i]] = given.ids[first + i];
-		arrays.offsets[bag + 1] = given.offsets[bag + 1];
-	}
-	free(places);
-	free(given.storage);
+	if (count && (!ids || !values))
+		return error_set(-EINVAL, "ids or values is NULL");
+	bad = ids_first_outside(ids, count, rows);
+	if (bad < count)
+		return error_set(-ERANGE,
+				 "ids[%zu] is %" PRId64 ", outside a table of %" PRIu64 " rows",
+				 bad, ids[bad], rows);
 	return 0;
 }
 
@@ -102,7 +90,7 @@ static int check_offsets(const struct xg_bags *given, const char *where)
 
 static int check_ids(const struct bags *bags, const char *where)
 {
-	size_t at = ids_first_outside(bags->ids, bags->id_count, bags->table->rows), bag = 0;
+	size_t at = ids_first_outside(bags->ids, bags->id_count, bags->table->layout.rows), bag = 0;
 
 	if (at == bags->id_count)
 		return 0;
@@ -110,7 +98,7 @@ static int check_ids(const struct bags *bags, const char *where)
 		bag++;
 	return error_set(-ERANGE,
 			 "%sbag %zu has id %" PRId64 ", outside a table of %" PRIu64 " rows", where,
-			 bag, bags->ids[at], bags->table->rows);
+			 bag, bags->ids[at], bags->table->layout.rows);
 }
 
 static int check_settings(const struct catalog *catalog, const struct xg_bags *given,
@@ -124,14 +112,14 @@ static int check_settings(const struct catalog *catalog, const struct xg_bags *g
 		return error_set(-EINVAL, "%sthere is no mode %d", where, given->mode);
 	if (given->weights && given->mode != XG_MODE_SUM)
 		return error_set(-EINVAL, "%sonly sums take weights", where);
-	if (given->out_stride && given->out_stride < table->dim)
+	if (given->out_stride && given->out_stride < table_dim(table))
 		return error_set(-EINVAL, "%sout_stride is %zu, less than the table's dim of %u",
-				 where, given->out_stride, table->dim);
-	if (given->padding && (uint64_t)*given->padding >= table->rows)
+				 where, given->out_stride, table_dim(table));
+	if (given->padding && (uint64_t)*given->padding >= table->layout.rows)
 		return error_set(-ERANGE,
 				 "%sthe padding id is %" PRId64 ", outside a table of %" PRIu64
 				 " rows",
-				 where, *given->padding, table->rows);
+				 where, *given->padding, table->layout.rows);
 	return 0;
 }
 
@@ -196,7 +184,7 @@ int bags_prepare(struct bags *bags, const struct catalog *catalog, const struct 
 		.weights = given.weights,
 		.out = given.out,
 		.gradient = given.gradient,
-		.stride = given.out_stride ?: given.table->dim,
+		.stride = given.out_stride ?: table_dim(given.table),
 	};
 	if (!given.count && !given.id_count)
 		return 0;

@@ -1,207 +1,254 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Packs slots into request frames, one frame for each owner at a time. */
 #include <assert.h>
-#include <string.h>
 
-#include "requester.h"
+#include "switched.h"
 
-#define ROWS_PER_WEIGHT 8
-
-static uint8_t *staged_at(struct staged *staged, uint32_t offset)
+/* Such a request only clears the switches' tables. Nobody answers it, so nothing waits for it. */
+static bool is_cancellation(uint8_t flags)
 {
-	return staged->frame.body + sizeof(struct xg_get) + sizeof(struct xg_section) + offset;
+	return flags & XG_FLAG_BYPASS;
 }
 
-static void send_request(struct requester *requester, uint32_t owner, uint8_t flags,
+static void send_request(struct switched *switched, uint32_t owner, uint8_t flags,
 			 uint32_t sequence, uint32_t bytes)
 {
-	struct outgoing *frame = &requester->staged[owner].frame;
+	struct staged *staged = &switched->staged[owner];
 	/* What has been lost may have been too large for some queue. */
-	uint8_t gso_frames = flags & XG_FLAG_CANCEL ? 1 : window_gso_frames(&requester->window);
+	uint8_t gso_frames = flags & XG_FLAG_CANCEL ? 1 : window_gso_frames(&switched->window);
+	struct outgoing *frame = frame_begin(switched->channel, XG_OP_GET_REDUCE, (int)owner);
 
-	frame_set_header(requester->channel, frame, XG_OP_GET_REDUCE, (int)owner);
 	frame->header.flags = flags;
 	frame->header.bth.gso_frames = gso_frames;
 	frame->header.bth.psn = htonl(sequence);
-	*(struct xg_get *)frame->body = bytes ? requester->filling_get : (struct xg_get){};
-	if (bytes) {
-		struct xg_section *section = (void *)(frame->body + sizeof(struct xg_get));
-
-		*section = requester->filling_section;
-		section->item_count = bytes / ITEM_BYTES;
-		memset((uint8_t *)(section + 1) + bytes, 0, xg_padded(bytes) - bytes);
-		bytes = xg_section_bytes(section->item_count, ITEM_BYTES);
-	}
-	frame_send(requester->channel, frame, sizeof(struct xg_get) + bytes, gso_frames);
+	*(struct xg_get *)staged->body = (struct xg_get){ .generation = switched->generation };
+	memcpy(frame->body, staged->body, bytes);
+	frame_send(switched->channel, frame, bytes, gso_frames);
 }
 
-/* Sends the first `bytes` that are staged for an owner. */
-static void send_staged(struct requester *requester, uint32_t owner, uint32_t bytes)
+static void close_section(struct staged *staged)
 {
+	memset(staged->body + staged->bytes, 0, sizeof(uint32_t));
+	staged->bytes = xg_padded(staged->bytes);
+}
+
+static void send_staged(struct switched *switched, uint32_t owner)
+{
+	const struct channel *channel = switched->channel;
+	struct staged *staged = &switched->staged[owner];
+	struct burst *burst = switched->filling;
+	uint8_t flags = switched->filling_flags;
+	uint32_t sequence = 0;
+
 	/* A retry is urgent only after a loss, which is how owners learn of those. */
-	bool hurry = path_is_lossy(&requester->channel->path, requester->channel->now) &&
-		     !(requester->filling_flags & XG_FLAG_CANCEL);
-	uint8_t flags = requester->filling_flags | (hurry ? XG_FLAG_URGENT : 0);
-	uint32_t sequence = requester->next_sequence++;
-	struct burst *burst = requester->filling;
-
-	requester->sent[sequence % XG_OPEN_REQUESTS] = (struct sent_frame){ burst, owner };
-	requester->staged[owner].last_sequence = sequence;
-	burst->frames++;
-	burst->unanswered++;
-	send_request(requester, owner, flags, sequence % PROBE_BIT, bytes);
+	if (path_is_lossy(&channel->path, channel->now) && !(flags & XG_FLAG_CANCEL))
+		flags |= XG_FLAG_URGENT;
+	if (!is_cancellation(flags)) {
+		sequence = staged->last_sequence = switched->next_sequence++;
+		switched->sent[sequence % XG_OPEN_REQUESTS] = (struct sent_frame){ burst, owner };
+		burst->frames++;
+		burst->unanswered++;
+	}
+	close_section(staged);
+	send_request(switched, owner, flags, sequence % PROBE_BIT, staged->bytes);
+	staged->bytes = 0;
 }
 
-/* What the slot in hand has staged moves on to the next frame, in one piece. */
-static void send_full_frame(struct requester *requester, uint32_t owner)
+static void begin_section(struct staged *staged, const struct slot *slot, uint32_t row_group)
 {
-	struct staged *staged = &requester->staged[owner];
-	uint32_t bytes = staged->bytes - staged->slot_start;
-	uint8_t moved[XG_SLOT_ROWS * ITEM_BYTES];
+	const struct xg_table *table = slot->table;
 
-	memcpy(moved, staged_at(staged, staged->slot_start), bytes);
-	send_staged(requester, owner, staged->slot_start);
-	memcpy(staged_at(staged, 0), moved, bytes);
-	staged->slot_start = 0;
-	staged->bytes = bytes;
-}
-
-bool burst_has_room(const struct requester *requester)
-{
-	const struct burst *oldest = TAILQ_FIRST(&requester->bursts);
-	uint32_t open = oldest ? requester->next_sequence - oldest->first_sequence : 0;
-
-	/* A slot may start a frame for each of its rows. */
-	return open + requester->frames_staged + XG_SLOT_ROWS <= XG_OPEN_REQUESTS;
-}
-
-static void begin_burst(struct requester *requester, const struct slot *slot)
-{
-	struct segment segment = slot->task->segment;
-	struct burst *burst = TAILQ_FIRST(&requester->free_bursts);
-
-	assert(burst); /* Each burst in use holds a slot, and this slot is in none. */
-	TAILQ_REMOVE(&requester->free_bursts, burst, link);
-	*burst = (struct burst){ .first_sequence = requester->next_sequence, .answered_at = NEVER };
-	TAILQ_INIT(&burst->slots);
-	TAILQ_INSERT_TAIL(&requester->bursts, burst, link);
-	requester->filling = burst;
-	requester->filling_flags = slot->flags;
-	requester->filling_get.generation++;
-	requester->filling_get.pool = segment.pool;
-	requester->filling_section = (struct xg_section){
-		.key = segment.table->keys[segment.pool],
-		.table = segment.table->index,
-		.stride = 1,
-		.item_bytes = ITEM_BYTES,
-		.words = (segment_width((struct segment){ .table = segment.table }) + 1) / 2,
+	if (staged->bytes)
+		close_section(staged);
+	else
+		staged->bytes = sizeof(struct xg_get);
+	staged->section = (struct xg_section *)(staged->body + staged->bytes);
+	staged->bytes += sizeof(*staged->section);
+	*staged->section = (struct xg_section){
+		.key = table->key,
+		.base = table_address(table, row_group, slot->segment),
+		.stride = table->layout.row_groups * row_segments(table_dim(table)),
+		.table = table->index,
+		.segment = slot->segment,
+		.item_bytes = xg_item_bytes(table->index_bits),
+		.words = xg_record_words(table_segment_lanes(table, slot->segment),
+					 record_format(table_lanes(table, false))),
 	};
 }
 
-static void *stage(struct requester *requester, uint32_t owner, uint32_t bytes)
+/* What the slot in hand has staged moves on to the next frame, in one piece. */
+static void move_to_next_frame(struct switched *switched, uint32_t owner, const struct slot *slot,
+			       uint32_t row_group)
 {
-	struct staged *staged = &requester->staged[owner];
+	struct staged *staged = &switched->staged[owner];
+	uint32_t bytes = staged->slot_items * staged->section->item_bytes;
+	uint8_t moved[XG_SLOT_ROWS * XG_MAX_ITEM_BYTES];
 
-	if (staged->bytes + bytes > requester->frame_room)
-		send_full_frame(requester, owner);
+	staged->bytes -= bytes;
+	memcpy(moved, staged->body + staged->bytes, bytes);
+	staged->section->item_count -= staged->slot_items;
+	if (!staged->section->item_count)
+		staged->bytes -= sizeof(*staged->section);
+	send_staged(switched, owner);
+	begin_section(staged, slot, row_group);
+	memcpy(staged->body + staged->bytes, moved, bytes);
 	staged->bytes += bytes;
-	return staged_at(staged, staged->bytes - bytes);
+	staged->section->item_count = staged->slot_items;
 }
 
-static void stage_item(struct requester *requester, uint32_t owner, uint64_t item)
+/* The slot's first item for an owner needs a section of its table and segment. */
+static void begin_items(struct switched *switched, uint32_t owner, const struct slot *slot,
+			uint32_t row_group)
 {
-	struct staged *staged = &requester->staged[owner];
+	struct staged *staged = &switched->staged[owner];
 
-	if (staged->slot_serial != requester->slot_serial) {
-		staged->slot_serial = requester->slot_serial;
-		staged->slot_start = staged->bytes;
-		requester->frames_staged += !staged->bytes;
-		requester->filling->flight.parts++;
-	}
-	memcpy(stage(requester, owner, ITEM_BYTES), &item, ITEM_BYTES);
+	staged->slot_serial = switched->slot_serial;
+	staged->slot_items = 0;
+	switched->filling->flight.parts++;
+	switched->frames_staged += !staged->bytes;
+	if (staged->bytes && staged->section->table == slot->table->index &&
+	    staged->section->segment == slot->segment)
+		return;
+	if (xg_padded(staged->bytes) + sizeof(struct xg_section) >
+	    switched->channel->switched_body_limit)
+		send_staged(switched, owner);
+	begin_section(staged, slot, row_group);
 }
 
-void burst_add(struct requester *requester, struct slot *slot)
+static void stage_row(struct switched *switched, const struct slot *slot, uint32_t row)
 {
-	struct segment segment = slot->task->segment;
-	uint64_t key = segment.table->keys[segment.pool], proof = 0;
-	uint32_t pieces;
+	const struct layout *layout = &slot->table->layout;
+	uint32_t row_group = layout_row_group(layout, row), owner = layout->owners[row_group];
+	uint64_t item =
+		xg_item_pack(slot - switched->slots, slot->count, 0, layout_index(layout, row));
+	struct staged *staged = &switched->staged[owner];
 
-	if (requester->filling_section.key != key || requester->filling_flags != slot->flags)
-		burst_send(requester);
-	if (!requester->filling)
-		begin_burst(requester, slot);
-	requester->slot_serial++;
-	pieces = requester->filling->flight.parts;
-	slot->generation = requester->filling_get.generation;
+	if (staged->slot_serial != switched->slot_serial)
+		begin_items(switched, owner, slot, row_group);
+	if (staged->bytes + staged->section->item_bytes > switched->channel->switched_body_limit)
+		move_to_next_frame(switched, owner, slot, row_group);
+	memcpy(staged->body + staged->bytes, &item, sizeof(item));
+	staged->bytes += staged->section->item_bytes;
+	staged->section->item_count++;
+	staged->slot_items++;
+}
+
+bool burst_has_room(const struct switched *switched)
+{
+	const struct burst *oldest = TAILQ_FIRST(&switched->bursts);
+	uint32_t open = oldest ? switched->next_sequence - oldest->first_sequence : 0;
+
+	/* A slot may start a frame for each of its rows. */
+	return open + switched->frames_staged + XG_SLOT_ROWS <= XG_OPEN_REQUESTS;
+}
+
+static void begin_burst(struct switched *switched, uint8_t flags)
+{
+	struct burst *burst = TAILQ_FIRST(&switched->free_bursts);
+
+	assert(burst); /* Each burst in use holds a slot, and the slot in hand is in none. */
+	TAILQ_REMOVE(&switched->free_bursts, burst, link);
+	*burst = (struct burst){ .first_sequence = switched->next_sequence, .answered_at = NEVER };
+	TAILQ_INIT(&burst->slots);
+	TAILQ_INSERT_TAIL(&switched->bursts, burst, link);
+	switched->filling = burst;
+	switched->filling_flags = flags;
+	switched->generation++;
+}
+
+static void end_burst(struct switched *switched, struct burst *burst)
+{
+	TAILQ_REMOVE(&switched->bursts, burst, link);
+	TAILQ_INSERT_HEAD(&switched->free_bursts, burst, link);
+}
+
+/* The bag's other segments may have the row as it was when the pass was planned. */
+static void check_for_replacement(const struct slot *slot, uint32_t row)
+{
+	struct batch *batch = slot->batch;
+
+	if (!table_row_changed(slot->table, row, batch->publication, batch->catalog->publication))
+		return;
+	slot->target->redo = max(slot->target->redo, REDO_DIRECTLY);
+	batch->met_publication = true;
+}
+
+void burst_add(struct switched *switched, struct slot *slot)
+{
+	if (switched->filling_flags != slot->flags)
+		burst_send(switched);
+	if (!switched->filling)
+		begin_burst(switched, slot->flags);
+	switched->slot_serial++;
+	slot->proof_due = 0;
 	for (uint32_t i = 0; i < slot->count; i++) {
-		uint32_t address = segment_address(segment, slot->rows[i]);
-
-		proof += xg_row_proof(key, address);
-		stage_item(requester, owner_of(requester, slot->rows[i]),
-			   xg_item_pack(slot - requester->slots, slot->count, 0, address));
+		slot->proof_due += table_proof(slot->table, slot->rows[i], slot->segment);
+		stage_row(switched, slot, slot->rows[i]);
 	}
-	slot->proof_due = proof;
-	slot->total = slot->count;
-	/* Any cacheable row may come back on its own. Others cost little more than their address.
-	 */
-	pieces = requester->filling->flight.parts - pieces;
-	slot->weight = slot->flags & XG_FLAG_UNCACHED ? max(pieces, slot->total / ROWS_PER_WEIGHT)
-						      : slot->total;
-	slot->arrived = 0;
-	slot->nack_count = 0;
-	slot->has_partial = false;
-	slot->burst = requester->filling;
-	TAILQ_INSERT_TAIL(&slot->burst->slots, slot, link);
+	TAILQ_INSERT_TAIL(&switched->filling->slots, slot, link);
+	if (is_cancellation(slot->flags))
+		return;
+	for (uint32_t i = 0; slot->table->epochs && i < slot->count; i++)
+		check_for_replacement(slot, slot->rows[i]);
+	slot->generation = switched->generation;
+	slot->arrived = slot->nack_count = 0;
+	slot->nacked = slot->partial = NULL;
+	slot->burst = switched->filling;
 	slot->burst->flight.wholes++;
-	slot->burst->flight.units += slot->weight;
-	requester->window.in_flight += slot->weight;
+	slot->burst->flight.units += slot->count;
+	switched->window.in_flight += slot->count;
 }
 
-void burst_send(struct requester *requester)
+void burst_send(struct switched *switched)
 {
-	const struct channel *channel = requester->channel;
-	struct burst *burst = requester->filling;
+	const struct channel *channel = switched->channel;
+	struct burst *burst = switched->filling;
+	struct slot *slot;
 
 	if (!burst)
 		return;
 	/* Each rank starts after itself, so that they don't all ask the same owner first. */
 	for (int step = 1; step < channel->config->size; step++) {
 		uint32_t owner = (channel->config->rank + step) % channel->config->size;
-		struct staged *staged = &requester->staged[owner];
 
-		if (staged->bytes)
-			send_staged(requester, owner, staged->bytes);
-		staged->bytes = 0;
+		if (switched->staged[owner].bytes)
+			send_staged(switched, owner);
 	}
-	window_launch(&requester->window, &burst->flight, channel->now);
-	requester->timer.started = channel->now;
-	requester->frames_staged = 0;
-	requester->filling = NULL;
+	switched->frames_staged = 0;
+	switched->filling = NULL;
+	if (is_cancellation(switched->filling_flags)) {
+		TAILQ_FOREACH(slot, &burst->slots, link)
+			slot_release(switched, slot);
+		end_burst(switched, burst);
+		return;
+	}
+	window_launch(&switched->window, &burst->flight, channel->now);
+	switched->timer.started = channel->now;
 }
 
-void burst_remove(struct requester *requester, struct slot *slot)
+void burst_remove(struct switched *switched, struct slot *slot)
 {
+	uint64_t now = switched->channel->now;
 	struct burst *burst = slot->burst;
 
-	requester->window.in_flight -= slot->weight;
+	switched->window.in_flight -= slot->count;
 	slot->burst = NULL;
 	TAILQ_REMOVE(&burst->slots, slot, link);
 	if (!TAILQ_EMPTY(&burst->slots))
 		return;
 	for (uint32_t i = 0; i < burst->frames; i++)
-		requester->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS].burst = NULL;
-	window_land(&requester->window, &burst->flight, requester->channel->now);
-	requester->paused_until = requester->channel->now + window_pause(&requester->window);
-	requester->probed_bursts = burst->probed ? requester->probed_bursts + 1 : 0;
-	TAILQ_REMOVE(&requester->bursts, burst, link);
-	TAILQ_INSERT_HEAD(&requester->free_bursts, burst, link);
+		switched->sent[(burst->first_sequence + i) % XG_OPEN_REQUESTS].burst = NULL;
+	window_land(&switched->window, &burst->flight, now);
+	switched->paused_until = now + window_pause(&switched->window);
+	switched->probed_bursts = burst->probed ? switched->probed_bursts + 1 : 0;
+	end_burst(switched, burst);
 }
 
-void burst_send_probe(struct requester *requester, uint32_t owner)
+void burst_send_probe(struct switched *switched, uint32_t owner)
 {
-	uint32_t sequence = requester->staged[owner].last_sequence % PROBE_BIT;
+	uint32_t sequence = switched->staged[owner].last_sequence % PROBE_BIT;
 
-	requester->channel->stats.probes++;
-	send_request(requester, owner, XG_FLAG_FENCE | XG_FLAG_URGENT, sequence | PROBE_BIT, 0);
+	switched->channel->stats.probes++;
+	send_request(switched, owner, XG_FLAG_FENCE | XG_FLAG_URGENT, sequence | PROBE_BIT,
+		     sizeof(struct xg_get));
 }

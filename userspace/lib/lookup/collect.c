@@ -1,135 +1,148 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Takes in responses. Nothing reaches a task's sum before its proof has been checked. */
-#include "requester.h"
+/* Takes in responses. Nothing reaches a bag's sum before its proof has been checked. */
+#include "switched.h"
 
-/* Asks again for the rows that a switch took out of a request and then couldn't serve. */
-static void keep_nacked_rows(struct requester *requester, struct slot *slot)
+static enum lane_type type_of(const struct slot *slot)
 {
-	const struct xg_table *table = slot->task->segment.table;
-
-	for (uint32_t i = 0; i < slot->nack_count; i++)
-		slot->rows[i] = (slot->nacks[i] - table->first_address) / table->segments;
-	slot->count = slot->nack_count;
-	requester->channel->stats.refetches += slot->nack_count;
+	return table_lanes(slot->table, false);
 }
 
-static bool asked_for(const struct slot *slot, const struct xg_record *nack)
+static uint32_t lanes_of(const struct slot *slot)
 {
-	struct segment segment = slot->task->segment;
+	return table_segment_lanes(slot->table, slot->segment);
+}
 
-	for (uint32_t i = 0; i < slot->count; i++)
-		if (segment_address(segment, slot->rows[i]) == *xg_record_address(nack))
-			return nack->proof == segment_proof(segment, slot->rows[i]);
+static void add_record(const struct slot *slot, struct target *target, uint32_t column,
+		       const struct xg_record *record)
+{
+	const uint32_t *lanes = xg_record_lanes(record);
+	uint32_t units[XG_VECTOR_LANES];
+
+	if (type_of(slot) == LANES_UNITS) {
+		lanes = memcpy(units, lanes, record->words * sizeof(uint64_t));
+		units_from_words(units, 2 * record->words);
+		if (record->flags & XG_RECORD_NONFINITE)
+			slot->target->redo = REDO_CAREFULLY;
+	}
+	sums_add(&target, 1, type_of(slot), column, lanes_of(slot), lanes);
+}
+
+static bool add_to_partial(struct slot *slot, const struct xg_record *record)
+{
+	struct target partial = { .sum = slot->partial };
+
+	if (!partial.sum) {
+		partial.sum = bump_take(&slot->batch->scratch, XG_VECTOR_LANES, sizeof(int64_t));
+		if (!partial.sum)
+			return false;
+		sum_clear(partial.sum, type_of(slot), XG_VECTOR_LANES);
+		slot->partial = partial.sum;
+	}
+	add_record(slot, &partial, 0, record);
+	return true;
+}
+
+/* A sum of units has 64 bits a column, which add like words. */
+static void add_partial_to_target(const struct slot *slot)
+{
+	uint32_t width = type_of(slot) == LANES_UNITS ? 2 : 1;
+	bool integers = type_of(slot) == LANES_UNITS || type_of(slot) == LANES_WORDS;
+
+	sums_add(&slot->target, 1, integers ? LANES_WORDS : LANES_FLOAT,
+		 width * slot->segment * SEGMENT_COLUMNS, width * lanes_of(slot), slot->partial);
+}
+
+/*
+ * Notes a row that a switch took out of a request and then couldn't serve. A switch knows nothing
+ * of replaced rows, so the row's share of the proof is this rank's own.
+ */
+static bool take_nack(struct slot *slot, const struct xg_record *nack)
+{
+	slot->nacked =
+		slot->nacked ?: bump_take(&slot->batch->scratch, slot->count, sizeof(uint32_t));
+	for (uint32_t i = 0; slot->nacked && i < slot->count; i++) {
+		uint64_t proof = table_proof(slot->table, slot->rows[i], slot->segment);
+
+		if (table_address(slot->table, slot->rows[i], slot->segment) !=
+			    *xg_record_address(nack) ||
+		    (uint32_t)proof != (uint32_t)nack->proof)
+			continue;
+		slot->nacked[slot->nack_count++] = slot->rows[i];
+		slot->proof_due -= proof;
+		return true;
+	}
 	return false;
 }
 
-static void add_partial(struct slot *slot, const struct xg_vector *vector)
+static void conclude(struct switched *switched, struct slot *slot)
 {
-	if (!slot->has_partial)
-		pooled_clear(&slot->partial);
-	slot->has_partial = true;
-	pooled_add_vector(&slot->partial, slot->task->segment, vector);
+	if (slot->partial)
+		add_partial_to_target(slot);
+	if (slot->nack_count) {
+		recover_slot(switched, slot, RETRY_NACKED);
+		return;
+	}
+	burst_remove(switched, slot);
+	slot_release(switched, slot);
 }
 
 /* Switches may have mixed any rows, so only the whole of a slot can be checked. */
-static void take_share(struct requester *requester, struct slot *slot,
-		       const struct xg_vector *vector)
+static void take_share(struct switched *switched, struct slot *slot, const struct xg_record *record)
 {
-	const struct xg_record *head = &vector->head;
-	struct task *task = slot->task;
-	bool nack = head->kind == XG_RECORD_NACK;
-	bool last;
+	bool nack = record->kind == XG_RECORD_NACK, good;
 
-	slot->arrived += head->count;
-	slot->proof_due -= head->proof;
-	last = slot->arrived >= slot->total;
-	if ((last && (slot->arrived > slot->total || slot->proof_due)) ||
-	    (nack && !asked_for(slot, head))) {
-		recover_slot(requester, slot, RETRY_PROOF_FAILED);
+	slot->arrived += record->count;
+	slot->proof_due -= nack ? 0 : record->proof;
+	good = slot->arrived <= slot->count && (!nack || take_nack(slot, record));
+	if (good && slot->arrived < slot->count) {
+		if (!nack && !add_to_partial(slot, record))
+			recover_slot(switched, slot, RETRY_LOST);
 		return;
 	}
-	if (nack)
-		slot->nacks[slot->nack_count++] = *xg_record_address(head);
-	else if (last)
-		pooled_add_vector(&task->pooled, task->segment, vector);
-	else
-		add_partial(slot, vector);
-	if (!last)
-		return;
-	if (slot->has_partial)
-		pooled_add_sum(&task->pooled, task->segment, &slot->partial);
-	keep_nacked_rows(requester, slot);
-	if (slot->count)
-		recover_slot(requester, slot, RETRY_NACKED);
-	else
-		slot_conclude(requester, slot);
-}
-
-/* Past the switches, each owner's vector can be checked alone, and kept whatever else is lost. */
-static void take_piece(struct requester *requester, struct slot *slot,
-		       const struct xg_vector *vector, uint32_t owner)
-{
-	struct task *task = slot->task;
-	uint32_t count = 0, kept = 0;
-	uint64_t proof = 0;
-
-	for (uint32_t i = 0; i < slot->count; i++) {
-		if (owner_of(requester, slot->rows[i]) != owner)
-			continue;
-		proof += segment_proof(task->segment, slot->rows[i]);
-		count++;
-	}
-	if (!count || vector->head.kind != XG_RECORD_VECTOR)
-		return;
-	if (count != vector->head.count || proof != vector->head.proof) {
-		recover_slot(requester, slot, RETRY_PROOF_FAILED);
+	if (!good || slot->proof_due) {
+		recover_slot(switched, slot, RETRY_PROOF_FAILED);
 		return;
 	}
-	pooled_add_vector(&task->pooled, task->segment, vector);
-	for (uint32_t i = 0; i < slot->count; i++)
-		if (owner_of(requester, slot->rows[i]) != owner)
-			slot->rows[kept++] = slot->rows[i];
-	slot->count = kept;
-	requester->staged[owner].stall = (struct stall){};
-	if (!kept)
-		slot_conclude(requester, slot);
+	if (!nack)
+		add_record(slot, slot->target, slot->segment * SEGMENT_COLUMNS, record);
+	conclude(switched, slot);
 }
 
-static void take_record(struct requester *requester, const struct xg_vector *vector,
-			const struct incoming *response)
+static void take_record(struct switched *switched, const struct xg_record *record, bool marked)
 {
-	const struct xg_record *head = &vector->head;
-	struct slot *slot = &requester->slots[head->slot];
+	struct slot *slot = &switched->slots[record->slot];
+	struct channel *channel = switched->channel;
+	uint8_t format;
 
-	if (!slot->burst || slot->generation != head->generation)
+	if (!slot->burst || slot->generation != record->generation)
 		return;
-	if (head->words && head->words != segment_words(slot->task->segment))
+	format = record_format(type_of(slot));
+	if (record->words && (record->words != xg_record_words(lanes_of(slot), format) ||
+			      (record->flags & XG_RECORD_FORMATS) != format))
 		return;
-	requester->channel->stats.vectors_in += head->words != 0;
-	probe_timer_restart(&requester->timer, requester->channel->now);
-	slot->burst->flight.marked |= response->marked;
-	window_answered(&requester->window, &slot->burst->flight, requester->channel->now);
-	if ((slot->flags & (XG_FLAG_BYPASS | XG_FLAG_PER_ROW)) == XG_FLAG_BYPASS)
-		take_piece(requester, slot, vector, response->header->source);
-	else
-		take_share(requester, slot, vector);
+	channel->stats.vectors_in += record->words != 0;
+	probe_timer_restart(&switched->timer, channel->now);
+	slot->burst->flight.marked |= marked;
+	window_answered(&switched->window, &slot->burst->flight, channel->now);
+	take_share(switched, slot, record);
 }
 
-bool requester_receive(struct requester *requester, const struct incoming *response)
+bool switched_receive(struct switched *switched, const struct incoming *response)
 {
 	DEFAULT_FLOAT_MODE;
 
 	for (uint32_t at = 0; at < response->bytes;) {
-		const struct xg_record *head = (const void *)(response->body + at);
+		const struct xg_record *record = (const void *)(response->body + at);
 		uint32_t left = response->bytes - at;
 
-		if (left < sizeof(*head) || !xg_record_valid(head) || left < xg_record_size(head))
+		if (left < sizeof(*record) || !xg_record_valid(record) ||
+		    left < xg_record_size(record))
 			return false;
-		if (head->kind == XG_RECORD_ACK)
-			recover_take_ack(requester, head);
+		if (record->kind == XG_RECORD_ACK)
+			recover_take_ack(switched, record);
 		else
-			take_record(requester, (const struct xg_vector *)head, response);
-		at += xg_record_size(head);
+			take_record(switched, record, response->marked);
+		at += xg_record_size(record);
 	}
 	return true;
 }

@@ -6,8 +6,11 @@
 
 #include "cache_model.h"
 #include "common/limits.h"
-#include "lib/lookup/request.h"
 #include "xg_maps.h"
+
+#define ITEM_BYTES 5
+#define DIRECT_ROWS 1024 /* of a bag, at a time */
+#define PACKED_ID_BYTES 2
 
 /* A link, as seen from one end. */
 struct link {
@@ -33,10 +36,7 @@ struct traffic_model {
 	const struct fabric *fabric;
 	const struct routes *routes;
 	enum setting setting;
-	/* With no cells: the library plans lookups on them. */
-	struct job_config config;
-	struct catalog catalog;
-	struct xg_table table;
+	uint32_t dim;
 	uint32_t body_limit;
 	uint32_t frame_bytes; /* around a body */
 	struct link *links;   /* the hosts' ends come first */
@@ -49,7 +49,7 @@ struct traffic_model {
 	int rank;
 	uint64_t slot_serial;
 	uint32_t burst_slots;
-	bool uncached;
+	bool direct;	     /* the route of the batch in hand */
 	double vector_bytes; /* with its share of a frame's headers */
 	struct order orders[XG_MAX_RANKS];
 };
@@ -127,16 +127,7 @@ struct traffic_model *traffic_model_new(const struct fabric *fabric, const struc
 	model->fabric = fabric;
 	model->routes = routes;
 	model->setting = setting;
-	model->catalog.config = &model->config;
-	model->config.size = fabric->host_count;
-	model->config.per_row = setting == SETTING_PER_ROW;
-	model->table = (struct xg_table){
-		.config = &model->config,
-		.rows = max_table_rows(dim),
-		.dim = dim,
-		.segments = howmany(dim, SEGMENT_LANES),
-		.precision = XG_PRECISION_AUTO,
-	};
+	model->dim = dim;
 	model->frame_bytes = ETH_HLEN + XG_IP_UDP_BYTES + XG_FRAME_OVERHEAD +
 			     (fabric->ipv6 ? IPV6_EXTRA_BYTES : 0);
 	model->body_limit = xg_body_limit(fabric_ipv4_mtu(fabric));
@@ -204,7 +195,7 @@ static bool far_end_merges(const struct traffic_model *model, const struct link 
 {
 	const struct fabric_switch *sw;
 
-	if (model->setting != SETTING_SWITCH || link->to_switch < 0)
+	if (model->direct || link->to_switch < 0)
 		return false;
 	sw = &model->fabric->switches[link->to_switch];
 	return model->burst_slots < (link->back->to_switch < 0 ? sw->slots : sw->transit_slots);
@@ -221,9 +212,9 @@ static double sum_bytes(struct traffic_model *model, struct link *link)
 }
 
 /* For one slot's rows of one owner. */
-static uint32_t request_bytes(uint32_t rows)
+static uint32_t request_bytes(const struct traffic_model *model, uint32_t rows)
 {
-	return rows * ITEM_BYTES;
+	return rows * (model->direct ? PACKED_ID_BYTES : ITEM_BYTES);
 }
 
 static void cross_link(struct traffic_model *model, struct step step, const struct wanted_row *rows,
@@ -233,7 +224,7 @@ static void cross_link(struct traffic_model *model, struct step step, const stru
 
 	for (uint32_t i = 0; i < count; i++)
 		alone += rows[i].alone;
-	step.out->bytes += request_bytes(count);
+	step.out->bytes += request_bytes(model, count);
 	step.home->bytes += alone * model->vector_bytes;
 	if (alone < count)
 		step.home->bytes += sum_bytes(model, step.out);
@@ -247,11 +238,11 @@ static void ask_owner(struct traffic_model *model, struct wanted_row *rows, uint
 	struct step step = first_step(model, owner);
 
 	count = pass_cache(model, model->host_caches[model->rank], rows, count);
-	order->bytes += request_bytes(count);
+	order->bytes += request_bytes(model, count);
 	for (uint32_t crossed = 1; step.out && step.home && count; crossed++) {
 		cross_link(model, step, rows, count);
 		order->links = MAX(order->links, crossed);
-		if (step.out->to_switch >= 0 && !model->uncached)
+		if (step.out->to_switch >= 0 && !model->direct)
 			count = pass_cache(model, model->switch_caches[step.out->to_switch], rows,
 					   count);
 		step = next_step(model, step, owner);
@@ -272,7 +263,7 @@ static void end_burst(struct traffic_model *model)
 		struct step step = first_step(model, owner);
 
 		for (uint32_t i = 0; step.out && step.home && i < order->links; i++) {
-			bool repacked = !i && model->setting == SETTING_SWITCH;
+			bool repacked = !i && !model->direct;
 
 			step.out->bytes += frames * (model->frame_bytes + sizeof(struct xg_get) +
 						     sizeof(struct xg_section));
@@ -308,65 +299,50 @@ static double bytes_on_link(const struct traffic_model *model, uint32_t words)
 {
 	uint32_t bytes = xg_record_bytes(words), in_frame = model->body_limit / bytes;
 
+	if (model->direct)
+		return words * sizeof(uint64_t) *
+		       (1 + (double)model->frame_bytes / model->body_limit);
 	return bytes + (double)model->frame_bytes / in_frame;
 }
 
 static void look_up_segment(struct traffic_model *model, const int64_t *ids, size_t id_count,
-			    struct segment segment)
+			    uint32_t segment)
 {
 	uint32_t limit = MIN(frame_room(model) / ITEM_BYTES, XG_SLOT_ROWS), count = 0;
-	struct wanted_row rows[XG_SLOT_ROWS];
+	struct wanted_row rows[DIRECT_ROWS];
 
-	model->vector_bytes = bytes_on_link(model, segment_words(segment));
+	model->vector_bytes = bytes_on_link(
+		model,
+		xg_record_words(MIN(model->dim - segment * SEGMENT_COLUMNS, SEGMENT_COLUMNS), 0));
 	for (size_t i = 0; i < id_count; i++) {
 		rows[count] = (struct wanted_row){
-			.address = segment_address(segment, ids[i]),
+			.address = ids[i] * row_segments(model->dim) + segment,
 			.owner = ids[i] % model->fabric->host_count,
 			.alone = model->setting == SETTING_PER_ROW,
 		};
 		count += rows[count].owner != model->rank;
-		if (count == limit || (count && i + 1 == id_count)) {
+		if (count == (model->direct ? DIRECT_ROWS : limit) ||
+		    (count && i + 1 == id_count)) {
 			send_slot(model, rows, count);
 			count = 0;
 		}
 	}
 }
 
-static void look_up_bags(struct traffic_model *model, const struct bags *bags)
-{
-	model->uncached = bags->request_flags & XG_FLAG_UNCACHED;
-	for (size_t bag = 0; bag < bags->count; bag++)
-		for (uint32_t i = 0; i < model->table.segments && bag_length(bags, bag); i++)
-			look_up_segment(model, bags->ids + bags->offsets[bag],
-					bag_length(bags, bag),
-					(struct segment){ .table = &model->table, .index = i });
-}
-
 int traffic_model_look_up(struct traffic_model *model, int rank, const struct bag_list *batch)
 {
-	struct xg_request *request;
-	const struct gather *plan;
-	float never_written;
-	struct xg_bags bags = {
-		.size = sizeof(bags),
-		.table = &model->table,
-		.count = batch->offsets.count - 1,
-		.offsets = batch->offsets.at,
-		.ids = batch->ids.at,
-		.id_count = batch->ids.count,
-		.out = &never_written,
-	};
-	int err;
+	const int64_t *offsets = batch->offsets.at;
 
-	model->config.rank = model->rank = rank;
-	err = request_prepare(&model->catalog, &bags, 1, false, &request);
-	if (err)
-		return err;
-	plan = request->lookups;
-	look_up_bags(model, &plan->singles);
-	look_up_bags(model, plan->singles.count ? &plan->rest : &plan->asked);
+	model->rank = rank;
+	model->direct =
+		model->setting != SETTING_SWITCH ||
+		batch->ids.count / model->fabric->host_count >=
+			(batch->offsets.count - 1) * MAX(MIN(model->dim, SEGMENT_COLUMNS), 16);
+	for (size_t bag = 0; bag + 1 < batch->offsets.count; bag++)
+		for (uint32_t i = 0; i < row_segments(model->dim); i++)
+			look_up_segment(model, batch->ids.at + offsets[bag],
+					offsets[bag + 1] - offsets[bag], i);
 	end_burst(model);
-	request_close(request);
 	return 0;
 }
 

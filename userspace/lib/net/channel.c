@@ -11,13 +11,15 @@
 #define LOSSES_OF_A_STALL 12
 
 int channel_init(struct channel *channel, const struct job_config *config, struct wire *wire,
-		 uint64_t now)
+		 int number, uint64_t now)
 {
 	*channel = (struct channel){
 		.config = config,
 		.wire = wire,
 		.now = now,
-		.body_limit = xg_body_limit(config->mtu),
+		.number = number,
+		.body_limit = xg_forwarded_body_limit(config->mtu),
+		.switched_body_limit = xg_body_limit(config->mtu),
 		.peers = calloc(config->size, sizeof(*channel->peers)),
 	};
 	return channel->peers ? 0 : -ENOMEM;
@@ -70,6 +72,14 @@ void channel_probing(struct channel *channel, int rank)
 	/* A peer's own requests may show it to be alive while nothing of ours reaches it. */
 	if (stopwatch_advance(&peer->unanswered, &channel->path, channel->now) >= 2 * patience)
 		channel_time_out(channel, rank, "has not answered for", 2 * timeout);
+}
+
+void channel_ping(struct channel *channel, int rank, uint32_t round, uint8_t step)
+{
+	struct xg_ping ping = { .sent_at = channel->now, .round = round, .step = step };
+
+	channel_probing(channel, rank);
+	frame_send_body(channel, XG_OP_PING, rank, &ping, sizeof(ping));
 }
 
 void channel_stalled(struct channel *channel, struct stall *stall, int rank)

@@ -1,18 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * A channel is one rank's end of a job's traffic: who the peers are, what time it is, and where
- * frames go. It has no socket or clock of its own, so a simulation can drive everything above it.
+ * A channel is one of a rank's ends of a job's traffic: who the peers are, what time it is, and
+ * where frames go. It talks only to the channels of the same number. It has no socket or clock of
+ * its own, so a simulation can drive everything above it.
  */
 #ifndef XG_CHANNEL_H
 #define XG_CHANNEL_H
 
 #include "common/error.h"
 #include "endpoint.h"
+#include "ranks.h"
 #include "timers.h"
 #include "xg_wire.h"
 #include "xgather.h"
 
-/* What the options, the launcher and the fabric file say about this rank. It never changes. */
+#define EVEN_SHARE UINT64_MAX /* of all the tables, as the size of a host's cache */
+
+/* What the fabric file says about speed. */
+struct fabric_facts {
+	uint64_t rate;	       /* of a host's link in bits a second, or 0 if it is unknown */
+	uint32_t switch_cores; /* 0 if no switch caches or merges */
+};
+
+/* What the options, the launcher and the fabric file say. It is fixed once the job has formed. */
 struct job_config {
 	int rank;
 	int size;
@@ -26,13 +36,19 @@ struct job_config {
 	uint64_t first_round;	/* 0, except in tests of the counter's wrapping */
 	uint32_t buffer_frames; /* that the socket can hold */
 	bool per_row;
-	const union endpoint *addresses; /* by rank */
+	int channels;
+	uint64_t host_cache_bytes;
+	struct fabric_facts fabric;
+	struct rank_set same_host; /* ranks that frames reach without a switch, this one too */
+	const union endpoint *addresses; /* of the first channel, by rank */
 };
+
+#define MOST_PAYLOAD_BYTES (XG_MAX_FRAME - XG_IP_UDP_BYTES)
 
 /* A frame being written. */
 struct outgoing {
 	struct xg_header header;
-	uint8_t body[XG_MAX_BODY + sizeof(struct xg_checksum)];
+	uint8_t body[MOST_PAYLOAD_BYTES - sizeof(struct xg_header)];
 };
 
 /* A frame that has passed the checks that are common to all opcodes. */
@@ -50,6 +66,8 @@ struct wire {
 	/* Up to gso_frames frames in a row may be handed to the NIC in one piece. */
 	void (*send)(struct wire *wire, const struct outgoing *frame, size_t bytes,
 		     uint32_t gso_frames);
+	/* Frames may wait for more to join them, until this is called. */
+	void (*flush)(struct wire *wire);
 };
 
 struct peer {
@@ -61,9 +79,12 @@ struct peer {
 struct channel {
 	const struct job_config *config;
 	struct wire *wire;
+	int number;
+	uint32_t news; /* a bit for each other channel whose waiters should look again */
 	uint64_t now;
 	uint64_t nonce; /* 0 until the job has formed */
 	uint32_t body_limit;
+	uint32_t switched_body_limit;
 	struct path path;
 	struct peer *peers;
 	struct xg_stats stats;
@@ -75,8 +96,13 @@ struct channel {
 
 /* channel.c */
 int channel_init(struct channel *channel, const struct job_config *config, struct wire *wire,
-		 uint64_t now);
+		 int number, uint64_t now);
 void channel_destroy(struct channel *channel);
+
+static inline void channel_tell(struct channel *channel, int number)
+{
+	channel->news |= (uint32_t)(number != channel->number) << number;
+}
 
 /* Ends the job. Only the first cause counts. */
 __attribute__((format(printf, 3, 4))) void channel_fail(struct channel *channel, int code,
@@ -88,6 +114,9 @@ void channel_heard(struct channel *channel, int rank);
 void channel_answered(struct channel *channel, int rank);
 /* Call it for each probe. It ends the job if the peer has left too many of them unanswered. */
 void channel_probing(struct channel *channel, int rank);
+
+/* Probes a peer, and asks whether it has offered a message. */
+void channel_ping(struct channel *channel, int rank, uint32_t round, uint8_t step);
 
 /* How long data has failed to get through from a peer that does answer probes. */
 struct stall {

@@ -44,6 +44,16 @@ static int open_socket(const union endpoint *endpoint, bool connected, union end
 	return err;
 }
 
+bool endpoint_is_local(const union endpoint *endpoint)
+{
+	union endpoint any_port = *endpoint;
+	int fd;
+
+	endpoint_set_port(&any_port, 0);
+	fd = open_socket(&any_port, false, &any_port);
+	return fd >= 0 && !close(fd);
+}
+
 int endpoint_bind(union endpoint *own, int rank)
 {
 	int fd = open_socket(own, false, own);

@@ -44,6 +44,8 @@ static inline bool endpoint_same_address(const union endpoint *a, const union en
 	return a->any.sa_family == b->any.sa_family && endpoint_same_host(a, b);
 }
 
+/* Whether it is an address of this host. */
+bool endpoint_is_local(const union endpoint *endpoint);
 bool endpoint_is_loopback(const union endpoint *endpoint);
 struct address_text endpoint_address(const union endpoint *endpoint);
 

@@ -85,7 +85,7 @@ bool frame_accept(const struct channel *channel, const void *payload, size_t byt
 	const struct xg_header *header = payload;
 	struct xg_checksum checksum;
 
-	if (bytes < XG_FRAME_OVERHEAD || bytes > XG_MAX_PAYLOAD || bytes % sizeof(frame_word))
+	if (bytes < XG_FRAME_OVERHEAD || bytes > MOST_PAYLOAD_BYTES || bytes % sizeof(frame_word))
 		return false;
 	if (ntohl(header->bth.dest_qp) != (uint32_t)config->rank ||
 	    header->source >= config->size || header->source == config->rank)

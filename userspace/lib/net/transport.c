@@ -16,9 +16,8 @@
 #define RECEIVE_MESSAGES 32
 #define DATAGRAM_BYTES 65536 /* the most that GRO joins */
 #define GSO_BYTES 65000
-#define BUFFER_OVERHEAD                                                           \
-	1024 /* a socket's buffer is charged about twice a frame's size, and this \
-	      */
+/* A socket's buffer is charged about twice a frame's size, and this. */
+#define BUFFER_OVERHEAD 1024
 
 /* A full queue on our own link holds us back, but a dead link must not for long. */
 #define SEND_TIMEOUT_US 50000
@@ -134,33 +133,39 @@ static void queue_frame(struct wire *wire, const struct outgoing *frame, size_t 
 	};
 }
 
-static uint32_t buffer_frames(int fd, uint32_t mtu)
+static void flush(struct wire *wire)
+{
+	transport_flush((struct transport *)wire);
+}
+
+uint32_t transport_buffer_frames(const struct transport *transport, uint32_t mtu)
 {
 	int bytes = RECEIVE_BUFFER;
 	socklen_t size = sizeof(bytes);
 
-	if (fd >= 0)
-		getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, &size);
-	return max(bytes / (2 * mtu + BUFFER_OVERHEAD), 1);
+	if (transport->fd >= 0)
+		getsockopt(transport->fd, SOL_SOCKET, SO_RCVBUF, &bytes, &size);
+	return max(bytes / (2 * min(mtu, XG_MAX_FRAME) + BUFFER_OVERHEAD), 1);
 }
 
-int transport_open(int fd, struct job_config *config, bool may_fragment,
+int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 		   struct transport **transport)
 {
-	int err = fd < 0 ? 0 : configure(fd, endpoint_is_v6(config->addresses), may_fragment);
+	int err = fd < 0 ? 0 : configure(fd, endpoint_is_v6(addresses), may_fragment);
 	struct transport *opened = err ? NULL : calloc(1, sizeof(*opened));
 
+	if (!opened && fd >= 0)
+		close(fd);
 	if (!opened)
 		return error_system(err ?: -ENOMEM, "cannot set up a UDP socket");
-	opened->wire = (struct wire){ reserve, queue_frame };
+	opened->wire = (struct wire){ reserve, queue_frame, flush };
 	opened->fd = fd;
-	opened->addresses = config->addresses;
+	opened->addresses = addresses;
 	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
 		opened->receives[i].data =
 			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
 		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);
 	}
-	config->buffer_frames = buffer_frames(fd, min(config->mtu, XG_MAX_PACKET));
 	*transport = opened;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A rank's UDP socket, with system calls batched both ways. It needs no privilege. */
+/* A channel's UDP socket, with system calls batched both ways. It needs no privilege. */
 #ifndef XG_TRANSPORT_H
 #define XG_TRANSPORT_H
 
@@ -8,11 +8,13 @@
 struct transport;
 
 /*
- * On success it owns the bound socket, which is -1 for a job of one rank. It sets the config's
- * buffer_frames, and the config must outlive it.
+ * It takes the bound socket over, also on an error. That is -1 for a job of one rank. The peers'
+ * addresses are by rank, and must outlive it.
  */
-int transport_open(int fd, struct job_config *config, bool may_fragment,
+int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 		   struct transport **transport);
+/* How many full frames the socket can hold. */
+uint32_t transport_buffer_frames(const struct transport *transport, uint32_t mtu);
 void transport_close(struct transport *transport);
 int transport_fd(const struct transport *transport);
 

@@ -1,326 +1,310 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Pooling rows, and converting between a pool and a vector on the wire. */
-#include <float.h>
 #include <math.h>
-#include <string.h>
 
-#include "table.h"
+#include "common/vectorised.h"
+#include "lib/net/units.h"
+#include "pool.h"
 
-/* With the usual width as a constant, the compiler unrolls a loop and keeps a pool in registers. */
-#define WITH_WIDTH(segment, function, ...)                                              \
-	(segment_width(segment) == SEGMENT_LANES ? function(SEGMENT_LANES, __VA_ARGS__) \
-						 : function(segment_width(segment), __VA_ARGS__))
+#define BLOCK_LANES 64 /* pooled at a time, in registers */
+#define CACHE_LINE 64
+#define PREFETCHED_BYTES 512 /* of a row; the CPU fetches the rest by itself */
 
-#define UNUSED __attribute__((unused))
+typedef float lane_float __attribute__((may_alias));
+typedef uint32_t lane_bits __attribute__((may_alias));
+typedef uint16_t lane_half __attribute__((may_alias));
+typedef float floats4 __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float floats8 __attribute__((vector_size(32), aligned(4), may_alias));
 
-/* The arithmetic of one kind of lane. The caller counts the pool's rows afterwards. */
-struct format {
-	void (*add_rows)(struct pooled *pooled, struct segment segment, const float *const *rows,
-			 uint32_t count);
-	void (*add_vector)(struct pooled *pooled, struct segment segment,
-			   const struct xg_vector *vector);
-	void (*add_sum)(struct pooled *pooled, struct segment segment, const struct pooled *sum);
-	void (*encode)(struct xg_vector *vector, struct segment segment, const float *const *rows);
-	bool (*write)(const struct pooled *pooled, struct segment segment, double divisor,
-		      float *out);
-};
+/* With a usual width as a constant, the compiler unrolls the loops over lanes. */
+#define WITH_WIDTH(width, function, ...)               \
+	((width) == 4	  ? function(4, __VA_ARGS__)   \
+	 : (width) == 8	  ? function(8, __VA_ARGS__)   \
+	 : (width) == 16  ? function(16, __VA_ARGS__)  \
+	 : (width) == 32  ? function(32, __VA_ARGS__)  \
+	 : (width) == 64  ? function(64, __VA_ARGS__)  \
+	 : (width) == 128 ? function(128, __VA_ARGS__) \
+			  : function(width, __VA_ARGS__))
 
-/* Floats */
-
-XG_INLINE void combine(uint32_t width, float *restrict lanes, bool empty, enum xg_pool pool,
-		       const float *const *rows, uint32_t count)
+void pool_prefetch(const struct pooling *pooling, const uint32_t *indexes, size_t count)
 {
-	float kept[SEGMENT_LANES];
+	const struct rows *rows = pooling->rows;
+	size_t cell_bytes = rows->row_bytes / rows->columns;
+	size_t bytes = min(pooling->lanes * cell_bytes, PREFETCHED_BYTES);
+	const char *first = rows->cells + pooling->first * cell_bytes;
 
-	/* The first row is copied, so that a lone one keeps every bit. */
-	memcpy(kept, empty ? rows[0] : lanes, width * sizeof(*kept));
-	for (uint32_t i = empty; i < count; i++) {
-		const float *restrict cells = rows[i];
-
-		for (uint32_t j = 0; j < width; j++)
-			if (pool == XG_POOL_MAX)
-				kept[j] =
-					cells[j] > kept[j] || isnan(cells[j]) ? cells[j] : kept[j];
-			else
-				kept[j] += cells[j];
-	}
-	memcpy(lanes, kept, width * sizeof(*kept));
+	for (size_t i = 0; i < count; i++)
+		for (size_t at = 0; at < bytes; at += CACHE_LINE)
+			__builtin_prefetch(first + indexes[i] * rows->row_bytes + at);
 }
 
-VECTORISED static void combine_floats(float *lanes, bool empty, struct segment segment,
-				      const float *const *rows, uint32_t count)
+/* The first row is copied, so that a lone one keeps every bit. */
+#define DEFINE_BLOCK_SUM(name, type)                                                        \
+	XG_INLINE void name(int registers, const char *cells, size_t row_bytes,             \
+			    const uint32_t *indexes, const float *weights, uint32_t length, \
+			    lane_float *out)                                                \
+	{                                                                                   \
+		const type *row = (const type *)(cells + indexes[0] * row_bytes);           \
+		type sums[BLOCK_LANES / 8];                                                 \
+                                                                                            \
+		for (int k = 0; k < registers; k++)                                         \
+			sums[k] = row[k];                                                   \
+		for (int k = 0; weights && k < registers; k++)                              \
+			sums[k] *= weights[0];                                              \
+		for (uint32_t i = 1; i < length; i++) {                                     \
+			row = (const type *)(cells + indexes[i] * row_bytes);               \
+			for (int k = 0; weights && k < registers; k++)                      \
+				sums[k] += row[k] * weights[i];                             \
+			for (int k = 0; !weights && k < registers; k++)                     \
+				sums[k] += row[k];                                          \
+		}                                                                           \
+		for (int k = 0; k < registers; k++)                                         \
+			((type *)out)[k] = sums[k];                                         \
+	}
+
+DEFINE_BLOCK_SUM(sum_eights, floats8)
+DEFINE_BLOCK_SUM(sum_fours, floats4)
+DEFINE_BLOCK_SUM(sum_ones, lane_float)
+
+XG_INLINE void sum_entry(uint32_t lanes, const char *cells, size_t row_bytes,
+			 const uint32_t *indexes, const float *weights, uint32_t length,
+			 lane_float *out)
 {
-	if (segment.pool == XG_POOL_MAX)
-		WITH_WIDTH(segment, combine, lanes, empty, XG_POOL_MAX, rows, count);
+	size_t at = 0;
+
+#define SUM_BLOCKS(function, registers, block_lanes)                                         \
+	for (; lanes - at >= (block_lanes); at += (block_lanes))                             \
+	function(registers, cells + at * sizeof(float), row_bytes, indexes, weights, length, \
+		 out + at)
+	SUM_BLOCKS(sum_eights, 8, 64);
+	SUM_BLOCKS(sum_eights, 4, 32);
+	SUM_BLOCKS(sum_eights, 2, 16);
+	SUM_BLOCKS(sum_eights, 1, 8);
+	SUM_BLOCKS(sum_fours, 1, 4);
+	SUM_BLOCKS(sum_ones, 1, 1);
+}
+
+XG_INLINE void sum_entries(uint32_t lanes, const struct pooling *pooling, struct entries entries,
+			   const float *weights, lane_float *out)
+{
+	const char *cells = pooling->rows->cells + pooling->first * sizeof(float);
+	size_t row_bytes = pooling->rows->row_bytes, at = 0;
+
+	for (uint32_t i = 0; i < entries.count; at += entries.lengths[i++], out += lanes)
+		sum_entry(lanes, cells, row_bytes, entries.indexes + at,
+			  weights ? weights + at : NULL, entries.lengths[i], out);
+}
+
+/* The usual case: sums of rows that are stored as floats. */
+VECTORISED static void pool_plain(const struct pooling *pooling, struct entries entries, void *out)
+{
+	if (entries.weights)
+		sum_entries(pooling->lanes, pooling, entries, entries.weights, out);
 	else
-		WITH_WIDTH(segment, combine, lanes, empty, XG_POOL_SUM, rows, count);
+		WITH_WIDTH(pooling->lanes, sum_entries, pooling, entries, NULL, out);
 }
 
-static void pool_floats(float *lanes, bool empty, struct segment segment, const float *const *rows,
-			uint32_t count)
+XG_INLINE float larger(float kept, float cell)
 {
-	if (segment.pool != XG_POOL_SCALED) {
-		combine_floats(lanes, empty, segment, rows, count);
-		return;
+	return cell > kept || cell != cell ? cell : kept;
+}
+
+XG_INLINE void read_block(uint32_t width, float *cells, const struct pooling *pooling,
+			  uint32_t index, uint32_t at)
+{
+	const struct rows *rows = pooling->rows;
+
+	cells_read(cells, rows_at(rows, index), rows->storage, rows->columns, pooling->first + at,
+		   width);
+}
+
+XG_INLINE void pool_floats(uint32_t width, const struct pooling *pooling, struct entries entry,
+			   uint32_t at, void *out)
+{
+	float kept[BLOCK_LANES], cells[BLOCK_LANES];
+
+	read_block(width, kept, pooling, entry.indexes[0], at);
+	for (size_t j = 0; entry.weights && j < width; j++)
+		kept[j] *= entry.weights[0];
+	for (uint32_t i = 1; i < *entry.lengths; i++) {
+		float weight = entry.weights ? entry.weights[i] : 1;
+
+		read_block(width, cells, pooling, entry.indexes[i], at);
+		for (size_t j = 0; j < width; j++)
+			kept[j] = pooling->type == LANES_MAXIMUM ? larger(kept[j], cells[j])
+								 : kept[j] + cells[j] * weight;
 	}
-	for (uint32_t i = 0; i < count; i++) {
-		float scaled[SEGMENT_LANES];
-
-		for (uint32_t j = 0; j < segment_width(segment); j++)
-			scaled[j] = rows[i][j] * POOL_SCALE;
-		combine_floats(lanes, empty && !i, segment, &(const float *){ scaled }, 1);
-	}
+	if (pooling->type != LANES_HALF)
+		memcpy(out, kept, width * sizeof(*kept));
+	for (size_t j = 0; pooling->type == LANES_HALF && j < width; j++)
+		((lane_half *)out)[j] = to_bfloat16(kept[j]);
 }
 
-static void floats_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
-			    uint32_t count)
+XG_INLINE bool pool_units(uint32_t width, const struct pooling *pooling, struct entries entry,
+			  uint32_t at, lane_bits *restrict out)
 {
-	pool_floats(pooled->floats, !pooled->rows, segment, rows, count);
-}
-
-static void floats_add_vector(struct pooled *pooled, struct segment segment,
-			      const struct xg_vector *vector)
-{
-	const void *lanes = vector->lanes;
-
-	combine_floats(pooled->floats, !pooled->rows, segment, &(const float *){ lanes }, 1);
-}
-
-static void floats_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum)
-{
-	combine_floats(pooled->floats, !pooled->rows, segment, &(const float *){ sum->floats }, 1);
-}
-
-static void floats_encode(struct xg_vector *vector, struct segment segment,
-			  const float *const *rows)
-{
-	vector->head.flags = XG_RECORD_FLOATS;
-	vector->lanes[2 * vector->head.words - 1] = 0; /* padding, if the width is odd */
-	pool_floats((void *)vector->lanes, true, segment, rows, vector->head.count);
-}
-
-/* Returns whether all are finite. */
-XG_INLINE bool divide(uint32_t width, const float *restrict lanes, double divisor,
-		      float *restrict out)
-{
+	const double *restrict scale = pooling->scale + at;
+	float cells[BLOCK_LANES];
 	uint32_t nonfinite = 0;
 
-	for (uint32_t j = 0; j < width; j++) {
-		nonfinite |= !(fabsf(lanes[j]) <= FLT_MAX);
-		out[j] = divisor == 1 ? lanes[j] : (float)(lanes[j] / divisor);
+	memset(out, 0, width * sizeof(*out));
+	for (uint32_t i = 0; i < *entry.lengths; i++) {
+		read_block(width, cells, pooling, entry.indexes[i], at);
+		for (size_t j = 0; j < width; j++) {
+			bool finite = is_finite(cells[j]);
+
+			nonfinite |= !finite;
+			out[j] += (int32_t)rint((finite ? cells[j] : 0.0F) * scale[j]);
+		}
 	}
 	return !nonfinite;
 }
 
-VECTORISED static bool floats_write(const struct pooled *pooled, struct segment segment,
-				    double divisor, float *out)
+XG_INLINE void add_words(uint32_t lanes, void *restrict sum, const void *restrict term)
 {
-	if (segment.pool == XG_POOL_SUM)
-		return WITH_WIDTH(segment, divide, pooled->floats, divisor, out) ||
-		       pooled->rows == 1;
-	memcpy(out, pooled->floats, segment_width(segment) * sizeof(*out));
-	if (pooled->rows == 1 && !table_is_scaled(segment.table))
+	for (size_t i = 0; i < lanes / 2; i++) {
+		uint64_t words[2];
+
+		memcpy(&words[0], (char *)sum + i * sizeof(*words), sizeof(*words));
+		memcpy(&words[1], (const char *)term + i * sizeof(*words), sizeof(*words));
+		words[0] += words[1];
+		memcpy((char *)sum + i * sizeof(*words), words, sizeof(*words));
+	}
+}
+
+XG_INLINE bool pool_block(uint32_t width, const struct pooling *pooling, struct entries entry,
+			  uint32_t at, void *out)
+{
+	float cells[BLOCK_LANES];
+
+	if (pooling->type == LANES_UNITS)
+		return pool_units(width, pooling, entry, at, out);
+	if (pooling->type != LANES_WORDS) {
+		pool_floats(width, pooling, entry, at, out);
 		return true;
-	/* Which NaN or which zero wins a maximum depends on the order, so all are written alike. */
-	for (uint32_t j = 0; j < segment_width(segment); j++)
-		out[j] = isnan(out[j]) ? NAN : out[j] + 0.0F;
+	}
+	read_block(width, out, pooling, entry.indexes[0], at);
+	for (uint32_t i = 1; i < *entry.lengths; i++) {
+		read_block(width, cells, pooling, entry.indexes[i], at);
+		add_words(width, out, cells);
+	}
 	return true;
 }
 
-/* Fixed precision: whole numbers of each column's unit */
-
-static inline const double *scales_of(struct segment segment, const double *columns)
+VECTORISED static bool pool_any(const struct pooling *pooling, struct entries entries, char *out)
 {
-	return columns + (size_t)segment.index * SEGMENT_LANES;
-}
+	size_t bytes = lane_bytes(pooling->type);
+	bool finite = true;
 
-static int64_t *units_of(struct pooled *pooled)
-{
-	if (!pooled->rows)
-		memset(pooled->units, 0, sizeof(pooled->units));
-	return pooled->units;
-}
+	while (entries.count) {
+		struct entries entry = entries_take(&entries, 1);
+		uint32_t at = 0;
 
-XG_INLINE bool sum_units(uint32_t width, int64_t *restrict units, const double *restrict scale,
-			 const float *const *rows, uint32_t count)
-{
-	uint32_t nonfinite = 0;
-
-	for (uint32_t i = 0; i < count; i++) {
-		const float *restrict cells = rows[i];
-
-		for (uint32_t j = 0; j < width; j++) {
-			bool finite = fabsf(cells[j]) <= FLT_MAX;
-
-			nonfinite |= !finite;
-			units[j] += (int32_t)rint((finite ? cells[j] : 0.0F) * scale[j]);
-		}
+		for (; pooling->lanes - at >= BLOCK_LANES; at += BLOCK_LANES)
+			finite &= pool_block(BLOCK_LANES, pooling, entry, at, out + at * bytes);
+		if (at < pooling->lanes)
+			finite &= pool_block((pooling->lanes - at) % BLOCK_LANES, pooling, entry,
+					     at, out + at * bytes);
+		out += pooling->lanes * bytes;
 	}
-	return nonfinite;
-}
-
-VECTORISED static void fixed_add_rows(struct pooled *pooled, struct segment segment,
-				      const float *const *rows, uint32_t count)
-{
-	pooled->nonfinite |= WITH_WIDTH(segment, sum_units, units_of(pooled),
-					scales_of(segment, segment.table->scale), rows, count);
-}
-
-/* A word is low + high * 2^32, with both signed, so that adding words adds the two columns. */
-VECTORISED static void fixed_add_vector(struct pooled *pooled, struct segment segment,
-					const struct xg_vector *vector)
-{
-	int64_t *units = units_of(pooled);
-
-	for (size_t j = 0; j < segment_width(segment); j += 2) {
-		uint32_t low = vector->lanes[j], borrow = low >> 31;
-
-		units[j] += (int32_t)low;
-		units[j + 1] += (int32_t)(vector->lanes[j + 1] + borrow);
-	}
-	pooled->nonfinite |= vector->head.flags & XG_RECORD_NONFINITE;
-}
-
-VECTORISED static void fixed_add_sum(struct pooled *pooled, struct segment segment UNUSED,
-				     const struct pooled *sum)
-{
-	int64_t *units = units_of(pooled);
-
-	for (uint32_t j = 0; j < SEGMENT_LANES; j++)
-		units[j] += sum->units[j];
-	pooled->nonfinite |= sum->nonfinite;
-}
-
-VECTORISED static void fixed_encode(struct xg_vector *vector, struct segment segment,
-				    const float *const *rows)
-{
-	xg_word *words = (xg_word *)vector->lanes;
-	struct pooled pooled;
-
-	pooled_clear(&pooled);
-	fixed_add_rows(&pooled, segment, rows, vector->head.count);
-	for (size_t i = 0; i < segment_words(segment); i++)
-		words[i] = pooled.units[2 * i] + ((uint64_t)pooled.units[2 * i + 1] << 32);
-	vector->head.flags = pooled.nonfinite ? XG_RECORD_NONFINITE : 0;
-}
-
-static bool fixed_write(const struct pooled *pooled, struct segment segment, double divisor,
-			float *out)
-{
-	const double *unscale = scales_of(segment, segment.table->unscale);
-
-	for (uint32_t j = 0; j < segment_width(segment); j++) {
-		double sum = (double)pooled->units[j] * unscale[j];
-
-		out[j] = (float)(divisor == 1 ? sum : sum / divisor);
-	}
-	return !pooled->nonfinite;
-}
-
-/* Words */
-
-VECTORISED static void add_words(void *restrict sum, bool empty, const void *restrict row)
-{
-	for (size_t i = 0; i < XG_VECTOR_WORDS; i++)
-		((xg_word *)sum)[i] = (empty ? 0 : ((xg_word *)sum)[i]) + ((const xg_word *)row)[i];
-}
-
-static void words_add_rows(struct pooled *pooled, struct segment segment UNUSED,
-			   const float *const *rows, uint32_t count)
-{
-	for (uint32_t i = 0; i < count; i++)
-		add_words(pooled->words, !pooled->rows && !i, rows[i]);
-}
-
-static void words_add_vector(struct pooled *pooled, struct segment segment UNUSED,
-			     const struct xg_vector *vector)
-{
-	add_words(pooled->words, !pooled->rows, vector->lanes);
-}
-
-static void words_add_sum(struct pooled *pooled, struct segment segment UNUSED,
-			  const struct pooled *sum)
-{
-	add_words(pooled->words, !pooled->rows, sum->words);
-}
-
-static void words_encode(struct xg_vector *vector, struct segment segment UNUSED,
-			 const float *const *rows)
-{
-	vector->head.flags = 0;
-	for (uint32_t i = 0; i < vector->head.count; i++)
-		add_words(vector->lanes, !i, rows[i]);
-}
-
-static bool words_write(const struct pooled *pooled, struct segment segment UNUSED,
-			double divisor UNUSED, float *out)
-{
-	memcpy((void *)out, pooled->words, sizeof(pooled->words));
-	return true;
-}
-
-static const struct format *format_of(struct segment segment)
-{
-	static const struct format floats = { floats_add_rows, floats_add_vector, floats_add_sum,
-					      floats_encode, floats_write };
-	static const struct format fixed = { fixed_add_rows, fixed_add_vector, fixed_add_sum,
-					     fixed_encode, fixed_write };
-	static const struct format words = { words_add_rows, words_add_vector, words_add_sum,
-					     words_encode, words_write };
-
-	if (segment.table->precision == PRECISION_WORDS)
-		return &words;
-	return segment.pool == XG_POOL_SUM && table_is_scaled(segment.table) ? &fixed : &floats;
+	return finite;
 }
 
 /* Clones stay static, since the compiler would export them from the shared library. */
-void pooled_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
-		     uint32_t count)
+bool pool_entries(const struct pooling *pooling, struct entries entries, void *vectors)
 {
-	format_of(segment)->add_rows(pooled, segment, rows, count);
-	pooled->rows += count;
+	const struct rows *rows = pooling->rows;
+
+	if (pooling->type != LANES_FLOAT || rows->storage != XG_STORAGE_FLOAT32 || rows->last_row)
+		return pool_any(pooling, entries, vectors);
+	pool_plain(pooling, entries, vectors);
+	return true;
 }
 
-void pooled_add_vector(struct pooled *pooled, struct segment segment,
-		       const struct xg_vector *vector)
+VECTORISED static void fill_floats(lane_float *sum, uint32_t dim, float value)
 {
-	format_of(segment)->add_vector(pooled, segment, vector);
-	pooled->rows += vector->head.count;
+	for (size_t j = 0; j < dim; j++)
+		sum[j] = value;
 }
 
-void pooled_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum)
+void sum_clear(void *sum, enum lane_type type, uint32_t dim)
 {
-	format_of(segment)->add_sum(pooled, segment, sum);
-	pooled->rows += sum->rows;
+	if (type == LANES_UNITS || type == LANES_WORDS)
+		memset(sum, 0, dim * (type == LANES_UNITS ? sizeof(int64_t) : sizeof(uint32_t)));
+	else
+		fill_floats(sum, dim, type == LANES_MAXIMUM ? -INFINITY : -0.0F);
 }
 
-void pool_into_vector(struct xg_vector *vector, struct segment segment, const float *const *rows)
+XG_INLINE void add_floats(uint32_t lanes, struct target *const *targets, uint32_t count,
+			  uint32_t column, const lane_float *restrict vectors)
 {
-	vector->head.words = segment_words(segment);
-	format_of(segment)->encode(vector, segment, rows);
-}
+	for (uint32_t i = 0; i < count; i++, vectors += lanes) {
+		lane_float *restrict sum = (lane_float *)targets[i]->sum + column;
 
-bool pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out)
-{
-	return format_of(segment)->write(pooled, segment, divisor, out);
-}
-
-void pooled_mend(const struct pooled *pooled, struct segment segment, double divisor, float *out,
-		 uint64_t *scaled_lanes)
-{
-	for (uint32_t j = 0; j < segment_width(segment); j++) {
-		float scaled = pooled->floats[j];
-
-		if (!isfinite(scaled)) {
-			/* Every NaN is written alike, so that fixed precision repeats exactly. */
-			out[j] = isnan(scaled) ? NAN : scaled;
-		} else if (isfinite(out[j]) || table_is_scaled(segment.table)) {
-			continue;
-		} else if (scaled_lanes) {
-			out[j] = scaled;
-			*scaled_lanes |= 1ULL << j;
-		} else {
-			out[j] = (float)(scaled / (POOL_SCALE * divisor));
-		}
+		for (size_t j = 0; j < lanes; j++)
+			sum[j] += vectors[j];
 	}
+}
+
+XG_INLINE void add_vector(void *restrict sum, enum lane_type type, uint32_t column, uint32_t lanes,
+			  const void *restrict vector)
+{
+	lane_float *floats;
+
+	if (type == LANES_WORDS) {
+		add_words(lanes, (char *)sum + column * sizeof(uint32_t), vector);
+		return;
+	}
+	floats = (lane_float *)sum + column;
+	for (size_t j = 0; type == LANES_MAXIMUM && j < lanes; j++)
+		floats[j] = larger(floats[j], ((const lane_float *)vector)[j]);
+	for (size_t j = 0; type == LANES_HALF && j < lanes; j++)
+		floats[j] += from_bfloat16(((const lane_half *)vector)[j]);
+	for (size_t j = 0; type == LANES_UNITS && j < lanes; j++)
+		((int64_t *)sum + column)[j] += (int32_t)((const lane_bits *)vector)[j];
+}
+
+VECTORISED static void add_vectors(struct target *const *targets, uint32_t count,
+				   enum lane_type type, uint32_t column, uint32_t lanes,
+				   const char *vectors)
+{
+	if (type == LANES_FLOAT) {
+		WITH_WIDTH(lanes, add_floats, targets, count, column, (const lane_float *)vectors);
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++, vectors += lanes * lane_bytes(type))
+		add_vector(targets[i]->sum, type, column, lanes, vectors);
+}
+
+void sums_add(struct target *const *targets, uint32_t count, enum lane_type type, uint32_t column,
+	      uint32_t lanes, const void *vectors)
+{
+	add_vectors(targets, count, type, column, lanes, vectors);
+}
+
+VECTORISED static bool divide(float *sum, uint32_t dim, float divisor)
+{
+	uint32_t nonfinite = 0;
+
+	for (size_t j = 0; j < dim; j++)
+		nonfinite |= !is_finite(sum[j]);
+	for (size_t j = 0; divisor != 1 && j < dim; j++)
+		sum[j] /= divisor;
+	return !nonfinite;
+}
+
+bool sum_divide(float *sum, uint32_t dim, float divisor)
+{
+	return divide(sum, dim, divisor);
+}
+
+void units_to_words(uint32_t *lanes, uint32_t count)
+{
+	for (uint32_t j = 0; j < count; j += 2)
+		lanes[j + 1] -= lanes[j] >> 31;
+}
+
+void units_from_words(uint32_t *lanes, uint32_t count)
+{
+	for (uint32_t j = 0; j < count; j += 2)
+		lanes[j + 1] += lanes[j] >> 31;
 }

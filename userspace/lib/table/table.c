@@ -1,39 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A table's identity on the wire, and at fixed precision the scales of its columns. */
-#include <float.h>
-#include <math.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "costs.h"
+#include "row_cache.h"
 #include "table.h"
 
-#define DOUBLE_FRACTION_BITS 52
-#define DOUBLE_BIAS 1023
-
-struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
-			   uint64_t nonce)
+int table_check_options(const struct xg_table_opts *opts, int ranks, struct layout *layout)
 {
-	size_t column_bytes = 2 * sizeof(double) + sizeof(struct column_top) + sizeof(uint16_t);
-	size_t columns = opts->precision == XG_PRECISION_FIXED ? opts->dim : 0;
-	struct xg_table *table = calloc(1, sizeof(*table) + columns * column_bytes);
+	int err;
 
+	*layout = (struct layout){};
+	if (!opts->dim || opts->dim > XG_MAX_DIM)
+		return error_set(-EINVAL, "a table's dim must be from 1 to %d, not %u", XG_MAX_DIM,
+				 opts->dim);
+	if (opts->rows > max_table_rows(opts->dim))
+		return error_set(-EINVAL,
+				 "a table of dim %u may have %" PRIu64 " rows, not %" PRIu64,
+				 opts->dim, max_table_rows(opts->dim), opts->rows);
+	if ((unsigned int)opts->storage > XG_STORAGE_INT8)
+		return error_set(-EINVAL, "there is no storage %d", opts->storage);
+	if (!(opts->bag_length >= 0))
+		return error_set(-EINVAL, "a table's bag_length can't be %g", opts->bag_length);
+	err = layout_init(layout, opts->layout, opts->rows, opts->dim, ranks);
+	if (err || opts->storage != XG_STORAGE_INT8 || layout->column_groups == 1)
+		return err;
+	layout_destroy(layout);
+	return error_set(-EINVAL, "an int8 table can't be split by columns");
+}
+
+static int fill_in(struct xg_table *table, const struct xg_table_opts *opts)
+{
+	const struct job_config *config = table->config;
+	int err = table_check_options(opts, config->size, &table->layout);
+
+	if (err)
+		return err;
+	table->index_bits = layout_index_bits(&table->layout);
+	table->own = layout_place_of(&table->layout, config->rank);
+	table->shard = layout_shard(&table->layout, table->own, opts->storage);
+	table->rows = (struct rows){ opts->cells, table->shard.row_bytes, table->shard.columns,
+				     opts->storage, .last_row = NULL };
+	table->switched = costs_prefer_switch(config, &table->layout, opts);
+	if (opts->precision != XG_PRECISION_FIXED)
+		return 0;
+	table->scales = scales_new(opts->dim);
+	return table->scales ? 0 : error_no_memory();
+}
+
+int table_new(const struct job_config *config, const struct xg_table_opts *opts, uint16_t index,
+	      uint64_t nonce, struct xg_table **made)
+{
+	struct xg_table *table = calloc(1, sizeof(*table));
+	int err;
+
+	*made = NULL;
 	if (!table)
-		return NULL;
-	table->shard = opts->shard;
-	table->shard_rows = shard_rows;
-	table->rows = opts->rows;
-	table->dim = opts->dim;
-	table->precision = opts->precision;
-	table->segments = row_segments(opts->dim);
+		return error_no_memory();
+	table->config = config;
 	table->index = index;
+	table->precision = opts->precision;
 	table->first_address = xg_mix(index);
 	table->nonce = nonce;
-	table_set_version(table, 0);
-	table->scale = (double *)(table + 1);
-	table->unscale = table->scale + columns;
-	table->columns = (struct column_top *)(table->unscale + columns);
-	table->exponents = (uint16_t *)(table->columns + columns);
-	return table;
+	err = fill_in(table, opts);
+	if (err)
+		table_free(table);
+	else
+		*made = table;
+	return err;
+}
+
+void table_free(struct xg_table *table)
+{
+	if (!table)
+		return;
+	for (int channel = 0; channel < XG_MAX_CHANNELS; channel++)
+		row_cache_free(table->caches[channel]);
+	layout_destroy(&table->layout);
+	free(table->epochs);
+	free(table->scales);
+	free(table);
 }
 
 void table_set_version(struct xg_table *table, uint64_t version)
@@ -41,79 +87,50 @@ void table_set_version(struct xg_table *table, uint64_t version)
 	uint64_t identity = (uint64_t)table->index << 16 | table->precision << 8;
 
 	table->version = version;
-	for (uint64_t pool = 0; pool < POOL_COUNT; pool++)
-		table->keys[pool] =
-			xg_mix(xg_mix(table->nonce + xg_mix(identity | pool)) + version);
+	table->key = xg_mix(xg_mix(table->nonce + xg_mix(identity)) + version);
 }
 
-void table_free(struct xg_table *table)
+void table_read_row(const struct xg_table *table, uint64_t index, float *cells)
 {
-	free(table);
+	const struct rows *rows = &table->rows;
+
+	cells_read(cells, rows_at(rows, index), rows->storage, rows->columns, 0, rows->columns);
 }
 
-/* 0 for zero, NaN and Inf. As a double, a denormal has an exponent of its own. */
-static inline uint64_t exponent_of(float cell)
+static void count_row(const struct xg_table *table, uint64_t index, int sign)
 {
-	double size = fabsf(cell) <= FLT_MAX ? fabsf(cell) : 0;
-	uint64_t bits;
+	const struct rows *rows = &table->rows;
 
-	memcpy(&bits, &size, sizeof(bits));
-	return bits >> DOUBLE_FRACTION_BITS;
-}
+	for (uint32_t first = 0; table->scales && first < rows->columns; first += SEGMENT_COLUMNS) {
+		uint32_t count = min(rows->columns - first, SEGMENT_COLUMNS);
+		float cells[SEGMENT_COLUMNS];
 
-/* With a sign of -1, takes the row out again. */
-VECTORISED static void count_row(const struct xg_table *table, const float *restrict cells,
-				 int64_t sign)
-{
-	struct column_top *restrict columns = table->columns;
-	uint32_t dim = table->dim;
-
-	for (uint32_t j = 0; j < dim; j++) {
-		uint64_t exponent = exponent_of(cells[j]), top = columns[j].exponent;
-		uint64_t count = columns[j].count + (exponent && exponent == top ? sign : 0);
-
-		columns[j].count = exponent > top ? 1 : count;
-		columns[j].exponent = exponent > top ? exponent : top;
+		cells_read(cells, rows_at(rows, index), rows->storage, rows->columns, first, count);
+		scales_count(table->scales, table->shard.first_column + first, cells, count, sign);
 	}
+}
+
+void table_write_row(struct xg_table *table, uint64_t index, const float *cells)
+{
+	count_row(table, index, -1);
+	cells_write((void *)rows_at(&table->rows, index), table->rows.storage, cells,
+		    table->rows.columns);
+	count_row(table, index, 1);
 }
 
 void table_measure(struct xg_table *table)
 {
 	DEFAULT_FLOAT_MODE;
 
-	if (!table_is_scaled(table))
+	if (!table->scales)
 		return;
-	memset(table->columns, 0, table->dim * sizeof(*table->columns));
-	for (uint64_t row = 0; row < table->shard_rows; row++)
-		count_row(table, segment_cells((struct segment){ .table = table }, row), 1);
+	scales_forget(table->scales);
+	for (uint64_t index = 0; index < table->shard.rows; index++)
+		count_row(table, index, 1);
 }
 
-void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells)
-{
-	float *row = table->shard + shard_row * table->dim;
-
-	if (table_is_scaled(table)) {
-		DEFAULT_FLOAT_MODE;
-
-		count_row(table, cells, 1);
-		count_row(table, row, -1);
-	}
-	memcpy(row, cells, table->dim * sizeof(*row));
-}
-
-/* Only a new pass can find a column's largest exponent once no cell has the old one. */
 void table_settle(struct xg_table *table)
 {
-	for (uint32_t j = 0; table_is_scaled(table) && j < table->dim; j++)
-		if (table->columns[j].exponent && !table->columns[j].count)
-			table_measure(table);
-}
-
-/* The cells with that exponent keep all their bits, so no cell exceeds 2^24 units. */
-void table_scale_column(struct xg_table *table, uint32_t column, int exponent)
-{
-	int unit = exponent ? exponent - DOUBLE_BIAS - XG_FRACTION_BITS : 0;
-
-	table->scale[column] = ldexp(1, -unit);
-	table->unscale[column] = ldexp(1, unit);
+	if (table->scales && scales_outdated(table->scales))
+		table_measure(table);
 }

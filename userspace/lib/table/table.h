@@ -1,173 +1,119 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A table as one rank holds it, and the arithmetic on its rows. */
+/* A table as one rank holds it. */
 #ifndef XG_TABLE_H
 #define XG_TABLE_H
 
-#include <fenv.h>
-#include <string.h>
+#include <sys/queue.h>
 
 #include "common/limits.h"
-#include "common/vectorised.h"
-#include "xg_vector.h"
-#include "xgather.h"
+#include "layout.h"
+#include "lib/net/channel.h"
+#include "pool.h"
+#include "scales.h"
 
-#define ITEM_BYTES XG_MAX_ITEM_BYTES /* since an index is a whole address */
-#define SEGMENT_LANES XG_VECTOR_LANES
 /* For collectives: rows of 64-bit integers, which travel bit for bit and wrap when added. */
 #define PRECISION_WORDS ((enum xg_precision)15)
-#define POOL_COUNT (XG_POOL_SCALED + 1)
-#define POOL_SCALE 0x1p-40F /* of the cells in XG_POOL_SCALED */
 
 struct xg_table {
 	const struct job_config *config;
-	float *shard;
-	uint64_t shard_rows;
-	/* Where a buffer isn't a whole number of rows, a padded copy of the last; else NULL. */
-	const float *last_row;
-	uint64_t rows;
-	uint64_t nonce;
-	uint64_t version;
-	uint64_t keys[POOL_COUNT];
-	uint32_t dim;
-	uint32_t segments;
-	uint32_t first_address;
 	uint16_t index;
-	uint8_t request_flags;
-	size_t open_lookups; /* that this rank has submitted and not finished */
 	enum xg_precision precision;
-	/* At fixed precision only, by column. A cell counts as rint(cell * scale) * unscale. */
-	double *scale;
-	double *unscale;
-	struct column_top *columns; /* of this rank's shard */
-	uint16_t *exponents;	    /* room in which the ranks agree on the largest */
+	struct layout layout;
+	uint32_t index_bits; /* of the indexes that this rank asks for */
+	bool switched;	     /* its sums take the switched route */
+	uint8_t request_flags;
+
+	struct place own;
+	struct xg_shard shard;
+	struct rows rows;      /* of that shard */
+	struct scales *scales; /* at fixed precision; otherwise NULL */
+
+	uint64_t nonce;
+	uint64_t version; /* changes with every collective write */
+	uint64_t key;	  /* stands for the run, the table and its version */
+	uint32_t first_address;
+	/* For a hash of each row, the publication that last replaced it; NULL before the first. */
+	uint32_t *epochs;
+	uint32_t epoch_mask;
+
+	struct row_cache *caches[XG_MAX_CHANNELS];
+	_Atomic size_t open_lookups; /* that this rank has submitted and not finished */
+	bool closed;		     /* new lookups wait until the operation is over */
+	SLIST_ENTRY(xg_table) closed_link;
 };
 
-/* The largest exponent among a column's finite cells, and how many have it. */
-struct column_top {
-	uint64_t count;
-	uint64_t exponent; /* biased as a double's; 0 if all are zero */
-};
-
-/* One segment of some rows, pooled. */
-struct pooled {
-	union {
-		float floats[SEGMENT_LANES];
-		int64_t units[SEGMENT_LANES]; /* at fixed precision */
-		uint64_t words[XG_VECTOR_WORDS];
-	};
-	uint64_t rows;	/* with none, the lanes are not yet set */
-	bool nonfinite; /* the units leave out some NaN or Inf */
-};
-
-/* What is being pooled. */
-struct segment {
-	const struct xg_table *table;
-	uint32_t index;
-	enum xg_pool pool;
-};
-
-static inline femode_t float_mode_enter(void)
-{
-	femode_t callers;
-
-	fegetmode(&callers);
-	fesetmode(FE_DFL_MODE);
-	return callers;
-}
-
-static inline void float_mode_leave(const femode_t *callers)
-{
-	fesetmode(callers);
-}
-
-/*
- * Until the end of the scope, arithmetic rounds to nearest and keeps denormals, whatever the
- * application has set for its thread. Callers of the pooled_ functions need it.
- */
-#define DEFAULT_FLOAT_MODE                                                         \
-	femode_t callers_mode __attribute__((cleanup(float_mode_leave), unused)) = \
-		float_mode_enter()
-
-static inline bool table_is_scaled(const struct xg_table *table)
-{
-	return table->precision == XG_PRECISION_FIXED;
-}
-
-static inline uint32_t segment_width(struct segment segment)
-{
-	uint32_t rest = segment.table->dim - segment.index * SEGMENT_LANES;
-
-	return rest < SEGMENT_LANES ? rest : SEGMENT_LANES;
-}
-
-static inline uint32_t segment_words(struct segment segment)
-{
-	return (segment_width(segment) + 1) / 2;
-}
-
-/* How many items of a request take the bytes of one of the table's vectors. */
-static inline uint32_t items_per_vector(const struct xg_table *table)
-{
-	return xg_record_bytes(segment_words((struct segment){ .table = table })) / ITEM_BYTES;
-}
-
-static inline uint32_t segment_address(struct segment segment, uint32_t row)
-{
-	return segment.table->first_address + row * segment.table->segments + segment.index;
-}
-
-static inline uint64_t segment_proof(struct segment segment, uint32_t row)
-{
-	return xg_row_proof(segment.table->keys[segment.pool], segment_address(segment, row));
-}
-
-static inline const float *segment_cells(struct segment segment, uint64_t shard_row)
-{
-	if (segment.table->last_row && shard_row + 1 == segment.table->shard_rows)
-		return segment.table->last_row;
-	return segment.table->shard + shard_row * segment.table->dim +
-	       (size_t)segment.index * SEGMENT_LANES;
-}
-
-static inline void segment_prefetch(struct segment segment, const float *cells)
-{
-	for (uint32_t lane = 0; lane < segment_width(segment); lane += 64 / sizeof(*cells))
-		__builtin_prefetch(cells + lane);
-}
-
-/* table.c */
-struct xg_table *table_new(const struct xg_table_opts *opts, uint64_t shard_rows, uint16_t index,
-			   uint64_t nonce);
-void table_set_version(struct xg_table *table, uint64_t version);
+/* Checks what a rank can check alone, except the shard. These set the thread's text on an error. */
+int table_check_options(const struct xg_table_opts *opts, int ranks, struct layout *layout);
+int table_new(const struct job_config *config, const struct xg_table_opts *opts, uint16_t index,
+	      uint64_t nonce, struct xg_table **table);
 void table_free(struct xg_table *table);
-void table_measure(struct xg_table *table);
-/* Changes a row, and the columns' statistics with it. After the last, call table_settle(). */
-void table_write_row(struct xg_table *table, uint64_t shard_row, const float *cells);
-void table_settle(struct xg_table *table);
-/* Sets a column's scale from the largest column_top exponent of all ranks. */
-void table_scale_column(struct xg_table *table, uint32_t column, int exponent);
+void table_set_version(struct xg_table *table, uint64_t version);
 
-/* pool.c */
-static inline void pooled_clear(struct pooled *pooled)
+static inline uint32_t table_dim(const struct xg_table *table)
 {
-	pooled->rows = 0;
-	pooled->nonfinite = false;
+	return table->layout.dim;
 }
 
-void pooled_add_rows(struct pooled *pooled, struct segment segment, const float *const *rows,
-		     uint32_t count);
-void pooled_add_vector(struct pooled *pooled, struct segment segment,
-		       const struct xg_vector *vector);
-void pooled_add_sum(struct pooled *pooled, struct segment segment, const struct pooled *sum);
-/* Pools as many rows as the vector's count says, and sets its lanes, words and flags. */
-void pool_into_vector(struct xg_vector *vector, struct segment segment, const float *const *rows);
-/* Returns false if some lanes must be pooled again in XG_POOL_SCALED, for pooled_mend(). */
-bool pooled_write(const struct pooled *pooled, struct segment segment, double divisor, float *out);
-/*
- * Replaces those lanes of out. With scaled_lanes, they keep the factor POOL_SCALE, and get their
- * bits set there.
- */
-void pooled_mend(const struct pooled *pooled, struct segment segment, double divisor, float *out,
-		 uint64_t *scaled_lanes);
+/* Of the whole table, as it is stored. */
+static inline uint64_t table_bytes(const struct xg_table *table)
+{
+	return table->layout.rows * cells_row_bytes(table->rows.storage, table_dim(table));
+}
+
+static inline enum lane_type table_lanes(const struct xg_table *table, bool maximum)
+{
+	if (table->precision == PRECISION_WORDS)
+		return LANES_WORDS;
+	if (maximum)
+		return LANES_MAXIMUM;
+	if (table->precision == XG_PRECISION_HALF)
+		return LANES_HALF;
+	return table->scales ? LANES_UNITS : LANES_FLOAT;
+}
+
+/* For some columns of the table, all of which are in this rank's shard. */
+static inline struct pooling table_pooling(const struct xg_table *table, enum lane_type type,
+					   uint32_t column, uint32_t lanes)
+{
+	return (struct pooling){ &table->rows, column - table->shard.first_column, lanes, type,
+				 table->scales ? table->scales->scale + column : NULL };
+}
+
+/* On the switched route, a row travels in segments, and switches know each by an address. */
+static inline uint32_t table_address(const struct xg_table *table, uint32_t row, uint32_t segment)
+{
+	return table->first_address + row * row_segments(table_dim(table)) + segment;
+}
+
+static inline uint32_t table_segment_lanes(const struct xg_table *table, uint32_t segment)
+{
+	return min(table_dim(table) - segment * SEGMENT_COLUMNS, SEGMENT_COLUMNS);
+}
+
+static inline uint32_t table_epoch(const struct xg_table *table, uint32_t row)
+{
+	return table->epochs ? table->epochs[row & table->epoch_mask] : 0;
+}
+
+/* Whether a publication after `since`, and no later than `until`, may have replaced the row. */
+static inline bool table_row_changed(const struct xg_table *table, uint32_t row, uint32_t since,
+				     uint32_t until)
+{
+	return table->epochs && table_epoch(table, row) - since - 1 < until - since;
+}
+
+static inline uint64_t table_proof(const struct xg_table *table, uint32_t row, uint32_t segment)
+{
+	return xg_proof_at_epoch(xg_row_proof(table->key, table_address(table, row, segment)),
+				 table_epoch(table, row));
+}
+
+/* These take the shard's own columns of one of its rows. They need DEFAULT_FLOAT_MODE. */
+void table_read_row(const struct xg_table *table, uint64_t index, float *cells);
+void table_write_row(struct xg_table *table, uint64_t index, const float *cells);
+/* Brings the scales' counts up to date after table_write_row(). */
+void table_settle(struct xg_table *table);
+/* The same after the shard has been written in any other way. */
+void table_measure(struct xg_table *table);
 
 #endif

@@ -1,33 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* One rank's side of a backward pass: a matrix of gradients, and which of its rows each id gets. */
+/* One rank's side of a backward pass on one table: gradient vectors, and the ids that each is for.
+ */
 #ifndef XG_GRADIENTS_H
 #define XG_GRADIENTS_H
 
+#include "lib/lookup/arena.h"
 #include "lib/lookup/request.h"
 
 struct gradients {
+	struct xg_table *table;
+	struct bump_arena *arena;
 	struct bags *lookups;
 	size_t lookup_count;
-	float *matrix;
-	size_t rows;
-	size_t room; /* for rows */
-	int64_t *ids;
-	uint32_t *row_of; /* for each id */
+	struct target *targets; /* each one's sum is its vector */
+	size_t count;
 	size_t id_count;
 };
 
-/* On an error, these set the thread's text. Call gradients_free() either way. */
+/* Set the first two fields. On an error, these set the thread's text. */
 
-/*
- * Checks a caller's lookups. A maximum's gradient depends on the rows, so this makes a request for
- * those, or else sets it to NULL. The caller frees it, also on an error.
- */
+/* Checks a caller's lookups. A maximum's gradient depends on its rows, so they join the request. */
 int gradients_prepare(struct gradients *gradients, const struct catalog *catalog,
-		      const struct xg_table *table, const struct xg_bags *lookups, size_t count,
-		      struct xg_request **maxima);
-/* Fills the matrix, once that request is done. */
-int gradients_compute(struct gradients *gradients, const struct xg_table *table,
-		      const struct xg_request *maxima);
+		      const struct xg_bags *lookups, size_t count, struct xg_request *maxima);
+/* Makes the targets, once that request is done. */
+int gradients_compute(struct gradients *gradients);
 void gradients_free(struct gradients *gradients);
+
+/* hot_rows.c. Gives each row that is touched often one vector of its own, where that saves bytes.
+ */
+int gradients_sum_for_hot_rows(struct gradients *gradients);
+void add_to_doubles(double *restrict sum, const float *restrict vector, uint32_t lanes);
 
 #endif

@@ -4,6 +4,7 @@
 
 struct overwrite {
 	struct revision revision;
+	struct xg_table *table;
 	int (*fill)(void *context);
 	void *context;
 };
@@ -14,14 +15,15 @@ static int fill_shard(struct revision *revision)
 	int err = overwrite->fill(overwrite->context);
 
 	if (!err)
-		table_measure(revision->table);
+		table_measure(overwrite->table);
 	return err;
 }
 
 static void begin(struct operation *op)
 {
-	struct revision *revision = container_of(op, struct revision, op);
-	int err = revision_check_table(revision);
+	struct revision *revision = revision_of(op);
+	int err = revision_use_table(revision,
+				     &container_of(revision, struct overwrite, revision)->table);
 
 	if (err)
 		operation_refuse(op, err);
@@ -29,19 +31,14 @@ static void begin(struct operation *op)
 		revision_deliver(revision);
 }
 
-static void release(struct operation *op)
-{
-	revision_free(container_of(op, struct revision, op));
-}
-
 struct operation *overwrite_new(struct xg_table *table, int (*fill)(void *context), void *context)
 {
 	struct overwrite *overwrite =
-		operation_new(sizeof(*overwrite), "the table to load", begin, release);
+		operation_new(sizeof(*overwrite), "the table to load", begin, revision_free);
 
 	if (!overwrite)
 		return NULL;
-	overwrite->revision.table = table;
+	overwrite->table = table;
 	overwrite->revision.after_delivery = revision_commit;
 	overwrite->revision.write = fill_shard;
 	overwrite->fill = fill;

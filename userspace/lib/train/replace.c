@@ -1,61 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xg_replace(). New rows go to their owners in an all-to-all. */
-#include <inttypes.h>
-
 #include "revision.h"
-
-struct new_row {
-	uint32_t shard_row;
-	float cells[];
-};
 
 struct replacement {
 	struct revision revision;
+	struct xg_table *table;
+	struct consignment consignment;
 	const int64_t *ids;
 	const float *values;
 	size_t count;
 };
 
-static int check_new_rows(const struct replacement *replacement)
-{
-	uint64_t rows = replacement->revision.table->rows;
-	size_t bad;
-
-	if (replacement->count && (!replacement->ids || !replacement->values))
-		return error_set(-EINVAL, "ids or values is NULL");
-	bad = ids_first_outside(replacement->ids, replacement->count, rows);
-	if (bad < replacement->count)
-		return error_set(-ERANGE,
-				 "ids[%zu] is %" PRId64 ", outside a table of %" PRIu64 " rows",
-				 bad, replacement->ids[bad], rows);
-	return 0;
-}
-
-static int write_messages(struct replacement *replacement)
+static int consign(struct replacement *replacement)
 {
 	struct revision *revision = &replacement->revision;
-	uint32_t dim = revision->table->dim;
-	int err;
+	struct target *targets = bump_take(&revision->arena, replacement->count, sizeof(*targets));
 
-	revision->message_bytes = sizeof(struct new_row) + dim * sizeof(float);
-	err = revision_address(revision, replacement->ids, replacement->count);
-	for (size_t i = 0; !err && i < replacement->count; i++)
-		memcpy(((struct new_row *)revision_message(revision, i))->cells,
-		       replacement->values + i * dim, dim * sizeof(float));
-	return err;
+	if (!targets)
+		return error_no_memory();
+	for (size_t i = 0; i < replacement->count; i++)
+		targets[i] = (struct target){
+			.sum = (void *)(replacement->values + i * table_dim(replacement->table)),
+			.ids = &replacement->ids[i],
+			.id_count = 1,
+		};
+	replacement->consignment = (struct consignment){ .table = replacement->table,
+							 .cargo = CARGO_OWNED_COLUMNS,
+							 .targets = targets,
+							 .target_count = replacement->count };
+	revision->consignments = &replacement->consignment;
+	return 0;
 }
 
 static int write_rows(struct revision *revision)
 {
+	struct xg_table *table = *revision->tables;
+	DEFAULT_FLOAT_MODE;
+
 	for (int rank = 0; rank < revision->op.config->size; rank++) {
-		struct iovec inbox = revision_inbox(revision, rank);
+		const struct parcel *parcel = &revision->consignments->parcels[rank];
 
-		for (size_t at = 0; at < inbox.iov_len; at += revision->message_bytes) {
-			const struct new_row *row =
-				(const void *)((const char *)inbox.iov_base + at);
-
-			table_write_row(revision->table, row->shard_row, row->cells);
-		}
+		for (size_t i = 0; i < parcel->list.entry_count; i++)
+			table_write_row(table, parcel->list.indexes[i],
+					(const float *)parcel->cargo + i * table->shard.columns);
 	}
 	return 0;
 }
@@ -63,8 +50,10 @@ static int write_rows(struct revision *revision)
 static void begin(struct operation *op)
 {
 	struct replacement *replacement = container_of(op, struct replacement, revision.op);
-	int err = revision_check_table(&replacement->revision) ?: check_new_rows(replacement)
-			  ?: write_messages(replacement);
+	int err = revision_use_table(&replacement->revision, &replacement->table)
+			  ?: rows_check(replacement->table, replacement->ids, replacement->values,
+					replacement->count)
+			  ?: consign(replacement);
 
 	if (err)
 		operation_refuse(op, err);
@@ -72,22 +61,17 @@ static void begin(struct operation *op)
 		revision_deliver(&replacement->revision);
 }
 
-static void release(struct operation *op)
-{
-	revision_free(container_of(op, struct revision, op));
-}
-
 struct operation *replace_new(struct xg_table *table, const int64_t *ids, const float *values,
 			      size_t count)
 {
 	struct replacement *replacement = operation_new(
-		sizeof(*replacement), "the table whose rows to replace", begin, release);
+		sizeof(*replacement), "the table whose rows to replace", begin, revision_free);
 
 	if (!replacement)
 		return NULL;
-	replacement->revision.table = table;
 	replacement->revision.after_delivery = revision_commit;
 	replacement->revision.write = write_rows;
+	replacement->table = table;
 	replacement->ids = ids;
 	replacement->values = values;
 	replacement->count = count;

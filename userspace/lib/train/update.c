@@ -1,38 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * xg_update(). The ranks' gradients form a scratch table. Each owner learns which of them are for
- * its rows, and looks those up as bags. As in any lookup a retry is harmless, so each counts
- * exactly once.
+ * xg_update_tables(). Each rank sends its gradients to the owners of their rows, who add them up.
+ *
+ * For a table on the switched route, only their numbers are sent. The gradients form a scratch
+ * table, in which each owner looks up a bag for each of its rows, so that switches do the adding.
+ * As in any lookup a retry is harmless, so each gradient counts exactly once.
  */
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 
+#include "common/hash.h"
 #include "common/options.h"
 #include "gradients.h"
-#include "lib/lookup/group.h"
 #include "revision.h"
+#include "touches.h"
 
 /* With this many ids to a gradient, other owners are likely to ask for it too. */
 #define IDS_WORTH_CACHING 2
-#define ROWS_AHEAD 8 /* of the one being stepped, to prefetch */
 
-struct pairing {
-	uint32_t shard_row;
-	uint32_t gradient; /* a row of the scratch table */
+struct table_update {
+	struct xg_table_step given;
+	struct xg_optimiser optimiser;
+	struct gradients gradients;
+	struct touches touches;
 };
 
 struct update {
 	struct revision revision;
-	const struct xg_bags *lookups;
+	const struct xg_table_step *steps;
 	size_t count;
-	const struct xg_optimiser *given;
-	struct xg_optimiser optimiser;
-	struct gradients gradients;
-	/* The rows of the shard that have gradients, and for each the bag and the sum of those. */
-	struct distinct rows;
-	struct bags sums;
+	struct table_update *tables;
 };
 
 static struct update *update_of(struct operation *op)
@@ -40,190 +36,183 @@ static struct update *update_of(struct operation *op)
 	return container_of(op, struct update, revision.op);
 }
 
-static int check_optimiser(struct xg_optimiser *optimiser, const struct xg_optimiser *given,
-			   struct revision *revision)
+static int step_rows(struct revision *revision)
 {
-	int err = OPTIONS_COPY(optimiser, given, state);
+	struct update *update = update_of(&revision->op);
+	int err = operation_close_request(&revision->op);
 
-	if (err)
-		return err;
-	if ((unsigned int)optimiser->rule > XG_RULE_ROWWISE_ADAGRAD)
-		return error_set(-EINVAL, "there is no rule %d", optimiser->rule);
-	if (!isfinite(optimiser->rate) || !isfinite(optimiser->epsilon) || optimiser->epsilon < 0)
-		return error_set(-EINVAL,
-				 "the rate and epsilon must be finite, and epsilon not negative");
-	if (optimiser->rule == XG_RULE_ROWWISE_ADAGRAD && !optimiser->state &&
-	    revision->table->shard_rows)
-		return error_set(-EINVAL, "Adagrad needs a state for each row");
-	operation_describe(&revision->op, ", %s with rate %.9g and epsilon %.9g",
-			   optimiser->rule == XG_RULE_SGD ? "SGD" : "Adagrad", optimiser->rate,
-			   optimiser->epsilon);
-	return 0;
-}
-
-static int offer_gradients(struct update *update)
-{
-	const struct gradients *gradients = &update->gradients;
-	struct revision *revision = &update->revision;
-	const struct job_config *config = revision->op.config;
-	const struct xg_table *table = revision->table;
-	struct xg_table_opts opts = {
-		.rows = max_table_rows(table->dim),
-		.dim = table->dim,
-		.precision = table->precision,
-		.shard = gradients->matrix,
-	};
-	int err = revision_address(revision, gradients->ids, gradients->id_count);
-
-	if (err)
-		return err;
-	for (size_t i = 0; i < gradients->id_count; i++)
-		((struct pairing *)revision_message(revision, i))->gradient =
-			gradients->row_of[i] * config->size + config->rank;
-	revision->scratch = operation_new_scratch(&revision->op, &opts, gradients->rows, 0);
-	if (!revision->scratch)
-		return -ENOMEM;
-	revision->scratch->request_flags =
-		gradients->id_count >= IDS_WORTH_CACHING * gradients->rows ? XG_FLAG_STREAM
-									   : XG_FLAG_UNCACHED;
-	table_measure(revision->scratch);
-	return 0;
-}
-
-#define FOR_EACH_PAIRING(pairing, revision, rank)                                               \
-	for (const struct pairing *                                                             \
-		     pairing = revision_inbox(revision, rank).iov_base,                         \
-		    *end = pairing + revision_inbox(revision, rank).iov_len / sizeof(*pairing); \
-	     pairing < end; pairing++)
-
-/* Makes a bag of gradients for each row. The ids first hold the rows, in the order of arrival. */
-static int group_by_row(struct update *update)
-{
-	const struct revision *revision = &update->revision;
-	int size = revision->op.config->size;
-	struct bags *bags = &update->sums;
-	struct bag_arrays arrays;
-	size_t at = 0;
-
-	for (int rank = 0; rank < size; rank++)
-		bags->id_count += revision_inbox(revision, rank).iov_len / sizeof(struct pairing);
-	bags->count = bags->id_count;
-	if (bags_allocate(bags, &arrays, false))
-		return -ENOMEM;
-	for (int rank = 0; rank < size; rank++)
-		FOR_EACH_PAIRING(pairing, revision, rank)
-			arrays.ids[at++] = pairing->shard_row;
-	if (distinct_find(&update->rows, arrays.ids, bags->id_count))
-		return -ENOMEM;
-	bags->count = update->rows.count;
-	group_places(update->rows.index, bags->id_count, arrays.offsets, bags->count);
-	at = 0;
-	for (int rank = 0; rank < size; rank++)
-		FOR_EACH_PAIRING(pairing, revision, rank)
-			arrays.ids[update->rows.index[at++]] = pairing->gradient;
-	return 0;
-}
-
-static int request_sums(struct update *update)
-{
-	struct xg_table *scratch = update->revision.scratch;
-	struct bags *sums = &update->sums, borrowed;
-	struct xg_request *request;
-
-	*sums = (struct bags){ .table = scratch, .stride = scratch->dim };
-	if (group_by_row(update))
-		return -ENOMEM;
-	sums->out = reallocarray(NULL, sums->count + 1, scratch->dim * sizeof(*sums->out));
-	request = sums->out ? request_new(1) : NULL;
-	if (!request)
-		return error_set(-ENOMEM, "out of memory for the gradients of %zu rows",
-				 sums->count);
-	operation_look_up(&update->revision.op, request, false);
-	borrowed = *sums;
-	borrowed.storage = NULL;
-	return request_add(request, &borrowed, request_gathering(&borrowed));
+	for (size_t i = 0; i < update->count && !err; i++)
+		if (!touches_apply(&update->tables[i].touches, revision->tables[i],
+				   &update->tables[i].optimiser,
+				   revision->scratch[i] ? revision->scratch[i]->scales : NULL,
+				   &revision->arena))
+			err = error_no_memory();
+	return err;
 }
 
 static void sum_gradients(struct operation *op)
 {
-	int err = request_sums(update_of(op));
+	struct update *update = update_of(op);
+	struct revision *revision = &update->revision;
+	bool made = (op->request = request_new(update->count));
 
-	if (err)
-		operation_fail_job(op, err);
-	else
-		revision_commit(op);
+	for (size_t i = 0; i < update->count && made; i++) {
+		struct touches *touches = &update->tables[i].touches;
+
+		made = touches_group(touches, &revision->consignments[i], &revision->arena) &&
+		       (!revision->tables[i]->switched ||
+			touches_request_sums(touches, revision->scratch[i], &revision->arena,
+					     op->request));
+	}
+	if (!made) {
+		operation_fail_job(op,
+				   error_set(-ENOMEM, "out of memory for the ranks' gradients"));
+		return;
+	}
+	operation_look_up(op, op->request);
+	revision_commit(op);
 }
 
-/* Turns a row's gradient into its new cells. */
-VECTORISED static void step_row(const struct xg_optimiser *optimiser, const struct xg_table *table,
-				uint64_t row, float *restrict gradient)
+/* At fixed precision, a scratch table also gives the gradients their scales. */
+static int make_scratch(struct revision *revision, size_t number, const struct gradients *gradients)
 {
-	const float *restrict cells = table->shard + row * table->dim;
-	float rate = optimiser->rate;
-	uint32_t dim = table->dim;
+	const struct xg_table *table = gradients->table;
+	size_t bytes = table_dim(table) * sizeof(float);
+	struct xg_table_opts opts = {
+		.dim = table_dim(table),
+		.precision = table->scales ? XG_PRECISION_FIXED : XG_PRECISION_AUTO,
+		.shard = bump_take(&revision->arena, gradients->count, bytes),
+	};
+	struct xg_table *scratch;
 
-	if (optimiser->rule == XG_RULE_ROWWISE_ADAGRAD) {
-		double squares = 0;
-		float divisor;
-
-		for (uint32_t j = 0; j < dim; j++)
-			squares += (double)gradient[j] * gradient[j];
-		optimiser->state[row] += (float)(squares / dim);
-		divisor = sqrtf(optimiser->state[row]) + optimiser->epsilon;
-		rate = divisor == 0 ? 0 : rate / divisor;
-	}
-	for (uint32_t j = 0; j < dim; j++)
-		gradient[j] = cells[j] - rate * gradient[j];
-}
-
-static int step_rows(struct revision *revision)
-{
-	struct update *update = update_of(&revision->op);
-	const struct distinct *rows = &update->rows;
-	struct xg_table *table = revision->table;
-	struct segment first = { .table = table };
-	DEFAULT_FLOAT_MODE;
-
-	operation_close_request(&revision->op);
-	for (size_t i = 0; i < rows->count; i++) {
-		float *cells = update->sums.out + i * table->dim;
-
-		if (i + ROWS_AHEAD < rows->count)
-			segment_prefetch(first, segment_cells(first, rows->ids[i + ROWS_AHEAD]));
-		step_row(&update->optimiser, table, rows->ids[i], cells);
-		table_write_row(table, rows->ids[i], cells);
-	}
+	if (!opts.shard)
+		return error_set(-ENOMEM, "out of memory for %zu gradients", gradients->count);
+	for (size_t i = 0; i < gradients->count; i++)
+		memcpy((char *)opts.shard + i * bytes, gradients->targets[i].sum, bytes);
+	scratch = revision->scratch[number] =
+		operation_new_scratch(&revision->op, opts, gradients->count, true, number);
+	if (!scratch)
+		return -ENOMEM;
+	scratch->request_flags = gradients->id_count >= IDS_WORTH_CACHING * gradients->count
+					 ? XG_FLAG_STREAM
+					 : XG_FLAG_UNCACHED;
+	table_measure(scratch);
 	return 0;
+}
+
+static int consign(struct update *update, size_t number)
+{
+	struct table_update *one = &update->tables[number];
+	const struct xg_table *table = one->gradients.table;
+	int err = gradients_compute(&one->gradients);
+
+	update->revision.consignments[number] = (struct consignment){
+		.table = table,
+		.cargo = table->switched			       ? CARGO_NUMBER
+			 : optimiser_needs_whole_rows(&one->optimiser) ? CARGO_ALL_COLUMNS
+								       : CARGO_OWNED_COLUMNS,
+		.targets = one->gradients.targets,
+		.target_count = one->gradients.count,
+	};
+	if (err || !(table->switched || table->scales))
+		return err;
+	return make_scratch(&update->revision, number, &one->gradients);
 }
 
 static void compute_gradients(struct operation *op)
 {
 	struct update *update = update_of(op);
-	int err = gradients_compute(&update->gradients, update->revision.table, op->request)
-			  ?: offer_gradients(update);
+	int err = operation_close_request(op);
 
-	operation_close_request(op);
+	for (size_t i = 0; i < update->count && !err; i++)
+		err = consign(update, i);
 	if (err)
 		operation_refuse(op, err);
 	else
 		revision_deliver(&update->revision);
 }
 
+static int read_step(struct update *update, size_t number)
+{
+	struct table_update *one = &update->tables[number];
+	struct revision *revision = &update->revision;
+	/* The caller's struct may be of another size than ours. */
+	int err = OPTIONS_COPY(&one->given, (const char *)update->steps + number * update->steps->size,
+			       optimiser)
+			  ?: catalog_check(revision->op.catalog, one->given.table)
+			  ?: optimiser_check(&one->optimiser, one->given.optimiser, one->given.table);
+
+	for (size_t i = 0; i < number && !err; i++)
+		if (revision->tables[i] == one->given.table)
+			return error_set(-EINVAL, "steps %zu and %zu are of the same table", i,
+					 number);
+	revision->tables[number] = one->given.table;
+	one->gradients = (struct gradients){ .table = one->given.table, .arena = &revision->arena };
+	return err;
+}
+
+/* There is room to spell out only the first. */
+static void describe(struct update *update)
+{
+	struct operation *op = &update->revision.op;
+	uint64_t hash = 0;
+
+	operation_describe(op, "table %u, %s", update->revision.tables[0]->index,
+			   optimiser_text(&update->tables->optimiser).text);
+	for (size_t i = 1; i < update->count; i++)
+		hash = hash_text(hash + update->revision.tables[i]->index,
+				 optimiser_text(&update->tables[i].optimiser).text);
+	if (update->count > 1)
+		operation_describe(op, ", and %zu more (%" PRIx64 ")", update->count - 1, hash);
+}
+
+static int allocate(struct update *update)
+{
+	struct revision *revision = &update->revision;
+	struct bump_arena *arena = &revision->arena;
+
+	if (!update->steps || !update->count || update->count > XG_MAX_TABLES)
+		return error_set(-EINVAL, "an update takes from 1 to %d tables", XG_MAX_TABLES);
+	update->tables = bump_take_zeros(arena, update->count, sizeof(*update->tables));
+	revision->tables = bump_take(arena, update->count, sizeof(void *));
+	revision->scratch = bump_take_zeros(arena, update->count, sizeof(void *));
+	revision->consignments = bump_take(arena, update->count, sizeof(struct consignment));
+	if (!update->tables || !revision->tables || !revision->scratch || !revision->consignments)
+		return error_no_memory();
+	revision->count = update->count;
+	return 0;
+}
+
+static int prepare(struct update *update)
+{
+	struct operation *op = &update->revision.op;
+	int err = allocate(update);
+	size_t lookups = 0;
+
+	for (size_t i = 0; i < update->count && !err; i++) {
+		err = read_step(update, i);
+		lookups += min(update->tables[i].given.count, SIZE_MAX / XG_MAX_TABLES);
+	}
+	if (err)
+		return err;
+	describe(update);
+	op->request = request_new(lookups);
+	err = op->request ? 0 : -ENOMEM;
+	for (struct table_update *one = update->tables;
+	     one < update->tables + update->count && !err; one++)
+		err = gradients_prepare(&one->gradients, op->catalog, one->given.lookups,
+					one->given.count, op->request);
+	return err;
+}
+
 static void begin(struct operation *op)
 {
-	struct update *update = update_of(op);
-	struct revision *revision = &update->revision;
-	struct xg_request *maxima = NULL;
-	int err = revision_check_table(revision)
-			  ?: check_optimiser(&update->optimiser, update->given, revision)
-			  ?: gradients_prepare(&update->gradients, op->catalog, revision->table,
-					       update->lookups, update->count, &maxima);
+	int err = prepare(update_of(op));
 
 	if (err) {
-		request_free(maxima);
 		operation_refuse(op, err);
-	} else if (maxima) {
-		operation_look_up(op, maxima, false);
+	} else if (op->request->count) {
+		operation_look_up(op, op->request);
 		operation_then(op, compute_gradients);
 	} else {
 		compute_gradients(op);
@@ -234,27 +223,21 @@ static void release(struct operation *op)
 {
 	struct update *update = update_of(op);
 
-	gradients_free(&update->gradients);
-	distinct_free(&update->rows);
-	free(update->sums.storage);
-	free(update->sums.out);
-	revision_free(&update->revision);
+	for (size_t i = 0; i < update->revision.count; i++)
+		gradients_free(&update->tables[i].gradients);
+	revision_free(op);
 }
 
-struct operation *update_new(struct xg_table *table, const struct xg_bags *lookups, size_t count,
-			     const struct xg_optimiser *optimiser)
+struct operation *update_new(const struct xg_table_step *steps, size_t count)
 {
 	struct update *update = operation_new(
 		sizeof(*update), "the table or the optimiser of an update", begin, release);
 
 	if (!update)
 		return NULL;
-	update->revision.table = table;
-	update->revision.message_bytes = sizeof(struct pairing);
 	update->revision.after_delivery = sum_gradients;
 	update->revision.write = step_rows;
-	update->lookups = lookups;
+	update->steps = steps;
 	update->count = count;
-	update->given = optimiser;
 	return &update->revision.op;
 }

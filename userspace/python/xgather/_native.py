@@ -17,7 +17,9 @@ from typing import Any, Mapping
 
 MAX_DIM = 65536
 MODES = {"sum": 0, "mean": 1, "max": 2}
-PRECISIONS = {"auto": 0, "fixed": 1, "ieee": 2}
+PRECISIONS = {"auto": 0, "fixed": 1, "ieee": 2, "half": 3}
+STORAGES = {"float32": 0, "float16": 1, "bfloat16": 2, "int8": 3}
+ROUTES = {"auto": 0, "switched": 1, "direct": 2}
 RULES = {"sgd": 0, "rowwise_adagrad": 1}
 TYPES = {"float32": 0, "int32": 1, "int64": 2}
 KEY_TYPES = {"uint32": 0, "int32": 1, "float32": 2, "uint64": 3, "int64": 4, "float64": 5}
@@ -63,12 +65,14 @@ class JobOpts(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("fabric", c_char_p), ("name", c_char_p),
                 ("rank", POINTER(c_int)), ("timeout_ms", c_uint32), ("wait_ms", c_uint32),
                 ("per_row", c_bool), ("world_size", POINTER(c_int)), ("interrupted", Interrupted),
-                ("context", c_void_p), ("master_addr", c_char_p), ("master_port", c_uint16)]
+                ("context", c_void_p), ("master_addr", c_char_p), ("master_port", c_uint16),
+                ("host_cache_bytes", POINTER(c_uint64)), ("channels", c_uint32)]
 
 
 class TableOpts(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("rows", c_uint64), ("dim", c_uint32), ("precision", c_int),
-                ("shard", c_void_p)]
+                ("shard", c_void_p), ("layout", c_void_p), ("storage", c_int),
+                ("bag_length", c_float)]
 
 
 class Bags(ctypes.Structure):
@@ -101,7 +105,7 @@ class Iovec(ctypes.Structure):
 
 COUNTERS = ["bags", "rows", "remote_rows", "vectors_in", "vectors_out", "frames_in", "frames_out",
             "bytes_in", "bytes_out", "retries", "proof_failures", "refetches", "probes",
-            "frames_rejected"]
+            "frames_rejected", "host_cache_hits"]
 
 
 class Stats(ctypes.Structure):

@@ -79,7 +79,7 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 		{ "mtu", "BYTES", "of every link", .number = &o->topology.mtu, XG_MIN_MTU,
 		  UINT16_MAX },
 		{ "rate", "RATE", "shape every link, both ways, as in 100mbit", .text = &rate },
-		{ "nominal-rate", "RATE", "that the fabric file states; it shapes nothing",
+		{ "nominal-rate", "RATE", "that the fabric file states, or none; it shapes nothing",
 		  .text = &nominal_rate },
 		{ "queue", "FRAMES", "that wait for a shaped link", .number = &o->queue, 1, 32768 },
 		{ "queues", "N", "receive queues on every link, spread by flow and over the CPUs",
@@ -107,7 +107,9 @@ static int parse_flags(struct lab_options *o, int argc, char **argv)
 	if (!err && rate)
 		err = parse_rate("--rate", rate, &o->rate);
 	o->topology.rate = o->rate ?: o->offload_off ? VETH_RATE : 0;
-	if (!err && nominal_rate)
+	if (nominal_rate && !strcmp(nominal_rate, "none"))
+		o->topology.rate = 0;
+	else if (!err && nominal_rate)
 		err = parse_rate("--nominal-rate", nominal_rate, &o->topology.rate);
 	if (!err && slots)
 		err = parse_slots(o, slots);

@@ -9,7 +9,7 @@ local opcodes = {
 	[0xc0] = "GET_REDUCE", [0xc1] = "RESPONSE", [0xd0] = "JOIN", [0xd1] = "WAIT",
 	[0xd2] = "WELCOME", [0xd3] = "ABORT", [0xd4] = "GAUGE", [0xd6] = "BYE", [0xd8] = "ARRIVE",
 	[0xe0] = "FETCH", [0xe1] = "CHUNK", [0xe2] = "TRACE", [0xe3] = "TRACED", [0xe4] = "PING",
-	[0xe5] = "PONG",
+	[0xe5] = "PONG", [0xe8] = "ASK", [0xe9] = "ANSWER",
 }
 local kinds = { [0] = "Vector", "NACK", "Ack" }
 local fields = {}
@@ -33,13 +33,11 @@ local header = layout("", HEADER, {
 	{ "destination", 4, 4, big = true }, { "sequence", 8, 4, big = true }, { "version", 12, 1 },
 	{ "bypass", 13, 1, mask = 0x01 }, { "cancel", 13, 1, mask = 0x02 },
 	{ "evict", 13, 1, mask = 0x04 }, { "fence", 13, 1, mask = 0x08 },
-	{ "urgent", 13, 1, mask = 0x10 }, { "per_row", 13, 1, mask = 0x20 },
+	{ "urgent", 13, 1, mask = 0x10 },
 	{ "uncached", 13, 1, mask = 0x40 }, { "stream", 13, 1, mask = 0x80 },
 	{ "source", 14, 2 }, { "nonce", 16, 8, base = base.HEX },
 })
-local get = layout("get.", 4, {
-	{ "generation", 0, 2 }, { "pool", 2, 1, names = { [0] = "sum", "max", "scaled" } },
-})
+local get = layout("get.", 4, { { "generation", 0, 2 } })
 local section = layout("section.", 24, {
 	{ "key", 0, 8, base = base.HEX }, { "base", 8, 4 }, { "stride", 12, 4 }, { "table", 16, 2 },
 	{ "segment", 18, 2 }, { "item_count", 20, 2 }, { "item_bytes", 22, 1 }, { "words", 23, 1 },
@@ -76,13 +74,21 @@ local ping = layout("ping.", 20, {
 	{ "sent_at", 0, 8 }, { "round", 8, 4 }, { "entered", 12, 4 }, { "step", 16, 1 },
 	{ "offered", 17, 1 },
 })
+local ask = layout("ask.", 24, {
+	{ "wanted", 0, 8, base = base.HEX }, { "serial", 8, 4 }, { "keys", 12, 4, base = base.HEX },
+	{ "publication", 16, 4 }, { "piece_count", 20, 4 },
+})
+local answer = layout("answer.", 8, {
+	{ "serial", 0, 4 }, { "frame", 4, 1 }, { "stale", 5, 1, mask = 0x01 },
+	{ "nonfinite", 5, 1, mask = 0x02 }, { "later", 5, 1, mask = 0x04 },
+})
 local nothing = layout("", 0, {})
 local trace = layout("trace.", 12, {
 	{ "serial", 0, 4 }, { "switches", 4, 2 }, { "caching", 6, 2 }, { "merging", 8, 2 },
 })
 local heads = {
 	[0xc0] = get, [0xd8] = arrival, [0xe0] = fetch, [0xe1] = chunk, [0xe2] = trace, [0xe3] = trace,
-	[0xe4] = ping, [0xe5] = ping, [0xd4] = nothing, [0xd6] = nothing,
+	[0xe4] = ping, [0xe5] = ping, [0xe8] = ask, [0xe9] = answer, [0xd4] = nothing, [0xd6] = nothing,
 }
 
 local lanes = ProtoField.bytes("xgather.record.lanes", "lanes")

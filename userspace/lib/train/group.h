@@ -3,8 +3,9 @@
 #ifndef XG_GROUP_H
 #define XG_GROUP_H
 
-#include <stddef.h>
 #include <stdint.h>
+
+#include "lib/lookup/arena.h"
 
 struct distinct {
 	size_t count;
@@ -13,9 +14,9 @@ struct distinct {
 	uint32_t *index; /* for each id given, its place in those */
 };
 
-/* Returns -ENOMEM, with the thread's text set. Call distinct_free() either way. */
-int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count);
-void distinct_free(struct distinct *distinct);
+/* Returns false if there is no memory. */
+bool distinct_find(struct distinct *distinct, struct bump_arena *arena, const int64_t *ids,
+		   size_t count);
 
 /*
  * A stable counting sort. Sets groups + 1 offsets, and replaces each item's group with its place in

@@ -1,27 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "common/error.h"
 #include "group.h"
 
-int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count)
+bool distinct_find(struct distinct *distinct, struct bump_arena *arena, const int64_t *ids,
+		   size_t count)
 {
 	int bits = 65 - __builtin_clzll(count | 1);
 	size_t mask = (1UL << bits) - 1;
 	/* Each is empty, or one more than a place in distinct->ids. */
-	uint32_t *buckets = count < UINT32_MAX ? calloc(mask + 1, sizeof(*buckets)) : NULL;
+	uint32_t *buckets =
+		count < UINT32_MAX ? bump_take_zeros(arena, mask + 1, sizeof(*buckets)) : NULL;
 
 	*distinct = (struct distinct){
-		.ids = reallocarray(NULL, count + 1, sizeof(*distinct->ids)),
-		.uses = calloc(count + 1, sizeof(*distinct->uses)),
-		.index = reallocarray(NULL, count + 1, sizeof(*distinct->index)),
+		.ids = bump_take(arena, count, sizeof(*distinct->ids)),
+		.uses = bump_take_zeros(arena, count, sizeof(*distinct->uses)),
+		.index = bump_take(arena, count, sizeof(*distinct->index)),
 	};
-	if (!buckets || !distinct->ids || !distinct->uses || !distinct->index) {
-		free(buckets);
-		return error_set(-ENOMEM, "out of memory for %zu ids", count);
-	}
+	if (!buckets || !distinct->ids || !distinct->uses || !distinct->index)
+		return false;
 	for (size_t i = 0; i < count; i++) {
 		size_t at = (uint64_t)ids[i] * 0x9e3779b97f4a7c15 >> (64 - bits);
 
@@ -34,15 +31,7 @@ int distinct_find(struct distinct *distinct, const int64_t *ids, size_t count)
 		distinct->index[i] = buckets[at] - 1;
 		distinct->uses[buckets[at] - 1]++;
 	}
-	free(buckets);
-	return 0;
-}
-
-void distinct_free(struct distinct *distinct)
-{
-	free(distinct->ids);
-	free(distinct->uses);
-	free(distinct->index);
+	return true;
 }
 
 void group_places(uint32_t *group_of, size_t count, int64_t *offsets, size_t groups)

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Answers an ask of the direct route. Vectors are pooled straight into the frames. */
+#include "direct.h"
+#include "owner.h"
+
+struct answer {
+	struct channel *channel;
+	const struct catalog *catalog;
+	const struct xg_header *request;
+	struct xg_ask ask;
+	struct xg_answer head;
+	struct outgoing *frame; /* NULL until it has a byte */
+	uint32_t used;
+};
+
+/* A piece as it arrived. */
+struct order {
+	struct xg_piece head;
+	const struct xg_table *table;
+	enum lane_type type;
+	struct entry_format format;
+	const uint8_t *packed;
+};
+
+/* Returns the start of the next piece, or NULL if this one isn't for this rank's shard. */
+static const uint8_t *read_order(struct order *order, const struct catalog *catalog,
+				 const uint8_t *at, const uint8_t *end)
+{
+	const struct xg_piece *head = &order->head;
+	const struct xg_table *table;
+
+	if ((size_t)(end - at) < sizeof(*head))
+		return NULL;
+	memcpy(&order->head, at, sizeof(*head));
+	table = order->table = catalog_find(catalog, head->table);
+	if (!table || head->column < table->shard.first_column || !head->lanes ||
+	    head->column + head->lanes > table->shard.first_column + table->shard.columns ||
+	    head->lanes > XG_PIECE_LANES || head->id_count > XG_PIECE_IDS ||
+	    head->entry_count > head->id_count)
+		return NULL;
+	order->type = table_lanes(table, head->maximum);
+	order->format = (struct entry_format){ head->entry_count, head->id_count, head->length_bits,
+					       head->index_bits, head->weighted };
+	order->packed = at + sizeof(*head);
+	if (entries_bytes(&order->format) > (size_t)(end - order->packed))
+		return NULL;
+	return order->packed + entries_bytes(&order->format);
+}
+
+static uint8_t *room_in(struct answer *answer)
+{
+	if (!answer->frame)
+		answer->frame = frame_begin(answer->channel, XG_OP_ANSWER, answer->request->source);
+	return answer->frame->body + sizeof(answer->head) + answer->used;
+}
+
+/* After a loss, the whole answer is computed again, but only the missing frames leave. */
+static void end_frame(struct answer *answer)
+{
+	uint8_t *end = room_in(answer);
+
+	if (answer->head.frame < GRANT_FRAMES && answer->ask.wanted >> answer->head.frame & 1) {
+		memset(end, 0, sizeof(uint32_t));
+		memcpy(answer->frame->body, &answer->head, sizeof(answer->head));
+		answer->frame->header.bth.psn = answer->request->bth.psn;
+		frame_send(answer->channel, answer->frame,
+			   sizeof(answer->head) + xg_padded(answer->used),
+			   answer->request->bth.gso_frames);
+	}
+	answer->head.frame += answer->head.frame < GRANT_FRAMES;
+	answer->frame = NULL;
+	answer->used = 0;
+}
+
+static void advance(struct answer *answer, uint32_t bytes)
+{
+	answer->used += bytes;
+	if (answer->used == answer_frame_bytes(answer->channel))
+		end_frame(answer);
+}
+
+static void append(struct answer *answer, const uint8_t *data, uint32_t bytes)
+{
+	while (bytes) {
+		uint32_t part = min(bytes, answer_frame_bytes(answer->channel) - answer->used);
+
+		memcpy(room_in(answer), data, part);
+		advance(answer, part);
+		data += part;
+		bytes -= part;
+	}
+}
+
+/* Whether a row of these entries has been replaced since the asker planned its lookup. */
+static bool is_stale(const struct answer *answer, const struct xg_table *table,
+		     const uint32_t *indexes, size_t count)
+{
+	uint32_t since = answer->ask.publication, until = answer->catalog->publication;
+
+	for (size_t i = 0; since != until && i < count; i++)
+		if (table_row_changed(table,
+				      table->shard.first_row + indexes[i] * table->shard.row_step,
+				      since, until))
+			return true;
+	return false;
+}
+
+/* A stale entry's vector is all NaN, which makes the asker redo that bag and no other. */
+static void pool_order(struct answer *answer, const struct order *order, const struct list *list)
+{
+	struct pooling pooling =
+		table_pooling(order->table, order->type, order->head.column, order->head.lanes);
+	uint32_t bytes = pooling.lanes * lane_bytes(order->type);
+	bool stale = is_stale(answer, order->table, list->indexes, list->id_count);
+	_Alignas(8) uint8_t vector[XG_PIECE_LANES * sizeof(float)];
+	struct entries left = list_entries(list);
+
+	answer->head.flags |= stale ? XG_ANSWER_STALE : 0;
+	pool_prefetch(&pooling, list->indexes, list->id_count);
+	while (left.count) {
+		uint32_t room =
+			stale ? 0 : (answer_frame_bytes(answer->channel) - answer->used) / bytes;
+		struct entries taken = entries_take(&left, clamp(room, 1, left.count));
+
+		if (!pool_entries(&pooling, taken, room ? room_in(answer) : vector))
+			answer->head.flags |= XG_ANSWER_NONFINITE;
+		if (stale && is_stale(answer, order->table, taken.indexes, *taken.lengths))
+			memset(vector, 0xff, bytes);
+		if (room)
+			advance(answer, taken.count * bytes);
+		else
+			append(answer, vector, bytes);
+	}
+	answer->channel->stats.vectors_out += list->entry_count;
+}
+
+static bool serve_order(struct answer *answer, const struct order *order)
+{
+	static const uint8_t zeros[XG_ANSWER_ALIGNMENT];
+	uint32_t lengths[XG_PIECE_IDS], indexes[XG_PIECE_IDS];
+	float weights[XG_PIECE_IDS];
+	struct list list = { .lengths = lengths, .indexes = indexes, .weights = weights };
+
+	if (!entries_unpack(&list, order->packed, &order->format, order->table->shard.rows))
+		return false;
+	append(answer, zeros, -answer->used % XG_ANSWER_ALIGNMENT);
+	pool_order(answer, order, &list);
+	return true;
+}
+
+/* The keys show that the asker means these versions of these tables. No row is read before. */
+static bool is_current(const struct answer *answer, const uint8_t *at, const uint8_t *end)
+{
+	uint64_t bytes = 0;
+	uint32_t keys = 0;
+	struct order order;
+
+	for (uint32_t i = 0; i < answer->ask.piece_count; i++) {
+		at = read_order(&order, answer->catalog, at, end);
+		if (!at)
+			return false;
+		keys += order.table->key;
+		bytes += (uint64_t)order.head.entry_count * order.head.lanes *
+			 lane_bytes(order.type);
+	}
+	return keys == answer->ask.keys &&
+	       bytes <= (uint64_t)GRANT_FRAMES * answer_frame_bytes(answer->channel);
+}
+
+bool owner_serve_ask(struct channel *channel, const struct catalog *catalog,
+		     const struct incoming *frame)
+{
+	struct answer answer = { .channel = channel, .catalog = catalog, .request = frame->header };
+	const uint8_t *at = frame->body + sizeof(answer.ask), *end = frame->body + frame->bytes;
+	struct order order;
+	DEFAULT_FLOAT_MODE;
+
+	if (frame->bytes < sizeof(answer.ask))
+		return false;
+	memcpy(&answer.ask, frame->body, sizeof(answer.ask));
+	if (!answer.ask.wanted || !is_current(&answer, at, end))
+		return false;
+	answer.head.serial = answer.ask.serial;
+	if ((int32_t)(catalog->publication - answer.ask.publication) < 0) {
+		answer.head.frame = __builtin_ctzll(answer.ask.wanted);
+		answer.head.flags = XG_ANSWER_LATER;
+		end_frame(&answer);
+		return true;
+	}
+	for (uint32_t i = 0; i < answer.ask.piece_count; i++) {
+		at = read_order(&order, catalog, at, end);
+		if (!at || !serve_order(&answer, &order))
+			return false;
+	}
+	if (answer.used)
+		end_frame(&answer);
+	return true;
+}

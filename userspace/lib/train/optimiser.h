@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The rules by which a row follows its gradient. */
+#ifndef XG_OPTIMISER_H
+#define XG_OPTIMISER_H
+
+#include "lib/table/table.h"
+
+struct optimiser_text {
+	char text[128];
+};
+
+/* Copies a caller's optimiser. Returns a negative errno with the thread's text set. */
+int optimiser_check(struct xg_optimiser *optimiser, const struct xg_optimiser *given,
+		    const struct xg_table *table);
+/* What must be the same on all ranks. */
+struct optimiser_text optimiser_text(const struct xg_optimiser *optimiser);
+
+/* Whether the owner of some of a row's columns needs the gradient of all of them. */
+static inline bool optimiser_needs_whole_rows(const struct xg_optimiser *optimiser)
+{
+	return optimiser->rule == XG_RULE_ROWWISE_ADAGRAD;
+}
+
+/* Steps a row of this rank's shard. `cells` is room for one. It needs DEFAULT_FLOAT_MODE. */
+void optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table, uint64_t index,
+		    const float *gradient, float *cells);
+
+#endif
