@@ -50,15 +50,24 @@ def test_every_type_on_odd_numbers_of_ranks():
     sort(3, np.random.default_rng(1).standard_normal(1 << 20, "f4"))
 
 
-def test_one_rank_without_avx512():
-    keys = random_bits(1 << 20, "u4")
-    script = '[ $RANK = 1 ] && export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F; exec "$@"'
-    run(*lab_command(3, [], ["sh", "-c", script, "sh", *write_inputs(keys)]))
-    check_outputs(keys, None)
+def test_ranks_with_several_threads_and_waves():
+    """Ranks on hosts of different names don't divide the cores between them."""
+    own_host = ["unshare", "--uts", "sh", "-c", 'hostname "host$RANK" && exec "$@"', "sh"]
+    count = 1 << 22
+    skewed = np.random.default_rng(2).zipf(1.2, count).astype("f8")
+    for hosts, keys in (1, random_bits(count, "i8")), (2, skewed), (2, skewed.astype("i8") % 900):
+        run(*lab_command(hosts, [], [*own_host, *write_inputs(keys)]))
+        check_outputs(keys, None)
 
 
-def test_more_ranks_than_a_merge_takes():
-    sort(17, random_bits(1 << 20, "i4"))
+def test_keys_that_crowd_into_one_wave():
+    """Rank r holds the r-th quarter of every rank's share of the output."""
+    keys = np.arange(1 << 21, dtype="u4").reshape(4, 4, -1).transpose(1, 0, 2).ravel()
+    sort(4, keys, positions(keys))
+
+
+def test_more_ranks_than_a_meeting_has_children():
+    sort(18, random_bits(1 << 20, "i4"))
 
 
 def test_skews_stay_stable():

@@ -6,8 +6,7 @@
 #include "exchanger/block.h"
 #include "seeded.h"
 
-#define MOST_RECORDS 200000
-#define MOST_BYTES (4 << 20) /* of keys or of values */
+#define MOST_RECORDS (1 << 17)
 
 static const struct passes *const kinds[] = { &passes_32, &passes_64, &passes_32_ties,
 					      &passes_64_ties };
@@ -21,7 +20,7 @@ struct trial {
 	uint64_t base;
 	struct records given;
 	struct records result;
-	struct records spare;
+	uint8_t *body;
 	uint32_t *order;
 };
 
@@ -65,12 +64,12 @@ static void fill_records(struct trial *trial)
 
 static void reserve(struct trial *trial, const struct passes *passes, size_t value_bytes)
 {
-	struct records *arrays[] = { &trial->given, &trial->result, &trial->spare };
+	struct records *arrays[] = { &trial->given, &trial->result };
 
-	sorter_init(&trial->sorter, passes, simd_choose(passes->key_bytes), value_bytes,
-		    &trial->arena);
+	sorter_init(&trial->sorter, passes, value_bytes, &trial->arena);
+	trial->body = arena_take(&trial->arena, trial->count, passes->key_bytes + value_bytes);
 	trial->order = arena_take(&trial->arena, trial->count, sizeof(*trial->order));
-	for (int i = 0; i < 3; i++) {
+	for (int i = 0; i < 2; i++) {
 		arrays[i]->keys = arena_take(&trial->arena, trial->count, passes->key_bytes);
 		arrays[i]->values = arena_take(&trial->arena, trial->count, value_bytes);
 	}
@@ -82,7 +81,8 @@ static int start_trial(struct trial *trial, uint64_t seed, size_t most_records)
 	size_t value_bytes = value_sizes[seed % ARRAY_SIZE(value_sizes)];
 
 	*trial = (struct trial){ .random = seed };
-	most_records = MIN(most_records, MOST_BYTES / (value_bytes + 1));
+	sorter_init(&trial->sorter, passes, value_bytes, &(struct arena){});
+	most_records = MIN(most_records, trial->sorter.capacity);
 	/* Often the largest, and otherwise as likely to be tiny as large. */
 	trial->count =
 		seed % 13 ? pow(most_records, seeded_fraction(&trial->random)) : most_records;
@@ -90,8 +90,6 @@ static int start_trial(struct trial *trial, uint64_t seed, size_t most_records)
 	if (arena_map(&trial->arena))
 		return -1;
 	reserve(trial, passes, value_bytes);
-	if (seed % 3 == 0)
-		trial->sorter.simd = NULL;
 	fill_records(trial);
 	return 0;
 }
@@ -105,11 +103,6 @@ static int compare(const void *left, const void *right, void *context)
 	uint64_t b = sorter->passes->offset(records_at(sorter, trial->given, j).keys, trial->base);
 
 	return a != b ? (a > b) - (a < b) : (i > j) - (i < j);
-}
-
-static struct span whole_span(const struct trial *trial)
-{
-	return (struct span){ trial->base, 8 * trial->sorter.passes->key_bytes };
 }
 
 /* Whether the result is the given records, bit for bit, in stable order. */
@@ -133,7 +126,7 @@ static bool is_in_order(struct trial *trial)
 
 static bool sorts_stably(struct trial *trial)
 {
-	local_sort(&trial->sorter, trial->result, trial->spare, trial->count, whole_span(trial));
+	local_sort(&trial->sorter, trial->result, trial->result, trial->count, trial->base);
 	return is_in_order(trial);
 }
 
@@ -153,19 +146,19 @@ TEST(sorting_is_stable)
 /* Returns the size of the body. */
 static size_t send_block(struct trial *trial)
 {
-	struct block block = { .base = trial->base };
+	const struct sorter *sorter = &trial->sorter;
+	struct extremes keys =
+		sorter->passes->extremes(trial->given.keys, trial->count, trial->base);
+	struct block block = { { trial->base + keys.min, keys.max - keys.min }, trial->count };
+	size_t bytes = block_bytes(sorter, block);
 
-	block.count = trial->count = MIN(trial->count, block_capacity(&trial->sorter));
-	if (trial->sorter.simd)
-		local_sort(&trial->sorter, trial->given, trial->spare, trial->count,
-			   whole_span(trial));
-	block_encode(&trial->sorter, &block, trial->given, trial->spare);
+	block_encode(sorter, block, trial->given, trial->body);
 	/* Nothing past the body's stated end may matter. */
-	for (size_t at = block_bytes(&trial->sorter, &block);
-	     at < trial->count * trial->sorter.passes->key_bytes; at++)
-		trial->spare.keys[at] ^= 0xff;
-	block_decode(&trial->sorter, &block, trial->spare, trial->result);
-	return block_bytes(&trial->sorter, &block);
+	for (size_t at = bytes;
+	     at < trial->count * (sorter->passes->key_bytes + sorter->value_bytes); at++)
+		trial->body[at] ^= 0xff;
+	block_decode(sorter, block, trial->body, trial->result);
+	return bytes;
 }
 
 TEST(blocks_lose_nothing_and_never_grow)
@@ -174,54 +167,12 @@ TEST(blocks_lose_nothing_and_never_grow)
 		struct trial trial;
 		size_t bytes;
 
-		ASSERT_EQ(0, start_trial(&trial, seed, 1 << WIDEST_CACHED_DIGIT));
+		ASSERT_EQ(0, start_trial(&trial, seed, MOST_RECORDS));
 		bytes = send_block(&trial);
-		ASSERT_LE(bytes, trial.count * trial.sorter.passes->key_bytes);
+		ASSERT_LE(bytes, trial.count * (trial.sorter.passes->key_bytes +
+						trial.sorter.value_bytes));
 		ASSERT_TRUE(sorts_stably(&trial))
 		TH_LOG("seed %d", seed);
-		arena_free(&trial.arena);
-	}
-}
-
-/* Sorts uneven parts of the given keys, and merges them as a few keys of each arrive at a time. */
-static void merge_parts(struct trial *trial, size_t parts)
-{
-	struct sorter *sorter = &trial->sorter;
-	size_t to_come[MAX_RUNS], at = 0;
-	struct run runs[MAX_RUNS];
-
-	for (size_t i = 0; i < parts; at += to_come[i++]) {
-		struct records part = records_at(sorter, trial->given, at);
-		size_t left = trial->count - at;
-
-		to_come[i] = i + 1 < parts ? seeded_below(&trial->random, left / 3 + 1) : left;
-		local_sort(sorter, part, trial->spare, to_come[i], whole_span(trial));
-		runs[i] = (struct run){ .keys = part.keys };
-	}
-	for (at = 0; at < trial->count;) {
-		for (size_t i = 0; i < parts; i++) {
-			size_t more = seeded_below(&trial->random, MIN(to_come[i], 500) + 1);
-
-			runs[i].count += more;
-			to_come[i] -= more;
-			runs[i].continues = to_come[i];
-		}
-		at += sorter->simd->merge(runs, parts, trial->base,
-					  records_at(sorter, trial->result, at).keys);
-	}
-}
-
-TEST(merging_agrees_with_sorting)
-{
-	for (int seed = 0; seed < 1000; seed++) {
-		struct trial trial;
-
-		ASSERT_EQ(0, start_trial(&trial, seed, MOST_RECORDS / 4));
-		if (trial.sorter.simd) {
-			merge_parts(&trial, 1 + seeded_below(&trial.random, MAX_RUNS));
-			ASSERT_TRUE(is_in_order(&trial))
-			TH_LOG("seed %d", seed);
-		}
 		arena_free(&trial.arena);
 	}
 }

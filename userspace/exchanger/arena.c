@@ -3,13 +3,13 @@
 
 #include <errno.h>
 #include <sanitizer/asan_interface.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#include "common/error.h"
-
-/* Below this, rounding up to a huge page would be a large part of the whole. */
-#define HUGE_PAGES_FROM (8 << 20)
+/* A smaller range holds few whole huge pages, if any. */
+#define HUGE_PAGES_FROM (4 << 20)
 
 void *arena_take(struct arena *arena, size_t count, size_t size)
 {
@@ -22,17 +22,32 @@ void *arena_take(struct arena *arena, size_t count, size_t size)
 	return start;
 }
 
+static void advise(char *start, size_t bytes, int advice)
+{
+	size_t page = getpagesize(), skipped = -(uintptr_t)start % page;
+
+	if (bytes >= skipped + page)
+		madvise(start + skipped, (bytes - skipped) / page * page, advice);
+}
+
+void arena_prepare(void *start, size_t bytes)
+{
+	advise(start, bytes, bytes < HUGE_PAGES_FROM ? MADV_POPULATE_WRITE : MADV_HUGEPAGE);
+}
+
+void arena_release(void *start, size_t bytes)
+{
+	advise(start, bytes, MADV_DONTNEED);
+}
+
 int arena_map(struct arena *arena)
 {
 	void *memory =
 		mmap(NULL, arena->used, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
-		return error_set(-ENOMEM, "out of memory for %zu MB of scratch space",
-				 arena->used >> 20);
+		return -ENOMEM;
 	*arena = (struct arena){ .memory = memory, .size = arena->used };
-	if (arena->size >= HUGE_PAGES_FROM)
-		madvise(memory, arena->size, MADV_HUGEPAGE);
 	ASAN_POISON_MEMORY_REGION(memory, arena->size);
 	return 0;
 }

@@ -20,6 +20,11 @@ struct arena {
 /* Zeroed, and aligned to a cache line. */
 void *arena_take(struct arena *arena, size_t count, size_t size);
 
+/* For memory that will all be used: it spares most of the page faults. */
+void arena_prepare(void *start, size_t bytes);
+/* Gives back the whole pages in a range that is no longer needed. */
+void arena_release(void *start, size_t bytes);
+
 int arena_map(struct arena *arena);
 void arena_free(struct arena *arena);
 

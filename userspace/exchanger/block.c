@@ -6,8 +6,6 @@
 #include <sys/param.h>
 
 #define MAX_CELLS (1 << WIDEST_CACHED_DIGIT)
-/* Short blocks compress sorted keys just as well, and stay in the first-level cache. */
-#define SORTED_BLOCK_BYTES (8 << 10)
 
 /* For each byte of a unary code: how many zeros come before each of its ones, and in all. */
 static eight_counts zeros_before[256] __attribute__((aligned(64)));
@@ -23,53 +21,58 @@ static void build_tables(void)
 				zeros_in[byte]++;
 }
 
-size_t block_capacity(const struct sorter *sorter)
-{
-	return sorter->simd ? SORTED_BLOCK_BYTES / sorter->passes->key_bytes
-			    : MIN(sorter->capacity, MAX_CELLS);
-}
-
-static struct digit cell_digit(const struct block *block)
-{
-	return (struct digit){ block->base, block->low_bits, bit_width(block->last_cell) };
-}
-
-static size_t unary_bytes(const struct block *block)
-{
-	return block->last_cell ? plane_bytes(block->count + block->last_cell, 1) : 0;
-}
+struct code {
+	struct digit cell;
+	size_t last_cell;
+	size_t unary_bytes;
+	size_t key_bytes; /* of all the keys */
+	bool plain;	  /* the keys travel as they are */
+};
 
 /* Steps from a zeroed digit through the planes that make up the low bits, the widest first. */
-static bool next_plane(const struct block *block, struct digit *plane)
+static bool next_plane(struct digit cell, struct digit *plane)
 {
-	unsigned int shift = plane->shift + plane->bits, left = block->low_bits - shift;
+	unsigned int shift = plane->shift + plane->bits, left = cell.shift - shift;
 
-	*plane = (struct digit){ block->base, shift, MIN(8, (1U << bit_width(left)) / 2) };
+	*plane = (struct digit){ cell.base, shift, MIN(8, (1U << bit_width(left)) / 2) };
 	return left;
 }
 
-size_t block_bytes(const struct sorter *sorter, const struct block *block)
+static struct code choose_code(const struct sorter *sorter, struct block block)
 {
-	size_t bytes = unary_bytes(block);
+	/* With more cells than this, the unary code grows by about what the low bits shrink. */
+	size_t max_cells = MIN(block.count * 7 / 4 + 2, MAX_CELLS);
+	size_t plain_bytes = block.count * sorter->passes->key_bytes;
+	struct code code = { .cell = { block.span.base,
+				       bit_width(block.span.extent / max_cells) } };
 
-	if (block->plain)
-		return block->count * sorter->passes->key_bytes;
-	for (struct digit plane = {}; next_plane(block, &plane);)
-		bytes += plane_bytes(block->count, plane.bits);
-	return bytes;
+	code.last_cell = block.span.extent >> code.cell.shift;
+	code.cell.bits = bit_width(code.last_cell);
+	code.unary_bytes = code.last_cell ? plane_bytes(block.count + code.last_cell, 1) : 0;
+	code.key_bytes = code.unary_bytes;
+	for (struct digit plane = {}; next_plane(code.cell, &plane);)
+		code.key_bytes += plane_bytes(block.count, plane.bits);
+	if (sorter->passes->ties || code.key_bytes >= plain_bytes)
+		return (struct code){ .key_bytes = plain_bytes, .plain = true };
+	return code;
+}
+
+size_t block_bytes(const struct sorter *sorter, struct block block)
+{
+	return choose_code(sorter, block).key_bytes + block.count * sorter->value_bytes;
 }
 
 /*
  * Writes a one for each key and a zero between cells. The bits are first laid out one to a byte,
  * which needs no shifts, and then packed.
  */
-VECTORISED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *places,
-				   size_t count, uint8_t *restrict bits)
+VECTORISED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends,
+				   size_t last_cell, uint8_t *restrict bits)
 {
-	memset(bits, 0, 8 * bytes);
+	memset(bits, 1, 8 * bytes);
 	UNROLLED
-	for (size_t i = 0; i < count; i++)
-		bits[places[i]] = 1;
+	for (size_t i = 0; i < last_cell; i++)
+		bits[ends[i] + i] = 0;
 	UNROLLED
 	for (size_t i = 0; i < bytes; i++)
 		code[i] = le64toh(((uint64_t *)bits)[i]) * 0x0102040810204080 >> 56;
@@ -90,70 +93,44 @@ VECTORISED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *r
 	}
 }
 
-static void choose_code(const struct sorter *sorter, struct block *block, const void *keys)
+void block_encode(const struct sorter *sorter, struct block block, struct records from,
+		  uint8_t *body)
 {
-	struct extremes offsets = sorter->passes->extremes(keys, block->count, block->base);
-	uint64_t extent = offsets.max - offsets.min;
-	/* With more cells than this, the unary code grows by more than the low bits shrink. */
-	size_t max_cells = MIN(2 * block->count, MAX_CELLS);
+	struct code code = choose_code(sorter, block);
 
-	block->base += offsets.min;
-	block->low_bits = bit_width(extent / max_cells);
-	block->last_cell = extent >> block->low_bits;
-	block->plain = sorter->passes->ties ||
-		       block_bytes(sorter, block) >= block->count * sorter->passes->key_bytes;
-}
-
-void block_encode(struct sorter *sorter, struct block *block, struct records from,
-		  struct records to)
-{
-	uint8_t *body = (uint8_t *)to.keys;
-
-	if (!block->plain)
-		choose_code(sorter, block, from.keys);
-	if (block->plain) {
-		records_copy(sorter, to, from, block->count);
-		return;
-	}
-	if (sorter->simd || !block->last_cell)
-		records_copy(sorter, sorter->cached, from, block->count);
-	else
-		local_pass(sorter, from, sorter->cached, block->count, cell_digit(block));
-	from = sorter->cached;
-	if (block->last_cell) {
-		sorter->passes->place(from.keys, block->count, cell_digit(block), sorter->counts);
-		write_unary(body, unary_bytes(block), sorter->counts, block->count,
+	if (code.plain)
+		memcpy(body, from.keys, code.key_bytes);
+	if (code.last_cell) {
+		local_pass(sorter, from, sorter->cached, block.count, code.cell, sorter->counts);
+		write_unary(body, code.unary_bytes, sorter->counts, code.last_cell,
 			    (uint8_t *)sorter->lines);
-		body += unary_bytes(block);
+		from = sorter->cached;
 	}
-	for (struct digit plane = {}; next_plane(block, &plane);) {
-		sorter->passes->pack(from.keys, block->count, plane, body);
-		body += plane_bytes(block->count, plane.bits);
+	memcpy(body + code.key_bytes, from.values, block.count * sorter->value_bytes);
+	body += code.unary_bytes;
+	for (struct digit plane = {}; next_plane(code.cell, &plane);) {
+		sorter->passes->pack(from.keys, block.count, plane, body);
+		body += plane_bytes(block.count, plane.bits);
 	}
-	if (sorter->value_bytes)
-		memcpy(to.values, from.values, block->count * sorter->value_bytes);
 }
 
-void block_decode(struct sorter *sorter, const struct block *block, struct records from,
+void block_decode(const struct sorter *sorter, struct block block, const uint8_t *body,
 		  struct records to)
 {
-	const uint8_t *body = (uint8_t *)from.keys;
+	struct code code = choose_code(sorter, block);
 
-	if (block->plain) {
-		records_copy(sorter, to, from, block->count);
-		return;
-	}
-	if (block->last_cell) {
-		read_unary(body, unary_bytes(block), sorter->counts);
-		sorter->passes->expand(to.keys, block->count, cell_digit(block), sorter->counts);
-		body += unary_bytes(block);
+	if (code.plain) {
+		memcpy(to.keys, body, code.key_bytes);
+	} else if (code.last_cell) {
+		read_unary(body, code.unary_bytes, sorter->counts);
+		sorter->passes->expand(to.keys, block.count, code.cell, sorter->counts);
 	} else {
-		sorter->passes->fill(to.keys, block->count, block->base);
+		sorter->passes->fill(to.keys, block.count, block.span.base);
 	}
-	for (struct digit plane = {}; next_plane(block, &plane);) {
-		sorter->passes->unpack(to.keys, block->count, plane, body);
-		body += plane_bytes(block->count, plane.bits);
+	memcpy(to.values, body + code.key_bytes, block.count * sorter->value_bytes);
+	body += code.unary_bytes;
+	for (struct digit plane = {}; next_plane(code.cell, &plane);) {
+		sorter->passes->unpack(to.keys, block.count, plane, body);
+		body += plane_bytes(block.count, plane.bits);
 	}
-	if (sorter->value_bytes)
-		memcpy(to.values, from.values, block->count * sorter->value_bytes);
 }

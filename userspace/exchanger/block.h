@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Keys on the wire. A block is some keys of one bucket, less the bits that they all share. A
+ * Keys on the wire. A block is one rank's keys in a bucket, less the bits that they all share. A
  * counting pass groups them into about as many cells as there are keys. The cells' sizes are then
  * sent in unary, at two bits a key, and only the bits below follow: Elias and Fano's code.
  */
@@ -9,31 +9,19 @@
 
 #include "local.h"
 
-/* A block's header. It is sent separately, so that the body fits where the keys were. */
+/* Both ends know this, and the code follows from it, so a block needs no header. */
 struct block {
-	uint64_t base;
-	uint16_t count;
-	uint16_t bucket;
-	uint16_t last_cell;
-	uint8_t low_bits;
-	uint8_t plain; /* the body is the keys as they were */
+	struct span span;
+	size_t count; /* at most the sorter's capacity */
 };
 
-/* The most keys in a block. */
-size_t block_capacity(const struct sorter *sorter);
+/* With the values. It is never more than the records take in memory. */
+size_t block_bytes(const struct sorter *sorter, struct block block);
 
-size_t block_bytes(const struct sorter *sorter, const struct block *block);
-
-/*
- * Takes a block with its count set, and base at or below its keys, and fills in the rest. Writes
- * the body to to.keys and the values to to.values. Equal keys keep their order. With the SIMD sort
- * the keys must be sorted already, and the body may overlap them.
- */
-void block_encode(struct sorter *sorter, struct block *block, struct records from,
-		  struct records to);
-
-/* From the body at from.keys and the values at from.values. */
-void block_decode(struct sorter *sorter, const struct block *block, struct records from,
+/* Equal keys keep their order. */
+void block_encode(const struct sorter *sorter, struct block block, struct records from,
+		  uint8_t *body);
+void block_decode(const struct sorter *sorter, struct block block, const uint8_t *body,
 		  struct records to);
 
 #endif

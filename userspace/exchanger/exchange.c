@@ -1,219 +1,276 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The all-to-all. Records are encoded from their buckets into the caller's arrays, and sent from
- * there to the other ranks' spare arrays. Each rank then decodes and sorts them into the caller's
- * arrays.
+ * The all-to-all, in waves. A wave carries the next few buckets of every rank's share. While the
+ * calling thread exchanges one wave, the others sort the wave before it and encode the one after.
  */
 #include <sys/param.h>
 
 #include "sort.h"
 
-static bool can_merge(const struct sort *sort)
-{
-	return sort->sorter.simd && sort->ranks <= MAX_RUNS;
-}
+/* Four waves are held at a time, so this many keep them within a quarter of a share. */
+#define MAX_WAVES 16
+/* A smaller wave would not be worth its round trips. */
+#define WAVE_BYTES (1 << 20)
+#define MESSAGE_BYTES (16 << 10)
 
-static size_t run_bytes(const struct sorter *sorter)
+/* Consecutive buckets. */
+struct range {
+	size_t first;
+	size_t end;
+};
+
+/* The work beside one wave's exchange. */
+struct stage {
+	const struct sort *sort;
+	struct range own;     /* all of this rank's buckets */
+	struct range arrived; /* the ones to sort */
+};
+
+static size_t wave_bytes(const struct sort *sort, uint64_t share)
 {
-	return (SHORT_RUN + block_capacity(sorter)) * sorter->passes->key_bytes;
+	return howmany(share, sort->waves) * record_bytes(sort);
 }
 
 void exchange_reserve(struct sort *sort)
 {
-	size_t count = sort->opts.count, buckets = digit_values(sort->digit);
-	size_t full_blocks = count / block_capacity(&sort->sorter);
+	size_t count = sort->opts.count, own_buckets = buckets_bound(sort, count, 2);
+	size_t buckets = buckets_bound(sort, sort->total, sort->ranks);
+	size_t waves = sort->largest_share * record_bytes(sort) /
+		       MAX(WAVE_BYTES, (size_t)sort->ranks * MESSAGE_BYTES);
 	struct arena *arena = &sort->arena;
 
-	sort->transfers_out = arena_take(arena, sort->ranks, sizeof(struct transfer));
-	sort->transfers_in = arena_take(arena, sort->ranks, sizeof(struct transfer));
-	sort->send = arena_take(arena, sort->ranks, sizeof(struct iovec));
-	sort->receive = arena_take(arena, sort->ranks, sizeof(struct iovec));
-	sort->inboxes = arena_take(arena, sort->ranks, sizeof(struct inbox));
-	sort->blocks_out =
-		arena_take(arena, full_blocks + buckets + sort->ranks, sizeof(struct block));
-	sort->blocks_in = arena_take(arena, MIN(full_blocks + buckets * sort->ranks, count),
-				     sizeof(struct block));
-	if (can_merge(sort))
-		sort->run_keys = arena_take(arena, sort->ranks, run_bytes(&sort->sorter));
-}
+	sort->waves = sort->ranks > 1 ? MIN(MAX(waves, 1), MAX_WAVES) : 1;
+	sort->counts_out = arena_take(arena, buckets, sizeof(*sort->counts_out));
+	sort->counts_in = arena_take(arena, own_buckets * sort->ranks, sizeof(*sort->counts_in));
+	sort->send = arena_take(arena, sort->ranks, sizeof(*sort->send));
+	sort->receive = arena_take(arena, sort->ranks, sizeof(*sort->receive));
+	sort->outgoing = arena_take(arena, buckets + sort->ranks, sizeof(*sort->outgoing));
+	sort->incoming = arena_take(arena, own_buckets * sort->ranks, sizeof(*sort->incoming));
+	for (unsigned int i = 0; i < MIN(sort->waves, 2); i++) {
+		size_t most_out = count + sort->ranks * MIN(sort->border_limit, count);
+		size_t most_in = howmany(count, sort->waves) + 2 * sort->sorters->capacity;
 
-/* Moves past a block's body and values, and prefetches as many bytes of the next block. */
-static void skip_block(const struct sorter *sorter, struct records *coded,
-		       const struct block *block)
-{
-	size_t bytes = block_bytes(sorter, block);
-
-	coded->keys += bytes;
-	coded->values += block->count * sorter->value_bytes;
-	for (size_t at = 0; at < bytes; at += CACHE_LINE)
-		__builtin_prefetch(coded->keys + at, 0, 2);
-}
-
-static void encode_transfers(struct sort *sort)
-{
-	struct sorter *sorter = &sort->sorter;
-	struct block *block = sort->blocks_out;
-	struct records coded = sort->records;
-	size_t at = 0, bucket = 0;
-
-	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		struct transfer *transfer = &sort->transfers_out[rank];
-		size_t end = sort->splitters[rank + 1].first;
-
-		transfer->records = end - at;
-		for (; at < end; at += block++->count) {
-			while (sort->starts[bucket + 1] <= at)
-				bucket++;
-			*block = (struct block){ .base = sort->span.base,
-						 .bucket = bucket,
-						 .plain = rank == sort->rank };
-			block->count = MIN(MIN(end, sort->starts[bucket + 1]) - at,
-					   block_capacity(sorter));
-			block_encode(sorter, block, records_at(sorter, sort->bucketed, at), coded);
-			skip_block(sorter, &coded, block);
-			transfer->blocks++;
-			transfer->body_bytes += block_bytes(sorter, block);
-		}
+		sort->outboxes[i] =
+			arena_take(arena, sort->ranks > 1 ? most_out : 0, record_bytes(sort));
+		sort->inboxes[i] =
+			arena_take(arena, sort->ranks > 1 ? most_in : 0, record_bytes(sort));
 	}
 }
 
-enum part {
-	SIZES,
-	HEADERS,
-	BODIES,
-	VALUES,
-};
-
-/* The ranks' parts lie end to end. */
-static void lay_out(const struct sort *sort, enum part part, const struct transfer *transfers,
-		    char *memory, struct iovec *pieces)
+/* How many buckets start before a position in the output. */
+static size_t buckets_before(const struct sort *sort, uint64_t position)
 {
-	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		const size_t bytes[] = {
-			[SIZES] = sizeof(struct transfer),
-			[HEADERS] = transfers[rank].blocks * sizeof(struct block),
-			[BODIES] = transfers[rank].body_bytes,
-			[VALUES] = transfers[rank].records * sort->opts.value_bytes,
-		};
+	size_t low = 0, high = sort->bucket_count;
 
-		pieces[rank] = (struct iovec){ memory, bytes[part] };
-		memory += bytes[part];
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (sort->buckets[middle].position < position)
+			low = middle + 1;
+		else
+			high = middle;
 	}
+	return low;
 }
 
-static int exchange_part(struct sort *sort, enum part part, void *out, void *in)
+static size_t first_bucket(const struct sort *sort, unsigned int rank, unsigned int wave)
 {
-	lay_out(sort, part, sort->transfers_out, out, sort->send);
-	lay_out(sort, part, sort->transfers_in, in, sort->receive);
+	uint64_t start = sort->borders[rank], share = sort->surveys[rank].count;
+
+	if (!share)
+		return 0;
+	if (!wave)
+		return buckets_before(sort, start + 1) - 1;
+	return buckets_before(sort, start + howmany(share * wave, sort->waves));
+}
+
+static struct range buckets_of(const struct sort *sort, unsigned int rank, unsigned int wave,
+			       unsigned int waves)
+{
+	return (struct range){ first_bucket(sort, rank, wave),
+			       first_bucket(sort, rank, wave + waves) };
+}
+
+static struct block block_out(const struct bucket *bucket)
+{
+	return (struct block){ bucket->span, bucket->count };
+}
+
+static struct block block_in(const struct stage *stage, unsigned int rank, size_t bucket)
+{
+	size_t cell = rank * (stage->own.end - stage->own.first) + bucket - stage->own.first;
+
+	return (struct block){ stage->sort->buckets[bucket].span, stage->sort->counts_in[cell] };
+}
+
+/* The size of every block follows from its count, so each rank then knows all that it will get. */
+static int exchange_counts(struct sort *sort, struct range own)
+{
+	size_t count = own.end - own.first;
+
+	for (size_t i = 0; i < sort->bucket_count; i++)
+		sort->counts_out[i] = sort->buckets[i].count;
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		struct range range = buckets_of(sort, rank, 0, sort->waves);
+
+		sort->send[rank] = (struct iovec){ sort->counts_out + range.first,
+						   (range.end - range.first) * sizeof(uint32_t) };
+		sort->receive[rank] =
+			(struct iovec){ sort->counts_in + rank * count, count * sizeof(uint32_t) };
+	}
 	return xg_alltoallv(sort->job, sort->send, sort->receive);
 }
 
-static void open_inboxes(struct sort *sort)
+static bool is_within(const struct sort *sort, const struct bucket *bucket, unsigned int rank)
 {
-	struct inbox inbox = { .end = sort->blocks_in, .records = sort->spare };
-
-	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
-		const struct transfer *transfer = &sort->transfers_in[rank];
-
-		inbox.next = inbox.end;
-		inbox.end += transfer->blocks;
-		sort->inboxes[rank] = inbox;
-		inbox.records.keys += transfer->body_bytes;
-		inbox.records.values += transfer->records * sort->opts.value_bytes;
-	}
+	return bucket->position >= sort->borders[rank] &&
+	       bucket->position + bucket->size <= sort->borders[rank + 1];
 }
 
-/* Returns how many records the block had. */
-static size_t decode_next(struct sorter *sorter, struct inbox *inbox, struct records to)
+/* Sets the messages to send, and lists their blocks if `blocks` is given. Returns how many. */
+static size_t lay_out_outbox(const struct sort *sort, unsigned int wave, struct outgoing *blocks)
 {
-	const struct block *block = inbox->next++;
-
-	block_decode(sorter, block, inbox->records, to);
-	skip_block(sorter, &inbox->records, block);
-	return block->count;
-}
-
-/* In order of rank, which keeps the sort stable. Returns how many records there were. */
-static size_t decode_bucket(struct sort *sort, size_t bucket, struct records to)
-{
-	struct sorter *sorter = &sort->sorter;
+	uint8_t *outbox = sort->outboxes[wave % 2], *body = outbox;
 	size_t count = 0;
 
-	for (struct inbox *inbox = sort->inboxes; inbox < sort->inboxes + sort->ranks; inbox++)
-		while (inbox->next < inbox->end && inbox->next->bucket == bucket)
-			count += decode_next(sorter, inbox, records_at(sorter, to, count));
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		struct range range = buckets_of(sort, rank, wave, rank != sort->rank);
+		uint8_t *message = body;
+
+		for (size_t i = range.first; i < range.end; i++) {
+			const struct bucket *bucket = &sort->buckets[i];
+			/* A rank's keys may crowd into one wave. Its outbox then takes their
+			 * memory. */
+			bool is_crowded =
+				(size_t)(body - outbox) > wave_bytes(sort, sort->opts.count);
+
+			if (blocks && bucket->count)
+				blocks[count++] = (struct outgoing){
+					bucket, body, is_crowded && is_within(sort, bucket, rank)
+				};
+			body += block_bytes(sort->sorters, block_out(bucket));
+		}
+		sort->send[rank] = (struct iovec){ message, body - message };
+	}
 	return count;
 }
 
-/*
- * A small bucket is sorted at once, while it is in the cache. A large one needs the spare array,
- * which holds undecoded blocks until the first loop ends.
- */
-static void sort_buckets(struct sort *sort)
+/* Sets the messages to receive, and lists their blocks if `bodies` is given. */
+static void lay_out_inbox(const struct stage *stage, unsigned int wave, const uint8_t **bodies)
 {
-	struct sorter *sorter = &sort->sorter;
-	uint32_t *starts = sort->starts;
+	const struct sort *sort = stage->sort;
+	struct range range = buckets_of(sort, sort->rank, wave, 1);
+	uint8_t *body = sort->inboxes[wave % 2];
 
-	for (size_t bucket = 0; bucket < digit_values(sort->digit); bucket++) {
-		struct records records = records_at(sorter, sort->records, starts[bucket]);
-		size_t count = decode_bucket(sort, bucket, records);
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		uint8_t *message = body;
 
-		starts[bucket + 1] = starts[bucket] + count;
-		if (count <= sorter->capacity)
-			local_sort(sorter, records, sort->spare, count, sort->span);
+		for (size_t i = range.first; rank != sort->rank && i < range.end; i++) {
+			if (bodies)
+				bodies[(i - range.first) * sort->ranks + rank] = body;
+			body += block_bytes(sort->sorters, block_in(stage, rank, i));
+		}
+		sort->receive[rank] = (struct iovec){ message, body - message };
 	}
-	for (size_t bucket = 0; bucket < digit_values(sort->digit); bucket++)
-		if (starts[bucket + 1] - starts[bucket] > sorter->capacity)
-			local_sort(sorter, records_at(sorter, sort->records, starts[bucket]),
-				   sort->spare, starts[bucket + 1] - starts[bucket], sort->span);
 }
 
-static void refill(struct sort *sort, unsigned int rank, struct run *run)
+static void encode(const struct sort *sort, const struct sorter *sorter,
+		   const struct outgoing *block)
 {
-	struct sorter *sorter = &sort->sorter;
-	struct inbox *inbox = &sort->inboxes[rank];
-	struct records room = { sort->run_keys + rank * run_bytes(sorter), sort->records.values };
+	struct records records = spare_at(sort, block->bucket->first);
 
-	if (run->count > SHORT_RUN || !run->continues)
+	block_encode(sorter, block_out(block->bucket), records, block->body);
+	if (!block->frees_records)
 		return;
-	run->keys = memmove(room.keys, run->keys, run->count * sorter->passes->key_bytes);
-	while (run->count <= SHORT_RUN && inbox->next < inbox->end)
-		run->count += decode_next(sorter, inbox, records_at(sorter, room, run->count));
-	run->continues = inbox->next < inbox->end;
+	arena_release(records.keys, (size_t)block->bucket->count * sort->passes->key_bytes);
+	arena_release(records.values, block->bucket->count * sorter->value_bytes);
 }
 
-/* Each rank's keys arrive sorted, and are decoded a block at a time as the merge needs them. */
-static void merge_runs(struct sort *sort)
+/* In order of rank, which keeps the sort stable. */
+static struct records gather(const struct stage *stage, const struct sorter *sorter, size_t index)
 {
-	struct sorter *sorter = &sort->sorter;
-	struct run runs[MAX_RUNS];
+	const struct sort *sort = stage->sort;
+	const struct bucket *bucket = &sort->buckets[index];
+	const uint8_t **bodies = sort->incoming + (index - stage->arrived.first) * sort->ranks;
+	struct records to = sorter->gathered, own = spare_at(sort, bucket->first);
 
-	for (unsigned int rank = 0; rank < sort->ranks; rank++)
-		runs[rank] = (struct run){ .keys = sort->run_keys, .continues = true };
-	for (size_t done = 0; done < sort->opts.count;) {
-		for (unsigned int rank = 0; rank < sort->ranks; rank++)
-			refill(sort, rank, &runs[rank]);
-		done += sorter->simd->merge(runs, sort->ranks, sort->span.base,
-					    records_at(sorter, sort->records, done).keys);
+	if (bucket->count == bucket->size)
+		return own;
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		struct block block = block_in(stage, rank, index);
+
+		if (rank == sort->rank)
+			records_copy(sorter, to, own, block.count);
+		else
+			block_decode(sorter, block, bodies[rank], to);
+		to = records_at(sorter, to, block.count);
 	}
+	return sorter->gathered;
+}
+
+/* Every rank that shares a bucket sorts all of it, and keeps its own part. */
+static void sort_bucket(const struct stage *stage, const struct sorter *sorter, size_t index)
+{
+	const struct sort *sort = stage->sort;
+	const struct bucket *bucket = &sort->buckets[index];
+	uint64_t first = MAX(bucket->position, sort->borders[sort->rank]);
+	uint64_t end = MIN(bucket->position + bucket->size, sort->borders[sort->rank + 1]);
+	struct records kept = caller_at(sort, first - sort->borders[sort->rank]);
+	bool is_whole = is_within(sort, bucket, sort->rank);
+
+	local_sort(sorter, gather(stage, sorter, index), is_whole ? kept : sorter->gathered,
+		   bucket->size, bucket->span.base);
+	if (!is_whole)
+		records_copy(sorter, kept,
+			     records_at(sorter, sorter->gathered, first - bucket->position),
+			     end - first);
+}
+
+/* The long tasks come first, so that the threads finish together. */
+static void run_task(void *context, size_t task, unsigned int thread)
+{
+	const struct stage *stage = context;
+	const struct sort *sort = stage->sort;
+	size_t buckets = stage->arrived.end - stage->arrived.first;
+
+	if (task < buckets)
+		sort_bucket(stage, &sort->sorters[thread], stage->arrived.first + task);
+	else
+		encode(sort, &sort->sorters[thread], &sort->outgoing[task - buckets]);
+}
+
+/* Encodes wave `number`, exchanges the one before, and sorts the one before that. */
+static int run_stage(const struct sort *sort, struct range own, unsigned int number)
+{
+	struct stage stage = { .sort = sort, .own = own };
+	struct team team = { .run = run_task, .context = &stage };
+	int err;
+
+	if (number < sort->waves)
+		team.tasks = lay_out_outbox(sort, number, sort->outgoing);
+	if (number >= 2) {
+		stage.arrived = buckets_of(sort, sort->rank, number - 2, 1);
+		lay_out_inbox(&stage, number - 2, sort->incoming);
+		team.tasks += stage.arrived.end - stage.arrived.first;
+	}
+	if (!number || number > sort->waves) {
+		team_run(sort->threads, team.tasks, run_task, &stage);
+		return 0;
+	}
+	team_start(&team, sort->threads);
+	lay_out_outbox(sort, number - 1, NULL);
+	lay_out_inbox(&stage, number - 1, NULL);
+	err = xg_alltoallv(sort->job, sort->send, sort->receive);
+	team_finish(&team);
+	return err;
 }
 
 int exchange_records(struct sort *sort)
 {
-	int err;
+	struct range own = buckets_of(sort, sort->rank, 0, sort->waves);
+	int err = exchange_counts(sort, own);
 
-	encode_transfers(sort);
-	err = exchange_part(sort, SIZES, sort->transfers_out, sort->transfers_in);
-	err = err ?: exchange_part(sort, HEADERS, sort->blocks_out, sort->blocks_in);
-	err = err ?: exchange_part(sort, BODIES, sort->records.keys, sort->spare.keys);
-	if (!err && sort->opts.value_bytes)
-		err = exchange_part(sort, VALUES, sort->records.values, sort->spare.values);
-	if (err)
-		return err;
-	open_inboxes(sort);
-	if (can_merge(sort))
-		merge_runs(sort);
-	else
-		sort_buckets(sort);
-	return 0;
+	for (unsigned int stage = 0; !err && stage < sort->waves + 2; stage++)
+		err = run_stage(sort, own, stage);
+	return err;
 }

@@ -11,8 +11,6 @@
 /* Sending this many counts costs less than the round trips of an exchange. */
 #define FEW_COUNTS 1024
 
-#define TALLY_BITS 16
-#define TALLY_CELLS (1U << TALLY_BITS)
 #define TALLY_STRIDE 4096 /* keys to a step, few enough to stay in the cache */
 
 int histogram_sum(struct sort *sort, size_t cells, uint64_t max)
@@ -30,6 +28,7 @@ int histogram_sum(struct sort *sort, size_t cells, uint64_t max)
 			totals[i - first] |= (uint64_t)sort->counts[i] << shift;
 		}
 	err = xg_allreduce(sort->job, totals, totals, words, XG_INT64);
+	sort->summed |= !err;
 	for (size_t part = howmany(cells, words); part--;)
 		for (size_t i = part * words; i < MIN((part + 1) * words, cells); i++)
 			totals[i] = totals[i - part * words] >> part * bits & ~0ULL >> (64 - bits);
@@ -47,103 +46,99 @@ static bool is_worth_tallying(const struct sort *sort, struct extremes keys)
 	       is_narrow(keys.max - keys.min, sort->opts.count);
 }
 
-static void widen(const struct sort *sort, struct extremes *keys, size_t first, size_t count,
-		  uint64_t base)
+struct extremes histogram_survey(const struct sort *sort, const char *keys, size_t count,
+				 uint64_t base, uint32_t **tally)
 {
-	struct extremes more = sort->passes->extremes(
-		sort->records.keys + first * sort->passes->key_bytes, count, base);
+	const struct passes *passes = sort->passes;
+	uint64_t max_key = UINT64_MAX >> (64 - 8 * passes->key_bytes);
+	struct extremes found = passes->extremes(keys, MIN(count, TALLY_STRIDE), base);
 
-	*keys = (struct extremes){ MIN(keys->min, more.min), MAX(keys->max, more.max) };
-}
-
-/* Gives up the tally if the keys turn out to be too widely spread. */
-static void tally_keys(struct sort *sort, struct survey *own, uint64_t base)
-{
-	uint32_t *tally = calloc(TALLY_CELLS, sizeof(*tally));
-	size_t count = sort->opts.count, at = 0;
-
-	while (tally && at < count && is_worth_tallying(sort, own->keys)) {
-		size_t part = MIN(count - at, TALLY_STRIDE);
-
-		sort->passes->count(sort->records.keys + at * sort->passes->key_bytes, part,
-				    (struct digit){ .bits = TALLY_BITS }, tally);
-		widen(sort, &own->keys, at, part, base);
-		at += part;
-	}
-	widen(sort, &own->keys, at, count - at, base);
-	if (!tally || !is_worth_tallying(sort, own->keys)) {
-		free(tally);
-		return;
-	}
-	sort->tally = tally;
-	own->max_copies = 0;
-	for (uint64_t i = 0; i <= own->keys.max - own->keys.min; i++)
-		own->max_copies =
-			MAX(own->max_copies, tally[(base + own->keys.min + i) % TALLY_CELLS]);
-}
-
-void histogram_survey(struct sort *sort, struct survey *own, uint64_t base)
-{
-	uint64_t max_key = UINT64_MAX >> (64 - 8 * sort->passes->key_bytes);
-	size_t count = sort->opts.count;
-
-	own->max_copies = count;
-	own->keys = sort->passes->extremes(sort->records.keys, MIN(count, TALLY_STRIDE), base);
+	if (!count)
+		return found;
 	/* The first keys already span the whole range, so reading the rest would tell nothing. */
-	if (count && own->keys.max - own->keys.min > max_key / 2) {
-		own->keys = (struct extremes){ 0, max_key };
-		return;
+	if (found.max - found.min > max_key / 2)
+		return (struct extremes){ 0, max_key };
+	if (is_worth_tallying(sort, found))
+		*tally = calloc(TALLY_CELLS, sizeof(**tally));
+	while (*tally && count && is_worth_tallying(sort, found)) {
+		size_t part = MIN(count, TALLY_STRIDE);
+
+		passes->tally(keys, part, *tally);
+		widen(&found, passes->extremes(keys, part, base));
+		keys += part * passes->key_bytes;
+		count -= part;
 	}
-	if (count && is_worth_tallying(sort, own->keys))
-		tally_keys(sort, own, base);
-	else
-		widen(sort, &own->keys, 0, count, base);
+	widen(&found, passes->extremes(keys, count, base));
+	return found;
+}
+
+void histogram_keep_tallies(struct sort *sort, struct survey *own, uint64_t base,
+			    uint32_t **tallies)
+{
+	bool complete = is_worth_tallying(sort, own->keys);
+
+	for (unsigned int part = 0; part < sort->threads; part++)
+		complete &= tallies[part] != NULL;
+	own->max_copies = complete ? 0 : own->count;
+	for (uint64_t i = 0; complete && i <= own->keys.max - own->keys.min; i++) {
+		size_t cell = (base + own->keys.min + i) % TALLY_CELLS;
+
+		for (unsigned int part = 1; part < sort->threads; part++)
+			tallies[0][cell] += tallies[part][cell];
+		own->max_copies = MAX(own->max_copies, tallies[0][cell]);
+	}
+	sort->tally = complete ? tallies[0] : NULL;
+	for (unsigned int part = complete; part < sort->threads; part++)
+		free(tallies[part]);
 }
 
 bool histogram_suffices(const struct sort *sort)
 {
-	return keys_suffice(&sort->sorter) && is_narrow(sort->extent, sort->total / sort->ranks);
+	return keys_suffice(sort->sorters) &&
+	       is_narrow(sort->span.extent, sort->total / sort->ranks);
 }
 
 void histogram_reserve(struct sort *sort)
 {
-	sort->counts = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->counts));
-	sort->totals = arena_take(&sort->arena, sort->extent + 1, sizeof(*sort->totals));
+	sort->counts = arena_take(&sort->arena, sort->span.extent + 1, sizeof(*sort->counts));
+	sort->totals = arena_take(&sort->arena, sort->span.extent + 1, sizeof(*sort->totals));
 }
 
-/* Writes this rank's part of the keys that the totals describe. */
-static void write_keys(const struct sort *sort)
+/* Writes a thread's part of the keys that the totals describe. */
+static void write_keys(void *context, size_t part, unsigned int thread __attribute__((unused)))
 {
-	uint64_t first = 0, end, at = 0;
+	const struct sort *sort = context;
+	uint64_t own = sort->borders[sort->rank], at = 0;
+	uint64_t first = own + part_start(sort->opts.count, part, sort->threads);
+	uint64_t end = own + part_start(sort->opts.count, part + 1, sort->threads);
 
-	for (unsigned int rank = 0; rank < sort->rank; rank++)
-		first += sort->surveys[rank].count;
-	end = first + sort->opts.count;
 	for (size_t key = 0; at < end; at += sort->totals[key++]) {
 		uint64_t from = MAX(at, first), to = MIN(at + sort->totals[key], end);
 
 		if (from < to)
-			sort->passes->fill(
-				records_at(&sort->sorter, sort->records, from - first).keys,
-				to - from, sort->span.base + key);
+			sort->passes->fill(caller_at(sort, from - own).keys, to - from,
+					   sort->span.base + key);
 	}
 }
 
 int histogram_sort(struct sort *sort)
 {
+	size_t cells = sort->span.extent + 1;
 	uint64_t max = 0;
 	int err;
 
-	if (sort->tally && sort->extent < TALLY_CELLS)
-		for (size_t i = 0; i <= sort->extent; i++)
+	arena_prepare(sort->counts, cells * sizeof(*sort->counts));
+	arena_prepare(sort->totals, cells * sizeof(*sort->totals));
+	if (sort->tally && cells <= TALLY_CELLS)
+		for (size_t i = 0; i < cells; i++)
 			sort->counts[i] = sort->tally[(sort->span.base + i) % TALLY_CELLS];
 	else
-		sort->passes->count(sort->records.keys, sort->opts.count,
-				    top_digit(sort->span, sort->span.bits), sort->counts);
+		sort->passes->count(sort->records.keys, sort->opts.count, top_digit(sort->span, 64),
+				    sort->counts);
 	for (unsigned int rank = 0; rank < sort->ranks; rank++)
 		max += sort->surveys[rank].max_copies;
-	err = histogram_sum(sort, sort->extent + 1, max);
+	err = histogram_sum(sort, cells, max);
 	if (!err)
-		write_keys(sort);
+		team_run(sort->threads, sort->threads, write_keys, sort);
 	return err;
 }

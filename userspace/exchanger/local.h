@@ -1,28 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Stable sorting within one rank, by counting passes. */
+/* Stable sorting of as many records as fit in the cache. */
 #ifndef XG_SORT_LOCAL_H
 #define XG_SORT_LOCAL_H
 
 #include <string.h>
 
 #include "arena.h"
-#include "simd.h"
+#include "passes.h"
 
 #define WIDEST_CACHED_DIGIT 15 /* bits */
 
+/* One thread's scratch space. */
 struct sorter {
 	const struct passes *passes;
 	size_t value_bytes;
-	const struct simd_sort *simd; /* NULL unless keys_suffice() */
-	size_t capacity;	      /* the most records that are sorted within the cache */
+	size_t capacity; /* the most records that are sorted within the cache */
 	struct records cached;
-	uint32_t *counts; /* for a digit of WIDEST_CACHED_DIGIT */
-	uint32_t *starts; /* for each level of partitions */
+	struct records gathered; /* free for the sorter's user */
+	uint32_t *counts;	 /* at least `capacity` */
 	char *lines;
 };
 
-void sorter_init(struct sorter *sorter, const struct passes *passes, const struct simd_sort *simd,
-		 size_t value_bytes, struct arena *arena);
+void sorter_init(struct sorter *sorter, const struct passes *passes, size_t value_bytes,
+		 struct arena *arena);
 
 static inline struct records records_at(const struct sorter *sorter, struct records records,
 					size_t index)
@@ -47,22 +47,16 @@ static inline bool keys_suffice(const struct sorter *sorter)
 	return !sorter->value_bytes && !sorter->passes->ties;
 }
 
-/* How many bits to partition by, so that the buckets of uniform keys fit in the cache. */
-unsigned int local_partition_bits(const struct sorter *sorter, uint64_t count);
+/* Sets a count for each value of the digit. */
+void local_count(const struct sorter *sorter, const void *keys, size_t count, struct digit digit,
+		 uint32_t *counts);
 
-/* A counting pass within the cache. Leaves the end of each digit's records in sorter->counts. */
-void local_pass(struct sorter *sorter, struct records from, struct records to, size_t count,
-		struct digit digit);
+/* A counting pass within the cache. Leaves the end of each digit's records in `ends`. */
+void local_pass(const struct sorter *sorter, struct records from, struct records to, size_t count,
+		struct digit digit, uint32_t *ends);
 
-/*
- * A counting pass over arrays larger than the cache. Sets the start of each bucket, followed by the
- * end of the last.
- */
-void local_partition(struct sorter *sorter, struct records from, struct records to, size_t count,
-		     struct digit digit, uint32_t *starts);
-
-/* Sorts keys of a span. Beyond sorter->capacity records, spare must have room for them all. */
-void local_sort(struct sorter *sorter, struct records records, struct records spare, size_t count,
-		struct span span);
+/* Up to sorter->capacity records, with no key below base. from and to may be the same. */
+void local_sort(const struct sorter *sorter, struct records from, struct records to, size_t count,
+		uint64_t base);
 
 #endif

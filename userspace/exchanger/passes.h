@@ -24,8 +24,14 @@ typedef uint32_t eight_counts __attribute__((vector_size(32), aligned(4)));
 /* The size of a bucket's write-combining buffer, for keys and values together. */
 #define LINE_BYTES 256
 #define LINES_BYTES (MAX_BUCKETS * LINE_BYTES)
+/* A wider value nearly fills a cache line by itself, so buffering would gain nothing. */
+#define WIDEST_BUFFERED_VALUE 32
 /* Entries that some passes may write past the end of a scratch array. */
 #define OVERRUN 64
+/* The records that the sorting network takes at once. */
+#define WINDOW_BITS 6
+#define WINDOW (1 << WINDOW_BITS)
+#define TALLY_CELLS (1U << 16)
 
 /* Parallel arrays. Where there are no values, they are 0 bytes wide. */
 struct records {
@@ -33,13 +39,13 @@ struct records {
 	char *values;
 };
 
-/* The keys from base up to base + 2^bits. */
+/* The keys from base to base + extent. */
 struct span {
 	uint64_t base;
-	unsigned int bits;
+	uint64_t extent;
 };
 
-/* The field of a key's offset from base that a counting pass sorts by. */
+/* A field of a key's offset from base. Counting passes take only the top one. */
 struct digit {
 	uint64_t base;
 	unsigned int shift;
@@ -67,27 +73,31 @@ struct passes {
 	uint64_t (*canonical)(uint64_t key);
 	uint64_t (*offset)(const void *key, uint64_t base);
 	struct extremes (*extremes)(const void *keys, size_t count, uint64_t base);
-	/* The first i at which keys i and i + 1 agree from the digit's shift up, or count. */
-	size_t (*find_pair)(const void *keys, size_t count, struct digit digit);
 
 	/* Adds to the counts. */
 	void (*count)(const void *keys, size_t count, struct digit digit, uint32_t *counts);
+	/* The same, by the keys' low bits, into TALLY_CELLS counts. */
+	void (*tally)(const void *keys, size_t count, uint32_t *counts);
 	/* Moves each record to next[its digit]++. */
 	void (*scatter)(struct records from, struct records to, size_t count, struct digit digit,
 			uint32_t *next, size_t value_bytes);
-	/* The same for large arrays, through write-combining buffers. starts is a copy of next. */
+	/* The same for large arrays, through write-combining buffers of LINES_BYTES. */
 	void (*scatter_buffered)(struct records from, struct records to, size_t count,
-				 struct digit digit, uint32_t *next, size_t value_bytes,
-				 const uint32_t *starts, char *lines);
-	/* Insertion sort, between arrays that do not overlap. */
-	void (*insert)(struct records from, struct records to, size_t count, uint64_t base,
-		       size_t value_bytes);
+				 struct digit digit, const uint32_t *starts, size_t value_bytes,
+				 char *lines);
+	/*
+	 * Finishes records that are grouped into cells by a digit, from the cell that starts at
+	 * `first`. Cell i lies between starts[i] and starts[i + 1]. Stops at the end, or at a cell
+	 * that is larger than a window, and returns where. It reads up to a window past the end.
+	 */
+	size_t (*sort_cells)(struct records from, struct records to, size_t first, size_t count,
+			     struct digit digit, const uint32_t *starts, size_t value_bytes);
 	void (*fill)(void *keys, size_t count, uint64_t key);
+	/* Writes `count` keys: counts[0] copies of the first, counts[1] of the next, and so on. */
+	void (*repeat)(void *keys, size_t count, uint64_t first, const uint32_t *counts);
 
 	/* A plane is a digit of 1, 2, 4 or 8 bits from each key, in plane_bytes(). */
 	void (*pack)(const void *keys, size_t count, struct digit digit, uint8_t *plane);
-	/* Gives each key's digit plus its index: the place of its one in a unary code. */
-	void (*place)(const void *keys, size_t count, struct digit digit, uint32_t *places);
 	/* Sets keys to the base plus their digits. */
 	void (*expand)(void *keys, size_t count, struct digit digit, const uint32_t *digits);
 	/* Adds a plane to keys. */
@@ -95,6 +105,12 @@ struct passes {
 };
 
 extern const struct passes passes_32, passes_32_ties, passes_64, passes_64_ties;
+
+static inline void widen(struct extremes *keys, struct extremes more)
+{
+	keys->min = more.min < keys->min ? more.min : keys->min;
+	keys->max = more.max > keys->max ? more.max : keys->max;
+}
 
 static inline size_t plane_bytes(size_t count, unsigned int bits)
 {
@@ -111,11 +127,13 @@ static inline size_t digit_values(struct digit digit)
 	return (size_t)1 << digit.bits;
 }
 
-/* The top bits of a span, or all of a narrower one. Takes at least one bit. */
+/* The top bits of a span, or all of a narrower one. Takes at least one bit of a 64-bit span. */
 static inline struct digit top_digit(struct span span, unsigned int bits)
 {
-	bits = bits < span.bits ? bits : span.bits;
-	return (struct digit){ span.base, span.bits - bits, bits };
+	unsigned int width = bit_width(span.extent);
+
+	bits = bits < width ? bits : width;
+	return (struct digit){ span.base, width - bits, bits };
 }
 
 #endif

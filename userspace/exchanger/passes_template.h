@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "passes.h"
+#include "network.h"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -15,6 +15,8 @@
 	 : (bytes) == 4 ? loop(__VA_ARGS__, 4) \
 	 : (bytes) == 8 ? loop(__VA_ARGS__, 8) \
 			: loop(__VA_ARGS__, bytes))
+
+#define BATCH 8
 
 #define TOP_BIT (sizeof(word) * 8 - 1)
 #define SIGN ((word)1 << TOP_BIT)
@@ -56,7 +58,7 @@ INLINE word offset_of(word key, word base)
 
 INLINE word digit_of(word key, struct digit digit)
 {
-	return offset_of(key, digit.base) >> digit.shift & (word)(digit_values(digit) - 1);
+	return offset_of(key, digit.base) >> digit.shift;
 }
 
 static uint64_t canonical(uint64_t key)
@@ -83,30 +85,6 @@ VECTORISED static struct extremes find_extremes(const void *array, size_t count,
 	return (struct extremes){ min, max };
 }
 
-INLINE word starts_pair(const word *keys, struct digit digit)
-{
-	return !((offset_of(keys[0], digit.base) ^ offset_of(keys[1], digit.base)) >> digit.shift);
-}
-
-VECTORISED static size_t find_pair(const void *array, size_t count, struct digit digit)
-{
-	const word *keys = array;
-	size_t at = 0;
-
-	for (; at + 32 < count; at += 32) {
-		word pairs = 0;
-
-		for (word i = 0; i < 32; i++)
-			pairs |= starts_pair(keys + at + i, digit) << i;
-		if (pairs)
-			return at + __builtin_ctz(pairs);
-	}
-	for (; at + 1 < count; at++)
-		if (starts_pair(keys + at, digit))
-			return at;
-	return count;
-}
-
 VECTORISED static void count_digits(const void *array, size_t count, struct digit digit,
 				    uint32_t *counts)
 {
@@ -117,6 +95,15 @@ VECTORISED static void count_digits(const void *array, size_t count, struct digi
 		counts[digit_of(keys[i], digit)]++;
 }
 
+static void tally(const void *array, size_t count, uint32_t *counts)
+{
+	const word *keys = array;
+
+	UNROLLED
+	for (size_t i = 0; i < count; i++)
+		counts[keys[i] % TALLY_CELLS]++;
+}
+
 INLINE void move(struct records to, size_t place, struct records from, size_t i, size_t value_bytes)
 {
 	((word *)to.keys)[place] = ((word *)from.keys)[i];
@@ -124,12 +111,31 @@ INLINE void move(struct records to, size_t place, struct records from, size_t i,
 		memcpy(to.values + place * value_bytes, from.values + i * value_bytes, value_bytes);
 }
 
+/*
+ * Neighbours often share a digit. The CPU then guesses wrongly which stores a load depends on,
+ * which costs half as much if the places are taken a batch at a time.
+ */
 INLINE void scatter_loop(struct records from, struct records to, size_t count, struct digit digit,
-			 uint32_t *restrict next, size_t value_bytes)
+			 uint32_t *next, size_t value_bytes)
 {
-	UNROLLED
-	for (size_t i = 0; i < count; i++)
-		move(to, next[digit_of(((word *)from.keys)[i], digit)]++, from, i, value_bytes);
+	const word *keys = (word *)from.keys;
+	size_t at = 0;
+
+	for (; at + BATCH <= count; at += BATCH) {
+		size_t places[BATCH];
+
+		FULLY_UNROLLED
+		for (size_t i = 0; i < BATCH; i++)
+			places[i] = digit_of(keys[at + i], digit);
+		FULLY_UNROLLED
+		for (size_t i = 0; i < BATCH; i++)
+			places[i] = next[places[i]]++;
+		FULLY_UNROLLED
+		for (size_t i = 0; i < BATCH; i++)
+			move(to, places[i], from, at + i, value_bytes);
+	}
+	for (; at < count; at++)
+		move(to, next[digit_of(keys[at], digit)]++, from, at, value_bytes);
 }
 
 VECTORISED static void scatter(struct records from, struct records to, size_t count,
@@ -139,7 +145,7 @@ VECTORISED static void scatter(struct records from, struct records to, size_t co
 }
 
 /* Writes whole cache lines past the cache, which saves reading them first. */
-static __attribute__((noinline)) void stream(char *to, const char *from, size_t bytes)
+INLINE void stream(char *to, const char *from, size_t bytes)
 {
 #ifdef __x86_64__
 	if (!(((uintptr_t)to | bytes) % 64)) {
@@ -158,69 +164,140 @@ static void finish_streams(void)
 #endif
 }
 
-/*
- * Each bucket collects records in a buffer, which is written out whole once it is full. A bucket's
- * first write may overwrite the ends of the buckets before it. That is harmless, because those
- * records are still in their own buffers, which are flushed last.
- */
+/* Each bucket collects records in a line, which is written out once it is full. */
 INLINE void scatter_buffered_loop(struct records from, struct records to, size_t count,
-				  struct digit digit, uint32_t *restrict next,
-				  const uint32_t *starts, char *memory, size_t value_bytes)
+				  struct digit digit, const uint32_t *starts, char *memory,
+				  size_t value_bytes)
 {
 	/* A power of two of records. Values, if there are any, get half of the memory. */
 	const size_t widest = value_bytes <= 4 ? sizeof(word) : value_bytes <= 8 ? 8 : 32;
 	const size_t line = LINE_BYTES / (value_bytes ? 2 : 1) / widest;
 	struct records lines = { memory, memory + LINES_BYTES / 2 };
+	/* Each bucket's next place among the lines, and the place in `to` where its line goes. */
+	uint32_t slots[MAX_BUCKETS], places[MAX_BUCKETS];
 
+	for (size_t bucket = 0; bucket < digit_values(digit); bucket++) {
+		slots[bucket] = bucket * line + starts[bucket] % line;
+		places[bucket] = starts[bucket] - starts[bucket] % line;
+	}
 	UNROLLED
 	for (size_t i = 0; i < count; i++) {
-		size_t bucket = digit_of(((word *)from.keys)[i], digit), place = next[bucket]++;
+		size_t bucket = digit_of(((word *)from.keys)[i], digit), slot = slots[bucket]++;
+		size_t place;
 
-		move(lines, bucket * line + (place & (line - 1)), from, i, value_bytes);
-		if (__builtin_expect(++place & (line - 1), 1))
+		move(lines, slot, from, i, value_bytes);
+		if (__builtin_expect(++slot % line, 1))
 			continue;
-		stream(to.keys + (place - line) * sizeof(word),
-		       lines.keys + bucket * line * sizeof(word), line * sizeof(word));
+		slots[bucket] = slot -= line;
+		place = places[bucket];
+		places[bucket] += line;
+		if (place < starts[bucket]) {
+			/* The line's start is another bucket's, or another thread's. */
+			for (size_t j = starts[bucket] - place; j < line; j++)
+				move(to, place + j, lines, slot + j, value_bytes);
+			continue;
+		}
+		stream(to.keys + place * sizeof(word), lines.keys + slot * sizeof(word),
+		       line * sizeof(word));
 		if (value_bytes)
-			stream(to.values + (place - line) * value_bytes,
-			       lines.values + bucket * line * value_bytes, line * value_bytes);
+			stream(to.values + place * value_bytes, lines.values + slot * value_bytes,
+			       line * value_bytes);
 	}
 	finish_streams();
 	for (size_t bucket = 0; bucket < digit_values(digit); bucket++)
-		for (size_t place = MAX(starts[bucket], next[bucket] & -line); place < next[bucket];
-		     place++)
-			move(to, place, lines, bucket * line + (place & (line - 1)), value_bytes);
+		for (size_t j = starts[bucket] - MIN(starts[bucket], places[bucket]);
+		     j < slots[bucket] % line; j++)
+			move(to, places[bucket] + j, lines, bucket * line + j, value_bytes);
 }
 
 VECTORISED static void scatter_buffered(struct records from, struct records to, size_t count,
-					struct digit digit, uint32_t *next, size_t value_bytes,
-					const uint32_t *starts, char *lines)
+					struct digit digit, const uint32_t *starts,
+					size_t value_bytes, char *lines)
 {
-	/* A wider value nearly fills a cache line by itself, so buffering would gain nothing. */
-	if (value_bytes > 32)
-		scatter_loop(from, to, count, digit, next, value_bytes);
-	else
-		FOR_VALUE_BYTES(value_bytes, scatter_buffered_loop, from, to, count, digit, next,
-				starts, lines);
+	FOR_VALUE_BYTES(value_bytes, scatter_buffered_loop, from, to, count, digit, starts, lines);
 }
 
-INLINE void insert_loop(struct records from, struct records to, size_t count, word base,
-			size_t value_bytes)
+/* Insertion sort of a window's tags, by the whole keys that they stand for. */
+static void order_tags(uint32_t *tags, size_t count, const word *keys, word base)
 {
-	for (size_t i = 0; i < count; i++) {
-		word key = offset_of(((word *)from.keys)[i], base);
+	for (size_t i = 1; i < count; i++) {
+		uint32_t tag = tags[i];
+		word key = offset_of(keys[tag % WINDOW], base);
 		size_t place = i;
 
-		for (; place && offset_of(((word *)to.keys)[place - 1], base) > key; place--)
-			move(to, place, to, place - 1, value_bytes);
-		move(to, place, from, i, value_bytes);
+		for (; place && offset_of(keys[tags[place - 1] % WINDOW], base) > key; place--)
+			tags[place] = tags[place - 1];
+		tags[place] = tag;
 	}
 }
 
-static void insert(struct records from, struct records to, size_t count, uint64_t base,
-		   size_t value_bytes)
+/*
+ * Gives the stable order of up to a window of keys. Each gets a tag, with the top of its offset
+ * above its place in the window, and the network sorts the tags.
+ */
+VECTORISED static void rank_window(const word *keys, uint32_t count, struct span span,
+				   uint32_t *restrict tags)
 {
-	FOR_VALUE_BYTES(value_bytes, insert_loop, from, to, count, base);
+	unsigned int dropped = top_digit(span, 32 - WINDOW_BITS).shift;
+	uint32_t alike = 0;
+
+	for (uint32_t i = 0; i < WINDOW; i++)
+		tags[i] = (uint32_t)(offset_of(keys[i], span.base) >> dropped) << WINDOW_BITS | i |
+			  -(i >= count);
+	network_sort(tags, tags, 0);
+	if (!dropped)
+		return;
+	tags[WINDOW] = -1;
+	for (uint32_t i = 0; i < WINDOW; i++)
+		alike |= ((tags[i] ^ tags[i + 1]) < WINDOW) & (i + 1 < count);
+	if (alike)
+		order_tags(tags, count, keys, span.base);
+}
+
+INLINE void permute(struct records to, struct records from, size_t first, const uint32_t *tags,
+		    size_t count, size_t value_bytes)
+{
+	UNROLLED
+	for (size_t i = 0; i < count; i++)
+		move(to, first + i, from, first + tags[i] % WINDOW, value_bytes);
+}
+
+INLINE size_t sort_cells_loop(struct records from, struct records to, size_t at, size_t count,
+			      struct digit digit, const uint32_t *starts, size_t value_bytes)
+{
+	const word *keys = (word *)from.keys;
+
+	for (size_t end; at < count; at = end) {
+		bool is_last = count - at <= WINDOW;
+		uint32_t tags[WINDOW + 1];
+		word low, high;
+
+		end = is_last ? count : starts[digit_of(keys[at + WINDOW], digit)];
+		if (end == at)
+			break;
+		/* Plain keys are their own tags. Those past `end` come last, and are done again. */
+		if (sizeof(word) == sizeof(*tags) && !TIES && !value_bytes && !is_last) {
+			network_sort(keys + at, (word *)to.keys + at, digit.base);
+			continue;
+		}
+		low = digit_of(keys[at], digit) << digit.shift;
+		high = offset_of(keys[end - 1], digit.base) | (((word)1 << digit.shift) - 1);
+		rank_window(keys + at, end - at, (struct span){ digit.base + low, high - low },
+			    tags);
+		/* A loop of constant length has no branch to mispredict. */
+		if (is_last || value_bytes > 8)
+			permute(to, from, at, tags, end - at, value_bytes);
+		else
+			permute(to, from, at, tags, WINDOW, value_bytes);
+	}
+	return at;
+}
+
+VECTORISED static size_t sort_cells(struct records from, struct records to, size_t first,
+				    size_t count, struct digit digit, const uint32_t *starts,
+				    size_t value_bytes)
+{
+	return FOR_VALUE_BYTES(value_bytes, sort_cells_loop, from, to, first, count, digit, starts);
 }
 
 VECTORISED static void fill(void *array, size_t count, uint64_t key)
@@ -231,31 +308,44 @@ VECTORISED static void fill(void *array, size_t count, uint64_t key)
 		keys[i] = key;
 }
 
+VECTORISED static void repeat(void *array, size_t count, uint64_t first, const uint32_t *counts)
+{
+	typedef word vector __attribute__((vector_size(32), aligned(sizeof(word))));
+	const size_t step = 2 * sizeof(vector) / sizeof(word);
+	word *keys = array, key = first;
+	size_t at = 0;
+
+	/* Whole steps overshoot, which the next key's copies mend. */
+	for (; at < count && at + *counts + step <= count; at += *counts++, key++) {
+		size_t i = 0;
+
+		do {
+			vector *to = (vector *)(keys + at + i);
+
+			to[0] = to[1] = (vector){} + key;
+		} while ((i += step) < *counts);
+	}
+	for (; at < count; counts++, key++)
+		for (size_t end = MIN(at + *counts, count); at < end; at++)
+			keys[at] = key;
+}
+
 /* The keys that share a byte are a plane's length apart, so that the loop vectorises. */
 VECTORISED static void pack(const void *array, size_t count, struct digit digit,
 			    uint8_t *restrict plane)
 {
 	size_t bytes = plane_bytes(count, digit.bits);
-	const word *keys = array;
+	const word *keys = array, mask = digit_values(digit) - 1;
 
 	memset(plane, 0, bytes);
 	for (unsigned int bit = 0; count; bit += digit.bits) {
 		size_t part = MIN(count, bytes);
 
 		for (size_t i = 0; i < part; i++)
-			plane[i] |= digit_of(keys[i], digit) << bit;
+			plane[i] |= (digit_of(keys[i], digit) & mask) << bit;
 		keys += part;
 		count -= part;
 	}
-}
-
-VECTORISED static void find_places(const void *array, size_t count, struct digit digit,
-				   uint32_t *restrict places)
-{
-	const word *keys = array;
-
-	for (uint32_t i = 0; i < (uint32_t)count; i++)
-		places[i] = digit_of(keys[i], digit) + i;
 }
 
 VECTORISED static void expand(void *array, size_t count, struct digit digit,
@@ -291,14 +381,14 @@ const struct passes PASSES = {
 	.canonical = canonical,
 	.offset = offset,
 	.extremes = find_extremes,
-	.find_pair = find_pair,
 	.count = count_digits,
+	.tally = tally,
 	.scatter = scatter,
 	.scatter_buffered = scatter_buffered,
-	.insert = insert,
+	.sort_cells = sort_cells,
 	.fill = fill,
+	.repeat = repeat,
 	.pack = pack,
-	.place = find_places,
 	.expand = expand,
 	.unpack = unpack,
 };

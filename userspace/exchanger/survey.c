@@ -10,6 +10,9 @@
 #include "common/options.h"
 #include "sort.h"
 
+/* A thread takes about 1.5 MB of scratch space, so each needs this much to work on. */
+#define BYTES_PER_THREAD (8 << 20)
+
 static const struct key_type {
 	const char *name;
 	const struct passes *passes;
@@ -64,25 +67,92 @@ static int check_options(struct xg_sort_opts *opts)
 	return check_key_bits(opts, &key_types[opts->key_type]);
 }
 
-static struct survey survey_own(struct sort *sort)
+static void choose_threads(struct sort *sort, unsigned int cores)
+{
+	size_t worthwhile = sort->opts.count * record_bytes(sort) / BYTES_PER_THREAD;
+
+	sort->threads = MAX(MIN(MIN(cores, worthwhile), MAX_THREADS), 1);
+}
+
+/* A thread's part of the caller's keys. */
+static char *part_keys(const struct sort *sort, size_t part, size_t *count)
+{
+	size_t first = part_start(sort->opts.count, part, sort->threads);
+
+	*count = part_start(sort->opts.count, part + 1, sort->threads) - first;
+	return sort->records.keys + first * sort->passes->key_bytes;
+}
+
+struct parts {
+	const struct sort *sort;
+	uint64_t base;
+	struct extremes keys[MAX_THREADS];
+	uint32_t *tallies[MAX_THREADS];
+	_Atomic bool ties;
+};
+
+static void survey_part(void *context, size_t part, unsigned int thread __attribute__((unused)))
+{
+	struct parts *parts = context;
+	const struct sort *sort = parts->sort;
+	size_t count;
+	char *keys = part_keys(sort, part, &count);
+
+	if (sort->converted && sort->passes->from_floats(keys, count))
+		parts->ties = true;
+	parts->keys[part] = histogram_survey(sort, keys, count, parts->base, &parts->tallies[part]);
+}
+
+static void restore_part(void *context, size_t part, unsigned int thread __attribute__((unused)))
+{
+	const struct sort *sort = context;
+	size_t count;
+	char *keys = part_keys(sort, part, &count);
+
+	sort->passes->to_floats(keys, count);
+}
+
+void survey_restore(struct sort *sort)
+{
+	if (sort->converted)
+		team_run(sort->threads, sort->threads, restore_part, sort);
+}
+
+static struct survey survey_own(struct sort *sort, unsigned int *cores)
 {
 	const struct xg_sort_opts *opts = &sort->opts;
 	const struct key_type *type = &key_types[opts->key_type];
-	struct survey own = { .count = opts->count,
+	struct survey own = { .keys = { UINT64_MAX, 0 },
+			      .count = opts->count,
 			      .value_bytes = opts->value_bytes,
 			      .key_type = opts->key_type,
 			      .key_bits = opts->key_bits };
+	struct parts parts = { .sort = sort, .base = type->min };
 	static char nothing;
 
 	sort->records.keys = opts->keys ?: &nothing;
 	sort->records.values = opts->values ?: &nothing;
 	sort->passes = type->passes;
-	sort->simd = simd_choose(type->passes->key_bytes);
 	sort->converted = type->tied_passes;
-	own.has_simd = sort->simd != NULL;
-	own.ties = sort->converted && sort->passes->from_floats(opts->keys, opts->count);
-	histogram_survey(sort, &own, type->min);
+	*cores = team_cores(&own.cores_name);
+	choose_threads(sort, *cores);
+	team_run(sort->threads, sort->threads, survey_part, &parts);
+	for (unsigned int part = 0; part < sort->threads; part++)
+		widen(&own.keys, parts.keys[part]);
+	own.ties = parts.ties;
+	histogram_keep_tallies(sort, &own, type->min, parts.tallies);
 	return own;
+}
+
+/* Ranks that may run on the same cores divide them. */
+static void share_cores(struct sort *sort, unsigned int cores)
+{
+	unsigned int sharers = 1;
+
+	for (unsigned int rank = 0; rank < sort->ranks; rank++)
+		sharers += rank != sort->rank && sort->surveys[rank].count &&
+			   sort->surveys[rank].cores_name == sort->surveys[sort->rank].cores_name;
+	choose_threads(sort, howmany(cores, sharers));
 }
 
 static int compare_options(const struct survey *first, const struct survey *other,
@@ -106,11 +176,9 @@ static int compare_options(const struct survey *first, const struct survey *othe
 /* Names this rank's first key that is outside key_bits, if it has one. */
 static int check_keys(const struct sort *sort)
 {
-	uint64_t min = key_types[sort->opts.key_type].min, index = 0;
+	uint64_t min = key_types[sort->opts.key_type].min, index = sort->borders[sort->rank];
 	unsigned int bits = sort->opts.key_bits;
 
-	for (unsigned int rank = 0; rank < sort->rank; rank++)
-		index += sort->surveys[rank].count;
 	for (size_t i = 0; i < sort->opts.count; i++) {
 		uint64_t key =
 			sort->passes->offset(sort->records.keys + i * sort->passes->key_bytes, 0);
@@ -131,36 +199,42 @@ static int find_span(struct sort *sort)
 	struct extremes all = { UINT64_MAX, 0 };
 	unsigned int bits = sort->opts.key_bits;
 
-	for (const struct survey *peer = sort->surveys; peer < sort->surveys + sort->ranks;
-	     peer++) {
-		sort->total += peer->count;
-		all.min = MIN(all.min, peer->keys.min);
-		all.max = MAX(all.max, peer->keys.max);
+	sort->borders[0] = 0;
+	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
+		const struct survey *peer = &sort->surveys[rank];
+
+		sort->borders[rank + 1] = sort->total += peer->count;
+		sort->largest_share = MAX(sort->largest_share, peer->count);
+		widen(&all, peer->keys);
 		if (peer->ties)
 			sort->passes = type->tied_passes;
-		if (!peer->has_simd)
-			sort->simd = NULL;
 	}
 	if (!sort->total)
 		return 0;
 	if (bits && (all.min < type->min || (all.max - type->min) >> bits))
 		return survey_agree(sort, check_keys(sort), -ERANGE);
 	all.min = sort->passes->canonical(all.min);
-	sort->extent = sort->passes->canonical(all.max) - all.min;
-	sort->span = (struct span){ type->min + all.min, bit_width(sort->extent) };
+	sort->span =
+		(struct span){ type->min + all.min, sort->passes->canonical(all.max) - all.min };
 	return 0;
 }
 
 int survey_take(struct sort *sort, const struct xg_sort_opts *opts)
 {
 	int refusal = OPTIONS_COPY(&sort->opts, opts, value_bytes) ?: check_options(&sort->opts);
-	struct survey own = refusal ? (struct survey){ .refused = true } : survey_own(sort);
+	unsigned int cores = 1;
+	struct survey own = refusal ? (struct survey){ .refused = true } : survey_own(sort, &cores);
 	int err = xg_allgather(sort->job, &own, sizeof(own), sort->surveys);
 
-	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++)
+	if (err)
+		return err;
+	for (unsigned int rank = 0; rank < sort->ranks; rank++)
 		if (sort->surveys[rank].refused)
 			return survey_agree(sort, refusal, -EINVAL);
 	for (unsigned int rank = 1; !err && rank < sort->ranks; rank++)
 		err = compare_options(&sort->surveys[0], &sort->surveys[rank], rank);
-	return err ?: find_span(sort);
+	if (err)
+		return err;
+	share_cores(sort, cores);
+	return find_span(sort);
 }
