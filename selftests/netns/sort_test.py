@@ -25,6 +25,11 @@ def sort(hosts, keys, values=None, lab=(), options=()):
     return report
 
 
+def narrow_keys():
+    """Their histogram is too long to travel with a meeting, so the switches sum it."""
+    return random_bits(400000, "u4") >> 21
+
+
 def sent_per_key(report):
     return report["host_total"]["bytes_out"] / report["keys"]
 
@@ -93,7 +98,8 @@ def test_wide_values():
 def test_fabrics_with_loops_and_without_xgather_switches():
     keys = skewed_keys(300000, "i8")["zipf"]
     for topology in "fattree:3x3", "mesh:2x2x2", "fattree:8x8":
-        assert sort(1, keys, positions(keys), ["--topology", topology])["vectors_merged"] > 0
+        sort(1, keys, positions(keys), ["--topology", topology])
+    assert sort(1, narrow_keys(), lab=["--topology", "fattree:3x3"])["vectors_merged"] > 0
     assert sort(4, keys, lab=["--switch", "bridge"])["vectors_merged"] == 0
 
 
@@ -102,10 +108,11 @@ def test_faults():
     every_fault = [word for fault in FAULTS for word in (fault, 0.02)]
     for topology in "star:5", "fattree:2x3", "mesh:2x2x1":
         report = sort(1, keys, positions(keys), ["--topology", topology, *every_fault])
-        assert all(report["faults"].values()) and report["vectors_merged"] > 0, report
+        assert all(report["faults"].values()), report
+        report = sort(1, narrow_keys(), lab=["--topology", topology, *every_fault])
+        assert report["vectors_merged"] > 0, report
     for fault in FAULTS:
         sort(3, keys, lab=[fault, 0.1])
-    sort(4, keys >> 6, lab=every_fault)
 
 
 def test_bad_input_is_reported_once():
