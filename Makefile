@@ -83,6 +83,8 @@ $(O)/libxgather.so: $(LIB_OBJECTS) userspace/lib/libxgather.map
 $(O)/userspace/lib/%.o: XG_CFLAGS += -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math
 # clang warns of each hint to unroll that a sanitizer defeats.
 $(O)/userspace/exchanger/%.o: XG_CFLAGS += -O3 $(if $(findstring clang,$(CC)),-Wno-pass-failed)
+# The network works in registers. With a sanitizer it would take minutes to compile.
+$(O)/userspace/exchanger/network.o: SANITIZERS :=
 
 $(O)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)

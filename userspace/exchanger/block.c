@@ -66,7 +66,7 @@ size_t block_bytes(const struct sorter *sorter, struct block block)
  * Writes a one for each key and a zero between cells. The bits are first laid out one to a byte,
  * which needs no shifts, and then packed.
  */
-VECTORISED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends,
+UP_TO_AVX2 static void write_unary(uint8_t *code, size_t bytes, const uint32_t *ends,
 				   size_t last_cell, uint8_t *restrict bits)
 {
 	memset(bits, 1, 8 * bytes);
@@ -79,7 +79,7 @@ VECTORISED static void write_unary(uint8_t *code, size_t bytes, const uint32_t *
 }
 
 /* Gives the cell of each key. It may write up to 16 entries past the last. */
-VECTORISED static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
+UP_TO_AVX2 static void read_unary(const uint8_t *code, size_t bytes, uint32_t *restrict cells)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t cell = 0;

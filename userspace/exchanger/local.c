@@ -37,7 +37,7 @@ void local_count(const struct sorter *sorter, const void *keys, size_t count, st
 }
 
 /* An exclusive prefix sum of the counts, eight at a time. */
-VECTORISED static void accumulate(uint32_t *counts, size_t cells)
+UP_TO_AVX2 static void accumulate(uint32_t *counts, size_t cells)
 {
 	const eight_counts zeros = {};
 	eight_counts before = {};

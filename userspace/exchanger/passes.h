@@ -15,6 +15,7 @@
 #include "common/vectorised.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define FULLY_UNROLLED _Pragma("GCC unroll 32")
 #define UNROLLED _Pragma("GCC unroll 4")
 
 typedef uint32_t eight_counts __attribute__((vector_size(32), aligned(4)));
@@ -105,6 +106,9 @@ struct passes {
 };
 
 extern const struct passes passes_32, passes_32_ties, passes_64, passes_64_ties;
+
+/* Orders WINDOW 32-bit words by their offsets from base. from and to may be the same. */
+void network_sort(const void *from, void *to, uint32_t base);
 
 static inline void widen(struct extremes *keys, struct extremes more)
 {

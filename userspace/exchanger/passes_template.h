@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "network.h"
+#include "passes.h"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -27,7 +27,7 @@
 #define MINUS_ZERO (PLUS_ZERO - 1)
 #define FIRST_NAN ((word)0 - 2 * FRACTION)
 
-VECTORISED static bool from_floats(void *array, size_t count)
+UP_TO_AVX2 static bool from_floats(void *array, size_t count)
 {
 	word *keys = array, tied = 0;
 
@@ -38,7 +38,7 @@ VECTORISED static bool from_floats(void *array, size_t count)
 	return tied;
 }
 
-VECTORISED static void to_floats(void *array, size_t count)
+UP_TO_AVX2 static void to_floats(void *array, size_t count)
 {
 	word *keys = array;
 
@@ -71,7 +71,7 @@ static uint64_t offset(const void *key, uint64_t base)
 	return offset_of(*(const word *)key, base);
 }
 
-VECTORISED static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
+UP_TO_AVX2 static struct extremes find_extremes(const void *array, size_t count, uint64_t base)
 {
 	const word *keys = array;
 	word min = -1, max = 0;
@@ -85,7 +85,7 @@ VECTORISED static struct extremes find_extremes(const void *array, size_t count,
 	return (struct extremes){ min, max };
 }
 
-VECTORISED static void count_digits(const void *array, size_t count, struct digit digit,
+UP_TO_AVX2 static void count_digits(const void *array, size_t count, struct digit digit,
 				    uint32_t *counts)
 {
 	const word *keys = array;
@@ -138,7 +138,7 @@ INLINE void scatter_loop(struct records from, struct records to, size_t count, s
 		move(to, next[digit_of(keys[at], digit)]++, from, at, value_bytes);
 }
 
-VECTORISED static void scatter(struct records from, struct records to, size_t count,
+UP_TO_AVX2 static void scatter(struct records from, struct records to, size_t count,
 			       struct digit digit, uint32_t *next, size_t value_bytes)
 {
 	FOR_VALUE_BYTES(value_bytes, scatter_loop, from, to, count, digit, next);
@@ -210,7 +210,7 @@ INLINE void scatter_buffered_loop(struct records from, struct records to, size_t
 			move(to, places[bucket] + j, lines, bucket * line + j, value_bytes);
 }
 
-VECTORISED static void scatter_buffered(struct records from, struct records to, size_t count,
+UP_TO_AVX2 static void scatter_buffered(struct records from, struct records to, size_t count,
 					struct digit digit, const uint32_t *starts,
 					size_t value_bytes, char *lines)
 {
@@ -235,7 +235,7 @@ static void order_tags(uint32_t *tags, size_t count, const word *keys, word base
  * Gives the stable order of up to a window of keys. Each gets a tag, with the top of its offset
  * above its place in the window, and the network sorts the tags.
  */
-VECTORISED static void rank_window(const word *keys, uint32_t count, struct span span,
+UP_TO_AVX2 static void rank_window(const word *keys, uint32_t count, struct span span,
 				   uint32_t *restrict tags)
 {
 	unsigned int dropped = top_digit(span, 32 - WINDOW_BITS).shift;
@@ -293,14 +293,14 @@ INLINE size_t sort_cells_loop(struct records from, struct records to, size_t at,
 	return at;
 }
 
-VECTORISED static size_t sort_cells(struct records from, struct records to, size_t first,
+UP_TO_AVX2 static size_t sort_cells(struct records from, struct records to, size_t first,
 				    size_t count, struct digit digit, const uint32_t *starts,
 				    size_t value_bytes)
 {
 	return FOR_VALUE_BYTES(value_bytes, sort_cells_loop, from, to, first, count, digit, starts);
 }
 
-VECTORISED static void fill(void *array, size_t count, uint64_t key)
+UP_TO_AVX2 static void fill(void *array, size_t count, uint64_t key)
 {
 	word *keys = array;
 
@@ -308,7 +308,7 @@ VECTORISED static void fill(void *array, size_t count, uint64_t key)
 		keys[i] = key;
 }
 
-VECTORISED static void repeat(void *array, size_t count, uint64_t first, const uint32_t *counts)
+UP_TO_AVX2 static void repeat(void *array, size_t count, uint64_t first, const uint32_t *counts)
 {
 	typedef word vector __attribute__((vector_size(32), aligned(sizeof(word))));
 	const size_t step = 2 * sizeof(vector) / sizeof(word);
@@ -331,7 +331,7 @@ VECTORISED static void repeat(void *array, size_t count, uint64_t first, const u
 }
 
 /* The keys that share a byte are a plane's length apart, so that the loop vectorises. */
-VECTORISED static void pack(const void *array, size_t count, struct digit digit,
+UP_TO_AVX2 static void pack(const void *array, size_t count, struct digit digit,
 			    uint8_t *restrict plane)
 {
 	size_t bytes = plane_bytes(count, digit.bits);
@@ -348,7 +348,7 @@ VECTORISED static void pack(const void *array, size_t count, struct digit digit,
 	}
 }
 
-VECTORISED static void expand(void *array, size_t count, struct digit digit,
+UP_TO_AVX2 static void expand(void *array, size_t count, struct digit digit,
 			      const uint32_t *restrict digits)
 {
 	word *keys = array;
@@ -357,7 +357,7 @@ VECTORISED static void expand(void *array, size_t count, struct digit digit,
 		keys[i] = (word)digit.base + ((word)digits[i] << digit.shift);
 }
 
-VECTORISED static void unpack(void *array, size_t count, struct digit digit,
+UP_TO_AVX2 static void unpack(void *array, size_t count, struct digit digit,
 			      const uint8_t *restrict plane)
 {
 	size_t bytes = plane_bytes(count, digit.bits);

@@ -1,14 +1,10 @@
-/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * A sorting network for a window of 64 words, in eight registers of eight lanes. It is Batcher's
  * bitonic network with the words numbered down the columns, so that most steps need no shuffle.
  */
-#ifndef XG_SORT_NETWORK_H
-#define XG_SORT_NETWORK_H
-
 #include "passes.h"
 
-#define FULLY_UNROLLED _Pragma("GCC unroll 32")
 #define SHUFFLE __builtin_shufflevector
 
 /* C has no minimum of vectors. GCC makes two instructions of this loop, unless it unrolls it. */
@@ -104,8 +100,7 @@ INLINE void transpose(eight_counts regs[8])
 	}
 }
 
-/* Orders WINDOW words by their offsets from base. from and to may be the same. */
-INLINE void network_sort(const void *from, void *to, uint32_t base)
+UP_TO_AVX2 static void sort_window(const void *from, void *to, uint32_t base)
 {
 	eight_counts regs[8];
 
@@ -128,4 +123,8 @@ INLINE void network_sort(const void *from, void *to, uint32_t base)
 		((eight_counts *)to)[i] = regs[i] + base;
 }
 
-#endif
+/* GCC would export a function that has clones. */
+void network_sort(const void *from, void *to, uint32_t base)
+{
+	sort_window(from, to, base);
+}
