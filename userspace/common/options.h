@@ -6,8 +6,9 @@
 #include <stddef.h>
 
 /* Copies a caller's struct, which has at least the fields up to `last`, and zeroes newer fields. */
-#define OPTIONS_COPY(to, from, last) \
-	options_copy(to, sizeof(*(to)), from, offsetof(typeof(*(to)), last) + sizeof((to)->last))
+#define OPTIONS_COPY(to, from, last)          \
+	options_copy(to, sizeof(*(to)), from, \
+		     offsetof(typeof(*(to)), last) + sizeof(typeof((to)->last)))
 
 int options_copy(void *to, size_t size, const void *from, size_t least_size);
 

@@ -100,7 +100,8 @@ static void send_rows(struct response *response, const struct order *order, stru
 	if (order->pooling.type == LANES_UNITS)
 		units_to_words(lanes, 2 * head.words);
 	if (item.fill)
-		*xg_record_address(record) = table_address(table, row_of(table, *indexes), segment);
+		*xg_record_address(record) =
+			table_address(table, row_of(table, item.index), segment);
 	response->channel->stats.vectors_out++;
 }
 
@@ -113,7 +114,7 @@ static void serve_order(struct response *response, const struct order *order)
 		struct xg_item item = order->items[i];
 
 		if (item.fill)
-			send_rows(response, order, item, &order->indexes[i], 1);
+			send_rows(response, order, item, &item.index, 1);
 		else
 			pooled[count++] = item.index;
 		if (i + 1 < items && order->items[i + 1].slot == item.slot && count < XG_SLOT_ROWS)

@@ -45,7 +45,7 @@ struct xg_table {
 /* Checks what a rank can check alone, except the shard. These set the thread's text on an error. */
 int table_check_options(const struct xg_table_opts *opts, int ranks, struct layout *layout);
 int table_new(const struct job_config *config, const struct xg_table_opts *opts, uint16_t index,
-	      uint64_t nonce, struct xg_table **table);
+	      uint64_t nonce, struct xg_table **made);
 void table_free(struct xg_table *table);
 void table_set_version(struct xg_table *table, uint64_t version);
 

@@ -137,8 +137,8 @@ static int read_step(struct update *update, size_t number)
 	struct table_update *one = &update->tables[number];
 	struct revision *revision = &update->revision;
 	/* The caller's struct may be of another size than ours. */
-	int err = OPTIONS_COPY(&one->given, (const char *)update->steps + number * update->steps->size,
-			       optimiser)
+	const void *given = (const char *)update->steps + number * update->steps->size;
+	int err = OPTIONS_COPY(&one->given, given, optimiser)
 			  ?: catalog_check(revision->op.catalog, one->given.table)
 			  ?: optimiser_check(&one->optimiser, one->given.optimiser, one->given.table);
 
