@@ -8,6 +8,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterable, Sequence
@@ -133,6 +134,23 @@ def incast(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
                *(f"{statistics.median(runs) / LINK_BYTES_PER_SECOND:.0%}" for runs in zip(*rates))]
 
 
+def tcp(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
+    """The flow shares host 1's link one way, and host 0's the other. Lookups would fill both."""
+    workload = generated(scratch, "--count", args.tcp_megabits * 800, "--ids", "uniform")
+    algorithms, result = ["cubic", "bbr"], scratch / "tcp"
+    yield [f"A TCP flow's share of a link of {args.tcp_megabits} Mbit/s", *algorithms]
+
+    def share(switch: str, algorithm: str) -> float:
+        look_up(workload, "star:4", ["--rate", f"{args.tcp_megabits}mbit", "--switch", switch],
+                [sys.executable, Path(__file__).with_name("tcp_flow.py"), algorithm, result])
+        return float(result.read_text()) * 8 / (args.tcp_megabits * 1e6)
+
+    for switch, name in ("full", "through a switch"), ("bridge", "with no switch"):
+        shares = [statistics.median(share(switch, algorithm) for _ in range(args.runs))
+                  for algorithm in algorithms]
+        yield [f"beside lookups {name}", *(f"{share:.0%}" for share in shares)]
+
+
 def large(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     report = look_up(generated(scratch, "--count", GENERATED_BAGS), ESTIMATED[0], [])
     counters = "bags", "cache_hits", "vectors_merged", "retries", "proof_failures"
@@ -189,7 +207,7 @@ def soak(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace, Path], Iterable[list[str]]]] = {
-    part.__name__: part for part in (ablation, loss, incast, large, memory, soak)}
+    part.__name__: part for part in (ablation, loss, incast, tcp, large, memory, soak)}
 
 
 def collect(args: argparse.Namespace, scratch: Path) -> Samples:
@@ -206,6 +224,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--topologies", nargs="+",
                         default=["fattree:4x4", "mesh:4x2x2", "fattree:8x8", "mesh:4x4x4"])
+    parser.add_argument("--tcp-megabits", type=int, default=100)
     parser.add_argument("--soak-seconds", type=int, default=600)
     harness.main(parser.parse_args(), collect, dict.values)
 

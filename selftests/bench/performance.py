@@ -67,7 +67,7 @@ PARTS = {
     "calls": Part("calls"),
     "switch": Part("switch"),
     "ablation": Part("fabric", "--parts ablation", most_runs=1),
-    "stress": Part("fabric", "--parts loss incast memory", most_runs=3),
+    "stress": Part("fabric", "--parts loss incast tcp memory", most_runs=3),
     "large-tables-no-switch": bench("giant dlrm", "link large wire jumbo veth", "xgather no-switch",
                                     by_default=False),
     "half": bench("traces", "link large", "half xgather", by_default=False),

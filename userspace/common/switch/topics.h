@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What a switch answers on its admin socket. docs/monitoring.md lists the topics and their fields. */
+/* What a switch answers on its admin socket. docs/monitoring.md lists the topics. */
 #ifndef XG_TOPICS_H
 #define XG_TOPICS_H
 

@@ -7,6 +7,9 @@
 
 #define FRAME_ROWS 5 /* full vectors */
 #define EFFICIENT_ROWS 4096
+#define FEWEST_EFFICIENT_ROWS 256
+#define EFFICIENT_FRAMES_OF_A_PEER 4
+#define EFFICIENT_TIME (10 * MS) /* on the link */
 #define MOST_ROWS 16384
 #define TURN_SLOTS 32	       /* of one batch, before it is the next one's turn */
 #define LEAST_SHARE (1.0 / 16) /* so that a rank finds out when the switches have recovered */
@@ -113,8 +116,31 @@ static void send_retries(struct switched *switched)
 	}
 }
 
+/*
+ * A row may cost the link a few bytes or a whole vector, as the caches decide. Where rows are dear,
+ * few of them make up for a burst's headers, and more would only crowd out other flows.
+ */
+static void weigh_rows(struct switched *switched)
+{
+	const struct channel *channel = switched->channel;
+	uint64_t rows = switched->window.delivered - switched->weighed.rows, bytes, frames;
+
+	if (rows < EFFICIENT_ROWS)
+		return;
+	bytes = max(channel->stats.bytes_in - switched->weighed.bytes_in,
+		    channel->stats.bytes_out - switched->weighed.bytes_out);
+	frames = max((uint64_t)EFFICIENT_FRAMES_OF_A_PEER * channel->config->size,
+		     EFFICIENT_TIME / max(channel->path.frame_time, US));
+	switched->window.efficient =
+		(double)clamp(frames * channel->switched_body_limit * rows / max(bytes, 1),
+			      FEWEST_EFFICIENT_ROWS, EFFICIENT_ROWS);
+	switched->weighed = (struct weighing){ switched->window.delivered, channel->stats.bytes_in,
+					       channel->stats.bytes_out };
+}
+
 bool switched_begin_sending(struct switched *switched)
 {
+	weigh_rows(switched);
 	recover_lost_slots(switched);
 	/* Topping up slot by slot would send nearly empty frames. */
 	if (switched->channel->now < switched->paused_until ||

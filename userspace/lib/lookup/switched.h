@@ -63,6 +63,13 @@ struct staged {
 	uint8_t body[XG_MAX_BODY + sizeof(struct xg_checksum)];
 };
 
+/* The channel's counts when the bytes of a row were last estimated. */
+struct weighing {
+	uint64_t rows;
+	uint64_t bytes_in;
+	uint64_t bytes_out;
+};
+
 struct switched {
 	struct channel *channel;
 	struct slot_list retries;
@@ -74,6 +81,7 @@ struct switched {
 	uint32_t next_sequence;
 	uint16_t generation;
 	struct window window;
+	struct weighing weighed;
 	uint64_t paused_until;
 
 	/* The share of batches that take this route falls while a switch says that it is busy. */
