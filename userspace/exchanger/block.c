@@ -43,8 +43,8 @@ static struct code choose_code(const struct sorter *sorter, struct block block)
 	/* With more cells than this, the unary code grows by about what the low bits shrink. */
 	size_t max_cells = MIN(block.count * 7 / 4 + 2, MAX_CELLS);
 	size_t plain_bytes = block.count * sorter->passes->key_bytes;
-	struct code code = { .cell = { block.span.base,
-				       bit_width(block.span.extent / max_cells) } };
+	struct code code = { .cell = { .base = block.span.base,
+				       .shift = bit_width(block.span.extent / max_cells) } };
 
 	code.last_cell = block.span.extent >> code.cell.shift;
 	code.cell.bits = bit_width(code.last_cell);
