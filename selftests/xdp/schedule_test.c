@@ -111,6 +111,14 @@ static double sometimes(double most)
 	return below(3) ? most * seeded_fraction(&net.random) : 0;
 }
 
+static bool has_seen_enough(void)
+{
+	for (int call = 0; call < CALL_KINDS; call++)
+		if (!totals.calls[call])
+			return false;
+	return totals.stats.bags >= setting("XG_BAGS", 30000);
+}
+
 FIXTURE(schedules){};
 
 FIXTURE_VARIANT(schedules)
@@ -154,7 +162,7 @@ FIXTURE_TEARDOWN(schedules)
 
 TEST_F_TIMEOUT(schedules, give_right_sums_and_leave_empty_tables, 3600)
 {
-	for (seed = setting("XG_SEED", 1); totals.stats.bags < setting("XG_BAGS", 30000); seed++) {
+	for (seed = setting("XG_SEED", 1); !has_seen_enough(); seed++) {
 		net.random = seed;
 		/* Two in a row, so that the second meets the first one's late frames. */
 		for (int job = 0; job < 2; job++)
@@ -168,8 +176,6 @@ TEST_F_TIMEOUT(schedules, give_right_sums_and_leave_empty_tables, 3600)
 	EXPECT_GT(totals.stats.retries, 0);
 	EXPECT_GT(totals.stats.host_cache_hits, 0);
 	EXPECT_GT(totals.stats.proof_failures, 0);
-	for (int call = 0; call < CALL_KINDS; call++)
-		EXPECT_GT(totals.calls[call], 0);
 	EXPECT_GT(net.wipes, 0);
 	EXPECT_GT(switch_total(XG_COUNT_CACHE_HITS), 0);
 	EXPECT_GT(switch_total(XG_COUNT_PENDING_HITS), 0);
