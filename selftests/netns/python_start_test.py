@@ -108,13 +108,13 @@ def await_file(name):
         time.sleep(0.01)
 
 
-def interrupt_a_wait(wait, expected):
+def interrupt_a_wait(wait, expected, cause="rank 0 was interrupted"):
     """Rank 1 stays away until rank 0's wait has ended, which only a signal can bring about."""
     def rank():
         job = xgather.join()
         if job.rank:
             await_file("ended")
-            with raises(xgather.JobEnded, "rank 0 was interrupted"):
+            with raises(xgather.JobEnded, cause):
                 job.barrier()
             return
         with raises(expected):
@@ -166,7 +166,7 @@ def test_a_signal_ends_the_wait_for_another_threads_call():
             while True:
                 job.stats()
 
-    interrupt_a_wait(wait, KeyboardInterrupt)
+    interrupt_a_wait(wait, KeyboardInterrupt, "rank 0 ended the job: KeyboardInterrupt")
 
 
 def test_a_signal_ends_a_lookup():

@@ -105,23 +105,27 @@ def test_collectives():
     assert not run_ranks(3, [], exchange)["proof_failures"]
 
 
-def wait_in_a_thread():
-    """Rank 1 reaches the barrier only once rank 0 has run Python while waiting in it."""
+def look_up_beside_waiting_threads():
+    """Rank 1 reaches the barriers only once rank 0 has looked up while waiting in them."""
     job = xgather.join(wait=20)
-    waiter = threading.Thread(target=job.barrier)
-    if job.rank == 0:
+    table = Table.from_array(job, CELLS)
+    waiters = [threading.Thread(target=job.barrier) for _ in range(2)]
+    while job.rank and not Path("ran").exists():
+        time.sleep(0.01)
+    for waiter in waiters:
         waiter.start()
-        time.sleep(0.2)
-        Path("ran").touch()
+    time.sleep(0.3)
+    assert (table.take(range(500)) == CELLS).all()
+    assert (xgather.lookup_start([Bags(table, [[1]])]).wait()[0] == CELLS[1]).all()
+    assert job.rank or all(waiter.is_alive() for waiter in waiters)
+    Path("ran").touch()
+    for waiter in waiters:
         waiter.join()
-    else:
-        while not Path("ran").exists():
-            time.sleep(0.01)
-        job.barrier()
+    job.barrier()
 
 
-def test_calls_release_the_gil():
-    run_ranks(2, [], wait_in_a_thread)
+def test_lookups_go_on_while_other_threads_wait():
+    run_ranks(2, [], look_up_beside_waiting_threads)
 
 
 def run_script(script):

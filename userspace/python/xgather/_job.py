@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable, NoReturn
 from . import _launch
 from ._native import (COUNTERS, Acceleration, ArgumentError, Error, JobEnded, JobOpts, Refused,
                       Stats, c_path, failure, lib, whole)
-from ._signals import Watch, fatal_exception
+from ._signals import CALLBACK, Watch, fatal_exception
 
 if TYPE_CHECKING:
     from ._lookups import Request
@@ -34,14 +34,13 @@ _default_lock = threading.Lock()
 
 
 class Job:
-    """This process's place in a job; see join(). Any thread may call, and calls take turns."""
+    """This process's place in a job; see join(). Threads may call at the same time."""
 
     def __init__(self, handle: ctypes.c_void_p, watch: Watch, rank_given: bool) -> None:
         self.rank: int = lib.xg_rank(handle)
         self.world_size: int = lib.xg_world_size(handle)
-        # ctypes reads this at the moment of a call, so even a signal handler can't leave it stale.
-        self._as_parameter_ = handle
-        self._lock = threading.RLock()
+        self._handle = handle
+        self._pid = os.getpid()
         self._watch = watch
         self._alone_by_default = self.world_size == 1 and not rank_given
         self._ended: str | None = None
@@ -105,20 +104,21 @@ class Job:
     def _call(self, function: Callable[..., int], *arguments: Any,
               expect: bytes | None = None) -> None:
         """Call the library. A collective call is refused unless all ranks expect the same."""
-        with self._lock:
-            if self._ended:
-                raise JobEnded(self._ended)
-            if self._watch.in_callback:
-                raise Error(IN_HANDLER)
-            if self._alone_by_default:
-                _launch.refuse_if_group_appeared()
-            if expect:
-                lib.xg_expect(self, expect)
-            status = function(self, *arguments)
-            if self._watch.fired:
-                self._end_after_interrupt()
-            if status:
-                raise failure(status)
+        watch = self._watch
+        if self._ended:
+            raise JobEnded(self._ended)
+        if watch.in_callback:
+            raise Error(IN_HANDLER)
+        if self._alone_by_default:
+            _launch.refuse_if_group_appeared()
+        # If another thread ends the job from here on, the library refuses the call.
+        if expect:
+            lib.xg_expect(self._handle, expect)
+        status = function(self._handle, *arguments)
+        if watch.fired:
+            self._end_after_interrupt()
+        if status:
+            raise failure(status)
 
     def _agree_or_raise(self, kind: type[Error], problem: str | None) -> None:
         """Collective: as agree(), with another exception."""
@@ -130,29 +130,30 @@ class Job:
     def _end_after_interrupt(self) -> NoReturn:
         """Raise the signal handler's exception, or JobEnded if something else ended the wait."""
         self._end("this rank was interrupted, which ended the job", lib.xg_abort, b"interrupted")
-        raise JobEnded(self._ended)
+        raise self._watch.take_exception() or JobEnded(self._ended)
 
     def _end(self, reason: str, function: Callable[..., int], *arguments: Any) -> None:
-        with self._lock:
-            if self._watch.in_callback:
-                # This is a signal handler, and the call that it interrupted still uses the job.
-                self._watch.end_waits(0)
-                return
-            if self._ended:
-                return
-            for request in list(self._requests):
-                request._finish()
-            status = function(self._disown(reason), *arguments)
-            error = self._watch.take_exception() or (failure(status) if status else None)
-            self._shards.clear()
+        if self._watch.in_callback:
+            # This is a signal handler, and the call that it interrupted still uses the job.
+            self._watch.end_waits(0)
+            return
+        try:
+            # Of several threads, only one succeeds in this.
+            _open_jobs.remove(self)
+        except ValueError:
+            return
+        self._ended = reason
+        self._finish_requests()
+        status = function(self._handle, *arguments)
+        error = self._watch.take_exception() or (failure(status) if status else None)
+        self._finish_requests()
+        self._shards.clear()
         if error:
             raise error
 
-    def _disown(self, reason: str) -> ctypes.c_void_p:
-        handle, self._ended = self._as_parameter_, reason
-        del self._as_parameter_
-        _open_jobs.remove(self)
-        return handle
+    def _finish_requests(self) -> None:
+        for request in list(self._requests):
+            request._finish(blocking=False)
 
 
 def _milliseconds(what: str, seconds: float | None) -> int:
@@ -175,7 +176,7 @@ def join(*, fabric: str | os.PathLike[str] | None = None, name: str | None = Non
     """
     watch = Watch()
     options = JobOpts(ctypes.sizeof(JobOpts), timeout_ms=_milliseconds("timeout", timeout),
-                      wait_ms=_milliseconds("wait", wait), interrupted=watch.callback)
+                      wait_ms=_milliseconds("wait", wait), interrupted=CALLBACK, context=id(watch))
     has_fabric = fabric is not None or bool(os.environ.get("XGATHER_FABRIC"))
     rank_given = rank is not None or world_size is not None
     if not rank_given and (found := _launch.program_rank()):
@@ -216,32 +217,17 @@ def default_job() -> Job:
         return _open_jobs[0] if _open_jobs else join()
 
 
-def _take_from_other_threads(job: Job, patience: float) -> bool:
-    """Acquire the job's lock, and end another thread's wait if it holds the lock for too long."""
-    if job._lock.acquire(timeout=patience):
-        return True
-    job._watch.end_waits(0)
-    return job._lock.acquire(timeout=_EXIT_PATIENCE_SECONDS)
-
-
 def _end_all() -> None:
     """No wait may outlive this, since its callback would run in an interpreter that is gone."""
     cause = sys.exc_info()[1] or fatal_exception()
-    patience = _ABORT_PATIENCE_SECONDS if cause else _EXIT_PATIENCE_SECONDS
     for watch, ended in list(_joining.items()):
         watch.end_waits(0)
         ended.wait(_EXIT_PATIENCE_SECONDS)
     for job in list(_open_jobs):
-        if not _take_from_other_threads(job, patience):
-            # A daemon thread is busy in a call, so the job's memory must outlive the interpreter.
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(job))
-            continue
         try:
             job.__exit__(None, cause, None)
         except Error as error:
             print(f"xgather: rank {job.rank}: {error}", file=sys.stderr)
-        finally:
-            job._lock.release()
 
 
 def _forget_all() -> None:
@@ -249,9 +235,8 @@ def _forget_all() -> None:
     global _default_lock
     _default_lock = threading.Lock()
     _joining.clear()
-    for job in list(_open_jobs):
-        job._lock = threading.RLock()
-        job._disown("a forked child cannot use its parent's job")
+    while _open_jobs:
+        _open_jobs.pop()._ended = "a forked child cannot use its parent's job"
 
 
 atexit.register(_end_all)

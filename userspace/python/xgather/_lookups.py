@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import threading
 from typing import Iterable
 
 from . import _native
@@ -40,40 +42,57 @@ class Request:
         self._job, array, self._outputs = _prepare(self._lookups)
         self._handle = ctypes.c_void_p()
         self._error: Error | None = None
-        requests = self._job._requests
-        with self._job._lock:
-            # Those that nobody waits for must not pile up.
-            while requests and next(iter(requests)).done():
-                next(iter(requests))._finish()
-            requests[self] = None
-            self._job._call(lib.xg_lookup_start, array, len(lookups), ctypes.byref(self._handle))
+        # Held while the library uses the handle, which xg_wait() frees.
+        self._lock = threading.RLock()
+        job = self._job
+        # Those that nobody waits for must not pile up.
+        for older in list(job._requests):
+            if not older.done():
+                break
+            older._finish(blocking=False)
+        with self._lock:
+            job._requests[self] = None
+            job._call(lib.xg_lookup_start, array, len(lookups), ctypes.byref(self._handle))
+        if job._ended:
+            self._finish()
 
     def done(self) -> bool:
         """Whether wait() would return at once."""
-        with self._job._lock:
-            return bool(not self._handle or self._job._ended or lib.xg_done(self._handle))
+        if self._job._pid != os.getpid():
+            return True
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            return bool(not self._handle or lib.xg_done(self._handle))
+        finally:
+            self._lock.release()
 
     def wait(self) -> list[Array]:
         """The output of each lookup. It may be called again, and after the job has ended."""
-        with self._job._lock:
-            if self._handle and self._job._watch.in_callback:
+        job = self._job
+        if self in job._requests:
+            if job._pid != os.getpid():
+                raise JobEnded(job._ended)
+            if job._watch.in_callback:
                 raise Error(IN_HANDLER)
-            if self._handle:
-                self._finish()
-                if self._job._watch.fired:
-                    self._job._end_after_interrupt()
+            self._finish()
+            if job._watch.fired:
+                job._end_after_interrupt()
         if self._error:
             raise self._error
         return self._outputs
 
-    def _finish(self) -> None:
-        handle, self._handle = self._handle, ctypes.c_void_p()
-        if handle and self._job._ended:
-            self._error = JobEnded(self._job._ended)
-        elif handle:
-            status = lib.xg_wait(handle)
-            self._error = failure(status) if status else None
-        self._job._requests.pop(self, None)
+    def _finish(self, blocking: bool = True) -> None:
+        """Unless it blocks, it leaves alone a request that another thread is finishing."""
+        if not self._lock.acquire(blocking):
+            return
+        try:
+            handle, self._handle = self._handle, ctypes.c_void_p()
+            if handle and (status := lib.xg_wait(handle)):
+                self._error = failure(status)
+            self._job._requests.pop(self, None)
+        finally:
+            self._lock.release()
 
 
 def lookup_start(lookups: Iterable[Bags]) -> Request:

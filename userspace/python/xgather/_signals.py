@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import operator
 import sys
 import threading
 import time
@@ -17,21 +19,24 @@ def fatal_exception() -> BaseException | None:
     return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 
-class Watch:
-    """A job's interrupted() callback.
+class Watch(threading.local):
+    """The context of a job's interrupted() callback. Each thread sees its own state.
 
     Python runs pending signal handlers as soon as the callback starts. If it were a function, they
     would run before its try block, and ctypes would print their exception and drop it. So it is a
     generator, which is resumed inside its try block.
     """
 
+    # Unlike the other attributes, a slot is shared by all threads.
+    __slots__ = ("_deadline",)
+
     def __init__(self) -> None:
+        self._deadline: float = getattr(self, "_deadline", math.inf)
         self.fired = False
         self.exception: BaseException | None = None
-        self._deadline = math.inf
         self._generator = self._answer()
         next(self._generator)
-        self.callback = Interrupted(self._generator.send)
+        self.resume = self._generator.__next__
 
     @property
     def in_callback(self) -> bool:
@@ -62,3 +67,8 @@ class Watch:
         self.fired = True
         while True:
             yield True
+
+
+# It takes id(watch), and reaches that thread's generator without running any other Python code.
+CALLBACK = ctypes.cast(
+    ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)(operator.methodcaller("resume")), Interrupted)
