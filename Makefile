@@ -122,6 +122,7 @@ Trying and testing:
   demo            eight hosts and a switch in network namespaces (root)
   test            all tests, or those that match TESTS='a b' (root for most)
   test-vm         only the tests in guest kernels
+  test-torch      the PyTorch tests on a current PyTorch, with TorchRec (needs micromamba)
   fuzz            each fuzzer, for FUZZ_SECONDS (default 60)
   lint            all linters; lint-format, lint-kmod, lint-python and lint-shell run one each
 Measuring (root; BENCH='--help' lists a benchmark's options):

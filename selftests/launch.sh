@@ -33,7 +33,7 @@ case $name in
 *_fuzz) "$here/fuzz/run.sh" "$XG_BUILD/fuzz/selftests/$name" ;;
 *_test) "$XG_BUILD/selftests/$name" "$@" ;;
 *.sh) bash "$here/$name" "$@" ;;
-*.py) /usr/bin/python3 "$here/$name" "$@" ;;
+*.py) "${XG_PYTHON:-/usr/bin/python3}" "$here/$name" "$@" ;;
 esac
 status=$?
 if grep -rqE 'ERROR|runtime error' "$reports"; then

@@ -7,7 +7,7 @@ KSELFTEST := $(DEPS)/kselftest
 GUEST_KERNELS := 6.1 6.12
 SUITE := $(O)/kselftest
 
-.PHONY: test test-vm fuzz
+.PHONY: test test-vm test-torch fuzz
 
 $(KSELFTEST)/run_kselftest.sh:
 	$(call short,FETCH,$(@D))selftests/tools/fetch.sh kselftest $(@D)
@@ -79,6 +79,10 @@ test test-vm: $(KSELFTEST)/run_kselftest.sh
 	+@$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
 	+@$(MAKE_FUZZERS) $< $(FUZZERS)
 	@selftests/suite.sh $(SUITE) $(O) $(DEPS) $(CHOSEN)
+
+test-torch: all torch-env $(KSELFTEST)/run_kselftest.sh
+	@XG_PYTHON=$(abspath $(TORCH_PYTHON)) selftests/suite.sh $(SUITE)-torch $(O) $(DEPS) \
+		$(filter netns/torch_%,$(SCRIPT_TESTS))
 
 fuzz: $(KSELFTEST)/run_kselftest.sh
 	+@$(MAKE_FUZZERS) $< $(FUZZERS)

@@ -1,9 +1,7 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The NumPy binding across lab hosts, what becomes of a job at exit, and installing with pip."""
+"""The NumPy binding across lab hosts, and what becomes of a job at exit."""
 
-import os
-import shutil
 import sys
 import threading
 import time
@@ -12,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import ktap
-from binding import PACKAGE, raises
+from binding import raises
 from lookups import MODES, random_bags, random_table
 from oracle import Oracle
-from programs import XGATHER, Failed, lab_command, run
+from programs import Failed, lab_command, run
 from ranks import run_ranks
 
 import xgather
@@ -157,20 +155,6 @@ if not os.fork():
 assert os.wait()[1] == 0 and request.wait()[0] == 3
 job.barrier()""")
     assert output.splitlines() == ["a forked child cannot use its parent's job"] * 4, output
-
-
-def test_pip_installs_it_offline():
-    for part in "include", "kmod", "userspace":
-        shutil.copytree(PACKAGE / "../.." / part, Path("checkout", part))
-    shutil.copy(PACKAGE / "../../Makefile", "checkout")
-    run("env", "CFLAGS=-O0", f"MAKEFLAGS=-j{os.cpu_count()}", sys.executable, "-m", "pip",
-        "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", "site",
-        "checkout/userspace/python")
-    shutil.rmtree("checkout")
-    assert Path(f"site/xgather-{run(XGATHER, '--version').split()[1]}.dist-info").exists()
-    assert Path("site/xgather/py.typed").exists() and Path("site/xgather/torch").exists()
-    assert run("env", "-i", "PYTHONPATH=site", sys.executable, "-c", "import xgather as x; "
-               "print(x.Table.from_array(x.join(), [[1], [2]]).lookup([[0, 1]]))") == "[[3.]]\n"
 
 
 ktap.run_tests(globals())

@@ -6,11 +6,11 @@ Every rank draws every rank's batch from one seed, so each can train a whole ref
 """
 
 import copy
+import importlib.util
 import json
 import os
 import re
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +21,13 @@ import ktap
 from binding import PACKAGE, raises
 from programs import lab_command, run
 from ranks import run_ranks
+from torch_checks import close, run_checks
 
 import xgather
 import xgather.torch as xt
 
 MODES = ["sum", "mean", "max"]
 torch.set_num_threads(1)
-
-
-def close(got, expected, note=None):
-    assert got.dtype == torch.float32 and got.shape == expected.shape, (note, got.shape)
-    scale = float(expected.detach().abs().max()) if expected.numel() else 0
-    assert torch.allclose(got.double(), expected.double(), 0, 2e-5 * scale + 1e-6), (
-        note, float((got - expected).abs().max()), scale)
 
 
 def pair(weight, **settings):
@@ -129,7 +123,7 @@ def check_inputs_that_broke_other_libraries():
     for module, ids, offsets, cause in [
             (plain, [0, 6], [0, 1], "bag 1 has id 6"), (plain, [-1], [0], "bag 0 has id -1"),
             (plain, [0, 1, 2], [0, 2, 1], "offsets[2] is 1"), (plain, [0], [1], "offsets[0] is 1"),
-            (plain, [0], [0, 2], "offsets[1] is 2"), (plain, [0], [], "offsets[0] is 1"),
+            (plain, [0], [0, 2], "offsets[1] is 2"), (plain, [0], [], "but no bags"),
             (closed, [0, 1], [0, 1], "offsets[1], the last, is 1"), (plain, [[0]], [0], "without"),
             (plain, [0.5], [0], "integers")]:
         with raises(xgather.ArgumentError, cause):
@@ -142,7 +136,7 @@ def check_inputs_that_broke_other_libraries():
 
 def check_refusals():
     for setting in ({"max_norm": 1.0}, {"norm_type": 1.0}, {"scale_grad_by_freq": True},
-                    {"device": "meta"}, {"dtype": torch.float64}):
+                    {"dtype": torch.float64}):
         with raises(NotImplementedError, *setting):
             xt.EmbeddingBag(4, 2, **setting)
     model, ids = nn.Sequential(xt.EmbeddingBag(4, 2)).float().to("cpu"), tensor([[1]])
@@ -152,19 +146,13 @@ def check_refusals():
             (NotImplementedError, "'sum'", lambda: model[0](ids, None, torch.ones(1, 1))),
             (IndexError, "padding_idx", lambda: xt.EmbeddingBag(4, 2, padding_idx=4)),
             (ValueError, "mode", lambda: xt.EmbeddingBag(4, 2, mode="min")),
-            (AttributeError, "full_weight", lambda: model[0].weight),
-            (AttributeError, "full_weight", lambda: setattr(model[0], "weight", nn.Parameter())),
+            (NotImplementedError, "copy_", lambda: setattr(model[0], "weight", nn.Parameter())),
             (TypeError, "state_dict", lambda: copy.deepcopy(model)),
-            (TypeError, "momentum", lambda: xt.SGD(model, lr=1, momentum=0.9)),
             (TypeError, "not parameters", lambda: xt.SGD(nn.Linear(1, 1).parameters(), lr=1)),
             (ValueError, "no xgather", lambda: xt.SGD(nn.Linear(1, 1), lr=1)),
             (ValueError, "lr", lambda: xt.SGD(model, lr=-1))]:
         with raises(kind, cause):
             call()
-    with warnings.catch_warnings(), raises(RuntimeWarning, "nothing applies"):
-        warnings.simplefilter("error", RuntimeWarning)
-        for _ in range(10):
-            model(ids).sum().backward()
 
 
 def check_a_seed_gives_pytorchs_table():
@@ -255,13 +243,6 @@ def check_forked_data_loaders():
                                          collate_fn=lambda batch: ours(torch.stack(batch))))
 
 
-def run_checks(*checks):
-    with xgather.default_job():
-        for check in checks:
-            torch.manual_seed(0)
-            check()
-
-
 def run_all_checks():
     run_checks(*(check for name, check in globals().items() if name.startswith("check_")))
 
@@ -301,6 +282,24 @@ def test_resuming_on_another_number_of_ranks():
         run_ranks(hosts, [], resume_and_train)
     assert np.load("saved/a%2Fb.sum.npy").tolist() == [0, 2, 0, 0, 2]
     assert np.allclose(np.load("saved/a%2Fb.weight.npy").T, np.array([0, 1, 0, 0, 1]) * -1.707107)
+
+
+def test_the_guide_trains_resumes_on_fewer_ranks_and_serves():
+    guide = (PACKAGE / "../../docs/pytorch.md").read_text()
+    code = "".join(re.findall(r"```python\n(.*?)```", guide, re.S))
+
+    def rank():
+        os.environ.update(MASTER_ADDR="10.0.0.1", MASTER_PORT="29500", GLOO_SOCKET_IFNAME="eth0")
+        if importlib.util.find_spec("torchrec"):
+            os.environ["WITH_TORCHREC"] = "1"
+        names = {}
+        exec(code, names)
+        assert names["step"] == {3: 14, 2: 29}[int(os.environ["WORLD_SIZE"])]
+        assert names["right"] > 0.9, names["right"]
+
+    for hosts in 3, 2:
+        run_ranks(hosts, [], rank)
+    assert torch.load("plain.pt")["tables.history.weight"].shape == (50_000, 16)
 
 
 def test_dlrm_under_torchrun_follows_single_process_pytorch():

@@ -22,21 +22,16 @@ DENSE_FEATURES, DIM, BATCH, RATE = 13, 16, 960, 0.5
 
 
 class DLRM(nn.Module):
-    def __init__(self, plain: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        bag = nn.EmbeddingBag if plain else xgather.torch.EmbeddingBag
-        collection = nn.ModuleDict if plain else xgather.torch.EmbeddingBagCollection
-        self.tables = collection({name: bag(rows, DIM) for name, (rows, _) in TABLES.items()})
+        self.tables = xgather.torch.EmbeddingBagCollection({
+            name: nn.EmbeddingBag(rows, DIM) for name, (rows, _) in TABLES.items()})
         self.bottom = nn.Sequential(nn.Linear(DENSE_FEATURES, 32), nn.ReLU(), nn.Linear(32, DIM))
         self.top = nn.Sequential(nn.Linear(DIM + (len(TABLES) + 1) ** 2, 32), nn.ReLU(),
                                  nn.Linear(32, 1))
 
     def forward(self, dense: Tensor, sparse: dict[str, Tensor]) -> Tensor:
-        if isinstance(self.tables, xgather.torch.EmbeddingBagCollection):
-            pooled = self.tables(sparse)
-        else:
-            pooled = {name: self.tables[name](ids) for name, ids in sparse.items()}
-        vectors = torch.stack([self.bottom(dense), *pooled.values()], 1)
+        vectors = torch.stack([self.bottom(dense), *self.tables(sparse).values()], 1)
         products = (vectors @ vectors.transpose(1, 2)).flatten(1) / DIM
         logits: Tensor = self.top(torch.cat([vectors[:, 0], products], 1))
         return logits.squeeze(1)
@@ -54,12 +49,12 @@ def draw_batch(rank: int, ranks: int) -> tuple[Tensor, dict[str, Tensor], Tensor
 def train(steps: int, plain: bool) -> None:
     rank, ranks = (0, 1) if plain else (dist.get_rank(), dist.get_world_size())
     torch.manual_seed(1)
-    model: nn.Module = DLRM(plain)
-    optimisers: list[torch.optim.Optimizer] = [torch.optim.SGD(model.parameters(), lr=RATE)]
+    model: nn.Module = DLRM()
+    optimisers: list[torch.optim.Optimizer] = []
     if not plain:
-        model = nn.parallel.DistributedDataParallel(model)
-        # DistributedDataParallel averages the ranks' gradients, where xgather sums them.
-        optimisers.append(xgather.torch.SGD(model, lr=RATE / ranks))
+        model = nn.parallel.DistributedDataParallel(xgather.torch.shard(model))
+        optimisers.append(xgather.torch.SGD(model, lr=RATE, average=True))
+    optimisers.append(torch.optim.SGD(model.parameters(), lr=RATE))
     for step in range(steps):
         dense, sparse, clicks = draw_batch(rank, ranks)
         losses = nn.BCEWithLogitsLoss(reduction="sum")(model(dense, sparse), clicks)

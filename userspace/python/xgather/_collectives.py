@@ -122,7 +122,7 @@ def _describe(what: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
 def _call(job: Job, function: Any, *arguments: Any, expect: bytes) -> None:
     """The library compares the ranks' descriptions in the call's own first round trip."""
     try:
-        job._call(function, *arguments, expect=expect)
+        job._collective(function, *arguments, expect=expect)
     except ArgumentError as error:
         if _OUT_OF_MEMORY in str(error):
             raise OutOfMemory(str(error)) from None
@@ -133,8 +133,8 @@ def _fail_on_all_ranks(job: Job, error: Exception) -> NoReturn:
     """Meet the other ranks' call with a description that differs, or they would wait for ever."""
     problem = _OUT_OF_MEMORY if isinstance(error, MemoryError) else "bad arguments"
     with contextlib.suppress(ArgumentError):
-        job._call(lib.xg_allgather, None, 0, None,
-                  expect=f"{problem} ({error})".encode(errors="replace"))
+        job._collective(lib.xg_allgather, None, 0, None,
+                        expect=f"{problem} ({error})".encode(errors="replace"))
     if isinstance(error, MemoryError):
         raise OutOfMemory(str(error)) from None
     raise error

@@ -18,6 +18,7 @@ from ._signals import CALLBACK, Watch, fatal_exception
 
 if TYPE_CHECKING:
     from ._lookups import Request
+    from .torch._loads import Loads
 
 # How long a wait may go on once its job is being aborted, and once the program is exiting.
 _ABORT_PATIENCE_SECONDS = 0.3
@@ -47,6 +48,7 @@ class Job:
         # These keep alive the arrays that the library reads or writes between calls.
         self._shards: list[object] = []
         self._requests: dict[Request, None] = {}
+        self._loads: Loads | None = None
 
     def __repr__(self) -> str:
         return f"<xgather.Job: rank {self.rank} of {self.world_size}>"
@@ -74,7 +76,8 @@ class Job:
 
     def agree(self, problem: str | None) -> None:
         """Collective: a barrier that raises Refused on every rank if any has a problem."""
-        self._call(lib.xg_agree, None if problem is None else problem.encode(errors="replace"))
+        self._collective(lib.xg_agree,
+                         None if problem is None else problem.encode(errors="replace"))
 
     def stats(self) -> dict[str, int]:
         """This rank's counts since it joined."""
@@ -90,6 +93,8 @@ class Job:
 
     def leave(self) -> None:
         """Collective: serve until every rank has left. Does nothing the second time."""
+        if self._loads and not self._ended:
+            self._loads.before_leaving()
         self._end("this rank has left the job", lib.xg_leave)
 
     def abort(self, cause: str) -> None:
@@ -119,6 +124,15 @@ class Job:
             self._end_after_interrupt()
         if status:
             raise failure(status)
+
+    def _collective(self, function: Callable[..., int], *arguments: Any,
+                    expect: bytes | None = None) -> None:
+        if self._loads is None:
+            self._call(function, *arguments, expect=expect)
+        else:
+            # An error quotes a rank's description only if the other rank has one too.
+            text = expect or f"{function.__name__}()".encode()
+            self._loads.collective(lambda: self._call(function, *arguments, expect=text))
 
     def _agree_or_raise(self, kind: type[Error], problem: str | None) -> None:
         """Collective: as agree(), with another exception."""

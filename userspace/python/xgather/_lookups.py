@@ -6,7 +6,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from . import _native
 from ._arrays import Array, address
@@ -15,20 +15,24 @@ from ._native import ArgumentError, Error, JobEnded, failure, lib
 from ._table import Bags, native_array
 
 
-def _prepare(lookups: list[Bags]) -> tuple[Job, ctypes.Array[_native.Bags], list[Array]]:
+def _prepare(lookups: list[Bags], out: Sequence[Array | None] | None
+             ) -> tuple[Job, ctypes.Array[_native.Bags], list[Array]]:
     if not lookups:
         raise ArgumentError("there are no lookups")
     job = lookups[0]._table.job
-    array, outputs = native_array(job, lookups), [bags._output(None) for bags in lookups]
-    for index, out in enumerate(outputs):
-        array[index].out = address(out)
+    if out is not None and len(out) != len(lookups):
+        raise ArgumentError(f"out has {len(out)} arrays for {len(lookups)} lookups")
+    outputs = [bags._output(given) for bags, given in zip(lookups, out or [None] * len(lookups))]
+    array = native_array(job, lookups)
+    for native, output in zip(array, outputs):
+        native.out = address(output)
     return job, array, outputs
 
 
-def lookup(lookups: Iterable[Bags]) -> list[Array]:
+def lookup(lookups: Iterable[Bags], *, out: Sequence[Array] | None = None) -> list[Array]:
     """Pool the bags of any tables of one job, in one exchange."""
     held = list(lookups)
-    job, array, outputs = _prepare(held)
+    job, array, outputs = _prepare(held, out)
     job._call(lib.xg_lookup, array, len(held))
     return outputs
 
@@ -36,10 +40,10 @@ def lookup(lookups: Iterable[Bags]) -> list[Array]:
 class Request:
     """A lookup in the background; see lookup_start(). It is safe to drop one."""
 
-    def __init__(self, lookups: list[Bags]) -> None:
+    def __init__(self, lookups: list[Bags], out: Sequence[Array] | None = None) -> None:
         # If the caller reused its arrays, the library would read ids that it has not checked.
         self._lookups = [bags._with_own_ids() for bags in lookups]
-        self._job, array, self._outputs = _prepare(self._lookups)
+        self._job, array, self._outputs = _prepare(self._lookups, out)
         self._handle = ctypes.c_void_p()
         self._error: Error | None = None
         # Held while the library uses the handle, which xg_wait() frees.

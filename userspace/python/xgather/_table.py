@@ -65,7 +65,7 @@ class Table:
         self._version = 0
         job._shards.append(cells)
         try:
-            job._call(lib.xg_table_create, ctypes.byref(options), ctypes.byref(self._handle))
+            job._collective(lib.xg_table_create, options, ctypes.byref(self._handle))
         except (ArgumentError, _native.OutOfMemory):
             job._shards[:] = [other for other in job._shards if other is not cells]
             raise
@@ -148,7 +148,7 @@ class Table:
         if isinstance(optimiser, RowwiseAdagrad):
             rule.rule, rule.epsilon = RULES["rowwise_adagrad"], optimiser.epsilon
             rule.state = self._state_address(optimiser.state)
-        self._job._call(lib.xg_update, self._handle, lookups, len(pairs), rule)
+        self._job._collective(lib.xg_update, self._handle, lookups, len(pairs), rule)
         self._version += 1
 
     def replace(self, ids: ArrayLike, values: ArrayLike) -> None:
@@ -157,18 +157,19 @@ class Table:
         if not rows.size and not np.size(values):
             values = np.empty((*rows.shape, self._dim))
         cells = floats("values", values, (*rows.shape, self._dim))
-        self._job._call(lib.xg_replace, self._handle, address(rows), address(cells), rows.size)
+        self._job._collective(lib.xg_replace, self._handle, address(rows), address(cells),
+                              rows.size)
         self._version += 1
 
     def save(self, path: str | os.PathLike[str], *,
              state_path: str | os.PathLike[str] | None = None, state: Array | None = None) -> None:
         """Collective: write the table, and perhaps Adagrad's state, as .npy. All or nothing."""
-        self._job._call(lib.xg_table_save, self._handle, self._files(path, state_path, state))
+        self._job._collective(lib.xg_table_save, self._handle, self._files(path, state_path, state))
 
     def load(self, path: str | os.PathLike[str], *,
              state_path: str | os.PathLike[str] | None = None, state: Array | None = None) -> None:
         """Collective: overwrite the table and state with what any number of ranks saved."""
-        self._job._call(lib.xg_table_load, self._handle, self._files(path, state_path, state))
+        self._job._collective(lib.xg_table_load, self._handle, self._files(path, state_path, state))
         self._version += 1
 
     def _files(self, path: str | os.PathLike[str], state_path: str | os.PathLike[str] | None,
@@ -182,6 +183,12 @@ class Table:
 
     def _state_address(self, state: Array) -> int:
         return address(writable("Adagrad's state", state, FLOAT32, self._shard.shape[:1]))
+
+
+def update(job: Job, steps: Iterable[tuple[Table, Iterable[tuple[Bags, ArrayLike]],
+                                           SGD | RowwiseAdagrad]]) -> None:
+    for table, gradients, optimiser in steps:
+        table.update(gradients, optimiser)
 
 
 class Bags:

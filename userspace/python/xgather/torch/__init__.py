@@ -1,8 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""torch.nn.EmbeddingBag, with its table sharded over the ranks of a job, and its optimisers."""
+"""PyTorch's embedding modules, with their tables sharded over a job's ranks, and optimisers."""
 
+from . import _parallel
+from ._convert import shard, unshard
 from ._files import load, save
-from ._modules import EmbeddingBag, EmbeddingBagCollection
-from ._optimisers import SGD, RowwiseAdagrad
+from ._modules import Embedding, EmbeddingBag, EmbeddingBagCollection, Pending
+from ._optimisers import SGD, Adagrad, Adam, RowwiseAdagrad
+from ._parallel import allreduce_hook
 
-__all__ = ["EmbeddingBag", "EmbeddingBagCollection", "RowwiseAdagrad", "SGD", "load", "save"]
+__all__ = ["Adagrad", "Adam", "Embedding", "EmbeddingBag", "EmbeddingBagCollection", "Pending",
+           "RowwiseAdagrad", "SGD", "allreduce_hook", "load", "save", "shard", "unshard"]
+
+_parallel.install()

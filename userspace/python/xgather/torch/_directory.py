@@ -37,7 +37,7 @@ def read_manifest(directory: Path) -> dict[str, Any]:
             raise FileError(f"{path}: has format {manifest['format']!r}, which this release of "
                             "xgather cannot read")
         if not _STAGING.fullmatch(manifest["save"]) or not all(
-                isinstance(entry["optimiser"], str)
+                isinstance(entry["optimiser"], str) and isinstance(entry.get("step", 0), int)
                 and all(isinstance(value, (int, float)) for value in entry["settings"].values())
                 for entry in manifest["tables"].values()):
             raise ValueError("a field has the wrong type")

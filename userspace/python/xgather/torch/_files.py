@@ -6,7 +6,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import json
-import numbers
 import os
 import resource
 import secrets
@@ -22,9 +21,11 @@ from .._arrays import Array
 from .._collectives import allgather, broadcast
 from .._job import Job
 from .._native import ArgumentError, FileError, c_path, failure, lib
+from .._table import Table
 from . import _directory
-from ._modules import EmbeddingBag
-from ._optimisers import RowwiseAdagrad, TableOptimiser, find_tables
+from ._modules import Sharded
+from ._optimisers import RowwiseAdagrad, TableOptimiser, numbers_in
+from ._store import Store
 
 Optimisers = Union[TableOptimiser, Iterable[TableOptimiser], None]
 
@@ -37,7 +38,7 @@ class _Part:
     """One table of a checkpoint."""
 
     name: str
-    module: EmbeddingBag
+    module: Sharded
     optimiser: TableOptimiser | None
 
     def file(self, kind: str) -> str:
@@ -47,29 +48,61 @@ class _Part:
     def state(self) -> Array | None:
         if not isinstance(self.optimiser, RowwiseAdagrad):
             return None
-        state: Array = self.optimiser._sums(self.module)
-        return state
+        return self.optimiser._sums(self.module.weight.store)
+
+    @property
+    def group(self) -> dict[str, Any]:
+        assert self.optimiser
+        return self.optimiser._group_of(self.module.weight)
 
     def manifest_entry(self) -> dict[str, Any] | None:
         if self.optimiser is None:
             return None
-        settings = {name: float(value) for name, value in self.optimiser.param_groups[0].items()
-                    if isinstance(value, (numbers.Real, torch.Tensor))}
-        return {"optimiser": self.optimiser._NAME, "settings": settings}
+        entry: dict[str, Any] = {"optimiser": self.optimiser._NAME,
+                                 "settings": numbers_in(self.group)}
+        step = self.optimiser.state.get(self.module.weight, {}).get("step")
+        return entry if step is None else {**entry, "step": int(step)}
+
+    def own_entry(self, manifest: dict[str, Any]) -> Any:
+        """One rule's settings mean nothing to another, so only the same kind has an entry."""
+        entry = manifest["tables"].get(self.name)
+        return entry if self.optimiser and entry and (
+            entry["optimiser"] == self.optimiser._NAME) else None
+
+    def cell_states(self, entry: Any) -> list[str]:
+        """The state with a number for each cell, as saved with this entry of the manifest."""
+        if self.optimiser and not entry and self.optimiser._cell_states({}):
+            raise FileError(f"the table {self.name!r} was not saved with the state of "
+                            f"{type(self.optimiser).__name__}")
+        return self.optimiser._cell_states(entry["settings"]) if self.optimiser and entry else []
+
+    @contextlib.contextmanager
+    def as_table(self, state: str) -> Iterator[Table]:
+        """Collective. Such state is saved and loaded as a table of its own."""
+        assert self.optimiser
+        weight = self.module.table
+        yield Table(weight.job, weight.rows, weight.dim,
+                    self.optimiser._cells(self.module.weight.store, state).numpy())
 
 
 def _parts(module: torch.nn.Module, given: Iterable[Optimisers]) -> list[_Part]:
+    # Wrappers must not change the tables' names.
+    module = getattr(module, "_orig_mod", module)
     if isinstance(module, torch.nn.parallel.DistributedDataParallel):
-        module = module.module
-    owners: dict[EmbeddingBag, TableOptimiser] = {}
+        module = getattr(module.module, "_orig_mod", module.module)
+    owners: dict[Store, TableOptimiser] = {}
     for item in given:
         for optimiser in item if isinstance(item, Iterable) else [] if item is None else [item]:
             if not isinstance(optimiser, TableOptimiser):
                 raise TypeError("each optimiser must be one of xgather.torch's")
-            for table in optimiser._tables:
-                if owners.setdefault(table, optimiser) is not optimiser:
-                    raise ArgumentError(f"{table} is in two of the optimisers")
-    return [_Part(name, table, owners.get(table)) for name, table in find_tables(module).items()]
+            for weight in optimiser.weights():
+                if owners.setdefault(weight.store, optimiser) is not optimiser:
+                    raise ArgumentError(f"{weight.store.table} is in two of the optimisers")
+    parts = [_Part(name, table, owners.get(table.weight.store))
+             for name, table in module.named_modules() if isinstance(table, Sharded)]
+    if not parts:
+        raise ArgumentError("there is no xgather.torch.EmbeddingBag or Embedding in this module")
+    return parts
 
 
 def _on_rank_0(job: Job, step: Callable[[], None]) -> None:
@@ -87,7 +120,7 @@ def save(directory: str | os.PathLike[str], module: torch.nn.Module, optimiser: 
          *optimisers: TableOptimiser) -> None:
     """Collective: write every sharded table, with its optimiser's state and settings, or none.
 
-    A table goes to NAME.weight.npy, and Adagrad's state to NAME.sum.npy.
+    A table goes to NAME.weight.npy, and each of its optimiser's states to NAME.STATE.npy.
     """
     parts, root = _parts(module, [optimiser, *optimisers]), Path(directory)
     job, number = parts[0].module.table.job, np.array(secrets.randbits(63))
@@ -100,6 +133,9 @@ def save(directory: str | os.PathLike[str], module: torch.nn.Module, optimiser: 
             part.module.table.save(
                 root / staging / part.file("weight"), state=state,
                 state_path=None if state is None else root / staging / part.file("sum"))
+            for name in part.cell_states(part.manifest_entry()):
+                with part.as_table(name) as table:
+                    table.save(root / staging / part.file(name))
         entries = {part.name: part.manifest_entry() for part in parts}
         _on_rank_0(job, lambda: _directory.commit(root, staging, entries))
     except BaseException:
@@ -120,8 +156,9 @@ class _Snapshot:
     def open(self, parts: list[_Part]) -> None:
         self.manifest = _directory.read_manifest(self.root)
         for part in parts:
-            self._hold(part.file("weight"))
-            self._check_shape(part)
+            for kind in "weight", *part.cell_states(part.own_entry(self.manifest)):
+                self._hold(part.file(kind))
+                self._check_shape(self.paths[part.file(kind)], part.module.table)
             if part.state is not None:
                 self._hold(part.file("sum"))
 
@@ -146,8 +183,7 @@ class _Snapshot:
         self.stack.callback(os.close, descriptor)
         self.paths[name] = f"/proc/self/fd/{descriptor}"
 
-    def _check_shape(self, part: _Part) -> None:
-        path, table = self.paths[part.file("weight")], part.module.table
+    def _check_shape(self, path: str, table: Table) -> None:
         rows, dim = ctypes.c_uint64(), ctypes.c_uint32()
         status = lib.xg_file_shape(c_path(path), ctypes.byref(rows), ctypes.byref(dim))
         if status:
@@ -190,31 +226,41 @@ def _open_on_all_ranks(job: Job, root: Path, parts: list[_Part],
                     "directory that they all share")
 
 
-def _saved_settings(parts: list[_Part], tables: dict[str, Any]) -> dict[TableOptimiser, Any]:
-    """One rule's learning rate means nothing to another, so only the same kind gets settings."""
-    found: dict[TableOptimiser, Any] = {}
+def _check_settings(parts: list[_Part], manifest: dict[str, Any]) -> None:
+    found: dict[int, Any] = {}
     for part in parts:
-        entry = tables.get(part.name)
-        if part.optimiser and entry and entry["optimiser"] == part.optimiser._NAME:
-            if found.setdefault(part.optimiser, entry["settings"]) != entry["settings"]:
-                raise ArgumentError(f"the table {part.name!r} was saved with other settings than "
-                                    "the rest of its optimiser's: give it an optimiser of its own")
-    return found
+        entry = part.own_entry(manifest)
+        if entry and found.setdefault(id(part.group), entry["settings"]) != entry["settings"]:
+            raise ArgumentError(f"the table {part.name!r} was saved with other settings than the "
+                                "rest of its optimiser's: give it a parameter group of its own")
+
+
+def _load_part(part: _Part, snapshot: _Snapshot) -> None:
+    entry = part.own_entry(snapshot.manifest)
+    part.module.table.load(snapshot.paths[part.file("weight")], state=part.state,
+                           state_path=snapshot.paths.get(part.file("sum")))
+    for name in part.cell_states(entry):
+        with part.as_table(name) as table:
+            table.load(snapshot.paths[part.file(name)])
+    part.module.weight.grad = None
+    if part.optimiser and entry:
+        settings = dict(entry["settings"])
+        if "beta1" in settings:
+            settings["betas"] = settings.pop("beta1"), settings.pop("beta2")
+        part.group.update(settings)
+        if "step" in entry:
+            part.optimiser.state[part.module.weight]["step"] = entry["step"]
 
 
 def load(directory: str | os.PathLike[str], module: torch.nn.Module, optimiser: Optimisers = None,
          *optimisers: TableOptimiser) -> None:
     """Collective: read what one save() wrote, on any number of ranks, with the learning rates."""
     parts = _parts(module, [optimiser, *optimisers])
-    with _room_for_open_files(2 * len(parts)), contextlib.ExitStack() as stack:
+    with _room_for_open_files(3 * len(parts)), contextlib.ExitStack() as stack:
         snapshot = _open_on_all_ranks(parts[0].module.table.job, Path(directory), parts, stack)
-        settings = _saved_settings(parts, snapshot.manifest["tables"])
-        for part in parts:
-            try:
-                part.module.table.load(snapshot.paths[part.file("weight")], state=part.state,
-                                       state_path=snapshot.paths.get(part.file("sum")))
-            except FileError as error:
-                raise FileError(snapshot.with_real_names(error)) from None
-            part.module.zero_grad()
-    for owner, values in settings.items():
-        owner.param_groups[0].update(values)
+        _check_settings(parts, snapshot.manifest)
+        try:
+            for part in parts:
+                _load_part(part, snapshot)
+        except FileError as error:
+            raise FileError(snapshot.with_real_names(error)) from None

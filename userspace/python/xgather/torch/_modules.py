@@ -1,203 +1,317 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""EmbeddingBag, and a collection of them."""
+"""torch.nn.EmbeddingBag and torch.nn.Embedding on sharded tables."""
 
 from __future__ import annotations
 
-import warnings
-from typing import Any, Callable, Iterator, Mapping, Sequence
+import itertools
+from typing import Any, Callable, Generic, Mapping, Sequence, TypeVar, Union
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from .._arrays import Array
 from .._job import Job, default_job
-from .._lookups import lookup
 from .._native import MODES, ArgumentError, RangeError, choice
-from .._table import Bags, Table, check_shape
-from ._autograd import Call, as_array
+from .._table import Table, check_shape
+from . import _operators
+from ._autograd import Exchange, Features, Inputs, finish, untraced
+from ._calls import Call, boundaries
+from ._devices import CPU, as_array
+from ._loads import loads_of
+from ._snapshot import Snapshot
+from ._store import Store
+from ._weight import Weight
 
-_CHUNK_CELLS = 1 << 22
-# PyTorch draws normal numbers in blocks of this many.
-_NORMAL_BLOCK = 16
-_BACKWARD_PASSES_BEFORE_WARNING = 8
-_NO_WEIGHT = ("a sharded EmbeddingBag has no weight: read it with full_weight(), set it with "
-              "from_pretrained() or load_state_dict(), and freeze it with requires_grad_(False)")
+Result = TypeVar("Result")
+Device = Union[torch.device, str, None]
 
-
-def _chunks(rows: int, dim: int) -> Iterator[range]:
-    """Runs of rows. Drawn one after another, they get the numbers that the whole table would."""
-    step = max(_CHUNK_CELLS // max(dim, 1) // _NORMAL_BLOCK, 1) * _NORMAL_BLOCK
-    starts = range(0, max(rows - _NORMAL_BLOCK, 1), step)
-    return map(range, starts, [*starts[1:], rows])
-
-
-def _own(job: Job, chunk: range) -> slice:
-    """The places in a chunk of this rank's rows."""
-    return slice((job.rank - chunk.start) % job.world_size, None, job.world_size)
-
-
-def _own_rows(job: Job, weight: Tensor | Array) -> Array:
-    own = weight[job.rank::job.world_size]
-    return as_array("the weight", own) if isinstance(own, Tensor) else own
+_numbers = itertools.count()
 
 
 def _refuse(**unsupported: bool) -> None:
     for name, given in unsupported.items():
         if given:
-            raise NotImplementedError(f"xgather's EmbeddingBag does not support this {name}")
+            raise NotImplementedError(f"a sharded table does not support this {name}")
 
 
-class EmbeddingBag(torch.nn.Module):
-    """torch.nn.EmbeddingBag, of which each rank keeps only its own rows. Making one is collective.
+class Pending(Generic[Result]):
+    """A forward pass in the background. It reads the rows as they were when it was started."""
 
-    The table is not among parameters(), so DistributedDataParallel and torch.optim leave it alone.
-    Train it with xgather.torch.SGD or RowwiseAdagrad.
+    def __init__(self, features: Features, inputs: Inputs,
+                 shape: Callable[[Sequence[Tensor]], Result]) -> None:
+        self._exchange, self._inputs = Exchange(features, inputs, background=True), inputs
+        self._shape = shape
+        self._result: Result | None = None
+
+    def done(self) -> bool:
+        """Whether wait() would return at once."""
+        return self._exchange.done()
+
+    def wait(self) -> Result:
+        """What the forward pass returns."""
+        if self._result is None:
+            self._result = self._shape(finish(self._exchange, self._inputs) if self._inputs else [])
+        return self._result
+
+
+def look_up(features: Features, inputs: Inputs) -> Sequence[Tensor]:
+    if not inputs:
+        return []
+    if _operators.is_compiling():
+        return _operators.compiled_lookup(features, inputs)
+    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+        return [module._export(*inputs[3 * index:3 * index + 3])
+                for index, module in enumerate(features.modules)]
+    return finish(features, inputs)
+
+
+class Sharded(nn.Module):
+    """What the two modules share. Making one is collective."""
+
+    weight: Any
+
+    def _set_up(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None,
+                max_norm: float | None, norm_type: float, scale_grad_by_freq: bool, sparse: bool,
+                whole: Tensor | Array | None, device: Device, dtype: torch.dtype | None,
+                job: Job | None, seed: int | None, **options: Any) -> None:
+        nn.Module.__init__(self)
+        _refuse(max_norm=max_norm is not None, norm_type=norm_type != 2,
+                scale_grad_by_freq=scale_grad_by_freq, dtype=dtype not in (None, torch.float32))
+        rows, dim = check_shape(num_embeddings, embedding_dim)
+        if padding_idx is not None and not -rows <= padding_idx < rows:
+            raise RangeError(f"padding_idx is {padding_idx}, outside a table of {rows} rows")
+        if whole is not None and tuple(whole.shape) != (rows, dim):
+            raise ArgumentError(f"the weight has shape {tuple(whole.shape)}, not {(rows, dim)}")
+        self.num_embeddings, self.embedding_dim, self.sparse = rows, dim, sparse
+        self.padding_idx = None if padding_idx is None else padding_idx % rows
+        self.max_norm, self.norm_type, self.scale_grad_by_freq = None, 2.0, False
+        if device is None and isinstance(whole, Tensor):
+            device = whole.device
+        # Where the outputs go.
+        self.device = torch.empty(0, device=device).device
+        on_meta = self.device.type == "meta"
+        if on_meta:
+            self.device = CPU
+            whole = None if isinstance(whole, Tensor) and whole.is_meta else whole
+        job = job or default_job()
+        if whole is None:
+            cells = np.broadcast_to(np.float32(0), (rows, dim))
+        else:
+            cells = as_array("the weight", whole) if isinstance(whole, Tensor) else whole
+        stores = loads_of(job).stores
+        stores.append(Store(Table.from_array(job, cells, **options), len(stores),
+                            seeded=on_meta or seed is not None))
+        self.weight = Weight.parameter(stores[-1])
+        self._anchor = torch.empty(0, dtype=torch.float32, device=CPU, requires_grad=True)
+        self._number = next(_numbers)
+        _operators.modules[self._number] = self
+        if whole is None:
+            self._draw(None if seed is None else torch.Generator().manual_seed(seed))
+
+    @property
+    def table(self) -> Table:
+        table: Table = self.weight.store.table
+        return table
+
+    @property
+    def frozen(self) -> bool:
+        return not self.weight.requires_grad
+
+    def full_weight(self) -> Tensor:
+        """An exact copy of the whole table. One rank may ask alone."""
+        with untraced():
+            whole: Tensor = self.weight.values_now()
+        return whole
+
+    def reset_parameters(self) -> None:
+        """Collective: draw the rows again."""
+        self._draw(None)
+        self.weight.grad = None
+
+    def start(self, input: Tensor, offsets: Tensor | None = None,
+              per_sample_weights: Tensor | None = None) -> Pending[Tensor]:
+        """Start a forward pass in the background."""
+        return Pending(Features([self], None), [input, offsets, per_sample_weights],
+                       lambda outputs: outputs[0])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and not (isinstance(value, Weight) and value.shape == (
+                self.num_embeddings, self.embedding_dim)):
+            raise NotImplementedError("a sharded table can be tied only to another of its shape: "
+                                      "to set its rows, use weight.data.copy_()")
+        super().__setattr__(name, value)
+
+    def _call(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Call:
+        raise NotImplementedError
+
+    def _export(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Tensor:
+        """An exported model must stand alone, so it gets the whole table as a constant."""
+        raise NotImplementedError
+
+    def _draw(self, generator: torch.Generator | None) -> None:
+        self.weight.data.normal_(generator=generator)
+        if self.padding_idx is not None:
+            self.weight.data[self.padding_idx:self.padding_idx + 1].zero_()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], *_: Any, **__: Any) -> Any:
+        """What to(), cuda() and half() call, a parent's too. Only the outputs move."""
+        probe = fn(torch.empty(0, dtype=torch.float32, device=self.device))
+        _refuse(device=probe.is_meta, dtype=probe.dtype != torch.float32)
+        self.device = probe.device
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not keep_vars:
+            destination[prefix + "weight"] = Snapshot.of(self.weight.store)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, local_metadata: Any,
+                              strict: bool, missing_keys: list[str], unexpected_keys: list[str],
+                              error_msgs: list[str]) -> None:
+        key, weight, missing = prefix + "weight", self.weight, list[str]()
+        others = {name: value for name, value in state_dict.items() if name != key}
+        super()._load_from_state_dict(others, prefix, local_metadata, strict, missing,
+                                      unexpected_keys, error_msgs)
+        missing_keys += [name for name in missing if name not in state_dict]
+        whole = state_dict.get(key)
+        if whole is not None and tuple(whole.shape) != weight.shape:
+            error_msgs.append(f"{key} has shape {tuple(whole.shape)}, not {tuple(weight.shape)}")
+        elif whole is not None:
+            loads_of(weight.store.job).submit(weight.store, whole)
+            weight.grad = None
+
+
+def _shape_of(embeddings: Tensor | Array) -> tuple[int, int]:
+    if embeddings.ndim != 2:
+        raise ArgumentError(f"embeddings must have 2 dimensions, not {embeddings.ndim}")
+    return embeddings.shape[0], embeddings.shape[1]
+
+
+class EmbeddingBag(Sharded, nn.EmbeddingBag):  # type: ignore[misc]
+    """torch.nn.EmbeddingBag, of which each rank keeps only a part.
+
+    With a seed, or on the meta device, each rank draws only its own share of the rows. The other
+    options are those of xgather.Table.
     """
 
     def __init__(self, num_embeddings: int, embedding_dim: int, max_norm: float | None = None,
                  norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean",
                  sparse: bool = False, _weight: Tensor | Array | None = None,
                  include_last_offset: bool = False, padding_idx: int | None = None,
-                 device: torch.device | str | None = None, dtype: torch.dtype | None = None, *,
-                 job: Job | None = None, precision: str = "auto") -> None:
-        super().__init__()
-        _refuse(max_norm=max_norm is not None, norm_type=norm_type != 2,
-                scale_grad_by_freq=scale_grad_by_freq, dtype=dtype not in (None, torch.float32),
-                device=device is not None and torch.device(device).type != "cpu")
+                 device: Device = None, dtype: torch.dtype | None = None, *,
+                 job: Job | None = None, seed: int | None = None, **options: Any) -> None:
         choice("mode", mode, MODES)
-        rows, dim = check_shape(num_embeddings, embedding_dim)
-        if padding_idx is not None and not -rows <= padding_idx < rows:
-            raise RangeError(f"padding_idx is {padding_idx}, outside a table of {rows} rows")
-        if _weight is not None and tuple(_weight.shape) != (rows, dim):
-            raise ArgumentError(f"the weight has shape {tuple(_weight.shape)}, not {(rows, dim)}")
-        self.num_embeddings, self.embedding_dim, self.mode = rows, dim, mode
-        self.include_last_offset, self.sparse = include_last_offset, sparse
-        self.padding_idx = None if padding_idx is None else padding_idx % rows
-        # Stands for the table in the autograd graph and in an optimiser.
-        self._anchor = torch.empty(0, requires_grad=True)
-        self._gradients: list[tuple[Bags, Array]] = []
-        self._has_optimiser = False
-        job = job or default_job()
-        shard = self._random_shard(job) if _weight is None else _own_rows(job, _weight).copy()
-        self.table = Table(job, rows, dim, shard, precision=precision)
+        self._set_up(num_embeddings, embedding_dim, padding_idx, max_norm, norm_type,
+                     scale_grad_by_freq, sparse, _weight, device, dtype, job, seed, **options)
+        self.mode, self.include_last_offset = mode, include_last_offset
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor | Array, freeze: bool = True,
                         max_norm: float | None = None, norm_type: float = 2.0,
                         scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False,
-                        include_last_offset: bool = False, padding_idx: int | None = None, *,
-                        job: Job | None = None, precision: str = "auto") -> EmbeddingBag:
-        """Collective. Copies this rank's rows of a whole table, which may be a NumPy memmap."""
-        if embeddings.ndim != 2:
-            raise ArgumentError(f"embeddings must have 2 dimensions, not {embeddings.ndim}")
-        rows, dim = embeddings.shape
-        module = cls(rows, dim, max_norm, norm_type, scale_grad_by_freq, mode, sparse, embeddings,
-                     include_last_offset, padding_idx, job=job, precision=precision)
+                        include_last_offset: bool = False, padding_idx: int | None = None,
+                        **options: Any) -> EmbeddingBag:
+        """Collective. Copies this rank's part of a whole table, which may be a NumPy memmap."""
+        module = cls(*_shape_of(embeddings), max_norm, norm_type, scale_grad_by_freq, mode, sparse,
+                     embeddings, include_last_offset, padding_idx, **options)
         return module.requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None,
                 per_sample_weights: Tensor | None = None) -> Tensor:
-        call = Call(self, input, offsets, per_sample_weights)
-        return call.attach(lookup([call.bags])[0])
+        return look_up(Features([self], None), [input, offsets, per_sample_weights])[0]
 
-    def full_weight(self) -> Tensor:
-        """An exact copy of the whole table. One rank may ask alone."""
-        weight = np.empty((self.num_embeddings, self.embedding_dim), np.float32)
-        for chunk in _chunks(self.num_embeddings, self.embedding_dim):
-            weight[chunk.start:chunk.stop] = self.table.take(np.arange(chunk.start, chunk.stop))
-        return torch.from_numpy(weight)
+    def _call(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Call:
+        if factors is not None and self.mode != "sum":
+            raise NotImplementedError(f"per_sample_weights needs mode 'sum', not {self.mode!r}")
+        ids = as_array("input", input, copy=True)
+        return Call(self.weight.store, ids, boundaries(ids, offsets, self.include_last_offset),
+                    self.mode,
+                    None if factors is None else as_array("per_sample_weights", factors, copy=True),
+                    self.padding_idx)
 
-    def reset_parameters(self) -> None:
-        """Collective: draw the rows again."""
-        self._set_shard(self._random_shard(self.table.job))
+    def _output_shape(self, input: Tensor, offsets: Tensor | None) -> tuple[int, ...]:
+        count = input.shape[0] if offsets is None else offsets.shape[0] - self.include_last_offset
+        return count, self.embedding_dim
 
-    @property
-    def frozen(self) -> bool:
-        return not self._anchor.requires_grad
-
-    def requires_grad_(self, requires_grad: bool = True) -> EmbeddingBag:
-        """Freeze or thaw the table. All ranks must do the same before their next step."""
-        self._anchor.requires_grad_(requires_grad)
-        return self
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        self._gradients.clear()
-
-    def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}{padding}"
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "weight":
-            raise AttributeError(_NO_WEIGHT)
-        return super().__getattr__(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "weight":
-            raise AttributeError(_NO_WEIGHT)
-        super().__setattr__(name, value)
-
-    def _random_shard(self, job: Job) -> Array:
-        """Every rank draws every row, so a seed gives PyTorch's table on any number of ranks."""
-        shard = np.empty((job.shard_rows(self.num_embeddings), self.embedding_dim), np.float32)
-        for chunk in _chunks(self.num_embeddings, self.embedding_dim):
-            drawn = torch.randn(len(chunk), self.embedding_dim, dtype=torch.float32).numpy()
-            if self.padding_idx is not None and chunk.start <= self.padding_idx < chunk.stop:
-                drawn[self.padding_idx - chunk.start] = 0
-            shard[job.shard_rows(chunk.start):job.shard_rows(chunk.stop)] = drawn[_own(job, chunk)]
-        return shard
-
-    def _set_shard(self, shard: Array) -> None:
-        job = self.table.job
-        for chunk in _chunks(self.num_embeddings, self.embedding_dim):
-            self.table.replace(np.arange(chunk.start, chunk.stop)[_own(job, chunk)],
-                               shard[job.shard_rows(chunk.start):job.shard_rows(chunk.stop)])
-        self.zero_grad()
-
-    def _accumulate(self, bags: Bags, gradient: Array) -> None:
-        self._gradients.append((bags, gradient))
-        if len(self._gradients) == _BACKWARD_PASSES_BEFORE_WARNING and not self._has_optimiser:
-            warnings.warn(f"{self} is collecting gradients that nothing applies: give it to "
-                          "xgather.torch.SGD or RowwiseAdagrad, or freeze it", RuntimeWarning)
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], *_: Any, **__: Any) -> EmbeddingBag:
-        """What to(), cuda() and half() call, a parent's too."""
-        probe = fn(torch.empty(0, dtype=torch.float32))
-        _refuse(device=probe.device.type != "cpu", dtype=probe.dtype != torch.float32)
-        return self
-
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[prefix + "weight"] = self.full_weight()
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, local_metadata: Any,
-                              strict: bool, missing_keys: list[str], unexpected_keys: list[str],
-                              error_msgs: list[str]) -> None:
-        key, shape = prefix + "weight", (self.num_embeddings, self.embedding_dim)
-        others = {name: value for name, value in state_dict.items() if name != key}
-        super()._load_from_state_dict(others, prefix, local_metadata, strict, missing_keys,
-                                      unexpected_keys, error_msgs)
-        if key not in state_dict:
-            missing_keys.append(key)
-        elif tuple(state_dict[key].shape) != shape:
-            error_msgs.append(f"{key} has shape {tuple(state_dict[key].shape)}, not {shape}")
-        else:
-            self._set_shard(_own_rows(self.table.job, state_dict[key]))
+    def _export(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Tensor:
+        return functional.embedding_bag(
+            input, self.full_weight(), offsets, mode=self.mode, per_sample_weights=factors,
+            include_last_offset=self.include_last_offset and offsets is not None,
+            padding_idx=self.padding_idx)
 
 
-class EmbeddingBagCollection(torch.nn.ModuleDict):
-    """Named EmbeddingBags of one job, looked up in one exchange. Each keeps its own settings."""
+class Embedding(Sharded, nn.Embedding):  # type: ignore[misc]
+    """torch.nn.Embedding, of which each rank keeps only a part. It takes EmbeddingBag's options."""
 
-    def forward(self,
-                features: Mapping[str, Tensor | Sequence[Tensor | None]]) -> dict[str, Tensor]:
+    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None,
+                 max_norm: float | None = None, norm_type: float = 2.0,
+                 scale_grad_by_freq: bool = False, sparse: bool = False,
+                 _weight: Tensor | Array | None = None, _freeze: bool = False,
+                 device: Device = None, dtype: torch.dtype | None = None, *,
+                 job: Job | None = None, seed: int | None = None, **options: Any) -> None:
+        self._set_up(num_embeddings, embedding_dim, padding_idx, max_norm, norm_type,
+                     scale_grad_by_freq, sparse, _weight, device, dtype, job, seed, **options)
+        self.requires_grad_(not _freeze)
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor | Array, freeze: bool = True,
+                        padding_idx: int | None = None, max_norm: float | None = None,
+                        norm_type: float = 2.0, scale_grad_by_freq: bool = False,
+                        sparse: bool = False, **options: Any) -> Embedding:
+        """Collective. Copies this rank's part of a whole table, which may be a NumPy memmap."""
+        return cls(*_shape_of(embeddings), padding_idx, max_norm, norm_type, scale_grad_by_freq,
+                   sparse, embeddings, freeze, **options)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return look_up(Features([self], None), [input, None, None])[0]
+
+    def _call(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Call:
+        if offsets is not None or factors is not None:
+            raise TypeError("an Embedding takes ids and nothing else")
+        return Call.of_rows(self.weight.store, as_array("input", input, copy=True),
+                            self.padding_idx)
+
+    def _output_shape(self, input: Tensor, offsets: Tensor | None) -> tuple[int, ...]:
+        return (*input.shape, self.embedding_dim)
+
+    def _export(self, input: Any, offsets: Tensor | None, factors: Tensor | None) -> Tensor:
+        return functional.embedding(input, self.full_weight())
+
+
+Batch = Mapping[str, Union[Tensor, Inputs]]
+
+
+class EmbeddingBagCollection(nn.ModuleDict):
+    """Named tables of one job, looked up in one exchange. Each keeps its own settings."""
+
+    def forward(self, features: Batch) -> dict[str, Tensor]:
         """For any of the names, take that module's input, or a tuple of its arguments."""
-        calls = {}
+        if not all(isinstance(self[name], Sharded) for name in features):
+            return {name: self[name](*_arguments(name, given)) for name, given in features.items()}
+        return dict(zip(features, look_up(*self._flatten(features))))
+
+    def start(self, features: Batch) -> Pending[dict[str, Tensor]]:
+        """Start a forward pass in the background."""
+        names = list(features)
+        return Pending(*self._flatten(features), lambda outputs: dict(zip(names, outputs)))
+
+    def _flatten(self, features: Batch) -> tuple[Features, Inputs]:
+        modules = []
+        inputs: list[Any] = []
         for name, given in features.items():
             module = self[name]
-            if not isinstance(module, EmbeddingBag):
-                raise TypeError(f"{name!r} is not an xgather.torch.EmbeddingBag")
-            arguments: Any = (given,) if isinstance(given, Tensor) else given
-            calls[name] = Call(module, *arguments)
-        pooled = lookup(call.bags for call in calls.values()) if calls else []
-        return {name: call.attach(out) for (name, call), out in zip(calls.items(), pooled)}
+            if not isinstance(module, Sharded):
+                raise TypeError(f"{name!r} is not a sharded table")
+            modules.append(module)
+            inputs += [*_arguments(name, given), None, None][:3]
+        return Features(modules, list(features)), inputs
+
+
+def _arguments(name: str, given: Tensor | Inputs) -> Inputs:
+    if isinstance(given, Tensor):
+        return [given]
+    if not 1 <= len(given) <= 3:
+        raise TypeError(f"feature {name!r}: give its ids, then any offsets and per-sample weights")
+    return given

@@ -1,111 +1,316 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Optimisers for the sharded tables in a model. Its dense parameters need one of torch.optim's."""
+"""Optimisers for the sharded tables in a model. Its dense parameters need one of torch.optim's.
+
+The library applies plain SGD and row-wise Adagrad itself. For the other rules, each rank collects
+the gradients of its share of the rows, works out their changes, and has the library add those.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Union
 
+import numpy as np
 import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.distributed.algorithms.join import Join, Joinable, JoinHook
 
 from .. import _table
+from .._arrays import Array
+from .._collectives import allgather
 from .._native import ArgumentError
-from ._modules import EmbeddingBag
+from . import _uneven
+from ._devices import CPU
+from ._gradient import Gradient, Pieces, for_update, own_rows, piece_of_rows, scaled
+from ._store import Store, ids_of
+from ._weight import Weight
+
+Tables = Union[nn.Module, Tensor, Iterable[Any]]
+Settings = dict[str, Any]
+Step = tuple[Pieces, Union[_table.SGD, _table.RowwiseAdagrad]]
 
 
-def find_tables(module: torch.nn.Module | Iterable[torch.nn.Module]) -> dict[str, EmbeddingBag]:
-    """Each sharded table in or under some modules, once, by name."""
-    root: Any = module if isinstance(module, torch.nn.Module) else list(module)
-    if isinstance(root, list):
-        if not all(isinstance(item, torch.nn.Module) for item in root):
-            raise TypeError("give modules, not parameters: a sharded table is not a parameter")
-        root = torch.nn.ModuleList(root)
-    tables = {name: item for name, item in root.named_modules() if isinstance(item, EmbeddingBag)}
-    if not tables:
-        raise ArgumentError("there is no xgather.torch.EmbeddingBag in this module")
-    return tables
+def _weights_in(tables: Tables) -> list[Weight]:
+    """Each sharded weight among some modules and parameters, once."""
+    found: dict[int, Weight] = {}
+    for item in [tables] if isinstance(tables, (nn.Module, Tensor)) else tables:
+        if not isinstance(item, (nn.Module, Weight)):
+            raise TypeError("give modules or sharded weights, not parameters of other kinds, which "
+                            "need one of torch.optim's optimisers")
+        for weight in item.parameters() if isinstance(item, nn.Module) else [item]:
+            if isinstance(weight, Weight):
+                found[id(weight)] = weight
+    if not found:
+        raise ArgumentError("there is no xgather.torch.EmbeddingBag or Embedding in this module")
+    return list(found.values())
 
 
-class TableOptimiser(torch.optim.Optimizer):
-    """A torch.optim.Optimizer, so that learning-rate schedulers accept it."""
+def take_from_dense_optimisers(weight: Weight) -> None:
+    """An optimiser of model.parameters() must neither step the table nor drop its gradient."""
+    for optimiser in weight.store.dense_optimisers:
+        optimiser.state.pop(weight, None)
+        for group in optimiser.param_groups:
+            kept = [other is not weight for other in group["params"]]
+            for key in {"params", "param_names"} & group.keys():
+                group[key][:] = [item for item, keep in zip(group[key], kept) if keep]
+    weight.store.dense_optimisers.clear()
+
+
+def numbers_in(group: Settings) -> dict[str, float]:
+    """A parameter group's settings, as plain numbers."""
+    numbers = {name: float(value) for name, value in group.items()
+               if isinstance(value, (int, float, np.number, Tensor))}
+    if "betas" in group:
+        numbers["beta1"], numbers["beta2"] = map(float, group["betas"])
+    return numbers
+
+
+@_uneven.shadowed
+def _step(stores: list[Store], gradients: list[Pieces | None], settings: list[Settings]) -> None:
+    optimiser, job = stores[0].optimiser, stores[0].job
+    # As in PyTorch, a table with no gradient neither decays nor counts a step.
+    trained = [True] * len(stores)
+    if not all(map(optimiser._is_native, settings)):
+        trained = list(allgather(job, [pieces is not None for pieces in gradients]).any(0))
+    factor = 1 / _uneven.ranks_in_mean(job) if optimiser.average else 1
+    steps = []
+    for store, pieces, own, needed in zip(stores, gradients, settings, trained):
+        if needed:
+            changes, rule = optimiser._plan(store, pieces or [], factor, own)
+            steps.append((store.table, for_update(changes), rule))
+    _table.update(job, steps)
+
+
+class TableOptimiser(torch.optim.Optimizer, Joinable):
+    """A torch.optim.Optimizer, so that schedulers and GradScaler accept it."""
 
     _NAME: str  # of the rule, in checkpoints
 
-    def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module],
-                 **settings: float) -> None:
-        for name, value in settings.items():
-            if not 0 <= value < math.inf:
-                raise ArgumentError(f"{name} must be finite and not negative, not {value}")
-        self._tables = list(find_tables(module).values())
-        super().__init__([table._anchor for table in self._tables], settings)
-        for table in self._tables:
-            table._has_optimiser = True
+    def __init__(self, module: Tables, average: bool, **settings: Any) -> None:
+        items: list[Any] = [module] if isinstance(module, (nn.Module, Tensor)) else list(module)
+        groups = items if items and isinstance(items[0], dict) else [{"params": items}]
+        self.average = average
+        self._by_store: dict[Store, Weight] = {}
+        super().__init__(groups, settings)
+        Joinable.__init__(self)
 
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        if self.param_groups:
-            raise NotImplementedError("make another optimiser for tables with other settings")
-        super().add_param_group(param_group)
+    def add_param_group(self, param_group: Settings) -> None:
+        group = {**param_group, "params": _weights_in(param_group["params"])}
+        for name, value in numbers_in({**self.defaults, **group}).items():
+            limit = 1 if name in ("beta1", "beta2") else math.inf
+            if name in {*self.defaults, "beta1", "beta2"} and not 0 <= value < limit:
+                raise ArgumentError(f"{name} must be from 0 to below {limit}, not {value}")
+        super().add_param_group(group)
+        for weight in group["params"]:
+            self._by_store[weight.store], weight.store.optimiser = weight, self
+            take_from_dense_optimisers(weight)
+            self._begin(weight, group)
+
+    def weights(self) -> list[Weight]:
+        return list(self._by_store.values())
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for table in self._tables:
-            table.zero_grad()
+        for weight in self.weights():
+            weight.grad = None
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Collective: apply the sum of all ranks' gradients, and use them up."""
+        """Collective: apply all ranks' gradients, and use them up."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        for table in self._tables:
-            if not table.frozen:
-                table.table.update(table._gradients, self._rule(table, self.param_groups[0]))
-            table.zero_grad()
+        Join.notify_join_context(self)
+        by_job: dict[Any, list[Any]] = {}
+        for group in self.param_groups:
+            settings = numbers_in({**self.defaults, **group})
+            for weight in group["params"]:
+                if weight.requires_grad:
+                    store, gradient = weight.store, weight.grad
+                    store.optimiser = self
+                    pieces = None if gradient is None else Gradient.wrap(store, gradient).pieces
+                    by_job.setdefault(store.job, []).append((store, pieces, settings))
+        for entries in by_job.values():
+            _uneven.run(_step, *(list(column) for column in zip(*entries)))
+        self.zero_grad()
         return loss
-
-    def _rule(self, table: EmbeddingBag,
-              settings: dict[str, Any]) -> _table.SGD | _table.RowwiseAdagrad:
-        raise NotImplementedError
-
-
-class SGD(TableOptimiser):
-    """row -= lr * g, for every sharded table in a module."""
-
-    _NAME = "sgd"
-
-    def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module], lr: float) -> None:
-        super().__init__(module, lr=lr)
-
-    def _rule(self, table: EmbeddingBag, settings: dict[str, Any]) -> _table.SGD:
-        return _table.SGD(float(settings["lr"]))
-
-
-class RowwiseAdagrad(TableOptimiser):
-    """sum += mean(g^2); row -= lr * g / (sqrt(sum) + eps), with one sum for each row."""
-
-    _NAME = "rowwise_adagrad"
-
-    def __init__(self, module: torch.nn.Module | Iterable[torch.nn.Module], lr: float = 0.01, *,
-                 initial_accumulator_value: float = 0, eps: float = 1e-10) -> None:
-        super().__init__(module, lr=lr, eps=eps,
-                         initial_accumulator_value=initial_accumulator_value)
-        for table in self._tables:
-            self.state[table._anchor]["sum"] = torch.full(
-                table.table.shard.shape[:1], initial_accumulator_value, dtype=torch.float32)
 
     def state_dict(self) -> dict[str, Any]:
         """This rank's share of the state. Each rank saves and loads its own."""
         return {**super().state_dict(), "shards": self._shards()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict.get("shards") != self._shards():
+        if state_dict["state"] and state_dict.get("shards") != self._shards():
             raise ArgumentError(f"this state is for the shards {state_dict.get('shards')}, not "
                                 f"{self._shards()}, as [rank, world size, rows]")
         super().load_state_dict(state_dict)
 
+    def join_hook(self, **_: Any) -> JoinHook:
+        """Join itself has an idle rank take part in the steps; see _parallel.py."""
+        return JoinHook()
+
+    @property
+    def join_device(self) -> torch.device:
+        return CPU
+
+    @property
+    def join_process_group(self) -> Any:
+        return dist.group.WORLD
+
     def _shards(self) -> list[list[int]]:
-        return [[table.table.job.rank, table.table.job.world_size, table.num_embeddings]
-                for table in self._tables]
+        return [[store.job.rank, store.job.world_size, store.table.rows]
+                for store in self._by_store]
 
-    def _sums(self, table: EmbeddingBag) -> Any:
-        return self.state[table._anchor]["sum"].numpy()
+    def _group_of(self, weight: Weight) -> Settings:
+        return next(group for group in self.param_groups
+                    if any(other is weight for other in group["params"]))
 
-    def _rule(self, table: EmbeddingBag, settings: dict[str, Any]) -> _table.RowwiseAdagrad:
-        return _table.RowwiseAdagrad(float(settings["lr"]), self._sums(table), settings["eps"])
+    def _cells(self, store: Store, name: str, initial: float = 0) -> Tensor:
+        """State with a number for each cell of this rank's share of the rows."""
+        state = self.state[self._by_store[store]]
+        if name not in state:
+            state[name] = torch.full((store.job.shard_rows(store.table.rows), store.table.dim),
+                                     initial, dtype=torch.float32, device=CPU)
+        cells: Tensor = state[name]
+        return cells
+
+    def _begin(self, weight: Weight, settings: Settings) -> None:
+        """Make the state."""
+
+    def _cell_states(self, settings: Settings) -> list[str]:
+        """The names of the _cells() that a checkpoint needs."""
+        return []
+
+    def _is_native(self, settings: Settings) -> bool:
+        return False
+
+    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
+        """Collective: what the library is to apply, for the gradient pieces * factor."""
+        raise NotImplementedError
+
+
+def _collect(store: Store, pieces: Pieces, factor: float, decay: float,
+             every_row: bool) -> tuple[Array, Any, Tensor]:
+    """Collective: some ids of this rank's share, their places in it, and their gradients."""
+    ids, gradient = own_rows(store, pieces)
+    places: Any = torch.from_numpy(ids // store.job.world_size)
+    gradient *= factor
+    if every_row:
+        ids = ids_of(store.all_rows[store.job.rank::store.job.world_size])
+        gradient = gradient.new_zeros(len(ids), store.table.dim).index_copy_(0, places, gradient)
+        places = slice(None)
+    if decay:
+        gradient.add_(torch.from_numpy(store.take(ids)), alpha=decay)
+    return ids, places, gradient
+
+
+class SGD(TableOptimiser):
+    """torch.optim.SGD. As there, momentum and weight decay move every row at every step."""
+
+    _NAME = "sgd"
+
+    def __init__(self, module: Tables, lr: float, momentum: float = 0, *, weight_decay: float = 0,
+                 average: bool = False) -> None:
+        super().__init__(module, average, lr=lr, momentum=momentum, weight_decay=weight_decay)
+
+    def _cell_states(self, settings: Settings) -> list[str]:
+        return ["momentum_buffer"] if settings.get("momentum") else []
+
+    def _is_native(self, settings: Settings) -> bool:
+        return not settings["momentum"] and not settings["weight_decay"]
+
+    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
+        if self._is_native(settings):
+            return pieces, _table.SGD(settings["lr"] * factor)
+        ids, _, change = _collect(store, pieces, factor, settings["weight_decay"], every_row=True)
+        if settings["momentum"]:
+            change = self._cells(store, "momentum_buffer").mul_(settings["momentum"]).add_(change)
+        return [piece_of_rows(store, ids, change)], _table.SGD(settings["lr"])
+
+
+class RowwiseAdagrad(TableOptimiser):
+    """FBGEMM's: sum += mean(g^2); row -= lr * g / (sqrt(sum) + eps), with one sum for each row.
+
+    Weight decay is its L2 mode, and reaches only the rows that have gradients.
+    """
+
+    _NAME = "rowwise_adagrad"
+
+    def __init__(self, module: Tables, lr: float = 0.01, *, initial_accumulator_value: float = 0,
+                 eps: float = 1e-10, weight_decay: float = 0, average: bool = False) -> None:
+        super().__init__(module, average, lr=lr, eps=eps, weight_decay=weight_decay,
+                         initial_accumulator_value=initial_accumulator_value)
+
+    def _begin(self, weight: Weight, settings: Settings) -> None:
+        self.state[weight]["sum"] = torch.full(
+            weight.store.table.shard.shape[:1], settings["initial_accumulator_value"],
+            dtype=torch.float32, device=CPU)
+
+    def _sums(self, store: Store) -> Array:
+        sums: Array = self.state[self._by_store[store]]["sum"].numpy()
+        return sums
+
+    def _is_native(self, settings: Settings) -> bool:
+        return not settings["weight_decay"]
+
+    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
+        rule = _table.RowwiseAdagrad(settings["lr"], self._sums(store), settings["eps"])
+        if self._is_native(settings):
+            return scaled(pieces, factor), rule
+        ids, _, gradient = _collect(store, pieces, factor, settings["weight_decay"], False)
+        return [piece_of_rows(store, ids, gradient)], rule
+
+
+class Adagrad(TableOptimiser):
+    """torch.optim.Adagrad, with a sum for each cell. Weight decay moves every row at every step."""
+
+    _NAME = "adagrad"
+
+    def __init__(self, module: Tables, lr: float = 0.01, *, initial_accumulator_value: float = 0,
+                 eps: float = 1e-10, weight_decay: float = 0, average: bool = False) -> None:
+        super().__init__(module, average, lr=lr, eps=eps, weight_decay=weight_decay,
+                         initial_accumulator_value=initial_accumulator_value)
+
+    def _begin(self, weight: Weight, settings: Settings) -> None:
+        self._cells(weight.store, "squares", settings["initial_accumulator_value"])
+
+    def _cell_states(self, settings: Settings) -> list[str]:
+        return ["squares"]
+
+    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
+        decay, squares = settings["weight_decay"], self._cells(store, "squares")
+        ids, places, gradient = _collect(store, pieces, factor, decay, every_row=bool(decay))
+        squares[places] = sums = squares[places].addcmul(gradient, gradient)
+        gradient /= sums.sqrt_().add_(settings["eps"])
+        return [piece_of_rows(store, ids, gradient)], _table.SGD(settings["lr"])
+
+
+class Adam(TableOptimiser):
+    """torch.optim.SparseAdam: only the rows that have gradients move, and only their moments.
+
+    Weight decay is FBGEMM's: it shrinks those rows by lr * weight_decay, outside the moments.
+    """
+
+    _NAME = "adam"
+
+    def __init__(self, module: Tables, lr: float = 0.001, betas: tuple[float, float] = (0.9, 0.999),
+                 eps: float = 1e-8, *, weight_decay: float = 0, average: bool = False) -> None:
+        super().__init__(module, average, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+    def _begin(self, weight: Weight, settings: Settings) -> None:
+        self.state[weight]["step"] = 0
+
+    def _cell_states(self, settings: Settings) -> list[str]:
+        return ["exp_avg", "exp_avg_sq"]
+
+    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
+        ids, places, gradient = _collect(store, pieces, factor, 0, every_row=False)
+        state = self.state[self._by_store[store]]
+        beta1, beta2 = settings["beta1"], settings["beta2"]
+        state["step"] = step = int(state["step"]) + 1
+        means, squares = (self._cells(store, name) for name in self._cell_states(settings))
+        means[places] = change = means[places].lerp_(gradient, 1 - beta1)
+        squares[places] = square = squares[places].lerp_(gradient.square_(), 1 - beta2)
+        change /= square.sqrt_().add_(settings["eps"])
+        change *= math.sqrt(1 - beta2 ** step) / (1 - beta1 ** step)
+        if settings["weight_decay"]:
+            change.add_(torch.from_numpy(store.take(ids)), alpha=settings["weight_decay"])
+        return [piece_of_rows(store, ids, change)], _table.SGD(settings["lr"])
