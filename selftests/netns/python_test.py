@@ -5,6 +5,7 @@
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from programs import Failed, lab_command, run
 from ranks import run_ranks
 
 import xgather
-from xgather import Bags, Table
+from xgather import Bags, Layout, Table
 
 CELLS = random_table(500, 65)
 
@@ -43,6 +44,71 @@ def look_up_and_change():
 def test_tables():
     report = run_ranks(3, [], look_up_and_change)
     assert report["cache_hits"] and report["vectors_merged"] and not report["proof_failures"]
+
+
+LAYOUTS = [None, Layout(copied=True), Layout([2]), Layout([2, 0], route="direct"),
+           Layout(column_groups=3), Layout([1, 2], column_groups=2)]
+
+
+def use_every_layout():
+    job = xgather.join(channels=2)
+    tables = [Table.from_array(job, CELLS, layout=layout) for layout in LAYOUTS]
+    for table in tables:
+        assert (table.shard == CELLS[table.place.index]).all()
+    assert tables[2].shard.shape[0] == (500 if job.rank == 2 else 0)
+    assert tables[5].place.columns == [range(0), range(32), range(32, 65)][job.rank]
+    xgather.update((table, [(Bags(table, [[0, job.rank]]), np.ones((1, 65)))], xgather.SGD(0.5))
+                   for table in tables)
+    for table in tables:
+        assert np.allclose(table.take(range(4)), CELLS[:4] - [[2], [0.5], [0.5], [0]], atol=1e-5)
+        table.take(9)
+        job.barrier()
+        if job.rank == 1:
+            table.publish([9], np.full((1, 65), 4))
+        job.barrier()
+        assert (table.take(9) == 4).all()
+        table.save("table.npy")
+        other = Table.from_file(job, "table.npy", layout=LAYOUTS[4])
+        assert (other.take(range(500)) == table.take(range(500))).all()
+        stale, shard = Bags(other, [[1]]), weakref.ref(other.shard.base)
+        request = xgather.lookup_start([stale])
+        other.free()
+        other.free()
+        assert shard() is None and (request.wait()[0] == table.take(1)).all()
+        for call in lambda: xgather.lookup([stale]), lambda: other.replace([], []):
+            with raises(xgather.ArgumentError, "has been freed"):
+                call()
+    for layout, cause in [(Layout([]), "0 owners"), (Layout([0, 0]), "twice"),
+                          (Layout([3]), "ranks are 0 to 2"), (Layout([0], 2), "1 owners"),
+                          (Layout(row_groups=0), "at least one"), (Layout(route="x"), "route")]:
+        with raises(xgather.ArgumentError, cause):
+            Table.from_array(job, CELLS, layout=layout)
+
+
+def test_layouts():
+    assert not run_ranks(3, [], use_every_layout)["proof_failures"]
+
+
+def store_narrowly():
+    job = xgather.join(host_cache_bytes=0)
+    spread = np.ptp(CELLS, axis=1, keepdims=True)
+    for storage, width, error in [("float16", 130, 2 ** -11 * abs(CELLS) + 2 ** -24),
+                                  ("bfloat16", 130, 2 ** -8 * abs(CELLS)),
+                                  ("int8", 73, spread / 500)]:
+        table = Table.from_array(job, CELLS, storage=storage)
+        rows = table.take(range(500))
+        assert table.shard[0].nbytes == width and (abs(rows - CELLS) <= error).all(), storage
+        again = Table(job, 500, 65, table.shard.copy(), storage=storage)
+        assert (again.take(range(500)) == rows).all()
+        with raises(xgather.ArgumentError, f"a shard of {storage} must be"):
+            Table(job, 500, 65, CELLS[job.rank::2], storage=storage)
+    sums = Table.from_array(job, CELLS, precision="half").lookup([[1, 2]])
+    assert (abs(sums - CELLS[1] - CELLS[2]) <= 2 ** -6 * abs(CELLS[1:3]).sum(0)).all()
+    assert not job.stats()["host_cache_hits"]
+
+
+def test_narrow_tables():
+    run_ranks(2, [], store_narrowly)
 
 
 def exchange():

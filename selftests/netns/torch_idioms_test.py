@@ -7,6 +7,7 @@ Every rank draws every rank's batch from one seed, so each can also train the pl
 
 import copy
 import io
+import itertools
 import time
 import warnings
 
@@ -39,9 +40,14 @@ class Model(nn.Module):
         return self.top(torch.cat([self.bag(ids), self.rows(ids % 25).sum(1)], 1)).square().mean()
 
 
+# Each model gets the next of these, so that the checks meet all of them.
+LAYOUTS = itertools.cycle([None, xgather.Layout(), xgather.Layout(column_groups=2),
+                           xgather.Layout(copied=True), xgather.Layout([1])])
+
+
 def models():
     plain = Model()
-    return xt.shard(copy.deepcopy(plain)), plain
+    return xt.shard(copy.deepcopy(plain), layout=next(LAYOUTS)), plain
 
 
 def same(ours, plain, note=None):

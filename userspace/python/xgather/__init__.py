@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Embedding bags on tables that are sharded by row over the ranks of a job.
+"""Embedding bags on tables that are sharded over the ranks of a job.
 
     with xgather.join() as job:
         table = xgather.Table.from_array(job, weights)
@@ -15,20 +15,22 @@ from ._job import Job, default_job, join
 from ._native import ArgumentError, Error, FileError, JobEnded, OutOfMemory, RangeError, Refused
 
 _NEED_NUMPY = {
-    "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table"],
+    "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table", "update"],
+    "_layout": ["Layout", "Place", "place_of"],
     "_lookups": ["Request", "lookup", "lookup_start"],
     "_collectives": ["allgather", "allreduce", "alltoall", "broadcast", "sort"],
 }
 
-__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "OutOfMemory",
-           "RangeError", "Refused", "Request", "RowwiseAdagrad", "SGD", "Table", "allgather",
-           "allreduce", "alltoall", "broadcast", "default_job", "join", "lookup", "lookup_start",
-           "sort"]
+__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "Layout",
+           "OutOfMemory", "Place", "RangeError", "Refused", "Request", "RowwiseAdagrad", "SGD",
+           "Table", "allgather", "allreduce", "alltoall", "broadcast", "default_job", "join",
+           "lookup", "lookup_start", "place_of", "sort", "update"]
 
 if TYPE_CHECKING:
     from ._collectives import allgather, allreduce, alltoall, broadcast, sort
+    from ._layout import Layout, Place, place_of
     from ._lookups import Request, lookup, lookup_start
-    from ._table import SGD, Bags, RowwiseAdagrad, Table
+    from ._table import SGD, Bags, RowwiseAdagrad, Table, update
 else:
     def __getattr__(name: str) -> object:
         if name == "torch":

@@ -46,7 +46,7 @@ class Job:
         self._alone_by_default = self.world_size == 1 and not rank_given
         self._ended: str | None = None
         # These keep alive the arrays that the library reads or writes between calls.
-        self._shards: list[object] = []
+        self._shards: dict[object, object] = {}
         self._requests: dict[Request, None] = {}
         self._loads: Loads | None = None
 
@@ -67,7 +67,7 @@ class Job:
             self.abort(traceback.format_exception_only(type(error), error)[-1].strip())
 
     def shard_rows(self, rows: int) -> int:
-        """How many of a table's rows are this rank's. Row r lives on rank r % world_size."""
+        """This rank's rows in the default layout, where row r is on rank r % world_size."""
         return len(range(self.rank, rows, self.world_size))
 
     def barrier(self) -> None:
@@ -180,7 +180,8 @@ def _milliseconds(what: str, seconds: float | None) -> int:
 
 def join(*, fabric: str | os.PathLike[str] | None = None, name: str | None = None,
          rank: int | None = None, world_size: int | None = None, timeout: float | None = None,
-         wait: float | None = None) -> Job:
+         wait: float | None = None, host_cache_bytes: int | None = None,
+         channels: int | None = None) -> Job:
     """Collective. The defaults come from torch.distributed or mpi4py, if the program has set one
     up, and otherwise from the environment, as xg_join()'s do.
 
@@ -201,6 +202,10 @@ def join(*, fabric: str | os.PathLike[str] | None = None, name: str | None = Non
             options.master_addr = host.encode()
     if fabric is not None:
         options.fabric = c_path(fabric)
+    if host_cache_bytes is not None:
+        options.host_cache_bytes = ctypes.pointer(
+            ctypes.c_uint64(whole("host_cache_bytes", host_cache_bytes, 64)))
+    options.channels = whole("channels", channels or 0, 32)
     if name is not None:
         options.name = name.encode()
     if rank is not None or world_size == 1:

@@ -69,9 +69,20 @@ class JobOpts(ctypes.Structure):
                 ("host_cache_bytes", POINTER(c_uint64)), ("channels", c_uint32)]
 
 
+class Layout(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("copied", c_bool), ("route", c_int), ("row_groups", c_uint32),
+                ("column_groups", c_uint32), ("owners", POINTER(c_int))]
+
+
+class Shard(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("rows", c_uint64), ("first_row", c_uint64),
+                ("row_step", c_uint64), ("first_column", c_uint32), ("columns", c_uint32),
+                ("row_bytes", c_size_t)]
+
+
 class TableOpts(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("rows", c_uint64), ("dim", c_uint32), ("precision", c_int),
-                ("shard", c_void_p), ("layout", c_void_p), ("storage", c_int),
+                ("shard", c_void_p), ("layout", POINTER(Layout)), ("storage", c_int),
                 ("bag_length", c_float)]
 
 
@@ -86,6 +97,11 @@ class Bags(ctypes.Structure):
 class Optimiser(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("rule", c_int), ("rate", c_float), ("epsilon", c_float),
                 ("state", c_void_p)]
+
+
+class TableStep(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("table", c_void_p), ("lookups", POINTER(Bags)),
+                ("count", c_size_t), ("optimiser", POINTER(Optimiser))]
 
 
 class Files(ctypes.Structure):
@@ -131,11 +147,14 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "xg_get_stats": [None, c_void_p, POINTER(Stats)],
     "xg_get_acceleration": [c_int, c_void_p, POINTER(Acceleration)],
     "xg_table_create": [c_int, c_void_p, POINTER(TableOpts), c_void_p],
+    "xg_table_shard": [c_int, c_void_p, POINTER(TableOpts), c_int, POINTER(Shard)],
+    "xg_table_free": [c_int, c_void_p, c_void_p],
     "xg_lookup": [c_int, c_void_p, POINTER(Bags), c_size_t],
     "xg_lookup_start": [c_int, c_void_p, POINTER(Bags), c_size_t, c_void_p],
     "xg_done": [c_bool, c_void_p],
     "xg_wait": [c_int, c_void_p],
-    "xg_update": [c_int, c_void_p, c_void_p, POINTER(Bags), c_size_t, POINTER(Optimiser)],
+    "xg_update_tables": [c_int, c_void_p, POINTER(TableStep), c_size_t],
+    "xg_publish": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
     "xg_replace": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
     "xg_table_save": [c_int, c_void_p, c_void_p, POINTER(Files)],
     "xg_table_load": [c_int, c_void_p, c_void_p, POINTER(Files)],

@@ -4,10 +4,9 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 import os
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Any, Iterable, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +14,10 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import FLOAT32, INT64, Array, address, allocate, floats, integers, writable
 from ._job import Job
-from ._native import MODES, PRECISIONS, RULES, ArgumentError, c_path, choice, failure, lib, whole
+from ._layout import CELL_TYPES, Place, place_of, table_options
+from ._native import MODES, RULES, ArgumentError, c_path, choice, failure, lib, whole
 
+_CHUNK_CELLS = 1 << 22
 _BAGS_SIZE = ctypes.sizeof(_native.Bags)
 
 
@@ -39,60 +40,85 @@ class RowwiseAdagrad:
     epsilon: float = 1e-10
 
 
-def check_shape(rows: int, dim: int) -> tuple[int, int]:
-    """The library's limits, for use before a shard takes any memory."""
-    if not 1 <= dim <= _native.MAX_DIM:
-        raise ArgumentError(f"a table's dim must be from 1 to {_native.MAX_DIM}, not {dim}")
-    most = 2 ** 32 // ((dim + 63) // 64)
-    if not 0 <= rows <= most:
-        raise ArgumentError(f"a table of dim {dim} may have {most} rows, not {rows}")
-    return operator.index(rows), operator.index(dim)
+Gradients = Iterable[tuple["Bags", ArrayLike]]
+Optimiser = Union[SGD, RowwiseAdagrad]
 
 
 class Table:
-    """rows x dim float32, with row r on rank r % world_size. It lasts as long as its job."""
+    """rows x dim cells, spread over a job's ranks. It lasts until free(), or the end of its job.
 
-    def __init__(self, job: Job, rows: int, dim: int, shard: ArrayLike, *,
-                 precision: str = "auto") -> None:
+    The options are precision, layout, storage and bag_length, as in xg_table_opts.
+    """
+
+    def __init__(self, job: Job, rows: int, dim: int, shard: ArrayLike, **options: Any) -> None:
         """Collective. A plain, writable shard is used in place: write to it no more."""
-        self._job, (self._rows, self._dim) = job, check_shape(rows, dim)
-        cells = np.require(floats("the shard", shard, (job.shard_rows(rows), dim)), None, "W")
-        options = _native.TableOpts(ctypes.sizeof(_native.TableOpts), self._rows, self._dim,
-                                    choice("precision", precision, PRECISIONS), address(cells))
+        native = table_options(rows, dim, **options)
+        self._place = place_of(job, rows, dim, **options)
+        self._job, self._rows, self._dim = job, int(native.rows), int(native.dim)
+        storage, shape = options.get("storage", "float32"), self._place.shape
+        cells = np.asarray(shard)
+        if not cells.size and not shape[0]:
+            cells = np.empty(shape, CELL_TYPES[storage])
+        elif storage == "float32":
+            cells = floats("the shard", cells, shape)
+        elif cells.dtype != CELL_TYPES[storage] or cells.shape != shape:
+            raise ArgumentError(f"a shard of {storage} must be {CELL_TYPES[storage]} of shape "
+                                f"{shape}, not {cells.dtype} of shape {cells.shape}")
+        cells = np.require(cells, None, ["C", "A", "W"])
+        native.shard = address(cells)
         self._handle = ctypes.c_void_p()
         self._shard = cells.view()
         self._shard.flags.writeable = False
         self._version = 0
-        job._shards.append(cells)
+        self._key = object()
+        job._shards[self._key] = cells
         try:
-            job._collective(lib.xg_table_create, options, ctypes.byref(self._handle))
+            job._collective(lib.xg_table_create, native, ctypes.byref(self._handle))
         except (ArgumentError, _native.OutOfMemory):
-            job._shards[:] = [other for other in job._shards if other is not cells]
+            job._shards.pop(self._key, None)
             raise
 
     @classmethod
-    def from_array(cls, job: Job, array: ArrayLike, *, precision: str = "auto") -> Table:
-        """Collective. Copies this rank's rows of a whole table, which may be memory-mapped."""
+    def zeros(cls, job: Job, rows: int, dim: int, **options: Any) -> Table:
+        """Collective."""
+        shape = place_of(job, rows, dim, **options).shape
+        try:
+            cells, problem = np.zeros(shape, CELL_TYPES[options.get("storage", "float32")]), None
+        except MemoryError as error:
+            problem = f"rank {job.rank} is out of memory: {error}"
+        job._agree_or_raise(_native.OutOfMemory, problem)
+        return cls(job, rows, dim, cells, **options)
+
+    @classmethod
+    def from_array(cls, job: Job, array: ArrayLike, **options: Any) -> Table:
+        """Collective. Copies this rank's part of a whole table, which may be memory-mapped."""
         cells = np.asarray(array)
         if cells.ndim != 2:
             raise ArgumentError(f"a table has 2 dimensions, not {cells.ndim}")
         rows, dim = cells.shape
-        return cls(job, rows, dim, cells[job.rank::job.world_size].copy(), precision=precision)
+        if options.get("storage", "float32") == "float32":
+            return cls(job, rows, dim, cells[place_of(job, rows, dim, **options).index].copy(),
+                       **options)
+        # The library narrows the rows.
+        table = cls.zeros(job, rows, dim, **options)
+        step = max(_CHUNK_CELLS // dim, 1) * job.world_size
+        for start in range(0, rows, step):
+            ids = np.arange(start + job.rank, min(start + step, rows), job.world_size)
+            table.replace(ids, cells[ids])
+        return table
 
     @classmethod
-    def from_file(cls, job: Job, path: str | os.PathLike[str], *,
-                  precision: str = "auto") -> Table:
-        """Collective. Reads this rank's rows of a .npy file."""
+    def from_file(cls, job: Job, path: str | os.PathLike[str], **options: Any) -> Table:
+        """Collective. Reads this rank's part of a .npy file."""
         rows, dim = ctypes.c_uint64(), ctypes.c_uint32()
         status = lib.xg_file_shape(c_path(path), ctypes.byref(rows), ctypes.byref(dim))
         job._agree_or_raise(_native.FileError, str(failure(status)) if status else None)
+        table = cls.zeros(job, rows.value, dim.value, **options)
         try:
-            zeros, problem = np.zeros((job.shard_rows(rows.value), dim.value), FLOAT32), None
-        except MemoryError as error:
-            problem = f"rank {job.rank} is out of memory: {error}"
-        job._agree_or_raise(_native.OutOfMemory, problem)
-        table = cls(job, rows.value, dim.value, zeros, precision=precision)
-        table.load(path)
+            table.load(path)
+        except (ArgumentError, _native.FileError):
+            table.free()
+            raise
         return table
 
     def __repr__(self) -> str:
@@ -111,8 +137,12 @@ class Table:
         return self._dim
 
     @property
+    def place(self) -> Place:
+        return self._place
+
+    @property
     def shard(self) -> Array:
-        """A read-only view of this rank's rows."""
+        """A read-only view of this rank's cells."""
         return self._shard
 
     @property
@@ -136,40 +166,51 @@ class Table:
         # A maximum, unlike a sum, is exact at fixed precision too.
         return self.lookup(wanted.reshape(-1, 1), mode="max").reshape(*wanted.shape, self._dim)
 
-    def update(self, gradients: Iterable[tuple[Bags, ArrayLike]],
-               optimiser: SGD | RowwiseAdagrad) -> None:
+    def update(self, gradients: Gradients, optimiser: Optimiser) -> None:
         """Collective: step by the sum of all ranks' gradients, each that of some bags' output."""
-        pairs = [(bags, floats("a gradient", gradient, bags._shape))
-                 for bags, gradient in gradients]
-        lookups = native_array(self._job, [bags for bags, _ in pairs])
-        for index, (_, gradient) in enumerate(pairs):
-            lookups[index].gradient = address(gradient)
-        rule = _native.Optimiser(ctypes.sizeof(_native.Optimiser), RULES["sgd"], optimiser.rate)
-        if isinstance(optimiser, RowwiseAdagrad):
-            rule.rule, rule.epsilon = RULES["rowwise_adagrad"], optimiser.epsilon
-            rule.state = self._state_address(optimiser.state)
-        self._job._collective(lib.xg_update, self._handle, lookups, len(pairs), rule)
-        self._version += 1
+        update([(self, gradients, optimiser)])
 
     def replace(self, ids: ArrayLike, values: ArrayLike) -> None:
         """Collective: any rank may replace any rows, or none. The highest rank's last one wins."""
+        self._overwrite(self._job._collective, lib.xg_replace, ids, values)
+
+    def publish(self, ids: ArrayLike, values: ArrayLike) -> None:
+        """Replace rows while the other ranks go on serving. Only one rank at a time may do so."""
+        self._overwrite(self._job._call, lib.xg_publish, ids, values)
+
+    def free(self) -> None:
+        """Collective. No other thread may be using the table. Does nothing the second time."""
+        if self._handle:
+            self._job._finish_requests()
+            self._job._collective(lib.xg_table_free, self._handle)
+            self._handle = ctypes.c_void_p()
+            self._job._shards.pop(self._key, None)
+            self._shard = self._shard[:0].copy()
+
+    def _live_handle(self) -> ctypes.c_void_p:
+        if not self._handle:
+            raise ArgumentError(f"{self} has been freed")
+        return self._handle
+
+    def _overwrite(self, call: Any, function: Any, ids: ArrayLike, values: ArrayLike) -> None:
         rows = integers("ids", ids).astype(INT64, copy=False)
         if not rows.size and not np.size(values):
             values = np.empty((*rows.shape, self._dim))
         cells = floats("values", values, (*rows.shape, self._dim))
-        self._job._collective(lib.xg_replace, self._handle, address(rows), address(cells),
-                              rows.size)
+        call(function, self._live_handle(), address(rows), address(cells), rows.size)
         self._version += 1
 
     def save(self, path: str | os.PathLike[str], *,
              state_path: str | os.PathLike[str] | None = None, state: Array | None = None) -> None:
         """Collective: write the table, and perhaps Adagrad's state, as .npy. All or nothing."""
-        self._job._collective(lib.xg_table_save, self._handle, self._files(path, state_path, state))
+        self._job._collective(lib.xg_table_save, self._live_handle(),
+                              self._files(path, state_path, state))
 
     def load(self, path: str | os.PathLike[str], *,
              state_path: str | os.PathLike[str] | None = None, state: Array | None = None) -> None:
         """Collective: overwrite the table and state with what any number of ranks saved."""
-        self._job._collective(lib.xg_table_load, self._handle, self._files(path, state_path, state))
+        self._job._collective(lib.xg_table_load, self._live_handle(),
+                              self._files(path, state_path, state))
         self._version += 1
 
     def _files(self, path: str | os.PathLike[str], state_path: str | os.PathLike[str] | None,
@@ -185,10 +226,29 @@ class Table:
         return address(writable("Adagrad's state", state, FLOAT32, self._shard.shape[:1]))
 
 
-def update(job: Job, steps: Iterable[tuple[Table, Iterable[tuple[Bags, ArrayLike]],
-                                           SGD | RowwiseAdagrad]]) -> None:
-    for table, gradients, optimiser in steps:
-        table.update(gradients, optimiser)
+def update(steps: Iterable[tuple[Table, Gradients, Optimiser]]) -> None:
+    """Collective: Table.update() of several different tables of one job, in one exchange."""
+    given = [(table, [(bags, floats("a gradient", gradient, bags._shape))
+                      for bags, gradient in gradients], optimiser)
+             for table, gradients, optimiser in steps]
+    if not given:
+        raise ArgumentError("there are no tables to update")
+    job, natives = given[0][0]._job, (_native.TableStep * len(given))()
+    for index, (table, pairs, optimiser) in enumerate(given):
+        if table._job is not job:
+            raise ArgumentError(f"step {index} is of a table of another job")
+        lookups = native_array(job, [bags for bags, _ in pairs])
+        for native, (_, gradient) in zip(lookups, pairs):
+            native.gradient = address(gradient)
+        rule = _native.Optimiser(ctypes.sizeof(_native.Optimiser), RULES["sgd"], optimiser.rate)
+        if isinstance(optimiser, RowwiseAdagrad):
+            rule.rule, rule.epsilon = RULES["rowwise_adagrad"], optimiser.epsilon
+            rule.state = table._state_address(optimiser.state)
+        natives[index] = _native.TableStep(ctypes.sizeof(_native.TableStep), table._live_handle(),
+                                           lookups, len(pairs), ctypes.pointer(rule))
+    job._collective(lib.xg_update_tables, natives, len(given))
+    for table, _, _ in given:
+        table._version += 1
 
 
 class Bags:
@@ -212,7 +272,7 @@ class Bags:
         count = offsets.size - 1
         if offsets.ndim != 1 or count < 0:
             raise ArgumentError("offsets must have 1 dimension, and one more entry than the bags")
-        native = _native.Bags(_BAGS_SIZE, table._handle, choice("mode", mode, MODES), count)
+        native = _native.Bags(_BAGS_SIZE, table._live_handle(), choice("mode", mode, MODES), count)
         _point_at(native, ids, offsets)
         if weights is not None:
             weights = floats("weights", weights, ids.shape)
@@ -260,5 +320,6 @@ def native_array(job: Job, lookups: list[Bags]) -> ctypes.Array[_native.Bags]:
         # The library checks this too, but another job's table may have been freed.
         if bags._table._job is not job:
             raise ArgumentError(f"lookup {index} is in a table of another job")
+        bags._table._live_handle()
         array[index] = bags._native
     return array

@@ -60,7 +60,7 @@ class Stand(Tensor):
     def __deepcopy__(self, memo: Any) -> Any:
         return self.values_now()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
         return f"<xgather.torch sharded {type(self).__name__.lower()}: {tuple(self.shape)}>"
 
 

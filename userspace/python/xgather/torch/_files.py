@@ -81,8 +81,14 @@ class _Part:
         """Collective. Such state is saved and loaded as a table of its own."""
         assert self.optimiser
         weight = self.module.table
-        yield Table(weight.job, weight.rows, weight.dim,
-                    self.optimiser._cells(self.module.weight.store, state).numpy())
+        table = Table(weight.job, weight.rows, weight.dim,
+                      self.optimiser._cells(self.module.weight.store, state).numpy())
+        try:
+            yield table
+        except (ArgumentError, FileError):
+            table.free()
+            raise
+        table.free()
 
 
 def _parts(module: torch.nn.Module, given: Iterable[Optimisers]) -> list[_Part]:

@@ -6,15 +6,15 @@ from __future__ import annotations
 import itertools
 from typing import Any, Callable, Generic, Mapping, Sequence, TypeVar, Union
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .._arrays import Array
 from .._job import Job, default_job
+from .._layout import check_shape
 from .._native import MODES, ArgumentError, RangeError, choice
-from .._table import Table, check_shape
+from .._table import Table
 from . import _operators
 from ._autograd import Exchange, Features, Inputs, finish, untraced
 from ._calls import Call, boundaries
@@ -97,12 +97,12 @@ class Sharded(nn.Module):
             whole = None if isinstance(whole, Tensor) and whole.is_meta else whole
         job = job or default_job()
         if whole is None:
-            cells = np.broadcast_to(np.float32(0), (rows, dim))
+            table = Table.zeros(job, rows, dim, **options)
         else:
             cells = as_array("the weight", whole) if isinstance(whole, Tensor) else whole
+            table = Table.from_array(job, cells, **options)
         stores = loads_of(job).stores
-        stores.append(Store(Table.from_array(job, cells, **options), len(stores),
-                            seeded=on_meta or seed is not None))
+        stores.append(Store(table, len(stores), seeded=on_meta or seed is not None))
         self.weight = Weight.parameter(stores[-1])
         self._anchor = torch.empty(0, dtype=torch.float32, device=CPU, requires_grad=True)
         self._number = next(_numbers)

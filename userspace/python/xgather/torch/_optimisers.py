@@ -79,7 +79,8 @@ def _step(stores: list[Store], gradients: list[Pieces | None], settings: list[Se
         if needed:
             changes, rule = optimiser._plan(store, pieces or [], factor, own)
             steps.append((store.table, for_update(changes), rule))
-    _table.update(job, steps)
+    if steps:
+        _table.update(steps)
 
 
 class TableOptimiser(torch.optim.Optimizer, Joinable):
@@ -156,8 +157,14 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
         return dist.group.WORLD
 
     def _shards(self) -> list[list[int]]:
-        return [[store.job.rank, store.job.world_size, store.table.rows]
-                for store in self._by_store]
+        """The layout is left out where it is the default, as it is in older states."""
+        shards = []
+        for store in self._by_store:
+            job, own = store.job, store.table.place.rows
+            default = own == store.all_rows[job.rank::job.world_size]
+            shards.append([job.rank, job.world_size, store.table.rows,
+                           *([] if default else [own.start, own.step, len(own)])])
+        return shards
 
     def _group_of(self, weight: Weight) -> Settings:
         return next(group for group in self.param_groups

@@ -73,7 +73,7 @@ class Snapshot(Tensor):
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self._unlinked().clone()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
         return repr(self._unlinked())
 
 
