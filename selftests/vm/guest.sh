@@ -99,7 +99,7 @@ test_module_in_use_is_shown_and_stays() {
 # Slowly, or a guest whose emulator is starved of CPU overruns its veth rings.
 bench_pktgen() {
 	xgather bench pktgen --json --frames 1000 --rate 500 --rows 500 --bag 4 "$@" >bench.json
-	assert_json bench.json '.drops == [] and (.results | length > 0 and
+	assert_json bench.json 'all(.drops[]; .reason == "after_the_switch") and (.results | length > 0 and
 		all(.frames >= 1000 and .gbit_per_s > 0 and .handled_mpps == .offered_mpps and
 		.unmerged < .frames))'
 }
@@ -108,10 +108,21 @@ test_pktgen_on_its_own_veths() {
 	assert_error 'modprobe pktgen' xgather bench pktgen
 	modprobe pktgen
 	bench_pktgen --ids zipf
-	assert_json bench.json '.adder == "bpf" and (.results | length) == 5'
+	assert_json bench.json '.adder == "bpf" and (.results | length) == 5 and
+		all(.results[1:][]; .out_gbit_per_s > 0 and .median_us > 0)'
 	load_module
 	bench_pktgen --threads 2 --scenario reduce --precision ieee --frame-bytes 3000 --rate 200
 	assert_json bench.json '.adder == "avx2"'
+}
+
+test_pktgen_sweeps() {
+	modprobe pktgen
+	assert_error 'takes up to 32 numbers' xgather bench pktgen --sweep-bytes 200,
+	assert_error 'needs --frame-bytes' xgather bench pktgen --sweep-bytes 1500,100
+	bench_pktgen --scenario forward --sweep-bytes 200,1000 --sweep-threads 1,2 --rate 2000
+	assert_json bench.json '[.results[] | [.threads, .frame_bytes]] == [[1, 200], [1, 1000], [2, 200], [2, 1000]]
+		and .results[1].out_gbit_per_s > .results[0].out_gbit_per_s'
+	cp bench.json "$XG_INPUTS/sweep.json"
 }
 
 # As on two servers: the daemon is in another namespace, and only its socket is shared.
@@ -135,12 +146,20 @@ test_pktgen_on_named_interfaces() {
 		nsenter --net="/run/netns/$generator" xgather "$@" --fabric fabric.ini --run-dir .
 	}
 	bench_pktgen --interfaces g0,g1 --scenario reduce
-	assert_error 'cache_(hits|misses), but was sent' \
+	assert_error 'cached [0-9]+ of 2000 rows|cache_(hits|misses), but was sent' \
 		xgather bench pktgen --interfaces g0,g1 --scenario hit --rows 2000 --frames 1
 	assert_error 'drop_source, but was sent' \
 		xgather bench pktgen --interfaces g1,g0 --scenario forward --frames 100
 	xgather bench pktgen --interfaces g0,g1 --scenario miss --frames 1000 --json >flood.json
 	assert_json flood.json '.results[0] | .handled_mpps > 0 and .handled_mpps <= .offered_mpps'
+	# The owner's link takes 500 frames a second, and drops the rest.
+	tc -n "$generator" qdisc add dev g0 clsact
+	tc -n "$generator" filter add dev g0 ingress prio 1 matchall \
+		action police pkts_rate 500 pkts_burst 20 conform-exceed drop/continue
+	xgather bench pktgen --interfaces g0,g1 --scenario forward --search --rate 2000 --trial-ms 300 --json >search.json
+	assert_json search.json '(.results[0] | .limit == "loss" and .lost == 0) and .trials[0].lost > 0 and
+		([.trials[] | select(.lost == 0).offered_per_s] | max | 100 < . and . < 650)'
+	tc -n "$generator" qdisc delete dev g0 clsact
 	nsenter --net="/run/netns/$generator" xgather bench pktgen --fabric fabric.ini --run-dir . \
 		--interfaces g0,g1 --scenario forward --rate 100 &
 	wait_until 60 grep -qs '^Running: g1' "/proc/$!/net/pktgen/kpktgend_0"

@@ -35,9 +35,11 @@ run_guest_tests() {
 	xgather generate --table table.npy --bags bags --rows 2000 --count 1024
 	xgather lookup --table table.npy --bags bags --precision fixed --out alone.npy
 	# shellcheck disable=SC2016
-	in_guest sh -c 'bash "$0"; status=$?; echo SUMS; tar -c ./*-*.npy | base64; exit $status' \
+	in_guest sh -c 'bash "$0"; status=$?; echo SUMS; tar -c ./*-*.npy sweep.json | base64; exit $status' \
 		"$XG_SOURCE/selftests/vm/guest.sh" >output || fail "$(sed '/^SUMS/,$d' output)"
 	sed '1,/^SUMS/d' output | base64 -d | tar -x
+	"$XG_SOURCE/userspace/tools/bench/plot-pktgen.py" sweep.json sweep.svg
+	grep -q 'forward, threads: 2' sweep.svg
 	check_sums auto
 	check_sums ieee
 	for adder in bpf avx2 busy; do

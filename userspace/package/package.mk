@@ -42,6 +42,7 @@ install: all $(O)/man/xgather.1
 	$(Q)install -D -m 644 $(PACKAGE)/completion.sh "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgather"
 	$(Q)ln -sf xgather "$(DESTDIR)$(DATADIR)/bash-completion/completions/xgatherd"
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/xgather" userspace/tools/wireshark/xgather.lua
+	$(Q)install -D -t "$(DESTDIR)$(DATADIR)/xgather" userspace/tools/bench/plot-pktgen.py
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather" README.md
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/xgather/docs" $(shell find docs -type f)
 	$(Q)if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi

@@ -12,6 +12,7 @@
 #include "bare.skel.h"
 #include "bench.h"
 #include "common/json/print.h"
+#include "pktgen.h"
 #include "ports.h"
 #include "tools/commands.h"
 
@@ -112,8 +113,7 @@ static void find_switch(struct bench *bench)
 	free(names);
 }
 
-static bool run_scenario(struct bench *bench, player *play, enum scenario scenario,
-			 struct json_object *report)
+static bool run_scenario(struct bench *bench, enum scenario scenario, struct json_object *report)
 {
 	struct tape tapes[BENCH_MAX_THREADS] = {};
 	int threads = bench->options.threads;
@@ -125,13 +125,13 @@ static bool run_scenario(struct bench *bench, player *play, enum scenario scenar
 	if (scenario == SCENARIO_HIT) {
 		struct tape fills = tape_make(bench, SCENARIO_FILL, 0);
 
-		play(bench, SCENARIO_FILL, &fills, 1, fills.count);
+		play_test_runs(bench, SCENARIO_FILL, &fills, 1, fills.count);
 		free(fills.frames);
 	}
 	for (int i = 0; i < threads; i++)
 		tapes[i] = tape_make(bench, scenario, i);
 	before = results_read_counters(bench);
-	playback = play(bench, scenario, tapes, threads, bench->options.frames);
+	playback = play_test_runs(bench, scenario, tapes, threads, bench->options.frames);
 	right = results_add(report, bench, scenario, tapes, &playback, &before);
 	for (int i = 0; i < threads; i++)
 		free(tapes[i].frames);
@@ -154,8 +154,7 @@ static int run(bool pktgen, int argc, char **argv)
 	report = results_begin(&bench);
 	for (enum scenario scenario = SCENARIO_PASS; scenario <= SCENARIO_REDUCE; scenario++)
 		if (bench.options.scenario == SCENARIO_ALL || bench.options.scenario == scenario)
-			right &= run_scenario(&bench, pktgen ? play_pktgen : play_test_runs,
-					      scenario, report);
+			right &= (pktgen ? run_trials : run_scenario)(&bench, scenario, report);
 	bare_bpf__destroy(bench.bare);
 	switch_close(bench.sw);
 	fabric_free(bench.fabric);

@@ -42,6 +42,13 @@ enum cell_choice {
 	CELLS_DECAYED,
 };
 
+#define SWEEP_POINTS 32
+
+struct sweep {
+	uint64_t values[SWEEP_POINTS];
+	int count;
+};
+
 struct bench_options {
 	unsigned int scenario;
 	unsigned int ids;	/* enum row_choice */
@@ -57,6 +64,10 @@ struct bench_options {
 	bool json;
 	/* For pktgen. */
 	uint64_t rate;
+	bool search;
+	uint64_t trial_ms;
+	struct sweep sweep_bytes;
+	struct sweep sweep_threads;
 	const char *fabric;
 	const char *interfaces;
 	const char *switch_name;
@@ -90,10 +101,6 @@ struct playback {
 	double bare_seconds;
 };
 
-/* Plays whole laps, of at least that many frames on each thread. */
-typedef struct playback player(const struct bench *bench, enum scenario scenario,
-			       const struct tape *tapes, int threads, uint64_t frames);
-
 /* bench.c. Any failure ends the process, with one line of error. */
 void *bench_need(void *allocation);
 int bench_cpu(int thread); /* -1 if there are too few */
@@ -107,13 +114,16 @@ struct tape tape_make(const struct bench *bench, enum scenario scenario, int thr
 
 /* test_run.c */
 struct bare_bpf *bare_load(const struct bench *bench);
-player play_test_runs;
-
-/* pktgen.c */
-void pktgen_check(void);
-player play_pktgen;
+/* Plays whole laps, of at least that many frames on each thread. */
+struct playback play_test_runs(const struct bench *bench, enum scenario scenario,
+			       const struct tape *tapes, int threads, uint64_t frames);
 
 /* results.c */
+struct json_object *results_ask(const struct bench *bench, const char *topic);
+/* Null if it is 0. */
+void put_figure(struct json_object *object, const char *key, int decimals, double figure);
+void results_add_drop(struct json_object *report, enum scenario scenario, const char *reason,
+		      uint64_t count);
 struct json_object *results_begin(const struct bench *bench);
 struct xg_counters results_read_counters(const struct bench *bench);
 /* Adds a row to the report. Returns false, having said why, if the counters are wrong. */

@@ -9,7 +9,7 @@
 
 #define MIN_FRAME_BYTES 96 /* a request for one row */
 #define MAX_ROWS (1 << 20)
-#define PKTGEN_FLAGS 5 /* at the head of the table */
+#define PKTGEN_FLAGS 9 /* at the head of the table */
 
 static const char switch_usage[] =
 	"Usage: xgather bench switch [OPTION...]\n"
@@ -44,8 +44,46 @@ static int check(const struct bench_options *options)
 	return 0;
 }
 
+/* Without a list, the sweep has the one value. Leaves the largest there, to size the switch. */
+static int parse_sweep(const char *flag, const char *list, uint64_t min, uint64_t max,
+		       uint64_t *value, struct sweep *sweep)
+{
+	char *end;
+
+	*sweep = (struct sweep){ .values = { *value }, .count = !list };
+	for (const char *next = list; next; next = *end ? end + 1 : NULL) {
+		uint64_t number = strtoull(next, &end, 10);
+
+		if (number < min || number > max || (*end && *end != ',') ||
+		    sweep->count == SWEEP_POINTS)
+			return error_set(
+				-EINVAL,
+				"--%s takes up to %d numbers from %lu to %lu, with commas between, not '%s'",
+				flag, SWEEP_POINTS, min, max, list);
+		*value = sweep->count ? MAX(*value, number) : number;
+		sweep->values[sweep->count++] = number;
+	}
+	return 0;
+}
+
+static int check_sweeps(struct bench_options *options, const char *bytes, const char *threads)
+{
+	int err = parse_sweep("sweep-bytes", bytes, MIN_FRAME_BYTES, XG_MAX_PACKET,
+			      &options->frame_bytes, &options->sweep_bytes)
+			  ?: parse_sweep("sweep-threads", threads, 1, BENCH_MAX_THREADS,
+					 &options->threads, &options->sweep_threads);
+	struct bench_options point = *options;
+
+	for (int i = 0; i < options->sweep_bytes.count && !err; i++) {
+		point.frame_bytes = options->sweep_bytes.values[i];
+		err = check(&point);
+	}
+	return err;
+}
+
 void bench_parse_options(struct bench_options *options, bool pktgen, int argc, char **argv)
 {
+	const char *sweep_bytes = NULL, *sweep_threads = NULL;
 	const struct flag flags[] = {
 		{ "fabric", "FILE", "that of a running xgatherd, whose first job is used",
 		  .text = &options->fabric },
@@ -58,6 +96,14 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 		  .text = &options->run_dir },
 		{ "rate", "N", "frames a second from each thread, or 0 for no limit",
 		  .number = &options->rate, 0, 1000000000 },
+		{ "search", NULL, "find the highest rate without loss, up to --rate",
+		  .set = &options->search },
+		{ "trial-ms", "N", "the length of each trial of a search",
+		  .number = &options->trial_ms, 1, 3600000 },
+		{ "sweep-bytes", "N,N...", "run at each of these --frame-bytes",
+		  .text = &sweep_bytes },
+		{ "sweep-threads", "N,N...", "and with each of these --threads",
+		  .text = &sweep_threads },
 		{ "scenario", SCENARIO_NAMES, "(default all)", .choice = &options->scenario },
 		{ "ids", "uniform|zipf", "how hits choose rows (default uniform)",
 		  .choice = &options->ids },
@@ -84,10 +130,11 @@ void bench_parse_options(struct bench_options *options, bool pktgen, int argc, c
 					   .bag = 16,
 					   .frame_bytes = FABRIC_DEFAULT_MTU,
 					   .frames = pktgen ? 1000000 : 50000,
+					   .trial_ms = 2000,
 					   .threads = 1 };
 	if (flags_parse(pktgen ? flags : flags + PKTGEN_FLAGS, pktgen ? pktgen_usage : switch_usage,
 			argc, argv) ||
-	    check(options))
+	    check_sweeps(options, sweep_bytes, sweep_threads))
 		errx(EXIT_USAGE, "%s", xg_error());
 	if (pktgen && options->one_requester)
 		errx(EXIT_USAGE, "--one-requester is for 'xgather bench switch'");

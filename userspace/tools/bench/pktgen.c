@@ -12,23 +12,19 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bench.h"
 #include "common/files/io.h"
+#include "pktgen.h"
 #include "stamp.h"
 #include "stamp.skel.h"
 
 #define PKTGEN_DIR "/proc/net/pktgen/"
 #define DEVICE_SIZE (IF_NAMESIZE + 8)
-#define FILL_RATE 20000 /* frames a second, so that none is lost or overtaken */
 
 /* What one thread has set up. It is on the user's interface, so it is undone on every path. */
 struct sender {
 	char device[DEVICE_SIZE];
 	char thread[DEVICE_SIZE];
-	struct bpf_tc_hook hook;
-	struct bpf_tc_opts filter;
-	bool made_qdisc;
-	bool attached;
+	struct filter filter;
 	bool added;
 };
 
@@ -78,7 +74,7 @@ static __attribute__((format(printf, 2, 3))) int command(const char *file, const
 }
 
 static struct stamp_bpf *load_stamps(const struct bench *bench, const struct tape *tapes,
-				     int threads)
+				     int threads, uint64_t count)
 {
 	struct stamp_bpf *bpf = stamp_bpf__open();
 	uint32_t ifindex[BENCH_MAX_THREADS + 1];
@@ -86,7 +82,10 @@ static struct stamp_bpf *load_stamps(const struct bench *bench, const struct tap
 	if (!bpf)
 		err(EXIT_FAILURE, "cannot open the stamping program");
 	bpf->rodata->tape_length = tapes->count;
+	bpf->rodata->nonce = bench->nonce;
+	bpf->rodata->sample_interval = howmany(count, SAMPLES_PER_THREAD);
 	if (bpf_map__set_max_entries(bpf->maps.stamps, threads * tapes->count) ||
+	    bpf_map__set_max_entries(bpf->maps.samples, threads * SAMPLES_PER_THREAD) ||
 	    stamp_bpf__load(bpf))
 		err(EXIT_FAILURE, "cannot load the stamping program");
 	for (int rank = 0; rank <= threads; rank++)
@@ -102,25 +101,6 @@ static struct stamp_bpf *load_stamps(const struct bench *bench, const struct tap
 			err(EXIT_FAILURE, "cannot store the frames");
 	}
 	return bpf;
-}
-
-/* libbpf would report a qdisc that is there already. */
-static int attach(struct sender *sender, const char *interface, const struct stamp_bpf *bpf)
-{
-	libbpf_print_fn_t print = libbpf_set_print(NULL);
-
-	sender->hook = (struct bpf_tc_hook){ .sz = sizeof(sender->hook),
-					     .ifindex = if_nametoindex(interface),
-					     .attach_point = BPF_TC_EGRESS };
-	sender->filter =
-		(struct bpf_tc_opts){ .sz = sizeof(sender->filter),
-				      .prog_fd = bpf_program__fd(bpf->progs.stamp_packet) };
-	sender->made_qdisc = !bpf_tc_hook_create(&sender->hook);
-	libbpf_set_print(print);
-	sender->attached = !bpf_tc_attach(&sender->hook, &sender->filter);
-	return sender->attached
-		       ? 0
-		       : error_set(error_from_errno(), "cannot attach to %s: %m", interface);
 }
 
 static int configure(struct sender *sender, const struct bench *bench, int thread, uint64_t count,
@@ -148,12 +128,7 @@ static void undo(struct sender *sender)
 {
 	if (sender->added)
 		command(sender->thread, "rem_device_all");
-	sender->filter.prog_fd = sender->filter.prog_id = 0;
-	if (sender->attached)
-		bpf_tc_detach(&sender->hook, &sender->filter);
-	sender->hook.attach_point |= BPF_TC_INGRESS;
-	if (sender->made_qdisc)
-		bpf_tc_hook_destroy(&sender->hook);
+	filter_remove(&sender->filter);
 }
 
 /* The run lasts as long as its slowest thread. */
@@ -193,28 +168,36 @@ static void on_signals(void (*handler)(int number))
 	sigaction(SIGTERM, &action, NULL);
 }
 
-struct playback play_pktgen(const struct bench *bench, enum scenario scenario,
-			    const struct tape *tapes, int threads, uint64_t frames)
+struct playback pktgen_play(const struct bench *bench, const struct tape *tapes, struct load load,
+			    struct arrivals *arrivals)
 {
-	struct playback playback = { .laps = howmany(frames, tapes->count) };
-	uint64_t count = playback.laps * tapes->count, rate = bench->options.rate;
-	struct stamp_bpf *bpf = load_stamps(bench, tapes, threads);
+	/* pktgen numbers its packets in 32 bits. */
+	struct playback playback = { .laps = MIN(howmany(load.frames, tapes->count),
+						 UINT32_MAX / tapes->count) };
+	uint64_t count = playback.laps * tapes->count;
+	int threads = bench->options.threads;
+	struct stamp_bpf *bpf = load_stamps(bench, tapes, threads, count);
 	struct sender senders[BENCH_MAX_THREADS] = {};
+	struct meter meter;
 	const char *cause;
-	bool failed = false;
+	bool failed;
 
-	if (scenario == SCENARIO_FILL)
-		rate = MIN(rate ?: FILL_RATE, FILL_RATE);
 	on_signals(note_signal);
+	failed = meter_start(&meter, bench, bpf);
 	for (int i = 0; i < threads && !failed; i++)
-		failed = attach(&senders[i], bench->interfaces[i + 1], bpf) ||
-			 configure(&senders[i], bench, i, count, rate);
+		failed = filter_attach(&senders[i].filter, bench->interfaces[i + 1], BPF_TC_EGRESS,
+				       bpf->progs.stamp_packet) ||
+			 configure(&senders[i], bench, i, count, load.rate);
 	failed = failed || caught || command("pgctrl", "start");
 	for (int i = 0; i < threads && !failed; i++)
 		failed = read_result(&senders[i], count, &playback.seconds);
 	cause = strdupa(xg_error()); /* undoing may fail too */
 	while (threads)
 		undo(&senders[--threads]);
+	/* This waits for the frames that are still on their way. */
+	if (!failed && !caught)
+		*arrivals = meter_read(bench, bpf);
+	meter_stop(&meter);
 	stamp_bpf__destroy(bpf);
 	on_signals(SIG_DFL);
 	if (caught)

@@ -17,24 +17,24 @@
 static const char *const scenario_names[] = { "all", "pass", "forward", "hit", "miss", "reduce" };
 
 /* The switch is that of the first requester. */
-static struct json_object *ask_stats(const struct bench *bench)
+struct json_object *results_ask(const struct bench *bench, const char *topic)
 {
 	const struct fabric *fabric = bench->fabric;
 	int index = fabric->hosts[fabric->jobs->hosts[1]].switch_index;
-	struct json_object *stats;
+	struct json_object *answer;
 
 	if (bench->sw)
-		return topics_answer(bench->sw, "stats");
-	stats = admin_query(bench->options.run_dir,
-			    bench->options.switch_name ?: fabric->switches[index].name, "stats");
-	if (!stats)
+		return topics_answer(bench->sw, topic);
+	answer = admin_query(bench->options.run_dir,
+			     bench->options.switch_name ?: fabric->switches[index].name, topic);
+	if (!answer)
 		errx(EXIT_FAILURE, "%s", xg_error());
-	return stats;
+	return answer;
 }
 
 static struct xg_counters read_counters(const struct bench *bench)
 {
-	struct json_object *stats = ask_stats(bench);
+	struct json_object *stats = results_ask(bench, "stats");
 	struct json_object *total = json_object_object_get(stats, "total");
 	struct xg_counters counters;
 
@@ -60,7 +60,7 @@ struct xg_counters results_read_counters(const struct bench *bench)
 	return counters;
 }
 
-static void put_figure(struct json_object *object, const char *key, int decimals, double figure)
+void put_figure(struct json_object *object, const char *key, int decimals, double figure)
 {
 	char text[32];
 
@@ -70,7 +70,7 @@ static void put_figure(struct json_object *object, const char *key, int decimals
 
 struct json_object *results_begin(const struct bench *bench)
 {
-	struct json_object *report = json_object_new_object(), *stats = ask_stats(bench);
+	struct json_object *report = json_object_new_object(), *stats = results_ask(bench, "stats");
 
 	put_text(report, "adder", get_text(stats, "adder"));
 	put_number(report, "threads", bench->options.threads);
@@ -86,8 +86,8 @@ static struct json_object *scenario_row(struct json_object *report, const char *
 	return add_row(json_object_object_get(report, table), "scenario", scenario_names[scenario]);
 }
 
-static void add_drop(struct json_object *report, enum scenario scenario, const char *reason,
-		     uint64_t count)
+void results_add_drop(struct json_object *report, enum scenario scenario, const char *reason,
+		      uint64_t count)
 {
 	struct json_object *row = count ? scenario_row(report, "drops", scenario) : NULL;
 
@@ -170,10 +170,11 @@ bool results_add(struct json_object *report, const struct bench *bench, enum sce
 	if (scenario == SCENARIO_PASS)
 		handled = MIN(seen.value[XG_COUNT_PASSED], offered);
 	for (int i = XG_COUNT_DROP_MALFORMED; i < XG_COUNTER_COUNT; i++) {
-		add_drop(report, scenario, counter_names[i], seen.value[i]);
+		results_add_drop(report, scenario, counter_names[i], seen.value[i]);
 		dropped += seen.value[i];
 	}
-	add_drop(report, scenario, "before_the_switch", offered - MIN(offered, handled + dropped));
+	results_add_drop(report, scenario, "before_the_switch",
+			 offered - MIN(offered, handled + dropped));
 	row = scenario_row(report, "results", scenario);
 	put_rates(row, bench, tape, playback, offered, handled);
 	if (!playback->bare)
