@@ -123,6 +123,8 @@ Trying and testing:
   test            all tests, or those that match TESTS='a b' (root for most)
   test-vm         only the tests in guest kernels
   test-torch      the PyTorch tests on a current PyTorch, with TorchRec (needs micromamba)
+  test-virtio     every case of a guest as the switch; also test-igb; they take CASES='a b'
+  test-newest-kernel  build the module for the kernel of Debian unstable
   fuzz            each fuzzer, for FUZZ_SECONDS (default 60)
   lint            all linters; lint-format, lint-kmod, lint-python and lint-shell run one each
 Measuring (root; BENCH='--help' lists a benchmark's options):

@@ -93,12 +93,16 @@ run_case() (
 	"$1"
 )
 
+list_cases() {
+	sed -n 's/^\(test_[a-zA-Z0-9_]*\)().*/\1/p' "$0"
+}
+
 # run_tests [CASE...]: by default all of them, in the order of their definition.
 run_tests() {
 	local cases=("$@") name log status
 
 	if [ $# -eq 0 ]; then
-		mapfile -t cases < <(sed -n 's/^\(test_[a-zA-Z0-9_]*\)().*/\1/p' "$0")
+		mapfile -t cases < <(list_cases)
 	fi
 	# Where its status is tested, a case would run with `set -e` silently off.
 	set +e

@@ -4,6 +4,8 @@
 #   fetch.sh kselftest DIR       kselftest's harness and runner, and checkpatch
 #   fetch.sh kernel DIR VERSION  Linux 6.1 or 6.12, with its modules and headers, for the guest
 #   fetch.sh prometheus DIR      promtool; installing its package would start a server
+#   fetch.sh qemu DIR            the QEMU of bookworm-backports, which emulates igb
+#   fetch.sh unstable DIR        a root of Debian unstable, with DKMS and its kernel's headers (root)
 set -euo pipefail
 
 # Writes a package's files to standard output as a tar archive.
@@ -39,8 +41,8 @@ fetch_kernel() {
 	fi
 	release=${release#linux-image-} headers=linux-headers-$release
 	package_files "linux-image-$release" | tar -x -C "$1" --no-same-owner --touch \
-		--exclude=gpu --exclude=ethernet --exclude=media --exclude=scsi --exclude=sound \
-		--exclude=wireless ./boot ./lib/modules
+		--exclude=gpu --exclude=media --exclude=scsi --exclude=sound --exclude=wireless \
+		./boot ./lib/modules
 	for package in "$headers" $(dependencies "$headers" 'linux-(headers|kbuild)-.*'); do
 		package_files "$package" | tar -x -C "$1" --no-same-owner ./usr
 	done
@@ -55,6 +57,31 @@ fetch_kernel() {
 	echo "$release" >"$1/release"
 }
 
+mirror() {
+	# shellcheck disable=SC2016
+	apt-get indextargets --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p
+}
+
+# apt gets lists of its own, so that this machine's stay as they are.
+fetch_qemu() {
+	mkdir -p "$work/lists/partial"
+	echo "deb $(mirror) bookworm-backports main" >"$work/sources.list"
+	printf '%s "%s";\n' Dir::Etc::SourceList "$work/sources.list" Dir::Etc::SourceParts - \
+		Dir::State::Lists "$work/lists" Dir::Cache "$work" APT::Sandbox::User "$(id -un)" \
+		APT::Default-Release bookworm-backports >"$work/apt.conf"
+	export APT_CONFIG=$work/apt.conf
+	apt-get -qq update
+	for package in qemu-system-{x86,common,data} seabios; do
+		package_files "$package" | tar -x -C "$1" --no-same-owner --touch
+	done
+}
+
+# mmdebstrap reads none of this machine's apt settings, one of which a lagging mirror may need.
+fetch_unstable() {
+	mmdebstrap --quiet --variant=apt --include=linux-headers-amd64,dkms,bpftool,pahole,xz-utils,zstd \
+		--aptopt="$(apt-config dump Acquire::Check-Valid-Until) //" unstable "$1" "$(mirror)"
+}
+
 mkdir -p "$(dirname "$2")"
 work=$(mktemp -d "$2.XXXXXX")
 trap 'rm -rf "$work"' EXIT
@@ -62,6 +89,8 @@ mkdir "$work/files"
 case $1 in
 kselftest) fetch_kselftest "$work/files" ;;
 kernel) fetch_kernel "$work/files" "$3" ;;
+qemu) fetch_qemu "$work/files" ;;
+unstable) fetch_unstable "$work/files" ;;
 prometheus) package_files prometheus | tar -x -C "$work/files" --no-same-owner --touch \
 	--strip-components=3 ./usr/bin/promtool ;;
 esac

@@ -4,6 +4,10 @@
 # Runs a command as root in an emulated guest with two CPUs and no network, on Linux $XG_VM_KERNEL:
 # 6.1, the default, or 6.12. The guest sees this machine's files, but what it writes is discarded.
 # The status is the command's, or 125 if the guest panicked, warned, or outlasted $XG_VM_SECONDS.
+#   XG_VM_DISK     an ext4 image that keeps what the guest writes; the guest then boots systemd
+#   XG_VM_DRIVERS  modules to load at boot
+#   XG_VM_MODULES  a root whose lib/modules replaces the kernel's own
+#   XG_VM_OPTIONS  more options for QEMU
 set -euo pipefail
 
 GUEST_FAILED=125
@@ -17,9 +21,11 @@ make_initramfs() {
 	mkdir -p "$root"/{bin,modules}
 	cp /bin/busybox "$root/bin"
 	cp "$here/init.sh" "$root/init"
-	ln -s "$kernel/lib/modules" "$root/host-modules"
+	ln -s "${XG_VM_MODULES:-$kernel}/lib/modules" "$root/host-modules"
+	# shellcheck disable=SC2086 # a list of words
 	/sbin/modprobe -d "$kernel" -S "$(ls "$kernel/lib/modules")" --show-depends -a \
-		virtio_pci 9pnet_virtio 9p overlay | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		virtio_pci 9pnet_virtio 9p overlay ${XG_VM_DISK:+virtio_blk crc32c_generic ext4} ${XG_VM_DRIVERS:-} |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 		while read -r module; do
 			xz -dcf "$module" >"$root/modules/${module##*/}.raw"
 			echo "${module##*/}.raw"
@@ -34,13 +40,18 @@ make_initramfs() {
 
 # The serial ports carry the kernel's log, the command's output and its status.
 boot() {
+	local options
+
+	read -ra options <<<"${XG_VM_OPTIONS:-}"
+	[ -z "${XG_VM_DISK:-}" ] || options+=(-drive "file=$XG_VM_DISK,format=raw,if=virtio,cache=unsafe")
 	timeout --foreground "${XG_VM_SECONDS:-500}" qemu-system-x86_64 \
 		-accel tcg,thread=multi -cpu max -smp 2 -m 2G \
 		-nodefaults -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
 		-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check" \
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-		-serial "file:$work/console" -serial stdio -serial "file:$work/status" </dev/null
+		-serial "file:$work/console" -serial stdio -serial "file:$work/status" "${options[@]}" </dev/null &
+	wait $!
 }
 
 guest_failed() {
@@ -54,7 +65,7 @@ if [ $# -eq 0 ] || [ ! -f "$kernel/vmlinuz" ]; then
 	exit $GUEST_FAILED
 fi
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill; rm -rf "$work"' EXIT
 make_initramfs "$@"
 boot || guest_failed "the guest hung or did not start"
 if grep -qE 'WARNING:|BUG:|Oops|Kernel panic|detected stall' "$work/console"; then
