@@ -14,7 +14,7 @@
 #ifdef XG_WITHOUT_MODULE
 #define xg_section_begin() ((struct xg_fpu_section *)0)
 #define xg_section_end(section) 0
-#define xg_section_add(sum, term) 0
+#define xg_section_add(...) 0
 #endif
 
 /* A sum of bfloat16 vectors is kept as floats, in twice as many words. */
@@ -27,20 +27,13 @@ XG_INLINE bool can_add(const struct xg_sum *sum, const struct xg_record *term)
 	       sum->head.count + term->count <= XG_SLOT_ROWS;
 }
 
-VERIFIED_ALONE int widen(struct work *work, const struct xg_vector *term)
-{
-	if (work && term)
-		xg_vector_widen(&work->widened.vector, term);
-	return 0;
-}
-
-/* The vector in a format that the adders take. */
-XG_INLINE const struct xg_vector *addable(struct work *work, const struct xg_vector *term)
+/* The vector in a format that the adders take. That may need room. */
+XG_INLINE const struct xg_vector *addable(const struct xg_vector *term, struct xg_vector *room)
 {
 	if (!(term->head.flags & XG_RECORD_HALF))
 		return term;
-	widen(work, term);
-	return &work->widened.vector;
+	xg_vector_widen(room, term);
+	return room;
 }
 
 /* All the adds of one frame share a section. */
@@ -77,8 +70,8 @@ VERIFIED_ALONE int spill_sum(struct work *work, struct xg_sum *sum)
 {
 	if (!work || !sum)
 		return 0;
-	xg_vector_copy(&work->spilled.vector, &sum->vector);
-	return accumulate(sum, &work->spilled.vector);
+	xg_vector_copy(&work->spilled, &sum->vector);
+	return accumulate(sum, &work->spilled);
 }
 
 /* The sum keeps its slot and generation. If more is sure to follow, a copy would be wasted. */
@@ -88,7 +81,7 @@ XG_INLINE void start_sum(struct work *work, struct xg_sum *sum, const struct xg_
 	struct xg_record head;
 
 	sum->widened = !!(first->head.flags & XG_RECORD_HALF);
-	first = addable(work, first);
+	first = addable(first, work->widened);
 	head = first->head;
 	head.slot = sum->head.slot;
 	head.fill = 0;
@@ -101,21 +94,65 @@ XG_INLINE void start_sum(struct work *work, struct xg_sum *sum, const struct xg_
 	sum->head = head;
 }
 
+XG_INLINE void count_module_adds(const struct work *work, __u32 terms, bool in_simd)
+{
+	count_for(work->job.index, XG_COUNT_MODULE_ADDS, terms);
+	if (in_simd)
+		count_for(work->job.index, XG_COUNT_SIMD_ADDS, terms);
+}
+
 XG_INLINE void add_to_sum(struct work *work, struct xg_sum *sum, const struct xg_vector *term)
 {
-	term = addable(work, term);
+	term = addable(term, work->widened);
 	if (needs_accumulator(&term->head)) {
 		if (!sum->in_accumulator)
 			spill_sum(work, sum);
 		xg_head_add(&sum->head, &term->head);
 		accumulate(sum, term);
 	} else if (use_module) {
-		count(work, XG_COUNT_MODULE_ADDS);
-		if (xg_section_add(&sum->vector, term))
-			count(work, XG_COUNT_SIMD_ADDS);
+		struct xg_vector *own __attribute__((unused)) = &sum->vector;
+
+		count_module_adds(work, 1, xg_section_add(own, term, own, own, own));
 	} else {
 		xg_add_words(&sum->vector, term);
 	}
+}
+
+VERIFIED_ALONE int round_sum(struct work *work, const struct xg_sum *sum)
+{
+	if (!work || !sum)
+		return 0;
+	work->finished.head = sum->head;
+	accumulator_round(&sum->accumulator, work->finished.lanes, sum->head.words);
+	return 0;
+}
+
+VERIFIED_ALONE int narrow_sum(struct work *work, const struct xg_sum *sum)
+{
+	const struct xg_vector *floats;
+
+	if (!work || !sum)
+		return 0;
+	floats = &sum->vector;
+	if (!use_module && sum->in_accumulator) {
+		work->finished.head = sum->head;
+		accumulator_round_to_half(&sum->accumulator, work->finished.lanes, sum->head.words);
+		floats = &work->finished;
+	}
+	xg_vector_narrow(&work->finished, floats);
+	return 0;
+}
+
+/* The sum as it leaves. */
+XG_INLINE const struct xg_vector *finish_sum(struct work *work, const struct xg_sum *sum)
+{
+	if (sum->widened)
+		narrow_sum(work, sum);
+	else if (!use_module && sum->in_accumulator)
+		round_sum(work, sum);
+	else
+		return &sum->vector;
+	return &work->finished;
 }
 
 #endif

@@ -41,10 +41,10 @@ VERIFIED_ALONE int take_arrival(struct xdp_md *ctx, struct work *work)
 	verdict = load_fixed_body(ctx, work, sizeof(struct xg_arrival));
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
-	if (!requester_lock(requester))
+	if (!take_lock(work, &requester->lock))
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
 	onward = add_arrival(work, &requester->barrier, (struct xg_arrival *)work->frame.body);
-	requester_unlock(requester);
+	drop_lock(&requester->lock);
 	return onward ? forward_rewritten(ctx, work) : XDP_DROP;
 }
 

@@ -26,30 +26,34 @@ XG_INLINE __u32 line_index(const struct work *work, __u32 row, __u32 way)
 struct line_read {
 	int state;
 	__u32 sequence;
+	__u32 index;
 	const struct xg_line *line; /* set only if it is valid */
 };
 
-XG_INLINE struct line_read begin_line_read(const struct xg_line *line, __u32 row, __u64 proof)
+XG_INLINE struct line_read begin_line_read(__u32 index, __u32 row, __u64 proof)
 {
-	__u32 sequence = READ_ONCE(line->sequence);
+	const struct xg_line *line = lookup(&lines, index);
+	__u32 sequence;
 
+	if (!line)
+		return (struct line_read){ .state = XG_LINE_INVALID };
+	sequence = READ_ONCE(line->sequence);
 	memory_fence(); /* pairs with the one before cache_fill() makes the sequence even */
 	if (sequence % 2 || (__u32)line->vector.head.proof != (__u32)proof || line->row != row)
 		return (struct line_read){ .state = XG_LINE_INVALID };
-	return (struct line_read){ XG_LINE_VALID, sequence, line };
+	return (struct line_read){ XG_LINE_VALID, sequence, index, line };
 }
 
-XG_INLINE bool line_unchanged(const struct line_read *found)
+XG_INLINE bool line_unchanged(const struct xg_line *line, __u32 sequence)
 {
 	memory_fence(); /* pairs with the swap in cache_fill() that makes the sequence odd */
-	return found->sequence == READ_ONCE(found->line->sequence);
+	return sequence == READ_ONCE(line->sequence);
 }
 
 XG_INLINE struct line_read cache_read(const struct work *work, __u32 row, __u64 proof)
 {
 	struct line_read absent = { .state = XG_LINE_INVALID };
 	struct xg_set *set = set_of(work, row);
-	const struct xg_line *line;
 	struct xg_way *way;
 	__u64 index;
 	int state;
@@ -64,8 +68,7 @@ XG_INLINE struct line_read cache_read(const struct work *work, __u32 row, __u64 
 	state = READ_ONCE(way->state);
 	if (state != XG_LINE_VALID)
 		return (struct line_read){ .state = state };
-	line = lookup(&lines, line_index(work, row, index));
-	return line ? begin_line_read(line, row, proof) : absent;
+	return begin_line_read(line_index(work, row, index), row, proof);
 }
 
 /* Leaves a valid line's vector in work->row. */
@@ -73,8 +76,8 @@ XG_INLINE bool copy_line(struct work *work, const struct line_read *found)
 {
 	if (!found->line)
 		return false;
-	xg_vector_copy(&work->row.vector, &found->line->vector);
-	return line_unchanged(found);
+	xg_vector_copy(&work->row, &found->line->vector);
+	return line_unchanged(found->line, found->sequence);
 }
 
 /* Counts a miss, and returns how often the row has missed lately. */

@@ -6,7 +6,7 @@
 #ifndef XG_BPF_EMIT_H
 #define XG_BPF_EMIT_H
 
-#include "accumulator.h"
+#include "adder.h"
 #include "forward.h"
 #include "lock.h"
 
@@ -60,17 +60,21 @@ XG_INLINE void outbox_flush(const struct work *work, struct xg_requester *reques
 	requester->page_in++;
 }
 
-/* Room for a record of this size, or NULL if the outbox is full. */
-XG_INLINE struct xg_vector *outbox_reserve(const struct work *work, struct xg_requester *requester,
+/* Room for a record of this size, or NULL. The caller drops the requester's lock once it is filled.
+ */
+XG_INLINE struct xg_vector *outbox_reserve(struct work *work, struct xg_requester *requester,
 					   __u32 bytes)
 {
 	__u32 offset;
 	struct xg_page *page;
 
+	if (!lock_requester(work, requester))
+		return NULL;
 	if (requester->page_used + bytes > body_limit)
 		outbox_flush(work, requester);
 	page = page_at(work, requester->page_in);
 	if (!page || pages_ready(requester) >= work->requester.page_count) {
+		drop_lock(&requester->lock);
 		count(work, XG_COUNT_DROP_OUTBOX);
 		return NULL;
 	}
@@ -81,7 +85,7 @@ XG_INLINE struct xg_vector *outbox_reserve(const struct work *work, struct xg_re
 	return (struct xg_vector *)&page->body[xg_at_most(offset, body_limit)];
 }
 
-VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requester,
+VERIFIED_ALONE int outbox_add(struct work *work, struct xg_requester *requester,
 			      const struct xg_vector *record)
 {
 	struct xg_vector *place;
@@ -93,54 +97,14 @@ VERIFIED_ALONE int outbox_add(const struct work *work, struct xg_requester *requ
 		return 0;
 	xg_vector_copy(place, record);
 	*address_after(place, record->head.words) = *address_in(record);
-	return 0;
-}
-
-VERIFIED_ALONE int outbox_add_rounded(const struct work *work, struct xg_requester *requester,
-				      const struct xg_sum *sum)
-{
-	struct xg_vector *place;
-
-	if (!work || !requester || !sum)
-		return 0;
-	place = outbox_reserve(work, requester, xg_record_bytes(sum->head.words));
-	if (!place)
-		return 0;
-	place->head = sum->head;
-	accumulator_round(&sum->accumulator, place->lanes, sum->head.words);
-	return 0;
-}
-
-VERIFIED_ALONE int outbox_add_narrowed(struct work *work, struct xg_requester *requester,
-				       const struct xg_sum *sum)
-{
-	const struct xg_vector *floats;
-	struct xg_vector *place;
-
-	if (!work || !requester || !sum)
-		return 0;
-	floats = &sum->vector;
-	if (!use_module && sum->in_accumulator) {
-		work->widened.vector.head = sum->head;
-		accumulator_round_to_half(&sum->accumulator, work->widened.vector.lanes,
-					  sum->head.words);
-		floats = &work->widened.vector;
-	}
-	place = outbox_reserve(work, requester, xg_record_bytes(sum->head.words / 2));
-	if (place)
-		xg_vector_narrow(place, floats);
+	drop_lock(&requester->lock);
 	return 0;
 }
 
 XG_INLINE void outbox_add_sum(struct work *work, struct xg_requester *requester,
 			      const struct xg_sum *sum)
 {
-	if (sum->widened)
-		outbox_add_narrowed(work, requester, sum);
-	else if (!use_module && sum->in_accumulator)
-		outbox_add_rounded(work, requester, sum);
-	else
-		outbox_add(work, requester, &sum->vector);
+	outbox_add(work, requester, finish_sum(work, sum));
 }
 
 /* Turns the frame, already addressed to the requester, into carriers. The port drops spare ones. */
@@ -156,6 +120,9 @@ XG_INLINE int send_carriers(struct xdp_md *ctx, struct work *work, __u32 ready)
 		ready++;
 	for (int i = 0; i < XG_FANOUTS - 1; i++)
 		fanout += ready > 1U << i;
+	/* The mark waits with the requester, so that just one carrier has it. */
+	if (ip_ecn(&work->frame) == ECN_CONGESTED)
+		ip_set_ecn(&work->frame, ECN_CAPABLE);
 	work->frame.xg.bth.opcode = XG_OP_CARRIER;
 	work->frame.xg.bth.gso_frames = bulk_add_carriers(work, 1U << fanout);
 	work->frame.xg.bth.psn = work->requester.member;
@@ -172,7 +139,7 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, struct xg_reques
 	const struct xg_page *page = page_at(work, requester->page_out);
 	__u64 bytes;
 
-	if (!page || !pages_ready(requester) || requester->nonce != work->frame.xg.nonce)
+	if (!page || !pages_ready(requester))
 		return false;
 	bytes = xg_at_most(page->bytes - 1, body_limit - 1) + 1;
 	if (bpf_xdp_adjust_tail(ctx, bytes + sizeof(struct xg_checksum)))
@@ -182,6 +149,13 @@ XG_INLINE bool take_page(struct xdp_md *ctx, struct work *work, struct xg_reques
 	bpf_xdp_load_bytes(ctx, HEADER_BYTES, work->frame.body, bytes);
 	work->body_bytes = bytes;
 	requester->page_out++;
+	/* An empty outbox starts again at its first page, which the CPU's cache still holds. */
+	if (!pages_ready(requester) && !requester->page_used)
+		requester->page_out = requester->page_booked = requester->page_in = 0;
+	if (requester->congested && ip_ecn(&work->frame) != ECN_NOT_CAPABLE) {
+		ip_set_ecn(&work->frame, ECN_CONGESTED);
+		requester->congested = false;
+	}
 	return true;
 }
 
@@ -192,12 +166,13 @@ XG_INLINE bool load_carrier(struct xdp_md *ctx, struct work *work)
 
 	if (!requester || !pages_ready(requester))
 		return false;
-	if (!requester_lock(requester)) {
-		count(work, XG_COUNT_DROP_BUSY);
+	work->counts.lock_failed = false;
+	if (!lock_requester(work, requester)) {
+		count_for(work->job.index, XG_COUNT_DROP_BUSY, work->counts.lock_failed);
 		return false;
 	}
 	taken = take_page(ctx, work, requester);
-	requester_unlock(requester);
+	drop_lock(&requester->lock);
 	return taken;
 }
 

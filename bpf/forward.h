@@ -170,11 +170,11 @@ XG_INLINE void address_next_hop(struct work *work)
 	--*ip_hops_left(&work->frame);
 }
 
-/* Makes a request's headers those of the owner's response. */
-XG_INLINE void turn_around(struct work *work)
+/* Addresses the frame to its sender, who is behind that port. */
+XG_INLINE void turn_around(struct work *work, __u16 port)
 {
 	struct frame *frame = &work->frame;
-	__u16 requester = frame->xg.source;
+	__u16 sender = frame->xg.source;
 	__be16 udp_port = frame->udp.source;
 
 	copy_macs(macs_of(frame), macs_of(frame) + MAC_WORDS, macs_of(frame));
@@ -182,13 +182,23 @@ XG_INLINE void turn_around(struct work *work)
 	frame->udp.source = frame->udp.dest;
 	frame->udp.dest = udp_port;
 	frame->xg.source = destination_rank(work);
-	frame->xg.bth.dest_qp = bpf_htonl(requester);
-	work->hop.port = work->requester.back_port;
+	frame->xg.bth.dest_qp = bpf_htonl(sender);
+	work->hop.port = port;
+	work->hop.routed = false; /* it has its MAC addresses */
 }
 
 XG_INLINE bool resize(struct xdp_md *ctx, __u64 bytes)
 {
 	return !bpf_xdp_adjust_tail(ctx, (int)(bytes - bpf_xdp_get_buff_len(ctx)));
+}
+
+/* For a frame that will be written anew. Its tail may have no room, but its head has this much. */
+#define SURE_HEADROOM 128
+
+XG_INLINE bool resize_at_either_end(struct xdp_md *ctx, __u64 bytes)
+{
+	return resize(ctx, bytes) ||
+	       !bpf_xdp_adjust_head(ctx, (int)(bpf_xdp_get_buff_len(ctx) - bytes));
 }
 
 XG_INLINE void set_checksums(struct work *work)
@@ -240,7 +250,7 @@ XG_INLINE int forward_rewritten(struct xdp_md *ctx, struct work *work)
 
 	address_next_hop(work);
 	set_checksums(work);
-	return redirect(work, resize(ctx, bytes) &&
+	return redirect(work, resize_at_either_end(ctx, bytes) &&
 				      !bpf_xdp_store_bytes(ctx, 0, start_of(&work->frame), bytes));
 }
 

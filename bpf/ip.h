@@ -93,6 +93,23 @@ XG_INLINE __u8 *ip_hops_left(struct frame *frame)
 	return ipv6 ? &frame->ip6.hop_limit : &frame->ip.ttl;
 }
 
+#define ECN_NOT_CAPABLE 0
+#define ECN_CAPABLE 2
+#define ECN_CONGESTED 3
+
+XG_INLINE __u8 ip_ecn(const struct frame *frame)
+{
+	return (ipv6 ? frame->ip6.flow_lbl[0] >> 4 : frame->ip.tos) & ECN_CONGESTED;
+}
+
+XG_INLINE void ip_set_ecn(struct frame *frame, __u8 ecn)
+{
+	if (ipv6)
+		frame->ip6.flow_lbl[0] ^= (ip_ecn(frame) ^ ecn) << 4;
+	else
+		frame->ip.tos ^= ip_ecn(frame) ^ ecn;
+}
+
 XG_INLINE void ip_turn_around(struct frame *frame)
 {
 	if (ipv6) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* One lock for each requester, taken once a frame. bpf_spin_lock would forbid calls under it. */
+/* The locks of entries and requesters. bpf_spin_lock would forbid calls under them. */
 #ifndef XG_BPF_LOCK_H
 #define XG_BPF_LOCK_H
 
@@ -21,21 +21,22 @@ static long try_lock(__u32 spin __attribute__((unused)), struct lock_attempt *at
 	return 1;
 }
 
-VERIFIED_ALONE int wait_for_lock(struct xg_requester *requester)
+VERIFIED_ALONE int wait_for_lock(struct work *work, struct xg_lock *lock)
 {
 	struct lock_attempt attempt = {};
 
-	if (!requester)
+	if (!work || !lock || work->counts.lock_failed)
 		return false;
-	attempt.lock = &requester->lock;
+	attempt.lock = &lock->held;
 	bpf_loop(LOCK_SPINS, try_lock, &attempt, 0);
+	work->counts.lock_failed = !attempt.acquired;
 	return attempt.acquired;
 }
 
-/* A caller that fails to get the lock drops its frame, and the requester asks again. */
-XG_INLINE bool requester_lock(struct xg_requester *requester)
+/* A frame that fails to get a lock waits for no other, and is dropped. Its requester asks again. */
+XG_INLINE bool take_lock(struct work *work, struct xg_lock *lock)
 {
-	return !__sync_val_compare_and_swap(&requester->lock, 0, 1) || wait_for_lock(requester);
+	return !__sync_val_compare_and_swap(&lock->held, 0, 1) || wait_for_lock(work, lock);
 }
 
 /* Keeps loads in order, and stores after earlier accesses. x86 does so itself; BPF has no fence. */
@@ -50,10 +51,21 @@ XG_INLINE void memory_fence(void)
 #endif
 }
 
-XG_INLINE void requester_unlock(struct xg_requester *requester)
+XG_INLINE void drop_lock(struct xg_lock *lock)
 {
 	memory_fence(); /* pairs with the swap that takes the lock */
-	*(volatile __u32 *)&requester->lock = 0;
+	*(volatile __u32 *)&lock->held = 0;
+}
+
+/* Also fails if another run has taken the requester over since the frame was admitted. */
+XG_INLINE bool lock_requester(struct work *work, struct xg_requester *requester)
+{
+	if (!take_lock(work, &requester->lock))
+		return false;
+	if (requester->nonce == work->frame.xg.nonce)
+		return true;
+	drop_lock(&requester->lock);
+	return false;
 }
 
 #endif

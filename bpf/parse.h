@@ -13,6 +13,7 @@
 #define IPV6_FRAGMENT_OFFSET 0xfff8
 #define MAX_EXTENSION_HEADERS 8 /* the standard order has room for seven */
 #define MAX_VLAN_TAGS 2
+#define PULLED_BYTES (HEADER_BYTES + VLAN_TAG_BYTES)
 
 /* Each check returns the counter that explains its refusal, or this. */
 #define ACCEPTED XG_COUNTER_COUNT
@@ -68,50 +69,93 @@ VERIFIED_ALONE int classify_ipv6(struct xdp_md *ctx, __u32 offset, __u32 protoco
 	return verdict;
 }
 
-XG_INLINE enum xg_counter classify_ipv4(const struct iphdr *ip, const void *end)
+/* Reads from anywhere in a frame. Some drivers leave even the headers out of the linear area. */
+XG_INLINE bool peek(struct xdp_md *ctx, __u64 offset, void *to, const __u32 bytes)
 {
-	const struct udphdr *udp;
+	const void *from = (void *)(long)ctx->data + offset;
 
-	/* Later fragments have no port, and are harmless without their first. */
-	if (ip->protocol != IPPROTO_UDP || ip->ihl < 5 ||
-	    ip->frag_off & bpf_htons(IP_FRAGMENT_OFFSET))
-		return XG_COUNT_PASSED;
-	udp = (const void *)ip + (long)ip->ihl * 4;
-	if ((const void *)(udp + 1) > end || !is_job_port(udp->dest))
-		return XG_COUNT_PASSED;
-	if (ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS))
-		return XG_COUNT_DROP_FRAGMENT;
-	return ip->ihl == 5 ? ACCEPTED : XG_COUNT_DROP_IP_OPTIONS;
+	if (from + bytes > (void *)(long)ctx->data_end)
+		return !bpf_xdp_load_bytes(ctx, offset, to, bytes);
+	for (__u32 i = 0; i < bytes / sizeof(__u16); i++)
+		((__u16 *)to)[i] = ((const __u16 *)from)[i];
+	return true;
 }
 
-/* Returns XG_COUNT_PASSED unless the frame is for a job's UDP port. An accepted one is untagged. */
-XG_INLINE enum xg_counter classify(struct xdp_md *ctx)
+XG_INLINE enum xg_counter classify_ipv4(struct xdp_md *ctx, __u32 offset)
 {
-	const void *end = (void *)(long)ctx->data_end;
-	const __be16 *type = (void *)(long)ctx->data + offsetof(struct ethhdr, h_proto);
-	enum xg_counter verdict;
-	const struct iphdr *ip;
-	__u16 vlan;
-	int tags;
+	struct iphdr ip;
+	__be16 udp_port;
 
-	for (tags = 0;; tags++) {
-		ip = (const void *)(type + 1);
-		if ((const void *)(ip + 1) > end)
-			return XG_COUNT_PASSED;
-		if (tags == MAX_VLAN_TAGS || !is_vlan(*type))
-			break;
-		type += VLAN_TAG_BYTES / sizeof(*type);
-	}
-	if (*type != bpf_htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP))
+	/* Later fragments have no port, and are harmless without their first. */
+	if (!peek(ctx, offset, &ip, offsetof(struct iphdr, check)) || ip.protocol != IPPROTO_UDP ||
+	    ip.ihl < 5 || ip.frag_off & bpf_htons(IP_FRAGMENT_OFFSET))
 		return XG_COUNT_PASSED;
-	verdict =
-		ipv6 ? classify_ipv6(ctx, ETH_HLEN + tags * VLAN_TAG_BYTES + sizeof(struct ipv6hdr),
-				     ((const struct ipv6hdr *)ip)->nexthdr)
-		     : classify_ipv4(ip, end);
-	if (verdict != ACCEPTED)
-		return verdict;
-	vlan = vlans ? vlan_of(ctx->ingress_ifindex) : 0;
-	return tags == !!vlan && (!vlan || remove_tag(ctx, vlan)) ? ACCEPTED : XG_COUNT_DROP_TAGGED;
+	if (!peek(ctx, offset + ip.ihl * 4 + offsetof(struct udphdr, dest), &udp_port,
+		  sizeof(udp_port)) ||
+	    !is_job_port(udp_port))
+		return XG_COUNT_PASSED;
+	if (ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS))
+		return XG_COUNT_DROP_FRAGMENT;
+	return ip.ihl == 5 ? ACCEPTED : XG_COUNT_DROP_IP_OPTIONS;
+}
+
+/*
+ * Gives a frame's headers a place in the linear area, which tags, carriers and most drivers need.
+ * No helper moves bytes there, so the whole frame slides into its headroom.
+ */
+VERIFIED_ALONE int pull_headers(struct xdp_md *ctx)
+{
+	struct bounce *bounce = lookup(&bounces, 0);
+	__u64 bytes = bpf_xdp_get_buff_len(ctx);
+
+	if (!bounce || bytes < PULLED_BYTES || bytes > sizeof(bounce->bytes))
+		return false;
+	bytes = xg_at_most(bytes - 1, sizeof(bounce->bytes) - 1) + 1;
+	return !bpf_xdp_load_bytes(ctx, 0, bounce->bytes, bytes) &&
+	       !bpf_xdp_adjust_head(ctx, -(int)PULLED_BYTES) &&
+	       !bpf_xdp_store_bytes(ctx, 0, bounce->bytes, bytes) &&
+	       !bpf_xdp_adjust_tail(ctx, -(int)PULLED_BYTES);
+}
+
+XG_INLINE bool pull_if_short(struct xdp_md *ctx)
+{
+	return ctx->data_end - ctx->data >= PULLED_BYTES || pull_headers(ctx);
+}
+
+/* Returns XG_COUNT_PASSED unless the frame is for a job's UDP port, and counts its tags. */
+XG_INLINE enum xg_counter classify(struct xdp_md *ctx, int *tags)
+{
+	__u32 offset = offsetof(struct ethhdr, h_proto);
+	__u8 next_header[2] __attribute__((aligned(2)));
+	__be16 type;
+
+	for (*tags = 0;; ++*tags, offset += VLAN_TAG_BYTES) {
+		if (!peek(ctx, offset, &type, sizeof(type)))
+			return XG_COUNT_PASSED;
+		if (*tags == MAX_VLAN_TAGS || !is_vlan(type))
+			break;
+	}
+	offset += sizeof(type);
+	if (type != bpf_htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP))
+		return XG_COUNT_PASSED;
+	if (!ipv6)
+		return classify_ipv4(ctx, offset);
+	if (!peek(ctx, offset + offsetof(struct ipv6hdr, nexthdr), next_header,
+		  sizeof(next_header)))
+		return XG_COUNT_PASSED;
+	return classify_ipv6(ctx, offset + sizeof(struct ipv6hdr), next_header[0]);
+}
+
+/* Leaves a job's frame untagged, with its headers in the linear area. */
+XG_INLINE enum xg_counter unwrap(struct xdp_md *ctx, int tags)
+{
+	__u16 vlan = vlans ? vlan_of(ctx->ingress_ifindex) : 0;
+
+	if (tags != !!vlan)
+		return XG_COUNT_DROP_TAGGED;
+	if (!pull_if_short(ctx))
+		return XG_COUNT_DROP_MALFORMED;
+	return !vlan || remove_tag(ctx, vlan) ? ACCEPTED : XG_COUNT_DROP_TAGGED;
 }
 
 /* The IPv4 headers, or NULL if they are split. Copying them is cheaper than calling a helper. */

@@ -22,35 +22,41 @@ XG_INLINE struct xg_entry *entry_at(const struct work *work, __u32 slot)
 	return lookup(&entries, work->requester.first_entry + slot);
 }
 
-XG_INLINE struct xg_entry *find_entry(const struct work *work, __u32 slot, __u16 generation)
+XG_INLINE struct xg_entry *lock_entry(struct work *work, __u32 slot)
 {
 	struct xg_entry *entry = entry_at(work, slot);
 
-	if (!entry || !entry->open || entry->nonce != work->frame.xg.nonce ||
-	    entry->sum.head.generation != generation)
-		return NULL;
-	return entry;
+	return entry && take_lock(work, &entry->lock) ? entry : NULL;
 }
 
-XG_INLINE void close_entry(struct xg_requester *requester, struct xg_entry *entry)
+/* The open entry that a record belongs in, locked, or NULL. */
+XG_INLINE struct xg_entry *lock_entry_for(struct work *work, const struct xg_record *head)
+{
+	struct xg_entry *entry = head->fill ? NULL : lock_entry(work, head->slot);
+
+	if (!entry || (entry->open && entry->nonce == work->frame.xg.nonce &&
+		       entry->sum.head.generation == head->generation))
+		return entry;
+	drop_lock(&entry->lock);
+	return NULL;
+}
+
+XG_INLINE void close_entry(struct work *work, struct xg_entry *entry)
 {
 	entry->open = false;
-	if (requester->open_entries)
-		requester->open_entries--;
+	work->counts.entries_opened--;
 }
 
-XG_INLINE void abandon_entry(const struct work *work, struct xg_requester *requester,
-			     struct xg_entry *entry)
+XG_INLINE void abandon_entry(struct work *work, struct xg_entry *entry)
 {
-	close_entry(requester, entry);
+	close_entry(work, entry);
 	count(work, XG_COUNT_ENTRIES_ABANDONED);
 }
 
-/* Finds the item's entry, or starts it. */
-XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_requester *requester,
-				      const struct xg_item *item)
+/* Finds the item's entry, or starts it, and returns it locked. */
+XG_INLINE struct xg_entry *open_entry(struct work *work, const struct xg_item *item)
 {
-	struct xg_entry *entry = entry_at(work, item->slot);
+	struct xg_entry *entry = lock_entry(work, item->slot);
 
 	if (!entry)
 		return NULL;
@@ -60,37 +66,39 @@ XG_INLINE struct xg_entry *open_entry(const struct work *work, struct xg_request
 		if (!behind && entry->open)
 			return entry;
 		/* Ignore an old generation, and duplicates of a slot that has met its total. */
-		if (behind ? behind <= OLDER_GENERATIONS : work->requester.local)
+		if (behind ? behind <= OLDER_GENERATIONS : work->requester.local) {
+			drop_lock(&entry->lock);
 			return NULL;
+		}
 		if (entry->open)
-			abandon_entry(work, requester, entry);
+			abandon_entry(work, entry);
 	}
 	entry->nonce = work->frame.xg.nonce;
 	entry->waiting = work->requester.local ? item->total : 0;
 	entry->open = true;
 	entry->sum.head =
 		(struct xg_record){ .slot = item->slot, .generation = work->unpacked.generation };
-	requester->open_entries++;
+	work->counts.entries_opened++;
 	return entry;
 }
 
-/* Queues the slot's sum if it waits for no more rows. */
-XG_INLINE void release_entry(struct work *work, struct xg_requester *requester, __u32 slot,
-			     __u16 generation)
+/* Unlocks the entry, having queued its sum if it waits for no more rows. */
+XG_INLINE void release_entry(struct work *work, struct xg_requester *requester,
+			     struct xg_entry *entry)
 {
-	struct xg_entry *entry = find_entry(work, slot, generation);
-
-	if (!entry || entry->waiting > 0)
-		return;
-	close_entry(requester, entry);
-	if (entry->sum.head.count)
-		outbox_add_sum(work, requester, &entry->sum);
+	if (entry->open && entry->waiting <= 0) {
+		close_entry(work, entry);
+		if (entry->sum.head.count)
+			outbox_add_sum(work, requester, &entry->sum);
+	}
+	drop_lock(&entry->lock);
 }
 
-/* The entry that a record belongs in, if any. */
-XG_INLINE struct xg_entry *entry_for(const struct work *work, const struct xg_record *head)
+/* With the requester's lock held. */
+XG_INLINE void count_open_entries(struct work *work, struct xg_requester *requester)
 {
-	return head->fill ? NULL : find_entry(work, head->slot, head->generation);
+	requester->open_entries += work->counts.entries_opened;
+	work->counts.entries_opened = 0;
 }
 
 /* Returns false if the vector doesn't go with those that the entry has. */
@@ -110,25 +118,26 @@ XG_INLINE bool merge_into_entry(struct work *work, struct xg_entry *entry,
 	return true;
 }
 
-/* The same behind a call, since each inlined adder is much work for the verifier of Linux 6.1. */
-VERIFIED_ALONE int merge_record(struct work *work, struct xg_entry *entry,
-				const struct xg_vector *record)
-{
-	return work && entry && record && merge_into_entry(work, entry, record);
-}
-
 /* Adds a vector to its entry, or queues it. A NACK is queued, and is no longer awaited. */
-XG_INLINE void take_vector_or_nack(struct work *work, struct xg_requester *requester,
-				   struct xg_entry *entry, const struct xg_vector *record)
+VERIFIED_ALONE int take_vector_or_nack(struct work *work, struct xg_requester *requester,
+				       const struct xg_vector *record)
 {
+	struct xg_entry *entry;
+
+	if (!work || !requester || !record)
+		return 0;
+	entry = lock_entry_for(work, &record->head);
 	if (record->head.kind == XG_RECORD_NACK) {
 		outbox_add(work, requester, record);
-	} else if (!merge_record(work, entry, record)) {
+	} else if (!entry || !merge_into_entry(work, entry, record)) {
 		count(work, XG_COUNT_VECTORS_UNMERGED);
 		outbox_add(work, requester, record);
 	}
-	if (entry)
-		entry->waiting -= record->head.count;
+	if (!entry)
+		return 0;
+	entry->waiting -= record->head.count;
+	release_entry(work, requester, entry);
+	return 0;
 }
 
 /* Forgets a requester's run. Its entries need no wiping, since they have the old nonce. */
@@ -141,8 +150,8 @@ XG_INLINE void reset_requester(struct xg_requester *requester, __u64 nonce)
 	requester->parked_items = 0;
 	requester->parked_sections = 0;
 	requester->parked_requests = 0;
-	for (int i = 0; i < XG_PARKED_REQUESTS; i++)
-		requester->requests[i].count = 0;
+	requester->congested = false;
+	requester->resets++;
 }
 
 #endif

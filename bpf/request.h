@@ -3,6 +3,7 @@
 #ifndef XG_BPF_REQUEST_H
 #define XG_BPF_REQUEST_H
 
+#include "hits.h"
 #include "response.h"
 
 /* Leaves an item in the request, and decides whether its row should come back to fill a line. */
@@ -27,14 +28,13 @@ XG_INLINE void keep_miss(struct work *work, struct wanted_row *row, bool cached)
 	work->request.last_miss_count = misses;
 }
 
-VERIFIED_ALONE int send_loose_hits(struct work *work, struct xg_requester *requester)
+XG_INLINE void send_loose_hits(struct work *work, struct xg_requester *requester)
 {
-	if (!work || !requester || !work->request.loose_hits.head.count)
-		return 0;
+	if (!work->request.loose_hits.head.count)
+		return;
 	count(work, XG_COUNT_VECTORS_UNMERGED);
 	outbox_add_sum(work, requester, &work->request.loose_hits);
 	work->request.loose_hits.head.count = 0;
-	return 0;
 }
 
 /* With no entry, the slot's hits in this request are summed, as their owner would sum them. */
@@ -46,60 +46,59 @@ VERIFIED_ALONE int serve_without_entry(struct work *work, struct xg_requester *r
 	if (!work || !requester || !row)
 		return 0;
 	hits = &work->request.loose_hits;
-	address_row(work, row, work->unpacked.generation);
-	if (row->item.fill) {
-		outbox_add(work, requester, &work->row.vector);
-	} else if (hits->head.count && can_add(hits, &work->row.vector.head)) {
-		add_to_sum(work, hits, &work->row.vector);
+	address_row(work, row);
+	if (row->item.fill || (hits->head.count && !can_add(hits, &work->row.head))) {
+		outbox_add(work, requester, &work->row);
+	} else if (hits->head.count) {
+		add_to_sum(work, hits, &work->row);
 	} else {
-		send_loose_hits(work, requester);
-		hits->head = work->row.vector.head;
-		start_sum(work, hits, &work->row.vector, false);
+		hits->head = work->row.head;
+		start_sum(work, hits, &work->row, false);
 	}
 	return 0;
 }
 
-/*
- * Adds a line straight to the entry. If the line changed meanwhile, the sum is dropped, like a lost
- * frame. That needs a stalled CPU, since a line is rewritten a round trip after its eviction.
- */
-XG_INLINE bool add_line(struct work *work, struct xg_requester *requester, struct xg_entry *entry,
-			const struct line_read *found)
+/* The first of a slot's items opens and locks its entry, and end_slot() releases it. */
+XG_INLINE struct xg_entry *entry_of_item(struct work *work, const struct xg_item *item)
 {
-	if (!merge_into_entry(work, entry, &found->line->vector))
-		return false;
-	work->counts.hits++;
-	entry->waiting--;
-	if (!line_unchanged(found))
-		abandon_entry(work, requester, entry);
-	return true;
+	struct xg_entry *entry = NULL;
+
+	if (work->request.entry == ENTRY_UNTRIED) {
+		entry = open_entry(work, item);
+		work->request.entry = entry ? ENTRY_LOCKED : ENTRY_REFUSED;
+	} else if (work->request.entry == ENTRY_LOCKED) {
+		entry = entry_at(work, item->slot);
+	}
+	if (!entry || !entry->open)
+		return NULL;
+	entry->waiting += !work->requester.local;
+	return entry;
 }
 
 XG_INLINE void take_item(struct work *work, struct xg_requester *requester, struct wanted_row *row)
 {
-	struct xg_item *item = &row->item;
 	struct xg_entry *entry = NULL;
 	struct line_read found;
 
 	if (work->requester.local)
-		item->fill = 0;
+		row->item.fill = 0;
 	/* A row that an earlier switch wants for its cache must reach it unsummed. */
-	if (!item->fill)
-		entry = open_entry(work, requester, item);
-	if (entry && !work->requester.local)
-		entry->waiting++;
-
+	if (!row->item.fill)
+		entry = entry_of_item(work, &row->item);
 	found = cache_read(work, row->address, row->proof);
 	if (found.line && entry) {
-		if (add_line(work, requester, entry, &found))
+		if (add_line(work, entry, &found))
 			return;
 	} else if (found.line) {
 		if (outbox_has_room(work, requester) && copy_line(work, &found)) {
 			serve_without_entry(work, requester, row);
 			return;
 		}
-	} else if (found.state == XG_LINE_PENDING && park(work, requester, row)) {
-		return;
+	} else if (found.state == XG_LINE_PENDING && !(work->frame.xg.flags & XG_FLAG_CANCEL)) {
+		/* A retry isn't parked: the fill that it would wait for is probably what was lost.
+		 */
+		if (park(work, requester, row))
+			return;
 	}
 	keep_miss(work, row, found.line);
 }
@@ -113,19 +112,35 @@ XG_INLINE void fill_from_lone_miss(struct work *work)
 		set_packed_fill(work, work->request.last_miss_at);
 }
 
+XG_INLINE void end_slot(struct work *work, struct xg_requester *requester, __u32 slot)
+{
+	struct xg_entry *entry = work->request.entry == ENTRY_LOCKED ? entry_at(work, slot) : NULL;
+
+	if (entry) {
+		if (work->deferred.count)
+			add_deferred_lines(work, entry);
+		release_entry(work, requester, entry);
+	}
+	if (work->request.slot_misses == 1)
+		fill_from_lone_miss(work);
+	send_loose_hits(work, requester);
+	work->request.slot_misses = 0;
+	work->request.entry = ENTRY_UNTRIED;
+}
+
+/* For the row just before the cursor. */
+XG_INLINE bool ends_slot(struct work *work, const struct wanted_row *row)
+{
+	return work->cursor >= work->unpacked.item_count || row[1].item.slot != row->item.slot;
+}
+
 XG_INLINE void take_next_item(struct work *work, struct xg_requester *requester)
 {
 	struct wanted_row *row = wanted_at(work, work->cursor++);
 
 	take_item(work, requester, row);
-	if (work->cursor < work->unpacked.item_count && row[1].item.slot == row->item.slot)
-		return;
-	if (work->request.slot_misses == 1)
-		fill_from_lone_miss(work);
-	work->request.slot_misses = 0;
-	if (work->request.loose_hits.head.count)
-		send_loose_hits(work, requester);
-	release_entry(work, requester, row->item.slot, work->unpacked.generation);
+	if (ends_slot(work, row))
+		end_slot(work, requester, row->item.slot);
 }
 
 VERIFIED_ALONE int take_some_items(struct work *work, struct xg_requester *requester)
@@ -145,9 +160,7 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 		return false;
 	count(work, XG_COUNT_REQUESTS);
 	begin_packing(work);
-	work->request.slot_misses = 0;
-	if (work->unpacked.item_count)
-		begin_parking(work, requester);
+	begin_parking(work, xg_ack(&work->frame.xg).sequence, work->frame.xg.bth.gso_frames);
 	work->cursor = 0;
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->unpacked.item_count; i += PASSES_PER_CALL) {
 		if (i % PREFETCH_ROWS == 0)
@@ -155,32 +168,40 @@ VERIFIED_ALONE int take_request(struct work *work, struct xg_requester *requeste
 		take_some_items(work, requester);
 	}
 	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->packing.items);
+	count_for(work->job.index, XG_COUNT_PENDING_HITS, work->parking.request.count);
 	end_packing(work);
+	if (work->parking.request.count)
+		work->frame.xg.flags |= XG_FLAG_FENCE;
 	if (work->packing.items || work->frame.xg.flags & XG_FLAG_FENCE)
 		return false;
 	count(work, XG_COUNT_REQUESTS_SERVED);
-	work->row.vector.head = xg_ack(&work->frame.xg);
-	take_ack(work, requester, &work->row.vector);
+	work->row.head = xg_ack(&work->frame.xg);
+	take_ack(work, requester, &work->row.head);
 	return true;
 }
 
-VERIFIED_ALONE int note_some_items(struct work *work, struct xg_requester *requester)
+VERIFIED_ALONE int note_some_items(struct work *work)
 {
-	if (!work || !requester)
-		return 0;
 #pragma nounroll
-	for (int i = 0; i < PASSES_PER_CALL && work->cursor < work->unpacked.item_count; i++) {
-		const struct xg_item *item = &wanted_at(work, work->cursor++)->item;
-		struct xg_entry *entry = item->fill ? NULL : open_entry(work, requester, item);
+	for (int i = 0; work && i < PASSES_PER_CALL && work->cursor < work->unpacked.item_count;
+	     i++) {
+		const struct wanted_row *row = wanted_at(work, work->cursor++);
+		struct xg_entry *entry;
 
-		if (entry && !work->requester.local)
-			entry->waiting++;
+		if (!row->item.fill)
+			entry_of_item(work, &row->item);
+		if (!ends_slot(work, row))
+			continue;
+		entry = work->request.entry == ENTRY_LOCKED ? entry_at(work, row->item.slot) : NULL;
+		if (entry)
+			drop_lock(&entry->lock);
+		work->request.entry = ENTRY_UNTRIED;
 	}
 	return 0;
 }
 
 /* An UNCACHED request only opens entries, and goes on as it came. */
-VERIFIED_ALONE int take_uncached_request(struct work *work, struct xg_requester *requester)
+VERIFIED_ALONE int take_uncached_request(struct work *work)
 {
 	if (!work)
 		return 0;
@@ -188,21 +209,23 @@ VERIFIED_ALONE int take_uncached_request(struct work *work, struct xg_requester 
 	count_for(work->job.index, XG_COUNT_CACHE_MISSES, work->unpacked.item_count);
 	work->cursor = 0;
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < work->unpacked.item_count; i += PASSES_PER_CALL)
-		note_some_items(work, requester);
+		note_some_items(work);
 	return 0;
 }
 
-VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester, __u32 index)
+VERIFIED_ALONE int cancel_item(struct work *work, __u32 index)
 {
 	const struct wanted_row *row;
 	struct xg_entry *entry;
 
-	if (!work || !requester)
+	if (!work)
 		return 0;
 	row = wanted_at(work, index);
-	entry = open_entry(work, requester, &row->item);
-	if (entry)
-		close_entry(requester, entry);
+	entry = open_entry(work, &row->item);
+	if (entry) {
+		close_entry(work, entry);
+		drop_lock(&entry->lock);
+	}
 	if (work->frame.xg.flags & XG_FLAG_EVICT &&
 	    cache_demote(work, row->address, row->proof, XG_LINE_VALID, XG_LINE_INVALID))
 		count(work, XG_COUNT_CACHE_EVICTIONS);
@@ -210,12 +233,12 @@ VERIFIED_ALONE int cancel_item(struct work *work, struct xg_requester *requester
 }
 
 /* A retry that bypasses the tables clears what the earlier attempts left in them. */
-VERIFIED_ALONE int take_cancellation(struct work *work, struct xg_requester *requester)
+VERIFIED_ALONE int take_cancellation(struct work *work)
 {
 	__u32 items = work ? work->unpacked.item_count : 0;
 
 	for (__u32 i = 0; i < XG_MAX_ITEMS && i < items; i++)
-		cancel_item(work, requester, i);
+		cancel_item(work, i);
 	return 0;
 }
 

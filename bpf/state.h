@@ -45,6 +45,9 @@ const volatile bool ipv6;
 /* Whether any port is tagged. */
 const volatile bool vlans;
 
+/* Some drivers send only from CPUs below their number of queues. 0 if any CPU will do. */
+const volatile __u32 sending_cpus;
+
 /* A bit for each UDP port that some job uses. */
 __u8 udp_ports[65536 / 8];
 
@@ -75,8 +78,8 @@ DEFINE_MAP(jobs, BPF_MAP_TYPE_HASH, struct xg_job_config, XG_MAX_JOBS);
 DEFINE_MAP(members, BPF_MAP_TYPE_ARRAY, struct xg_member, 1);
 DEFINE_ALIGNED_ARRAY(sets, struct xg_set);
 DEFINE_ALIGNED_ARRAY(sketches, struct xg_sketch);
-DEFINE_MAP(lines, BPF_MAP_TYPE_ARRAY, struct xg_line, 1);
-DEFINE_MAP(entries, BPF_MAP_TYPE_ARRAY, struct xg_entry, 1);
+DEFINE_ALIGNED_ARRAY(lines, struct xg_line);
+DEFINE_ALIGNED_ARRAY(entries, struct xg_entry);
 DEFINE_MAP(requesters, BPF_MAP_TYPE_ARRAY, struct xg_requester, 1);
 
 /* The size of a struct xg_page depends on the MTU. */
@@ -93,6 +96,13 @@ struct devmap {
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct bpf_devmap_val));
 } tx_ports SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_CPUMAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct bpf_cpumap_val));
+} senders SEC(".maps");
 
 /* For each port and each fan-out, a devmap whose entries all name that port. */
 struct {

@@ -27,26 +27,32 @@ enum outcome {
 	ONWARD,	  /* a request with items left for the owner */
 	ANSWERED, /* a request with none */
 	ABSORBED, /* a response */
+	RETURNED, /* a response that has become a request */
 };
+
+/* A request of a new run takes the requester over. A response of another run is only forwarded. */
+XG_INLINE bool joins_run(struct work *work, struct xg_requester *requester)
+{
+	if (READ_ONCE(requester->nonce) == work->frame.xg.nonce)
+		return true;
+	if (!is_request(work) || !take_lock(work, &requester->lock))
+		return false;
+	if (requester->nonce != work->frame.xg.nonce)
+		reset_requester(requester, work->frame.xg.nonce);
+	drop_lock(&requester->lock);
+	return true;
+}
 
 XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *requester)
 {
-	bool same_run = requester->nonce == work->frame.xg.nonce;
-
-	if (!is_request(work)) {
-		if (!same_run)
-			return UNTOUCHED;
-		take_response(work, requester);
-		return ABSORBED;
-	}
-	if (!same_run)
-		reset_requester(requester, work->frame.xg.nonce);
+	if (!is_request(work))
+		return take_response(work, requester) ? RETURNED : ABSORBED;
 	if (work->frame.xg.flags & XG_FLAG_BYPASS) {
-		take_cancellation(work, requester);
+		take_cancellation(work);
 		return UNTOUCHED;
 	}
 	if (work->frame.xg.flags & XG_FLAG_UNCACHED) {
-		take_uncached_request(work, requester);
+		take_uncached_request(work);
 		return NOTED;
 	}
 	return take_request(work, requester) ? ANSWERED : ONWARD;
@@ -54,24 +60,43 @@ XG_INLINE enum outcome update_tables(struct work *work, struct xg_requester *req
 
 XG_INLINE enum outcome update_and_count(struct work *work, struct xg_requester *requester)
 {
+	struct port_share before = read_port_share(work);
 	struct xg_fpu_section *section = begin_adding();
 	enum outcome outcome;
 
-	work->counts = (struct frame_counts){};
+	work->parking.reserved = false;
 	outcome = update_tables(work, requester);
 	end_adding(work, section);
 	count_for(work->job.index, XG_COUNT_CACHE_HITS, work->counts.hits);
 	count_for(work->job.index, XG_COUNT_VECTORS_MERGED, work->counts.merges);
+	count_port_share(work, before);
 	return outcome;
+}
+
+/* Tells the requester what the frame has done. Returns how many pages it must make carriers for. */
+VERIFIED_ALONE int update_requester(struct work *work, struct xg_requester *requester,
+				    __u32 outcome)
+{
+	__u32 ready = 0;
+
+	if (!work || !requester || !lock_requester(work, requester))
+		return 0;
+	count_open_entries(work, requester);
+	end_parking(work, requester);
+	if (outcome >= ANSWERED && ip_ecn(&work->frame) == ECN_CONGESTED)
+		requester->congested = true;
+	if (outcome == ANSWERED || outcome == ABSORBED)
+		ready = book_pages(requester);
+	drop_lock(&requester->lock);
+	return ready;
 }
 
 VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 {
 	struct xg_requester *requester = work ? lookup(&requesters, work->requester.index) : NULL;
+	enum outcome outcome = UNTOUCHED;
 	enum xg_counter verdict;
-	enum outcome outcome;
-	struct port_share before;
-	__u32 ready;
+	__u32 ready = 0;
 
 	if (!requester)
 		return XDP_ABORTED;
@@ -79,13 +104,12 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 	if (verdict != ACCEPTED)
 		return refuse(work->job.index, verdict);
 	sample_request(work);
-	before = read_port_share(work);
-	if (!requester_lock(requester))
+	if (joins_run(work, requester)) {
+		outcome = update_and_count(work, requester);
+		ready = update_requester(work, requester, outcome);
+	}
+	if (work->counts.lock_failed)
 		return refuse(work->job.index, XG_COUNT_DROP_BUSY);
-	outcome = update_and_count(work, requester);
-	ready = outcome == ANSWERED || outcome == ABSORBED ? book_pages(requester) : 0;
-	requester_unlock(requester);
-	count_port_share(work, before);
 
 	if (outcome == UNTOUCHED)
 		return forward_untouched(ctx, work);
@@ -93,25 +117,35 @@ VERIFIED_ALONE int cache_and_reduce(struct xdp_md *ctx, struct work *work)
 		return send_untouched(ctx, work);
 	if (outcome == ONWARD)
 		return forward_rewritten(ctx, work);
+	if (outcome == RETURNED)
+		return return_to_owner(ctx, work);
 	if (outcome == ANSWERED)
-		turn_around(work);
+		turn_around(work, work->requester.back_port);
 	else
 		address_next_hop(work);
 	return send_carriers(ctx, work, ready);
 }
 
-SEC("xdp.frags")
-int xg_ingress(struct xdp_md *ctx)
+XG_INLINE int time_cache_and_reduce(struct xdp_md *ctx, struct work *work)
 {
-	enum xg_counter verdict = classify(ctx);
-	struct work *work;
+	__u64 started = start_timing(work);
+	int verdict = cache_and_reduce(ctx, work);
+
+	stop_timing(work, started);
+	return verdict;
+}
+
+XG_INLINE int take_frame(struct xdp_md *ctx, int tags)
+{
+	enum xg_counter verdict = unwrap(ctx, tags);
+	struct work *work = lookup(&workspace, 0);
 
 	if (verdict != ACCEPTED)
 		return refuse(XG_MAX_JOBS, verdict);
-	work = lookup(&workspace, 0);
 	if (!work)
 		return XDP_ABORTED;
 	work->job.index = XG_MAX_JOBS;
+	work->counts = (struct frame_counts){};
 	verdict = parse_headers(ctx, work);
 	if (verdict == ACCEPTED)
 		verdict = admit(ctx, work);
@@ -125,7 +159,41 @@ int xg_ingress(struct xdp_md *ctx)
 		return stamp_trace(ctx, work);
 	if (work->frame.xg.bth.opcode == XG_OP_ARRIVE)
 		return take_arrival(ctx, work);
-	return concerns_tables(work) ? cache_and_reduce(ctx, work) : forward_untouched(ctx, work);
+	return concerns_tables(work) ? time_cache_and_reduce(ctx, work)
+				     : forward_untouched(ctx, work);
+}
+
+/* Each CPU always picks the same sender, so a flow stays in order. */
+XG_INLINE int move_to_sender(__u32 cpu)
+{
+	if (bpf_redirect_map(&senders, cpu % sending_cpus, 0) != XDP_REDIRECT)
+		return refuse(XG_MAX_JOBS, XG_COUNT_DROP_REDIRECT);
+	count_for(XG_MAX_JOBS, XG_COUNT_MOVED, 1);
+	return XDP_REDIRECT;
+}
+
+SEC("xdp.frags")
+int xg_ingress(struct xdp_md *ctx)
+{
+	int tags;
+	enum xg_counter verdict = classify(ctx, &tags);
+
+	if (verdict != ACCEPTED)
+		return refuse(XG_MAX_JOBS, verdict);
+	if (sending_cpus && bpf_get_smp_processor_id() >= sending_cpus)
+		return pull_if_short(ctx) ? move_to_sender(bpf_get_smp_processor_id())
+					  : refuse(XG_MAX_JOBS, XG_COUNT_DROP_MALFORMED);
+	return take_frame(ctx, tags);
+}
+
+/* The same for the frames that xg_ingress() has moved. It is loaded only if that may happen. */
+SEC("xdp.frags/cpumap")
+int xg_moved(struct xdp_md *ctx)
+{
+	int tags;
+	enum xg_counter verdict = classify(ctx, &tags);
+
+	return verdict == ACCEPTED ? take_frame(ctx, tags) : refuse(XG_MAX_JOBS, verdict);
 }
 
 XG_INLINE int tag_for_port(struct xdp_md *ctx, int verdict)
@@ -154,13 +222,15 @@ int xg_wipe(struct xdp_md *ctx)
 {
 	struct xg_requester *requester;
 	const struct xg_member *member;
+	struct work *work = lookup(&workspace, 0);
 	struct xg_wipe wipe;
 
-	if (bpf_xdp_load_bytes(ctx, 0, &wipe, sizeof(wipe)))
+	if (!work || bpf_xdp_load_bytes(ctx, 0, &wipe, sizeof(wipe)))
 		return XDP_ABORTED;
 	member = lookup(&members, wipe.member);
 	requester = member ? lookup(&requesters, member->requester + wipe.channel) : NULL;
-	if (!requester || !requester_lock(requester))
+	work->counts.lock_failed = false;
+	if (!requester || !take_lock(work, &requester->lock))
 		return XDP_ABORTED;
 	reset_requester(requester, 0);
 	requester->barrier.nonce = 0;
@@ -173,6 +243,6 @@ int xg_wipe(struct xdp_md *ctx)
 		entry->nonce = 0;
 		entry->open = false;
 	}
-	requester_unlock(requester);
+	drop_lock(&requester->lock);
 	return XDP_PASS;
 }

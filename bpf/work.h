@@ -4,6 +4,7 @@
 #define XG_BPF_WORK_H
 
 #include "state.h"
+#include "xg_kfunc.h"
 
 #define PREFETCH_ROWS 32 /* at a time */
 #define UNPACKED_AT_ONCE 32
@@ -84,15 +85,43 @@ struct requester_config {
 	bool local;
 };
 
-/* request.h: progress through a request's items. */
+/* request.h: progress through the items of the slot in hand. */
 struct request_progress {
-	__u32 parked_section; /* the index of the latest that an item was parked from */
-	/* The rest is about the slot in hand. */
+	enum {
+		ENTRY_UNTRIED,
+		ENTRY_LOCKED,
+		ENTRY_REFUSED
+	} entry;
 	__u32 slot_misses;	  /* rows left for the owner to add up */
 	__u32 last_miss;	  /* the index of the latest such item */
 	__u32 last_miss_at;	  /* and where it was packed */
 	__u32 last_miss_count;	  /* how often its row has missed lately */
 	struct xg_sum loose_hits; /* the sum of its hits, if it has no entry */
+};
+
+/* hits.h: lines that are about to be added to the slot's entry. */
+struct deferred_lines {
+	__u32 count;
+	__u32 indexes[XG_TERMS_AT_ONCE];
+	__u32 sequences[XG_TERMS_AT_ONCE];
+};
+
+/* park.h: the requester's room that this frame has reserved, and how much of it is used. */
+struct parking {
+	struct xg_parked_request request;
+	bool reserved;
+	__u32 item_end;
+	__u32 next_section;
+	__u32 section_end;
+	__u32 latest_section; /* the frame's own index of it */
+};
+
+/* load.h: the time that this CPU has lately spent on frames. */
+struct load {
+	__u64 since;
+	__u64 spent;
+	__u32 frames;
+	bool busy;
 };
 
 /* prefetch.h: rows whose sets and lines are about to be needed. */
@@ -108,6 +137,8 @@ struct prefetch {
 struct frame_counts {
 	__u32 hits;
 	__u32 merges;
+	__s32 entries_opened; /* less those closed; for the requester's open_entries */
+	bool lock_failed;
 };
 
 /* bulk.h: what this CPU has queued for one port. */
@@ -131,17 +162,29 @@ struct work {
 	struct next_hop hop;
 	struct packing packing;
 	struct request_progress request;
+	struct deferred_lines deferred;
+	struct parking parking;
 	struct prefetch prefetch;
 	struct frame_counts counts;
-	struct xg_line row; /* cache.h: a row on its way out, or a record that the switch makes */
-	struct xg_line spilled; /* adder.h: a sum's first vector, on its way into the accumulator */
+	struct xg_vector row; /* cache.h: a row on its way out, or a record that the switch makes */
+	struct xg_vector
+		spilled; /* adder.h: a sum's first vector, on its way into the accumulator */
 
-	struct xg_line widened; /* adder.h: a vector of bfloat16, as floats */
+	struct xg_vector finished;		    /* adder.h: a sum on its way out */
+	struct xg_vector widened[XG_TERMS_AT_ONCE]; /* adder.h: vectors of bfloat16, as floats */
 	struct unpacked unpacked;
 
-	struct bulk bulks[XG_MAX_PORTS]; /* only these outlast the frame */
+	/* Only these outlast the frame. */
+	struct load load;
+	struct bulk bulks[XG_MAX_PORTS];
 };
 
+/* parse.h: room for the longest frame, with two tags. */
+struct bounce {
+	__u8 bytes[ETH_HLEN + 8 + XG_MAX_FRAME];
+};
+
+DEFINE_MAP(bounces, BPF_MAP_TYPE_PERCPU_ARRAY, struct bounce, 1);
 DEFINE_MAP(workspace, BPF_MAP_TYPE_PERCPU_ARRAY, struct work, 1);
 
 XG_INLINE void count(const struct work *work, enum xg_counter counter)

@@ -14,10 +14,21 @@
 #define XG_KFUNC
 #endif
 
+#define XG_TERMS_AT_ONCE 4 /* a kfunc has five arguments */
+
 struct xg_fpu_section {
 	__u8 open;
 	__u8 adder; /* once an add has chosen one */
 };
+
+XG_INLINE __u32 xg_count_terms(const struct xg_vector *sum, const struct xg_vector *const *terms)
+{
+	__u32 count = 0;
+
+	while (count < XG_TERMS_AT_ONCE && terms[count] && terms[count] != sum)
+		count++;
+	return count;
+}
 
 /* NULL if this CPU is in a section already. */
 struct xg_fpu_section *xg_section_begin(void) XG_KFUNC;
@@ -26,9 +37,11 @@ struct xg_fpu_section *xg_section_begin(void) XG_KFUNC;
 int xg_section_end(struct xg_fpu_section *section) XG_KFUNC;
 
 /*
- * Adds vectors of the same width and format. Returns 1 if it used the FPU, and 0 if it did the work
- * in integers, as it does outside a section.
+ * Adds up to XG_TERMS_AT_ONCE vectors of the sum's width and format. The sum itself stands for the
+ * first term that is absent. Returns 1 if it used the FPU, and 0 if it did the work in integers, as
+ * it does outside a section.
  */
-int xg_section_add(struct xg_vector *sum, const struct xg_vector *term) XG_KFUNC;
+int xg_section_add(struct xg_vector *sum, const struct xg_vector *a, const struct xg_vector *b,
+		   const struct xg_vector *c, const struct xg_vector *d) XG_KFUNC;
 
 #endif

@@ -33,6 +33,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 #define XG_COUNTERS(X)                                                          \
 	X(PASSED, passed, "frames left to the kernel")                          \
 	X(FORWARDED, forwarded, "frames sent on untouched")                     \
+	X(MOVED, moved, "frames handed to a CPU that can send")                 \
 	X(REQUESTS, requests, "request frames worked on")                       \
 	X(REQUESTS_SERVED, requests_served, "requests that went no further")    \
 	X(RESPONSES, responses, "response frames worked on")                    \
@@ -42,6 +43,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(CACHE_FILLS, cache_fills, "lines made valid")                         \
 	X(CACHE_EVICTIONS, cache_evictions, "lines given up")                   \
 	X(FILLS_REFUSED, fills_refused, "lone rows that no line awaited")       \
+	X(ASKED_AGAIN, asked_again, "parked rows whose fill was late")          \
 	X(NACKS, nacks, "rows that waited in vain")                             \
 	X(VECTORS_MERGED, vectors_merged, "vectors added to another")           \
 	X(VECTORS_UNMERGED, vectors_unmerged, "vectors with no entry")          \
@@ -50,6 +52,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(CARRIERS, carriers, "frames made to carry results")                   \
 	X(FRAMES_EMITTED, frames_emitted, "carriers that left filled")          \
 	X(VECTORS_EMITTED, vectors_emitted, "vectors queued for carriers")      \
+	X(BUSY_ACKS, busy_acks, "acks that asked a host to shed work")          \
 	X(MODULE_ADDS, module_adds, "vectors added by the kernel module")       \
 	X(SIMD_ADDS, simd_adds, "those of them for which it had the FPU")       \
 	X(FPU_SECTIONS, fpu_sections, "times that it claimed the FPU")          \
@@ -62,7 +65,7 @@ XG_INLINE __u32 xg_line_index(__u32 first_set, __u32 set_count, __u32 set, __u32
 	X(DROP_JOB, drop_job, "a key of no job on that UDP port")               \
 	X(DROP_SOURCE, drop_source, "a rank or address foreign to the port")    \
 	X(DROP_DESTINATION, drop_destination, "a destination outside the job")  \
-	X(DROP_BUSY, drop_busy, "another CPU kept the requester's lock")        \
+	X(DROP_BUSY, drop_busy, "another CPU kept a lock")                      \
 	X(DROP_OUTBOX, drop_outbox, "records with no room to wait")             \
 	X(DROP_REDIRECT, drop_redirect, "frames that could not be resized or sent")
 
@@ -180,7 +183,7 @@ struct xg_line {
 	__u32 sequence; /* odd while it is being written */
 	__u32 row;
 	struct xg_vector vector; /* with the proof that its owner sent */
-} __attribute__((aligned(8)));
+} __attribute__((aligned(32)));	 /* so that it spans no more than five of the CPU's lines */
 
 /* A sum of floats, held in integers. bpf/accumulator.h explains it. */
 struct xg_accumulator {
@@ -193,6 +196,8 @@ struct xg_accumulator {
 
 /* A sum in progress: a vector as it will leave, unless it is in the accumulator. */
 struct xg_sum {
+	__u8 in_accumulator;
+	__u8 widened; /* from bfloat16, which it will leave as */
 	union {
 		struct xg_vector vector;
 		struct {
@@ -200,20 +205,24 @@ struct xg_sum {
 			struct xg_accumulator accumulator;
 		};
 	};
-	__u8 in_accumulator;
-	__u8 widened; /* from bfloat16, which it will leave as */
 };
 
-_Static_assert(sizeof(struct xg_vector) <= __builtin_offsetof(struct xg_sum, accumulator.scales),
+_Static_assert(__builtin_offsetof(struct xg_sum, vector) + sizeof(struct xg_vector) <=
+		       __builtin_offsetof(struct xg_sum, accumulator.scales),
 	       "a vector leaves the scales alone");
+
+struct xg_lock {
+	__u32 held;
+};
 
 /* One slot's sum. In TRACI's terms, the rows that have arrived, A, are sum.head.count. */
 struct xg_entry {
 	__u64 nonce;
-	__s16 waiting; /* rows still to come: TRACI's W */
+	struct xg_lock lock; /* taken before the requester's */
+	__s16 waiting;	     /* rows still to come: TRACI's W */
 	__u16 open;
 	struct xg_sum sum;
-};
+} __attribute__((aligned(64)));
 
 struct xg_barrier_entry {
 	__u64 nonce;
@@ -225,7 +234,9 @@ struct xg_parked_request {
 	__u32 sequence;
 	__u16 generation;
 	__u16 first;
-	__u32 count;
+	__u16 count;
+	__u8 gso_frames;
+	__u32 resets; /* of the requester; the items of an earlier run don't count */
 };
 
 struct xg_parked_item {
@@ -233,10 +244,10 @@ struct xg_parked_item {
 	__u64 section : 12;
 };
 
-/* The lock covers the other fields, and also the requester's entries and pages. */
+/* The lock covers the other fields, and also the requester's pages. */
 struct xg_requester {
-	__u32 lock;
-	__u32 open_entries;
+	struct xg_lock lock;
+	__s32 open_entries; /* briefly negative if one CPU closes what another has just opened */
 	__u64 nonce;
 	__u32 page_out;	    /* the next page to leave */
 	__u32 page_booked;  /* the first for which no carrier has been made */
@@ -245,6 +256,8 @@ struct xg_requester {
 	__u32 parked_items; /* back to 0 whenever no request is parked */
 	__u32 parked_sections;
 	__u32 parked_requests;
+	__u32 resets;
+	__u8 congested; /* a frame with a CE mark has ended here, and no carrier has passed it on */
 	struct xg_barrier_entry barrier;
 	struct xg_parked_request requests[XG_PARKED_REQUESTS];
 	struct xg_section sections[XG_PARKED_SECTIONS];

@@ -125,21 +125,25 @@ __bpf_kfunc int xg_section_end(struct xg_fpu_section *section)
 	return claimed;
 }
 
-__bpf_kfunc int xg_section_add(struct xg_vector *sum, const struct xg_vector *term)
+__bpf_kfunc int xg_section_add(struct xg_vector *sum, const struct xg_vector *a,
+			       const struct xg_vector *b, const struct xg_vector *c,
+			       const struct xg_vector *d)
 {
+	const struct xg_vector *terms[XG_TERMS_AT_ONCE] = { a, b, c, d };
 	/* BPF programs never change CPU. Outside a section, this one's adder is ADDER_INTEGER. */
 	struct xg_fpu_section *section = raw_cpu_ptr(&sections);
+	u32 count = xg_count_terms(sum, terms);
 
-	if (!sum || !term)
+	if (!sum)
 		return 0;
 	if (section->adder == ADDER_UNCHOSEN)
 		section->adder = claim_adder();
 	if (section->adder == ADDER_AVX512)
-		xg_add_avx512(sum, term);
+		xg_add_avx512(sum, terms, count);
 	else if (section->adder == ADDER_AVX2)
-		xg_add_avx2(sum, term);
+		xg_add_avx2(sum, terms, count);
 	else
-		xg_add_integer(sum, term);
+		xg_add_integer(sum, terms, count);
 	return section->adder != ADDER_INTEGER;
 }
 

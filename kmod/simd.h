@@ -22,7 +22,7 @@ union simd {
 #define REGISTER_WORDS (SIMD_BYTES / sizeof(__u64))
 #define REGISTERS (XG_VECTOR_WORDS / REGISTER_WORDS)
 
-SIMD_FUNCTION void SIMD_ADDER(struct xg_vector *sum, const struct xg_vector *term)
+XG_INLINE SIMD_FUNCTION void add_term(struct xg_vector *sum, const struct xg_vector *term)
 {
 	const union simd *source = (const union simd *)term->lanes;
 	__u32 words = term->head.words, floats = term->head.flags & XG_RECORD_FLOATS;
@@ -38,4 +38,11 @@ SIMD_FUNCTION void SIMD_ADDER(struct xg_vector *sum, const struct xg_vector *ter
 		if ((i + 1) * REGISTER_WORDS >= words)
 			break;
 	}
+}
+
+SIMD_FUNCTION void SIMD_ADDER(struct xg_vector *sum, const struct xg_vector *const *terms,
+			      __u32 count)
+{
+	for (__u32 i = 0; i < count; i++)
+		add_term(sum, terms[i]);
 }

@@ -7,7 +7,7 @@
 
 struct native_adder {
 	const char *name;
-	void (*add)(struct xg_vector *sum, const struct xg_vector *term);
+	void (*add)(struct xg_vector *sum, const struct xg_vector *const *terms, __u32 count);
 };
 
 /* Those that this CPU can run, the integer one first, up to one with no name. */

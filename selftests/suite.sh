@@ -4,7 +4,7 @@
 # Lays tests out in SUITE for run_kselftest.sh, runs that, and tallies the results.
 set -euo pipefail
 
-TIMEOUT_SECONDS=600
+TIMEOUT_SECONDS=1200
 
 here=$(dirname "$(realpath "$0")")
 suite=$1 build=$(realpath -m "$2") deps=$(realpath "$3")

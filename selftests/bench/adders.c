@@ -54,7 +54,8 @@ static double ns_per_add(const struct native_adder *adder, uint64_t *digest)
 	for (int bag = 0; bag < BAGS; bag++) {
 		entry.sum.vector = rows[ids[bag][0]];
 		for (int i = 1; i < BAG; i++)
-			adder->add(&entry.sum.vector, &rows[ids[bag][i]]);
+			adder->add(&entry.sum.vector,
+				   &(const struct xg_vector *){ &rows[ids[bag][i]] }, 1);
 		*digest += entry.sum.vector.lanes[bag % (2 * XG_VECTOR_WORDS)];
 	}
 	return (now_ns() - start) / (BAGS * (BAG - 1));

@@ -9,7 +9,8 @@ BENCH_FLAGS = $(XG_CPPFLAGS) -Iselftests $(XG_CFLAGS) -O3 -march=native -o $@ \
 	$(filter %.c %.o,$^) $(filter %.a,$^)
 XG_PROGRAMS := $(addprefix $(O)/bench/xg_,steps collectives table_calls)
 MPI_PROGRAMS := $(addprefix $(O)/bench/mpi_,steps collectives sort)
-BENCH_PROGRAMS := $(XG_PROGRAMS) $(MPI_PROGRAMS) $(O)/bench/libinputs.so $(O)/bench/adders
+BENCH_PROGRAMS := $(XG_PROGRAMS) $(MPI_PROGRAMS) $(O)/bench/libinputs.so $(O)/bench/adders \
+	$(O)/bench/simd_switch
 
 $(O)/bench/xg_steps: $(BENCH_DIR)/steps.c $(BENCH_DIR)/xgather/tables.c
 $(O)/bench/xg_table_calls: $(BENCH_DIR)/xgather/table_calls.c
@@ -33,6 +34,16 @@ $(O)/bench/vqsort.o: $(BENCH_DIR)/mpi/vqsort.cc $(BENCH_DIR)/mpi/vqsort.h
 # What Python needs of the C: cells, the check of sums, and the peer's byte counts.
 $(O)/bench/libinputs.so: $(BENCH_DIR)/inputs/inputs.c $(BENCH_DIR)/inputs/check.c $(BENCH_DIR)/mpi/router.c $(BENCH_HEADERS)
 	$(call short,CCLD)$(CC) $(BENCH_FLAGS) -shared -fvisibility=default
+
+$(O)/$(BENCH_DIR)/switch_with_module.o: selftests/fuzz/native_switch.c
+	@mkdir -p $(@D)
+	$(call short,CC)$(CC) $(XG_CPPFLAGS) $(XG_CFLAGS) -Wno-unknown-pragmas -Wno-unused-parameter \
+		-DNATIVE_WITH_MODULE -MD -MP -c -o $@ $<
+
+$(O)/bench/simd_switch: $(O)/$(BENCH_DIR)/simd_switch.o $(O)/$(BENCH_DIR)/switch_with_module.o \
+		$(O)/selftests/userspace.a
+	@mkdir -p $(@D)
+	$(LINK)
 
 $(O)/bench/adders: $(O)/$(BENCH_DIR)/adders.o $(ADDER_OBJECTS)
 	$(LINK)

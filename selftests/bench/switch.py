@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Time the XDP programs with xgather bench switch, which checks the switch's counters.
 
-The module's adders are timed in user space.
+The module's adders are timed in user space, alone and in the whole switch.
 """
 
 import argparse
@@ -26,7 +26,7 @@ FRAMES = {"pass": 200000, "forward": 200000, "hit": 3000, "miss": 3000, "reduce"
 COLUMNS = {"ns_per_frame": "ns a frame", "ns_per_row": "ns a row", "mrows_per_s": "M rows/s",
            "gbit_per_s": "Gbit/s", "bare_ns": "bare program's ns", "ratio": "ratio"}
 
-# "scenarios" has each one's runs by column, and "adders" a table.
+# "scenarios" has each one's runs by column, and "adders" and "simd" a table each.
 Samples = dict[str, Any]
 
 
@@ -42,7 +42,8 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
             if result.get(column):
                 scenarios[scenario].setdefault(column, []).append(result[column])
     return {"scenarios": scenarios,
-            "adders": [line.split("\t") for line in run(PROGRAMS / "adders").splitlines()]}
+            "adders": [line.split("\t") for line in run(PROGRAMS / "adders").splitlines()],
+            "simd": [line.split("\t") for line in run(PROGRAMS / "simd_switch").splitlines()]}
 
 
 def figure(samples: Samples, scenario: str, column: str) -> float:
@@ -61,7 +62,7 @@ def tables(samples: Samples) -> list[Table]:
     for scenario, runs in samples["scenarios"].items():
         table.append([scenario, *(format_number(figure(samples, scenario, column))
                                   if column in runs else "" for column in COLUMNS)])
-    return [table, samples["adders"]]
+    return [table, *(samples[key] for key in ("adders", "simd") if key in samples)]
 
 
 if __name__ == "__main__":

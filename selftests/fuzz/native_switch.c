@@ -28,7 +28,7 @@
 static struct native_run *running;
 static __u64 random_state;
 
-static void *bpf_map_lookup_elem(const void *map, const __u32 *key);
+XG_INLINE void *bpf_map_lookup_elem(const void *map, const __u32 *key);
 
 static __u64 bpf_xdp_get_buff_len(const struct xdp_md *ctx)
 {
@@ -80,23 +80,50 @@ static long bpf_fib_lookup(void *ctx, struct bpf_fib_lookup *route, int bytes, _
 	return BPF_FIB_LKUP_RET_NO_NEIGH;
 }
 
+static __u32 bpf_get_smp_processor_id(void)
+{
+	return 0;
+}
+
+/* No time passes, so the switch is never busy. */
+static __u64 bpf_ktime_get_ns(void)
+{
+	return 1;
+}
+
 static __u32 bpf_get_prandom_u32(void)
 {
 	return xg_mix(++random_state);
 }
 
-/* These stand for a module that isn't loaded, and are never called. */
+/* These are called only with NATIVE_WITH_MODULE, and the program then supplies them. */
 #define XG_KFUNC __attribute__((weak))
 
 #include "../../bpf/switch.bpf.c" // NOLINT(bugprone-suspicious-include)
 
-const size_t native_workspace_bytes = sizeof(struct work);
+#ifdef NATIVE_WITH_MODULE
+const volatile bool use_module = true;
+#endif
 
-static void *bpf_map_lookup_elem(const void *map, const __u32 *key)
+size_t native_value_bytes(enum native_map map)
+{
+#define VALUE_BYTES(name) [MAP_##name] = sizeof(*(name).value)
+	const size_t bytes[MAP_COUNT] = {
+		NATIVE_TYPED_MAPS(VALUE_BYTES),
+		[MAP_pages] = xg_page_size(XG_MAX_BODY),
+		[MAP_fanouts] = sizeof(uint32_t),
+	};
+
+	return bytes[map];
+}
+
+XG_INLINE void *bpf_map_lookup_elem(const void *map, const __u32 *key)
 {
 #define ADDRESS(name) &(name)
 	static const void *const addresses[] = { NATIVE_MAPS(ADDRESS) };
 
+	/* Unrolled, this costs nothing when the map is known. */
+#pragma GCC unroll 16
 	for (int id = 0; id < MAP_COUNT; id++)
 		if (addresses[id] == map)
 			return native_lookup(id, *key);

@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NATIVE_MAPS(X)                                                                       \
-	X(workspace), X(counters), X(port_counters), X(ports), X(jobs), X(members), X(sets), \
-		X(sketches), X(lines), X(entries), X(requesters), X(pages), X(fanouts),      \
-		X(discards), X(heats)
+#define NATIVE_TYPED_MAPS(X)                                                                      \
+	X(workspace), X(bounces), X(discards), X(heats), X(counters), X(port_counters), X(ports), \
+		X(jobs), X(members), X(sets), X(sketches), X(lines), X(entries), X(requesters)
+#define NATIVE_MAPS(X) NATIVE_TYPED_MAPS(X), X(pages), X(fanouts)
 
 #define NATIVE_MAP_ID(name) MAP_##name
 enum native_map {
@@ -30,7 +30,7 @@ struct native_run {
 	uint32_t copies;
 };
 
-extern const size_t native_workspace_bytes;
+size_t native_value_bytes(enum native_map map);
 
 /* The switch is built for the largest MTU. */
 void native_use_udp_port(uint16_t port);

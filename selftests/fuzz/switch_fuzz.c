@@ -93,28 +93,6 @@ static bool job_owns(const struct xg_job_config *job, enum native_map map, uint3
 	return false;
 }
 
-static size_t value_bytes(enum native_map map)
-{
-	const size_t bytes[MAP_COUNT] = {
-		[MAP_workspace] = native_workspace_bytes,
-		[MAP_counters] = sizeof(struct xg_counters),
-		[MAP_port_counters] = sizeof(struct xg_port_counters),
-		[MAP_ports] = sizeof(struct xg_port_config),
-		[MAP_members] = sizeof(struct xg_member),
-		[MAP_sets] = sizeof(struct xg_set),
-		[MAP_sketches] = sizeof(struct xg_sketch),
-		[MAP_lines] = sizeof(struct xg_line),
-		[MAP_entries] = sizeof(struct xg_entry),
-		[MAP_requesters] = sizeof(struct xg_requester),
-		[MAP_pages] = xg_page_size(XG_MAX_BODY),
-		[MAP_fanouts] = sizeof(uint32_t),
-		[MAP_discards] = sizeof(uint32_t),
-		[MAP_heats] = sizeof(struct xg_heat),
-	};
-
-	return bytes[map];
-}
-
 static struct xg_job_config *find_job(uint32_t id)
 {
 	for (int i = 0; i < JOBS; i++) {
@@ -141,8 +119,8 @@ void *native_lookup(enum native_map map, uint32_t key)
 	value = &values[map][key];
 	if (*value)
 		return *value;
-	*value = calloc(1, value_bytes(map));
-	assert(*value);
+	assert(!posix_memalign(value, _Alignof(struct xg_entry), native_value_bytes(map)));
+	memset(*value, 0, native_value_bytes(map));
 	made[made_count++] = value;
 	if (map == MAP_members)
 		memcpy(*value, &sw.members[key], sizeof(*sw.members));

@@ -29,6 +29,19 @@ def working(report, prefix):
             and counters.get("cache_hits") and counters.get("vectors_merged")]
 
 
+def test_cpus_that_cannot_send_hand_their_frames_over():
+    generate()
+    os.environ["XGATHER_SENDING_CPUS"] = "1"
+    try:
+        report = run_lab("star:4", [], ["taskset", "-c", max(os.sched_getaffinity(0)), *LOOKUP])
+    finally:
+        del os.environ["XGATHER_SENDING_CPUS"]
+    checked_sums()
+    total = report["switch_total"]
+    assert total["moved"] >= total["requests"] + total["responses"], total
+    assert total["cache_hits"] > 1000 and total["vectors_merged"] > 1000, total
+
+
 def test_a_fat_tree_of_64_hosts():
     generate(8192)
     report = look_up("fattree:8x8")

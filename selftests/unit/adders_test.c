@@ -20,7 +20,7 @@ static bool all_give(struct xg_vector a, const struct xg_vector *b,
 	for (const struct native_adder *adder = native_adders(); adder->name; adder++) {
 		struct xg_vector sum = a;
 
-		adder->add(&sum, b);
+		adder->add(&sum, &b, 1);
 		if (memcmp(&sum.head, &expected->head, sizeof(sum.head)) != 0)
 			return false;
 		for (int j = 0; j < 2 * a.head.words; j++) {

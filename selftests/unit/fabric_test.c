@@ -43,7 +43,8 @@ TEST(defaults)
 	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
 	EXPECT_EQ(1500, fabric->mtu);
 	EXPECT_EQ(FABRIC_MODE_FULL, fabric->switches[0].mode);
-	EXPECT_EQ(65536, fabric->switches[0].cache_lines);
+	EXPECT_EQ(1 << 22, fabric->switches[0].cache_lines);
+	EXPECT_FALSE(fabric->switches[0].cache_lines_given);
 	EXPECT_EQ(XG_SLOTS, fabric->switches[0].slots);
 	EXPECT_EQ(256, fabric->switches[0].transit_slots);
 	EXPECT_EQ(XG_DEFAULT_UDP_PORT, fabric->jobs[0].udp_port);
@@ -95,7 +96,8 @@ static void expect_every_key(struct __test_metadata *_metadata, const char *text
 	EXPECT_TRUE(fabric->rate == 2500000000 && job->channels == 8 && s->cores == 3 &&
 		    t->cores == 8);
 	EXPECT_TRUE(s->mode == FABRIC_MODE_REDUCE && t->mode == FABRIC_MODE_PLAIN);
-	EXPECT_TRUE(s->cache_lines == 0 && s->slots == 4 && s->transit_slots == 2);
+	EXPECT_TRUE(s->cache_lines_given && s->cache_lines == 0 && s->slots == 4 &&
+		    s->transit_slots == 2);
 	ASSERT_TRUE(s->port_count == 4 && t->port_count == 3);
 	EXPECT_STREQ("y", s->ports[2].interface);
 	EXPECT_TRUE(s->ports[0].peer_port == 1 && s->ports[2].peer_port == 2);

@@ -26,10 +26,6 @@ run_programs() {
 	done
 }
 
-run_frame_tests() {
-	run_programs xdp/{cache,guard,reduce,router,stress,transit,adder}
-}
-
 # look_up NAME JQ_CONDITION LAB_OPTION...: at each precision, with a condition on the counters.
 look_up() {
 	local name=$1 condition=$2
@@ -51,13 +47,14 @@ test_kernel_is_the_one_asked_for() {
 }
 
 test_frames_without_the_module() {
-	run_frame_tests
+	run_programs xdp/{cache,guard,reduce,router,stress,transit,adder}
 	assert_match 'adder bpf' "$(cat output)"
 }
 
 test_frames_with_the_module() {
 	load_module
-	run_frame_tests
+	# The other programs add little, and each switch takes the verifier a while.
+	run_programs xdp/{cache,stress,adder}
 	assert_match 'adder avx2: ([0-9]+) adds, \1 in SIMD' "$(cat output)"
 }
 

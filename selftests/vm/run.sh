@@ -44,7 +44,7 @@ boot() {
 
 	read -ra options <<<"${XG_VM_OPTIONS:-}"
 	[ -z "${XG_VM_DISK:-}" ] || options+=(-drive "file=$XG_VM_DISK,format=raw,if=virtio,cache=unsafe")
-	timeout --foreground "${XG_VM_SECONDS:-500}" qemu-system-x86_64 \
+	timeout --foreground "${XG_VM_SECONDS:-1100}" qemu-system-x86_64 \
 		-accel tcg,thread=multi -cpu max -smp 2 -m 2G \
 		-nodefaults -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \

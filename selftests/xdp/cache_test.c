@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The cache of a switch that also reduces. Rank 1 owns every row. */
+#include <bpf/bpf.h>
 #include <kselftest_harness.h>
+#include <sched.h>
 
 #include "check.h"
 
@@ -151,11 +153,50 @@ TEST_F(cache, items_with_no_room_to_wait_go_on_to_the_owner)
 	EXPECT_COUNT(CACHE_MISSES, 1 + ARRAY_SIZE(items));
 }
 
+TEST_F(cache, ack_that_overtakes_the_fill_goes_back_for_the_row)
+{
+	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 1,
+			   REQUEST(ROUTE(2, 1, 5, XG_FLAG_FENCE),
+				   { .row = ROW, .slot = 3, .fill = 1, .total = 1 })));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), LONE(3, ROW, 1), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(1, 2), SUM(3, ROW), ack_record(1, 5))));
+	EXPECT_FALSE(misses(ROW));
+	EXPECT_COUNT(ASKED_AGAIN, 1);
+	EXPECT_COUNT(NACKS, 0);
+}
+
+TEST_F(cache, late_items_beyond_one_small_request_wait_for_its_ack)
+{
+	struct packet ack = RESPONSE(ROUTE(1, 2), ack_record(1, 5));
+	struct plain_item items[100];
+	uint32_t rows[ARRAY_SIZE(items)];
+	static struct rig_output out;
+	struct packet request;
+
+	for (size_t i = 0; i < ARRAY_SIZE(items); i++)
+		items[i] = (struct plain_item){ .row = rows[i] = ROW, .total = ARRAY_SIZE(items) };
+	ASSERT_TRUE(makes_pending(ROW));
+	ASSERT_TRUE(yields(make_request(&run, ROUTE(2, 1, 5), items, ARRAY_SIZE(items)), 1,
+			   make_request(&run, ROUTE(2, 1, 5, XG_FLAG_FENCE), NO_ITEMS)));
+	rig_run(sw, &ack, &out);
+	request = out.packets[0];
+	ASSERT_TRUE(out.count == 1 && packet_is_request(&request));
+	for (size_t left = read_items(&request, (struct plain_item[XG_MAX_ITEMS]){}); left; left--)
+		ASSERT_TRUE(absorbed(RESPONSE(ROUTE(1, 2), LONE(0, ROW, 1))));
+	EXPECT_TRUE(yields(ack, 2,
+			   RESPONSE(ROUTE(1, 2), sum_record(&run, 0, rows, ARRAY_SIZE(rows)),
+				    ack_record(1, 5))));
+	EXPECT_COUNT(NACKS, 0);
+	EXPECT_EQ(0, requester_state(2)->parked_requests);
+}
+
+/* Another switch has repacked these acks, in frames that can't go back to their owner. */
 TEST_F(cache, lost_fill_gives_a_nack_and_the_line_is_asked_for_again)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
-			   RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(3, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(3, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
 	EXPECT_COUNT(NACKS, 1);
 	EXPECT_EQ(0, requester_state(2)->open_entries);
 	EXPECT_TRUE(misses(ROW));
@@ -170,16 +211,16 @@ TEST_F(cache, nack_releases_the_rest_of_the_sum)
 		REQUEST(ROUTE(2, 1, 5), { .row = 1, .total = 2 }, { .row = ROW, .total = 2 }), 1,
 		make_request(&run, ROUTE(2, 1, 5, XG_FLAG_FENCE), NO_ITEMS)));
 	EXPECT_TRUE(yields(
-		RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
-		RESPONSE(ROUTE(1, 2), nack_record(&run, 0, ROW, 0), SUM(0, 1), ack_record(1, 5))));
+		RESPONSE(ROUTE(3, 2), ack_record(1, 5)), 2,
+		RESPONSE(ROUTE(3, 2), nack_record(&run, 0, ROW, 0), SUM(0, 1), ack_record(1, 5))));
 	EXPECT_COUNT(NACKS, 1);
 }
 
 TEST_F(cache, late_fill_of_an_overdue_line_is_taken)
 {
 	ASSERT_TRUE(makes_pending(ROW) && parks(ROW));
-	ASSERT_TRUE(yields(RESPONSE(ROUTE(1, 2), ack_record(1, 5)), 2,
-			   RESPONSE(ROUTE(1, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
+	ASSERT_TRUE(yields(RESPONSE(ROUTE(3, 2), ack_record(1, 5)), 2,
+			   RESPONSE(ROUTE(3, 2), nack_record(&run, 3, ROW, 0), ack_record(1, 5))));
 	ASSERT_TRUE(fills(ROW));
 	EXPECT_FALSE(misses(ROW));
 	EXPECT_COUNT(CACHE_FILLS, 1);
@@ -367,6 +408,51 @@ TEST_F(cache, one_request_becomes_many_full_frames)
 		EXPECT_TRUE(same_bytes(&expected, &out.packets[i]));
 	}
 	EXPECT_COUNT(CACHE_HITS, SLOTS);
+}
+
+/* Each request abandons the last one's sum, so nothing waits for a carrier. */
+static void flood_with_hits(int requests)
+{
+	struct plain_item items[XG_SLOT_ROWS - 1];
+	struct packet flood[2];
+
+	for (int turn = 0; turn < 2; turn++) {
+		for (size_t i = 0; i < ARRAY_SIZE(items); i++)
+			items[i] = (struct plain_item){ ROW, .generation = turn << 15,
+							.total = XG_SLOT_ROWS };
+		flood[turn] =
+			make_request(&run, ROUTE(0, 1, 1, XG_FLAG_FENCE), items, ARRAY_SIZE(items));
+	}
+	while (requests--) {
+		struct xdp_md context = { .data_end = flood->bytes,
+					  .ingress_ifindex = sw->ifindex[0] };
+		LIBBPF_OPTS(bpf_test_run_opts, once, .data_in = flood[requests % 2].data,
+			    .data_size_in = flood->bytes, .ctx_in = &context,
+			    .ctx_size_in = sizeof(context));
+
+		bpf_prog_test_run_opts(bpf_program__fd(sw->bpf->progs.xg_ingress), &once);
+	}
+}
+
+TEST_F(cache, busy_cpu_says_so_in_its_acks_until_it_rests)
+{
+	struct packet probe = make_request(&run, ROUTE(2, 1, 3), NO_ITEMS);
+	struct xg_vector ack = ack_record(1, 3), busy = ack;
+	static struct rig_output out;
+
+	ASSERT_TRUE(misses(ROW));
+	rig_pin(sched_getcpu());
+	/* Other tasks on this CPU would leave the switch less than half of it. */
+	ASSERT_EQ(0, sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	for (int tries = 0; tries < 500 && !rig_count(sw, 0, XG_COUNT_BUSY_ACKS); tries++) {
+		flood_with_hits(300);
+		rig_run(sw, &probe, &out);
+	}
+	busy.head.flags = XG_RECORD_BUSY;
+	EXPECT_TRUE(same_bytes((struct packet[]){ RESPONSE(ROUTE(1, 2), busy) }, out.packets));
+	usleep(200000);
+	EXPECT_TRUE(yields(probe, 2, RESPONSE(ROUTE(1, 2), ack)));
+	EXPECT_COUNT(BUSY_ACKS, 1);
 }
 
 /* Isolation. */

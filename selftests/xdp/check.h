@@ -13,8 +13,10 @@
 	"[host h0]\naddress = 10.0.0.1\n[host h1]\naddress = 10.0.0.2\n"                       \
 	"[host h2]\naddress = 10.0.0.3\n[host h3]\naddress = 10.0.0.4\n"                       \
 	"[host h4]\naddress = 10.0.0.5\n[host h5]\naddress = 10.0.0.6\n"                       \
-	"[job large]\nkey = 7\nshare = 256\nhosts = h0 h1 h2 h3\n"                             \
-	"[job small]\nkey = 8\nudp_port = 4800\nhosts = h4 h5 h0\n"
+	"[job large]\nkey = 7\nshare = 256\nchannels = 2\nhosts = h0 h1 h2 h3\n"               \
+	"[job small]\nkey = 8\nudp_port = 4800\nchannels = 1\nhosts = h4 h5 h0\n"
+
+#define STAR_CHANNELS 2 /* of job 0 */
 
 /* This many lines give job 1 a single set. */
 #define STAR_CACHE "cache_lines = 1028"

@@ -244,7 +244,7 @@ TEST_F(guard, ports_of_another_channel_or_rank)
 	EXPECT_DROP(WITH_UDP(source, htons(first + 1)), 0, SOURCE);
 	EXPECT_DROP(WITH_UDP(source, htons(first - 1)), 0, SOURCE);
 	EXPECT_DROP(WITH_UDP(dest, htons(first + 1)), 0, SOURCE);
-	EXPECT_PASS(WITH_UDP(dest, htons(first + FABRIC_DEFAULT_CHANNELS)));
+	EXPECT_PASS(WITH_UDP(dest, htons(first + STAR_CHANNELS)));
 }
 
 TEST_F(guard, life_cycle_messages_are_forwarded)
@@ -270,7 +270,7 @@ static int set_lock(uint32_t value)
 {
 	struct xg_requester *requester = requester_state(0);
 
-	requester->lock = value;
+	requester->lock.held = value;
 	return bpf_map_update_elem(bpf_map__fd(sw->bpf->maps.requesters), &sw->members[0].requester,
 				   requester, BPF_ANY);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A fabric with a jumbo MTU, and two ranks on each host. */
+#include <bpf/bpf.h>
 #include <kselftest_harness.h>
 
 #include "check.h"
@@ -52,6 +53,38 @@ TEST_F(jumbo, rank_cannot_use_its_neighbours_port)
 	EXPECT_EQ(XDP_DROP, rig_ingress(sw, &to, &carriers));
 	EXPECT_COUNT(DROP_SOURCE, 1);
 	EXPECT_COUNT(DROP_DESTINATION, 1);
+}
+
+static bool can_split_frames(void)
+{
+	struct packet packet = of_size(DIRECT_OPCODE, 8);
+	struct xdp_md context = { .data_end = ETH_HLEN };
+	LIBBPF_OPTS(bpf_test_run_opts, split, .data_in = packet.data, .data_size_in = packet.bytes,
+		    .ctx_in = &context, .ctx_size_in = sizeof(context));
+
+	return !bpf_prog_test_run_opts(bpf_program__fd(sw->bpf->progs.xg_egress), &split);
+}
+
+/* As mlx5 hands them over, except that a test run keeps the Ethernet header linear. */
+TEST_F(jumbo, headers_outside_the_linear_area)
+{
+	struct packet foreign = of_size(DIRECT_OPCODE, 8), spoofed = on_port(1, foreign);
+	static struct rig_output out;
+
+	if (!can_split_frames())
+		SKIP(return, "needs Linux 6.18");
+	rig_linear_bytes = ETH_HLEN;
+	EXPECT_TRUE(forwarded(of_size(DIRECT_OPCODE, 0), 1));
+	EXPECT_TRUE(forwarded(of_size(DIRECT_OPCODE, xg_forwarded_body_limit(XG_MAX_FRAME)), 1));
+	ASSERT_EQ(1, ask_owner(REQUEST(ROUTE(0, 3, 1), { .row = 5, .total = 1 })));
+	EXPECT_TRUE(yields(REQUEST(ROUTE(1, 2, 1), { .row = 5, .total = 1 }), 0,
+			   RESPONSE(ROUTE(2, 1), SUM(0, 5), ack_record(2, 1))));
+	EXPECT_COUNT(CACHE_HITS, 1);
+	EXPECT_EQ(XDP_DROP, rig_run(sw, &spoofed, &out));
+	EXPECT_COUNT(DROP_SOURCE, 1);
+	packet_udp(&foreign)->dest = htons(53);
+	EXPECT_EQ(XDP_PASS, rig_run(sw, &foreign, &out));
+	EXPECT_TRUE(same_bytes(&foreign, out.packets));
 }
 
 FRAME_TEST_MAIN("[fabric]\nmtu = 9600\n[switch top]\ncache_lines = 64\nport = p0 a\nport = p1 b\n"

@@ -208,7 +208,7 @@ TEST_F(reduce, new_run_starts_afresh)
 
 TEST_F(reduce, wiped_switch_forwards_what_it_awaited)
 {
-	run.channel = 2;
+	run.channel = 1;
 	ASSERT_TRUE(ask_for_two(X, 0));
 	ASSERT_EQ(0, switch_wipe(sw));
 	EXPECT_EQ(0, requester_state(0)->open_entries);
@@ -304,12 +304,33 @@ TEST_F(reduce, uncached_items_open_entries_too)
 
 TEST_F(reduce, channels_have_their_own_slots_and_pages)
 {
-	for (run.channel = 0; run.channel < FABRIC_DEFAULT_CHANNELS; run.channel++)
+	for (run.channel = 0; run.channel < STAR_CHANNELS; run.channel++)
 		ASSERT_TRUE(ask_for_two(X, run.channel));
-	for (run.channel = 0; run.channel < FABRIC_DEFAULT_CHANNELS; run.channel++)
+	for (run.channel = 0; run.channel < STAR_CHANNELS; run.channel++)
 		EXPECT_TRUE(sums_generation(run.channel));
-	EXPECT_COUNT(VECTORS_MERGED, FABRIC_DEFAULT_CHANNELS);
+	EXPECT_COUNT(VECTORS_MERGED, STAR_CHANNELS);
 	EXPECT_COUNT(ENTRIES_ABANDONED, 0);
+}
+
+static struct packet with_ecn(uint8_t ecn, struct packet packet)
+{
+	packet_ip(&packet)->tos = IPTOS_DSCP_AF41 | ecn;
+	packet_fix_ip_checksum(&packet);
+	return packet;
+}
+
+TEST_F(reduce, congestion_mark_reaches_the_requester_once)
+{
+	struct packet probe = make_request(&run, ROUTE(0, 1, 3), NO_ITEMS);
+	struct packet answer = RESPONSE(ROUTE(1, 0), ack_record(1, 3));
+
+	ASSERT_TRUE(ask_for_two(X, 0));
+	ASSERT_TRUE(absorbed(with_ecn(IPTOS_ECN_CE, RESPONSE(ROUTE(1, 0), SUM(X, 1)))));
+	EXPECT_TRUE(yields(
+		with_ecn(IPTOS_ECN_ECT0, RESPONSE(ROUTE(2, 0), SUM(X, 2), ack_record(2, 2))), 0,
+		with_ecn(IPTOS_ECN_CE, RESPONSE(ROUTE(2, 0), SUM(X, 1, 2), ack_record(2, 2)))));
+	for (uint8_t ecn = IPTOS_ECN_CE + 1; ecn--;)
+		EXPECT_TRUE(yields(with_ecn(ecn, probe), 0, with_ecn(ecn, answer)));
 }
 
 static struct packet arrival(int from, uint32_t round, uint32_t count, uint64_t proof)

@@ -24,6 +24,8 @@ struct readings {
 	uint64_t sent[XG_MAX_PORTS];
 };
 
+uint32_t rig_linear_bytes;
+
 static __thread struct readings readings[REMEMBERED_SWITCHES];
 static __thread int pinned_cpu = -1;
 
@@ -124,7 +126,9 @@ static void read_column(const struct bpf_map *map, size_t offset, uint32_t rows,
 
 static int run_program(const struct bpf_program *program, int ifindex, struct packet *packet)
 {
-	struct xdp_md context = { .data_end = packet->bytes, .ingress_ifindex = ifindex };
+	struct xdp_md context = { .data_end = ifindex && rig_linear_bytes ? rig_linear_bytes
+									  : packet->bytes,
+				  .ingress_ifindex = ifindex };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet->data, .data_size_in = packet->bytes,
 		    .data_out = packet->data, .data_size_out = sizeof(packet->data),
 		    .ctx_in = &context, .ctx_size_in = sizeof(context));

@@ -40,6 +40,9 @@ int rig_run(const struct xdp_switch *sw, const struct packet *in, struct rig_out
 int rig_ingress(const struct xdp_switch *sw, struct packet *packet, int *carriers);
 bool rig_egress(const struct xdp_switch *sw, struct packet *packet);
 
+/* Leaves all but so many bytes of each arriving frame out of the linear area. Needs Linux 6.18. */
+extern uint32_t rig_linear_bytes;
+
 /* Threads that share a switch must each be pinned to a CPU of their own. */
 void rig_pin(int cpu);
 

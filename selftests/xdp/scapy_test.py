@@ -120,7 +120,7 @@ def make_host(rank):
 @contextlib.contextmanager
 def running_switch():
     Path("fabric.ini").write_text("\n".join([
-        "[switch top]", *(f"port = p{rank} h{rank}" for rank in range(RANKS)),
+        "[switch top]\ncache_lines = 1024", *(f"port = p{rank} h{rank}" for rank in range(RANKS)),
         *(f"[host h{rank}]\naddress = 10.0.0.{rank + 1}" for rank in range(RANKS)),
         f"[job job]\nkey = {JOB_KEY}\nhosts = h0 h1 h2\n"]))
     command = [BUILD / "xgatherd", "--config", "fabric.ini", "--run-dir", "."]

@@ -125,7 +125,8 @@ TEST_F(transit, nack_of_a_fill_frees_the_earlier_line)
 	ASSERT_TRUE(yields(ask_row(3, 0), 0, ask_row(3, 1)));
 	ASSERT_TRUE(yields(on_port(TRUNK, ask_row(0, 1)), 0,
 			   make_request(&run, ROUTE(0, 2, 1, XG_FLAG_FENCE), NO_ITEMS)));
-	EXPECT_TRUE(yields(RESPONSE(ROUTE(2, 0), ack_record(2, 1)), TRUNK, answer(0, nack)));
+	EXPECT_TRUE(yields(RESPONSE(ROUTE(3, 0), ack_record(2, 1)), TRUNK,
+			   RESPONSE(ROUTE(3, 0), nack, ack_record(2, 1))));
 	EXPECT_COUNT(NACKS, 1);
 	at(NEAR);
 	EXPECT_TRUE(yields(on_port(TRUNK, answer(0, nack)), 0,

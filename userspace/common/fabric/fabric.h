@@ -21,7 +21,8 @@
 
 #define FABRIC_MIN_IPV6_MTU 1280
 #define FABRIC_DEFAULT_MTU 1500
-#define FABRIC_DEFAULT_CACHE_LINES 65536
+#define FABRIC_DEFAULT_CACHE_LINES (1 << 22)
+#define FABRIC_SMALL_CACHE_LINES 65536 /* where many switches share a machine, as in the lab */
 #define FABRIC_DEFAULT_TRANSIT_SLOTS 256
 #define FABRIC_DEFAULT_CHANNELS 4
 #define FABRIC_DEFAULT_CORES 8
@@ -46,6 +47,7 @@ struct fabric_switch {
 	char name[FABRIC_NAME_SIZE];
 	enum fabric_mode mode;
 	uint32_t cache_lines;	/* divided among the jobs that cross the switch, by their shares */
+	bool cache_lines_given; /* if not, a switch with little memory has fewer */
 	uint32_t slots;		/* reduction entries for each rank on one of its own ports */
 	uint32_t transit_slots; /* and for each rank further away */
 	uint32_t cores;		/* that run the switch; only the hosts' planner reads this */

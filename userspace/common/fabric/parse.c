@@ -257,6 +257,8 @@ static int parse_number(struct draft *draft, const struct key *key, const char *
 	if (number < 0)
 		return (int)number;
 	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low bytes come first");
+	if (!strcmp(key->name, "cache_lines"))
+		this_switch(draft)->cache_lines_given = true;
 	memcpy((char *)numbers_of_section(draft, key->kind) + key->offset, &number, key->size);
 	return 0;
 }

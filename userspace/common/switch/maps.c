@@ -34,6 +34,18 @@ void map_unview(const struct bpf_map *map, const void *view)
 	munmap((void *)view, map_bytes(map));
 }
 
+int map_zero(const struct bpf_map *map)
+{
+	void *view =
+		mmap(NULL, map_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (view == MAP_FAILED)
+		return -errno;
+	memset(view, 0, map_bytes(map));
+	map_unview(map, view);
+	return 0;
+}
+
 int sum_over_cpus(const struct bpf_map *map, uint32_t key, void *sums)
 {
 	size_t count = bpf_map__value_size(map) / sizeof(uint64_t);

@@ -16,4 +16,7 @@ void map_unview(const struct bpf_map *map, const void *view);
 /* For a per-CPU map whose values are made of 64-bit counters. */
 int sum_over_cpus(const struct bpf_map *map, uint32_t key, void *sums);
 
+/* Zeroes a mappable array. Returns 0 or a negative errno. */
+int map_zero(const struct bpf_map *map);
+
 #endif

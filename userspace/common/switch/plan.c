@@ -2,7 +2,9 @@
 /* Divides a switch's tables among the jobs and ranks that cross it. */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "machine.h"
 #include "switch.h"
 
 /* One response may complete a whole window of sums. This holds them all, at the usual MTU. */
@@ -81,7 +83,8 @@ static void plan_cache(struct xdp_switch *sw, uint64_t lines, struct xg_job_conf
 int switch_plan(struct xdp_switch *sw)
 {
 	const struct fabric *fabric = sw->fabric;
-	uint64_t shares = 0;
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t lines = machine_cache_lines(sw->config, memory), shares = 0;
 
 	for (int j = 0; j < fabric->job_count; j++) {
 		if (!job_crosses(sw, &fabric->jobs[j]))
@@ -104,8 +107,7 @@ int switch_plan(struct xdp_switch *sw)
 
 		if (!sw->jobs[j].rank_count || !shares)
 			continue;
-		plan_cache(sw, (uint64_t)sw->config->cache_lines * job->share / shares,
-			   &sw->jobs[j]);
+		plan_cache(sw, lines * job->share / shares, &sw->jobs[j]);
 		for (int rank = 0; rank < job->rank_count; rank++) {
 			plan_routes(sw, job->hosts[rank], &members[rank]);
 			plan_requester(sw, job->hosts[rank], job->channels, &members[rank]);

@@ -8,9 +8,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "machine.h"
 #include "maps.h"
 #include "switch_alone.skel.h"
 #include "tables.h"
+
+#define MOVED_FRAMES 2048 /* that may wait for each sending CPU */
 
 /* Missing interfaces may appear later, but if all are missing this must be the wrong box. */
 static int find_interfaces(const struct xdp_switch *sw, struct interface *interfaces)
@@ -74,6 +77,7 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 		       bool use_module)
 {
 	uint32_t body_limit = xg_body_limit(fabric_ipv4_mtu(sw->fabric));
+	uint32_t sending_cpus = use == SWITCH_LIVE ? machine_sending_cpus(sw->config) : 0;
 	int err = open_object(sw, use_module);
 	struct switch_bpf *bpf = sw->bpf;
 
@@ -83,6 +87,7 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 		struct bpf_map *map;
 		uint32_t entries;
 	} sizes[] = {
+		{ bpf->maps.senders, sending_cpus },
 		{ bpf->maps.members, sw->member_count },
 		{ bpf->maps.requesters, sw->requester_count },
 		{ bpf->maps.entries, sw->entry_count },
@@ -97,6 +102,8 @@ static int load_object(struct xdp_switch *sw, enum switch_use use, const struct 
 	bpf_map__set_value_size(bpf->maps.pages, xg_page_size(body_limit));
 	bpf->rodata->body_limit = body_limit;
 	bpf->rodata->forwarded_body_limit = xg_forwarded_body_limit(fabric_ipv4_mtu(sw->fabric));
+	bpf->rodata->sending_cpus = sending_cpus;
+	bpf_program__set_autoload(bpf->progs.xg_moved, sending_cpus);
 	bpf->rodata->ipv6 = sw->fabric->ipv6;
 	for (int port = 0; port < sw->config->port_count; port++)
 		bpf->rodata->vlans |= sw->config->ports[port].vlan != 0;
@@ -138,11 +145,25 @@ static int add_jobs(struct xdp_switch *sw)
 	return err;
 }
 
+static int add_senders(struct xdp_switch *sw)
+{
+	const struct bpf_cpumap_val sender = { MOVED_FRAMES,
+					       { bpf_program__fd(sw->bpf->progs.xg_moved) } };
+	int err = 0;
+
+	for (uint32_t cpu = 0; cpu < sw->bpf->rodata->sending_cpus && !err; cpu++)
+		err = map_update(sw->bpf->maps.senders, cpu, &sender);
+	return err;
+}
+
 static int set_up(struct xdp_switch *sw, enum switch_use use, const struct tables *old)
 {
 	struct interface interfaces[XG_MAX_PORTS];
-	int err = find_interfaces(sw, interfaces);
+	struct utsname kernel;
+	int err;
 
+	uname(&kernel);
+	err = machine_check_kernel(&kernel) ?: find_interfaces(sw, interfaces);
 	if (err)
 		return err;
 	sw->routes = routes_compute(sw->fabric);
@@ -155,6 +176,9 @@ static int set_up(struct xdp_switch *sw, enum switch_use use, const struct table
 	err = add_jobs(sw);
 	if (err)
 		return error_system(err, "cannot configure the jobs");
+	err = add_senders(sw);
+	if (err)
+		return error_system(err, "cannot start the threads of the CPUs that send");
 	err = switch_set_ports(sw, interfaces, use);
 	if (err || !old)
 		return err;
@@ -207,13 +231,8 @@ static int wipe_channel(const struct xdp_switch *sw, struct xg_wipe wipe)
 
 int switch_wipe(struct xdp_switch *sw)
 {
-	static const struct xg_sketch unseen;
-	static const struct xg_set empty;
-	int err = 0;
+	int err = map_zero(sw->bpf->maps.sets) ?: map_zero(sw->bpf->maps.sketches);
 
-	for (uint32_t i = 0; i < sw->set_count && !err; i++)
-		err = map_update(sw->bpf->maps.sets, i, &empty)
-			      ?: map_update(sw->bpf->maps.sketches, i, &unseen);
 	for (const struct xg_job_config *job = sw->jobs; job < sw->jobs + XG_MAX_JOBS; job++)
 		for (uint32_t i = 0; i < job->rank_count * job->channels && !err; i++)
 			err = wipe_channel(sw,

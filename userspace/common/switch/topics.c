@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/json/fields.h"
 #include "hot.h"
@@ -139,7 +140,7 @@ static int describe_reduce(const struct xdp_switch *sw, int job, struct json_obj
 
 			if (err)
 				return err;
-			open += requester.open_entries;
+			open += MAX(requester.open_entries, 0);
 			parked += requester.parked_requests;
 			pages += requester.page_in - requester.page_out + !!requester.page_used;
 		}

@@ -16,7 +16,7 @@
 const struct topology topology_defaults = {
 	.name = "star:8",
 	.plain = "",
-	.cache_lines = FABRIC_DEFAULT_CACHE_LINES,
+	.cache_lines = FABRIC_SMALL_CACHE_LINES,
 	.slots = XG_SLOTS,
 	.transit_slots = FABRIC_DEFAULT_TRANSIT_SLOTS,
 	.jobs = 1,

@@ -48,7 +48,7 @@ static struct fabric *star_fabric(const struct bench_options *options)
 
 	fprintf(file, "[fabric]\nmtu = %lu\n[switch bench]\ncache_lines = %lu\n",
 		MAX(options->frame_bytes, FABRIC_DEFAULT_MTU),
-		MAX(2 * options->rows, FABRIC_DEFAULT_CACHE_LINES));
+		MAX(2 * options->rows, FABRIC_SMALL_CACHE_LINES));
 	for (uint64_t rank = 0; rank <= options->threads; rank++)
 		fprintf(file, "port = port%lu host%lu\n", rank, rank);
 	for (uint64_t rank = 0; rank <= options->threads; rank++)

@@ -79,8 +79,10 @@ static double switch_lap(struct deck *deck)
 	double ns = 0;
 
 	for (uint32_t i = 0; i < deck->tape->count; i++) {
-		struct packet frame = deck->tape->frames[i];
+		struct packet frame;
 
+		memcpy(&frame, &deck->tape->frames[i],
+		       offsetof(struct packet, data) + deck->tape->frames[i].bytes);
 		if (deck->tape->rekeyed && packet_is_request(&frame))
 			rekey(&frame, deck->sent++);
 		if (run(deck, bpf->progs.xg_ingress, &frame, &frame, &ns) != XDP_REDIRECT)
