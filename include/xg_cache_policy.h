@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Which rows a cache keeps. The switch and the estimator both run this code.
+ * Which rows a cache keeps.
  *
  * The policy needs no clock. A cached row earns credit from its hits. A row that is not cached has
  * its recent misses counted in a sketch, and takes the weakest way of its set once it has more

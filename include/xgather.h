@@ -36,6 +36,7 @@ extern "C" {
 struct xg_job;
 struct xg_table;
 struct xg_request;
+struct xg_plan;
 
 /* Why this thread's last call failed: one line, valid until its next call. */
 XG_API const char *xg_error(void);
@@ -176,7 +177,7 @@ struct xg_table_opts {
 	};
 	const struct xg_layout *layout; /* default: row r on rank r % world_size */
 	enum xg_storage storage;
-	float bag_length; /* the mean, if it is known: a hint for choosing the route */
+	float bag_length; /* the mean, if it is known: a hint for choosing the layout and route */
 };
 
 /* One rank's part of a table: row i of the shard is row first_row + i * row_step of the table. */
@@ -296,6 +297,36 @@ XG_API int xg_replace(struct xg_job *job, struct xg_table *table, const int64_t 
  */
 XG_API int xg_publish(struct xg_job *job, struct xg_table *table, const int64_t *ids,
 		      const float *values, size_t count);
+
+struct xg_plan_opts {
+	size_t size;
+	bool training;
+	enum xg_rule rule; /* in training */
+	uint32_t batch;	   /* bags of each table that a rank looks up at once; default 128 */
+	/*
+	 * The most that a rank's shards and copies of these tables may take. By default a rank's
+	 * shards take up to a quarter more than an even share, where the fixed layouts allow that.
+	 */
+	uint64_t memory_bytes;
+};
+
+/*
+ * Collective: chooses layouts for an array of tables that are to be looked up together, from their
+ * options and the fabric file. It reads no shard, and keeps any layout that is set. opts may be
+ * NULL. All ranks get the same plan, which is made from rank 0's opts and bag lengths. If the
+ * ranks' tables are bad or differ, or if no plan fits the memory, all get -EINVAL.
+ */
+XG_API int xg_plan(struct xg_job *job, const struct xg_table_opts *tables, size_t count,
+		   const struct xg_plan_opts *opts, struct xg_plan **plan);
+
+/* For the table's options. Every field is set. It lasts until the plan is freed. */
+XG_API const struct xg_layout *xg_plan_layout(const struct xg_plan *plan, size_t table);
+
+/* A line for each table, and one on memory. It lasts until the plan is freed. */
+XG_API const char *xg_plan_text(const struct xg_plan *plan);
+
+/* Tables that were created with its layouts don't need it. plan may be NULL. */
+XG_API void xg_plan_free(struct xg_plan *plan);
 
 /*
  * A table's files, in directories that all ranks share. They don't depend on the number of ranks.

@@ -4,48 +4,55 @@
 
 import argparse
 import json
+import os
 import tempfile
 from pathlib import Path
+from typing import Sequence
 
-from programs import XGATHER, busiest_link, lookup_command, run, run_lab
+from programs import XGATHER, lookup_command, measure, run
+
+# The lab's switch and the lookup's options, for the settings that the lab can run.
+SETTINGS = {"per-row": ("bridge", ["--per-row"]), "host-cache": ("bridge", []),
+            "switch": ("full", [])}
+RATE = "100mbit"
 
 
-def busiest(topology: str, options: list[object], command: list[object]) -> int:
-    return busiest_link(run_lab(topology, options, command))
-
-
-def compare(bags: str, topology: str, dim: int, batch: int, cache_lines: int,
-            *flags: str) -> dict[str, float]:
-    fabric: list[object] = ["--cache-lines", cache_lines, *flags]
-    answer = json.loads(run(XGATHER, "estimate", "--bags", bags, "--topology", topology,
-                            "--dim", dim, "--batch", batch, *fabric, "--json"))
+def compare(bags: str, hosts: int, dim: int, options: Sequence[object] = (),
+            fabric: Sequence[object] = ()) -> dict[str, float]:
+    """Both lists go to the estimate, the first also to the lookup, and the second to the lab."""
+    fabric = ["--cache-lines", 1 << 18, *fabric]
     with tempfile.TemporaryDirectory() as directory:
-        table = Path(directory, "table.npy")
+        table, none = Path(directory, "table.npy"), Path(directory, "none")
         rows = max(map(int, Path(bags).read_text().split())) + 1
         run(XGATHER, "generate", "--table", table, "--rows", rows, "--dim", dim)
-        lookup = lookup_command(table, bags, Path(directory, "sums.npy"), "--batch", batch)
-        lookup = ["env", "XGATHER_HOST_CACHE=0", *lookup]
-        # With offloads, the lab would count one set of headers for many frames.
-        options = [*fabric, "--offload", "off", "--nominal-rate", "none"]
-        measured = {
-            "per-row": busiest(topology, [*options, "--switch", "bridge"], [*lookup, "--per-row"]),
-            "no-switch": busiest(topology, [*options, "--switch", "bridge"], lookup),
-            "switch": busiest(topology, options, lookup),
-        }
-    return {row["setting"]: row["busiest_link_bytes"] / measured[row["setting"]]
-            for row in answer["settings"] if row["setting"] in measured}
+        none.touch()
+        answer = json.loads(run(XGATHER, "estimate", "--table", table, "--bags", bags, "--hosts",
+                                hosts, "--rate", RATE, "--channels", 1, "--cores", os.cpu_count(), *options, *fabric, "--json"))
+        ratios = {}
+        for row in answer["settings"]:
+            if row["setting"] not in SETTINGS:
+                continue
+            switch, more = SETTINGS[row["setting"]]
+            # With offloads, the lab would count one set of headers for many frames.
+            lab = [*fabric, "--switch", switch, "--offload", "off", "--nominal-rate", RATE]
+            whole, idle = (measure(hosts, lab, lookup_command(
+                table, file, Path(directory, "sums.npy"), *options, *more)) for file in (bags, none))
+            # The run with no bags has only the job's start and end, and the loading of the table.
+            ratios[row["setting"]] = row["busiest_link_bytes"] / max(
+                link[way] - idle_link[way] for link, idle_link in zip(whole["links"], idle["links"])
+                for way in ("tx_bytes", "rx_bytes"))
+    return ratios
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bags", nargs="+")
-    parser.add_argument("--topology", default="star:16")
+    parser.add_argument("--hosts", type=int, default=16)
     parser.add_argument("--dim", type=int, default=64)
     parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--cache-lines", type=int, default=65536)
     args = parser.parse_args()
     for bags in args.bags:
-        ratios = compare(bags, args.topology, args.dim, args.batch, args.cache_lines)
+        ratios = compare(bags, args.hosts, args.dim, ["--batch", args.batch])
         print(Path(bags).stem, *(f"{name} {ratio:.2f}" for name, ratio in ratios.items()), sep="\t")
 
 

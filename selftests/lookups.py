@@ -15,6 +15,12 @@ LOOKUP = lookup_command("table.npy", "bags", "sums.npy")
 MODES = ["sum", "mean", "max"]
 
 
+def lookup_with(option: str, value: object) -> list[object]:
+    """LOOKUP with another value for an option, or with that option added."""
+    at = LOOKUP.index(option) if option in LOOKUP else len(LOOKUP)
+    return [*LOOKUP[:at], option, value, *LOOKUP[at + 2:]]
+
+
 def random_table(rows: int, dim: int) -> Array:
     return np.random.default_rng(rows + dim).standard_normal((rows, dim), np.float32)
 

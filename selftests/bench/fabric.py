@@ -23,11 +23,7 @@ from workloads import digest, read_trace, traces as trace_workloads
 
 ROW_BYTES = 64 * 4
 SETTINGS = {"forward": "forward", "cache": "cache only", "reduce": "reduce only", "full": "both"}
-# The settings that xgather estimate has a model of: its name for each, and its options.
-MODELS: dict[str, tuple[str, list[str]]] = {
-    "forward": ("no-switch", []), "reduce": ("switch", ["--cache-lines", "0"]),
-    "full": ("switch", [])}
-ESTIMATED = ["fattree:16x16", "mesh:8x8x4"]
+LARGEST = "fattree:16x16"
 GENERATED_BAGS = 65536
 SOAK_SAMPLES = 10
 
@@ -47,7 +43,8 @@ class Workload:
 
 def look_up(workload: Workload, topology: str, options: Sequence[object],
             prefix: Sequence[object] = ()) -> dict[str, Any]:
-    command = lookup_command(workload.table, workload.bags, workload.out, "--json")
+    command = lookup_command(workload.table, workload.bags, workload.out, "--json",
+                             "--layout", "rows,switched")
     report = run_lab(topology, options, [*prefix, *command])
     try:
         workload.oracle.check(np.load(workload.out))
@@ -80,27 +77,12 @@ def measured_setting(workloads: list[Workload], topology: str, switch: str) -> s
     return f"{busiest:,.0f} / {crossing:,.0f} / {hops:.2f}"
 
 
-def estimated_setting(workloads: list[Workload], topology: str, switch: str) -> str:
-    if switch not in MODELS:
-        return "no model"
-    setting, options = MODELS[switch]
-    answers = [json.loads(run(XGATHER, "estimate", "--bags", workload.bags, "--topology", topology,
-                              *options, "--json")) for workload in workloads]
-    busiest = statistics.geometric_mean(
-        row["busiest_link_bytes"] / answer["bags"]
-        for answer in answers for row in answer["settings"] if row["setting"] == setting)
-    return f"{busiest:,.0f}"
-
-
 def ablation(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     """TRACI's measures of each table's worth. They count bytes, so one run is enough."""
     yield ["Busiest link / bisection / hops", *SETTINGS.values()]
     workloads = traces(args, scratch)
     for topology in args.topologies:
         yield [topology, *(measured_setting(workloads, topology, switch) for switch in SETTINGS)]
-    for topology in ESTIMATED:
-        yield [f"{topology}, estimated",
-               *(estimated_setting(workloads, topology, switch) for switch in SETTINGS)]
 
 
 def loss(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
@@ -152,10 +134,10 @@ def tcp(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
-    report = look_up(generated(scratch, "--count", GENERATED_BAGS), ESTIMATED[0], [])
+    report = look_up(generated(scratch, "--count", GENERATED_BAGS), LARGEST, [])
     counters = "bags", "cache_hits", "vectors_merged", "retries", "proof_failures"
     yield ["256 hosts in the lab", *(counter.replace("_", " ") for counter in counters)]
-    yield [ESTIMATED[0], *(f"{report[counter]:,}" for counter in counters)]
+    yield [LARGEST, *(f"{report[counter]:,}" for counter in counters)]
 
 
 def memory(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:

@@ -2,7 +2,8 @@
 /*
  * resave TABLE STATE NEW_TABLE NEW_STATE: loads a table, checks that lookups see it, and saves it.
  * A state of "-" is none. Rank 0 is killed at its $KILL_AT'th change to a file, or that change
- * fails if it is $FAIL_AT.
+ * fails if it is $FAIL_AT. $STORAGE is an enum xg_storage. $SHARDS, as in "2 3", lays the table out
+ * on the last ranks, and "0 0" copies it.
  */
 #include <err.h>
 #include <errno.h>
@@ -18,6 +19,7 @@
 #include "xgather.h"
 
 #define SAMPLE_ROWS 16
+#define MOST_OWNERS 16
 
 static struct xg_job *job;
 
@@ -75,12 +77,30 @@ static struct xg_files files_of(char **paths, float *state)
 				  strcmp(paths[1], "-") ? paths[1] : NULL, state };
 }
 
-/* Every rank looks up the first rows, and their owners compare. */
+static const struct xg_layout *chosen_layout(void)
+{
+	static struct xg_layout layout = { .size = sizeof(layout) };
+	static int owners[MOST_OWNERS];
+	char *text = getenv("SHARDS");
+
+	if (!text)
+		return NULL;
+	layout.row_groups = strtoul(text, &text, 10);
+	layout.column_groups = strtoul(text, NULL, 10);
+	layout.copied = !layout.row_groups;
+	for (int i = 0; i < MOST_OWNERS; i++)
+		owners[i] = xg_world_size(job) - 1 - i;
+	layout.owners = owners;
+	return &layout;
+}
+
+/* Every rank looks up the first rows. In the default layout and storage, their owners compare. */
 static void check_lookups(struct xg_table *table, const struct xg_table_opts *opts)
 {
 	float *out = calloc(opts->dim, sizeof(*out));
 
-	for (int64_t id = 0; id < SAMPLE_ROWS && id < opts->rows; id++) {
+	for (int64_t id = 0; id < SAMPLE_ROWS && id < opts->rows && !opts->layout && !opts->storage;
+	     id++) {
 		const struct xg_bags bag = { .size = sizeof(bag),
 					     .table = table,
 					     .count = 1,
@@ -90,7 +110,7 @@ static void check_lookups(struct xg_table *table, const struct xg_table_opts *op
 					     .out = out };
 		int owner = id % xg_world_size(job);
 		float cell = owner == xg_rank(job)
-				     ? opts->shard[id / xg_world_size(job) * opts->dim]
+				     ? ((float *)opts->shard)[id / xg_world_size(job) * opts->dim]
 				     : 0;
 
 		must(xg_lookup(job, &bag, 1));
@@ -104,6 +124,7 @@ static void check_lookups(struct xg_table *table, const struct xg_table_opts *op
 int main(int argc, char **argv)
 {
 	struct xg_table_opts opts = { .size = sizeof(opts) };
+	struct xg_shard shard = { .size = sizeof(shard) };
 	struct xg_files from, to;
 	struct xg_table *table;
 	float *state;
@@ -112,8 +133,11 @@ int main(int argc, char **argv)
 		errx(2, "usage: TABLE STATE NEW_TABLE NEW_STATE");
 	must(xg_join(NULL, &job));
 	must(xg_file_shape(getenv("SHAPE_OF") ?: argv[1], &opts.rows, &opts.dim));
-	opts.shard = calloc(xg_shard_rows(job, opts.rows) + 1, opts.dim * sizeof(float));
-	state = calloc(xg_shard_rows(job, opts.rows) + 1, sizeof(*state));
+	opts.layout = chosen_layout();
+	opts.storage = atoi(getenv("STORAGE") ?: "0");
+	must(xg_table_shard(job, &opts, xg_rank(job), &shard));
+	opts.shard = calloc(shard.rows * shard.row_bytes + 1, 1);
+	state = calloc(shard.rows + 1, sizeof(*state));
 	from = files_of(argv + 1, state);
 	to = files_of(argv + 3, state);
 	must(xg_table_create(job, &opts, &table));

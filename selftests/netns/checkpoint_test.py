@@ -225,8 +225,8 @@ def test_loading_a_table_that_is_being_replaced():
     Path("bags").write_text("0\n1\n2\n")
     with another_job(make_table_saver):
         run_ranks(3, BRIDGE, rank)
-        run(*lab_command(3, BRIDGE, ["sh", "-ec", 'for n in $(seq 20); do "$@" --out $n.npy; done',
-                                     "sh", *lookup_command("alone.npy", "bags", "unused")]))
+        run(*lab_command(3, BRIDGE, ["sh", "-ec", 'for n in $(seq 20); do "$@" $n.npy; done',
+                                     "sh", *lookup_command("alone.npy", "bags", "unused")[:-1]]))
     assert all(len(set(np.load(f"{n}.npy").flat)) == 1 for n in range(1, 21))
 
 
@@ -245,7 +245,7 @@ def test_copies_on_each_host_must_be_alike():
     run_ranks(2, BRIDGE, rank)
     Path("bags").write_text("0\n")
     with raises(Failed, "rank 1 has a file of 50000 x 3 with checksum"):
-        run(*lab_command(2, BRIDGE, ["sh", "-c", '"$@" --table other$RANK.npy', "sh",
+        run(*lab_command(2, BRIDGE, ["bash", "-c", '"${@/unused/other$RANK.npy}"', "bash",
                                      *lookup_command("unused", "bags", "sums.npy")]))
 
 

@@ -1,53 +1,96 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""xgather estimate against what the lab measures."""
+"""xgather estimate against what the lab measures, and its conclusions."""
 
 import json
 from pathlib import Path
+
+import numpy as np
 
 import ktap
 from estimates import compare
 from lookups import assert_refused
 from programs import XGATHER, run
 
+ESTIMATE = [XGATHER, "estimate", "--bags", "bags"]
 
-def assert_close(topology, generate=(), dim=64, batch=128, cache_lines=65536, flags=()):
-    run(XGATHER, "generate", "--bags", "bags", "--rows", 30000, "--count", 8192, *generate)
-    ratios = compare("bags", topology, dim, batch, cache_lines, *flags)
+
+def generate(*options, name="bags"):
+    run(XGATHER, "generate", "--bags", name, "--rows", 30000, "--count", 8192, *options)
+
+
+def answer(*options):
+    return json.loads(run(*ESTIMATE, *options, "--json"))
+
+
+def assert_close(hosts, dim=64, options=(), fabric=()):
+    ratios = compare("bags", hosts, dim, options, fabric)
     assert len(ratios) == 3 and all(0.8 < ratio < 1.2 for ratio in ratios.values()), ratios
 
 
-def test_star():
-    assert_close("star:6")
+def test_the_planned_layout():
+    generate()
+    assert_close(6)
 
 
-def test_small_cache_wide_rows_and_small_batches():
-    assert_close("star:4", ["--length", 8], dim=100, batch=16, cache_lines=1024)
+def test_the_switch_with_wide_rows_and_small_batches():
+    generate("--length", 8)
+    assert_close(4, 100, ["--batch", 16, "--layout", "rows,switched"])
 
 
-def test_fat_tree_with_no_popular_rows():
-    assert_close("fattree:2x3", ["--ids", "uniform"], dim=16, cache_lines=4096)
+def test_no_popular_rows_and_a_small_cache_over_ipv6():
+    generate("--ids", "uniform")
+    assert_close(4, 16, ["--layout", "rows,switched"], ["--cache-lines", 1024, "--ipv6"])
 
 
-def test_long_bags_over_ipv6():
-    assert_close("star:3", ["--length", 400, "--count", 1024], flags=["--ipv6"])
+def test_the_verdict_follows_the_links_and_the_cores():
+    generate("--count", 65536)
+    slow, fast = (answer("--hosts", 64, "--rate", rate) for rate in ("10mbit", "100gbit"))
+    assert slow["switch_pays"] and slow["gain"] > 2 and slow["limit"] == "links", slow
+    assert slow["switch_cores"] == 1 and slow["switch_bytes"] > 0, slow
+    assert not fast["switch_pays"] and fast["switch_gain"] == 1 and fast["limit"] == "hosts", fast
+    forced = answer("--hosts", 64, "--rate", "100gbit", "--layout", "rows,switched")
+    assert forced["limit"] == "switch" and forced["gain"] < 1 and forced["switch_cores"] > 8, forced
+    text = run(*ESTIMATE, "--hosts", 64, "--rate", "10mbit")
+    assert slow["plan"] in text and slow["verdict"] in text and "A switch pays here." in text
+    training = answer("--hosts", 64, "--rate", "10mbit", "--training")
+    assert training["settings"][3]["bags_per_s"] < slow["settings"][3]["bags_per_s"] / 2
 
 
-def test_hosts_each_fill_a_cache_where_a_switch_fills_one():
-    Path("bags").write_text("".join(f"{row}\n" * 4 for row in range(1000)) * 2)
-    answer = run(XGATHER, "estimate", "--bags", "bags", "--hosts", 4, "--batch", 1, "--json")
-    hits = {row["setting"]: row["hit_ratio"] for row in json.loads(answer)["settings"]}
-    # Each row is asked for twice by each of three hosts.
-    assert hits == {"per-row": 0, "no-switch": 0, "host-cache": 0.5, "switch": 0.833}, hits
+def test_several_tables_by_their_files_or_their_shapes():
+    generate()
+    generate("--rows", 10, name="small")
+    np.save("a.npy", np.zeros((30000, 32), np.float32))
+    np.save("b.npy", np.zeros((10, 8), np.float32))
+    both = ["--hosts", 8, "--bags", "small"]
+    files = answer(*both, "--table", "a.npy", "--table", "b.npy")
+    assert files == answer(*both, "--rows", 30000, "--dim", 32, "--rows", 10, "--dim", 8)
+    assert [table["layout"] for table in files["tables"]] == ["8x1,switched", "copied"]
+    assert files["bags"] == 2 * 8192
+
+
+def test_a_batch_larger_than_the_file_gains_nothing():
+    generate()
+    large, even = (answer("--hosts", 16, "--batch", batch) for batch in (1000000, 512))
+    assert large["settings"] == even["settings"] and "batches of 512" in large["verdict"]
 
 
 def test_bad_input_is_named():
     Path("bags").write_text("1 2\n3 x\n")
-    estimate = [XGATHER, "estimate", "--bags", "bags"]
-    assert_refused([*estimate, "--hosts", 4], "bags: line 2")
-    assert_refused(estimate, "--hosts or --topology")
-    assert_refused([*estimate, "--hosts", 5, "--topology", "fattree:2x2"], "has 4")
-    assert_refused([*estimate, "--hosts", 300], "256 ports")
+    assert_refused([*ESTIMATE, "--hosts", 4], "bags: line 2")
+    Path("bags").write_text("\n")
+    assert_refused([*ESTIMATE, "--hosts", 4], "bags: has no row ids")
+    Path("bags").write_text("1 2\n3\n")
+    Path("one").write_text("1\n")
+    assert_refused(ESTIMATE, "--hosts or --topology")
+    for options, cause in [
+        (["--topology", "fattree:4x2"], "has 8"), (["--hosts", 300], "256 ports"),
+        (["--rate", "fast"], "--rate takes"), (["--rows", 3], "row id 3 is out of range"),
+        (["--bags", "one"], "one: has 1 bags, but bags has 2"), (["--dim", 0], "--dim takes"),
+        (["--dim", 1, "--dim", 2], "1 table and 2 --dim"), (["--layout", "3x2"], "4 ranks"),
+        (["--table", "a.npy", "--dim", 2], "either --table"),
+    ]:
+        assert_refused([*ESTIMATE, "--hosts", 4, *options], cause)
 
 
 ktap.run_tests(globals())

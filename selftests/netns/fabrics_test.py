@@ -88,8 +88,8 @@ def test_two_jobs_with_the_same_rows():
     tables = {"job0": table, "job1": -2 * table}
     for job, cells in tables.items():
         np.save(f"{job}.npy", cells)
-    own_files = 'exec "$@" --table $XGATHER_JOB.npy --out $XGATHER_JOB-sums.npy'
-    report = run_lab("fattree:2x4", ["--jobs", 2], ["sh", "-c", own_files, "sh", *LOOKUP])
+    own_files = 'exec "$@" --bags bags --table $XGATHER_JOB.npy --out $XGATHER_JOB-sums.npy'
+    report = run_lab("fattree:2x4", ["--jobs", 2], ["sh", "-c", own_files, "sh", *LOOKUP[:2]])
     assert report["proof_failures"] == 0, report
     for job, cells in tables.items():
         np.save("table.npy", cells)

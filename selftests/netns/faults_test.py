@@ -10,7 +10,7 @@ import ktap
 from lookups import LOOKUP, checked_sums
 from programs import XGATHER, run, run_lab
 
-FIXED = [*LOOKUP, "--precision", "fixed"]
+FIXED = [*LOOKUP, "--precision", "fixed", "--layout", "rows,switched"]
 FAULTS = {"loss": "lost", "duplicate": "duplicated", "reorder": "reordered", "corrupt": "corrupted"}
 ALL_FAULTS = ["--loss", 0.05, "--duplicate", 0.03, "--reorder", 0.05, "--corrupt", 0.03]
 DISTURB = Path(__file__).resolve().parent / "disturb.sh"
@@ -98,15 +98,15 @@ def test_a_paused_rank_is_not_asked_twice():
 
 
 def test_the_same_job_again_on_another_table():
-    expected = []
+    expected, lookup = [], [XGATHER, "lookup", "--bags", "bags", "--precision", "fixed"]
     for seed in 2, 3:
         reference(seed=1)
         np.save(f"{seed}.npy", np.load("table.npy") * seed)
-        run(*FIXED, "--table", f"{seed}.npy")
+        run(*lookup, "--table", f"{seed}.npy", "--out", "sums.npy")
         expected.append(np.load("sums.npy").tobytes())
     twice = 'for n in 2 3; do "$@" --table $n.npy --out out$n.npy || exit; done'
     for faults in [], ["--reorder", 0.1]:
-        report = run_lab("fattree:2x2", faults, ["sh", "-c", twice, "sh", *FIXED])
+        report = run_lab("fattree:2x2", faults, ["sh", "-c", twice, "sh", *lookup])
         assert [np.load(f"out{n}.npy").tobytes() for n in (2, 3)] == expected
         assert report["proof_failures"] == 0 and report["cache_hits"] > 0, report
 

@@ -105,7 +105,7 @@ def test_mpich():
     # Its jobs have no names, yet two on one host must not meet each other.
     succeeds(1, 2, """
         unset MASTER_ADDR
-        mpiexec.hydra -n 2 sh -c 'sleep 0.$((3 * PMI_RANK)); exec "$@" --out other.npy' sh "$@" &
+        mpiexec.hydra -n 2 sh -c 'sleep 0.$((3 * PMI_RANK)); exec "$@"' sh "${@/sums.npy/other.npy}" &
         mpiexec.hydra -n 2 "$@"; finish""", notices=2)
     result = launch(1, 'mpiexec.hydra -pmi-port -n 2 "$@"')
     assert result.returncode and "WORLD_SIZE must be set" in result.stderr, result
@@ -249,7 +249,7 @@ def test_it_avoids_the_ports_of_switches():
 def test_two_jobs_on_the_same_hosts():
     succeeds(2, 2, """
         XGATHER_JOB=a start 2 $HOST
-        lookup+=(--out other.npy)
+        lookup=("${lookup[@]/sums.npy/other.npy}")
         XGATHER_JOB=b start 2 $HOST; finish""", notices=2)
     os.rename("other.npy", "sums.npy")
     checked_sums()

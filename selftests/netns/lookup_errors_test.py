@@ -24,8 +24,9 @@ def prepare():
 
 
 def on_every_rank(script, *lab):
-    """Runs a shell script that has the lookup's command line in "$@"."""
-    return lab_command(HOSTS, lab, ["bash", "-c", script, "rank", *LOOKUP])
+    """Runs a shell script that has the lookup's command line in "$@", and `swap OLD NEW "$@"`."""
+    swap = 'swap() { local old=$1 new=$2; shift 2; "${@/#$old/$new}"; }; '
+    return lab_command(HOSTS, lab, ["bash", "-c", swap + script, "rank", *LOOKUP])
 
 
 def assert_all_refuse(script, *causes):
@@ -42,9 +43,9 @@ def test_a_bad_lookup_fails_the_lab():
 
 def test_bad_input_that_all_ranks_see():
     prepare()
-    assert_all_refuse('"$@" --table bags', "bags: not a .npy file")
+    assert_all_refuse('swap table.npy bags "$@"', "bags: not a .npy file")
     assert_all_refuse('"$@" --mode median', "--mode takes")
-    assert_all_refuse('"$@" --out missing/sums.npy', "missing/sums.npy: cannot write")
+    assert_all_refuse('swap sums missing/sums "$@"', "missing/sums.npy: cannot write")
 
 
 def test_bad_input_that_one_rank_sees():
@@ -52,9 +53,9 @@ def test_bad_input_that_one_rank_sees():
     Path("range").write_text("1\n" * 300 + "2 100\n")
     Path("fraction").write_text("1\n" * 400 + "0.5\n")
     np.save("large.npy", np.where(np.arange(100)[:, None] == 7, 1e300, 1.0))
-    assert_all_refuse('"$@" --bags range', "range: line 301 (bag 300): row id 100 is out of range")
-    assert_all_refuse('"$@" --bags fraction', "fraction: line 401: '0.5'")
-    assert_all_refuse('"$@" --table large.npy', "large.npy: row 7, column 0")
+    assert_all_refuse('swap bags range "$@"', "range: line 301 (bag 300): row id 100 is out of range")
+    assert_all_refuse('swap bags fraction "$@"', "fraction: line 401: '0.5'")
+    assert_all_refuse('swap table large "$@"', "large.npy: row 7, column 0")
 
 
 def test_ranks_that_disagree():
@@ -62,14 +63,16 @@ def test_ranks_that_disagree():
     np.save("wider.npy", random_table(100, 9))
     np.save("longer.npy", random_table(101, 8))
     Path("fewer").write_text("1\n")
-    for option, *causes in [
-        ("--table wider.npy", "rank 2", "9"), ("--table longer.npy", "rank 2", "101"),
-        ("--precision fixed", "ranks disagree", "precision fixed, 100 x 8 on rank 2"),
-        ("--batch 64", "ranks disagree", "rank 2", "--batch 64"),
-        ("--bags fewer", "rank 0 has 1000 bags", "rank 2 has 1 bags"),
-        ("--out ../sums.npy", "a directory that all ranks share"),
+    for words, *causes in [
+        ('swap table wider "$@"', "rank 2", "9"), ('swap table longer "$@"', "rank 2", "101"),
+        ('"$@" --precision fixed', "ranks disagree", "precision fixed, 100 x 8", "on rank 2"),
+        ('"$@" --layout whole', "ranks disagree", "fixed layouts", "rank 2"),
+        ('"$@" "${@:3:4}" --out more.npy', "rank 0 has 1 table", "rank 2 has 2 tables"),
+        ('"$@" --batch 64', "ranks disagree", "rank 2", "--batch 64"),
+        ('swap bags fewer "$@"', "rank 0 has 1000 bags", "rank 2 has 1 bags"),
+        ('swap sums ../sums "$@"', "a directory that all ranks share"),
     ]:
-        assert_all_refuse(f'((RANK == 2)) && set -- "$@" {option}; "$@"', *causes)
+        assert_all_refuse(f'((RANK == 2)) && set -- {words}; "$@"', *causes)
 
 
 def test_a_malformed_fabric_file():

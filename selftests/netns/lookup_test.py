@@ -16,7 +16,8 @@ POOLINGS += [("sum", "fixed"), ("sum", "ieee"), ("mean", "ieee")]
 def look_up(hosts=4, switch="full", mode="sum", precision="auto", lab=(), options=()):
     """Returns the report of a clean run, with its checked sums."""
     report = measure(hosts, ["--switch", switch, *lab],
-                     [*LOOKUP, "--mode", mode, "--precision", precision, *options])
+                     [*LOOKUP, "--mode", mode, "--precision", precision, "--layout", "rows",
+                      *options])
     report["sums"] = checked_sums(mode, precision)
     assert report["proof_failures"] == 0, report
     # Without sums, a burst of hits can overrun a veth's ring, and each frame lost has five vectors.

@@ -53,6 +53,28 @@ def test_a_table_of_many_blocks_is_what_numpy_writes():
     assert Path("out.npy").read_bytes() == Path("expected.npy").read_bytes()
 
 
+def test_every_layout_and_storage_loads_and_saves():
+    """Of a small file, which each rank reads, and of a large one, whose rows they trade."""
+    for rows, cases in [
+        (101, itertools.product(["4 1", "2 2", "1 3", "1 1", "0 0"], [0, 1, 2])),
+        (101, [("3 1", 3), ("0 0", 3)]), (140001, [("2 2", 0), ("3 1", 3), ("1 3", 1)]),
+    ]:
+        # Every storage holds these exactly, since each row has a 0 and a 255.
+        table = np.random.default_rng(rows).integers(0, 256, (rows, 65)).astype(np.float32)
+        table[:, 7], table[:, 60] = 0, 255
+        np.save("start.npy", table)
+        np.save("start-state.npy", np.arange(rows, dtype=np.float32))
+        for shards, storage in cases:
+            run(*resave(4, *pair("start"), *pair("a"), env=[f"SHARDS={shards}", f"STORAGE={storage}"]))
+            assert equal(pair("a"), pair("start")), (rows, shards, storage)
+
+
+def test_a_value_that_the_storage_cannot_hold_ends_the_job():
+    np.save("start.npy", np.array([[65519, np.inf], [1, -65520]], np.float32))
+    assert_refused(resave(1, "start.npy", "-", "out.npy", "-", env=["STORAGE=1"]),
+                   "start.npy: row 1 has a value that is too large")
+
+
 def interrupt_every_step(variable, prepare):
     old, new = make_pair("old", 100, 4), make_pair("new", 100, 4, shift=1)
     saved, outcomes = pair("saved/t"), ""

@@ -2,8 +2,8 @@
 /* The readers at their windows' edges. lookup_test.py covers the files that numpy writes. */
 #include <math.h>
 
-#include "common/files/shard.h"
 #include "common/files/spool.h"
+#include "common/files/table_file.h"
 #include "kselftest_harness.h"
 #include "memory_file.h"
 
@@ -25,15 +25,6 @@ static const char *npy_file(const char *dictionary, const void *data, size_t siz
 	memory_file(&file, bytes, 10 + length + size);
 	free(bytes);
 	return file.path;
-}
-
-static int load(struct shard *shard, const char *path, unsigned int rank, unsigned int ranks)
-{
-	int more = shard_open(shard, path, rank, ranks) ?: 1;
-
-	while (more > 0)
-		more = shard_load_more(shard);
-	return more;
 }
 
 TEST(headers_of_other_writers)
@@ -88,25 +79,26 @@ TEST(truncation_at_every_length)
 TEST(every_float16)
 {
 	static uint16_t halves[65536];
-	struct shard shard;
+	static float values[65536];
+	struct npy npy;
 
 	for (int i = 0; i < 65536; i++)
 		halves[i] = i;
 	npy_file("{'descr': '=f2', 'fortran_order': False, 'shape': (1, 65536)}", halves,
 		 sizeof(halves));
-	ASSERT_EQ(0, load(&shard, file.path, 0, 1));
+	ASSERT_EQ(0, npy_open(&npy, file.path) ?: table_file_read(&npy, 0, 1, values));
 	for (int i = 0; i < 65536; i++) {
 		int exponent = i >> 10 & 31, fraction = i & 1023;
 		float size = ldexpf(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25);
 
-		ASSERT_EQ(i >> 15, !!signbit(shard.values[i]));
+		ASSERT_EQ(i >> 15, !!signbit(values[i]));
 		if (exponent == 31) {
-			ASSERT_EQ(fraction ? FP_NAN : FP_INFINITE, fpclassify(shard.values[i]));
+			ASSERT_EQ(fraction ? FP_NAN : FP_INFINITE, fpclassify(values[i]));
 		} else {
-			ASSERT_TRUE(fabsf(shard.values[i]) == size);
+			ASSERT_TRUE(fabsf(values[i]) == size);
 		}
 	}
-	shard_free(&shard);
+	npy_close(&npy);
 }
 
 /* Each cell holds its own position in the file. */
@@ -125,37 +117,33 @@ static const char *numbered_table(size_t rows, size_t dim, bool column_major)
 	return file.path;
 }
 
-static bool has_numbered_rows(const struct shard *shard, bool column_major)
+static bool reads_numbered_rows(const struct npy *npy, size_t first, size_t rows)
 {
-	const float *value = shard->values;
+	size_t dim = npy->shape[1];
+	float *cells = calloc(rows * dim, sizeof(*cells));
+	bool right = !table_file_read(npy, first, rows, cells);
 
-	for (size_t row = shard->rank; row < shard->table_rows; row += shard->ranks)
-		for (size_t column = 0; column < shard->dim; column++)
-			if (*value++ != (column_major ? column * shard->table_rows + row
-						      : row * shard->dim + column))
-				return false;
-	return value == shard->values + shard->rows * shard->dim;
+	for (size_t i = 0; right && i < rows * dim; i++)
+		right = cells[i] == (npy->column_major ? i % dim * npy->shape[0] + first + i / dim
+						       : first * dim + i);
+	free(cells);
+	return right;
 }
 
-TEST(shards_of_every_layout)
+TEST(runs_of_rows_in_either_order)
 {
 	static const struct {
-		size_t rows, dim, ranks;
-	} shapes[] = {
-		{ 300001, 1, 1 }, { 50001, 7, 3 }, { 2, 5, 4 }, { 301, 1100, 2 }, { 200000, 2, 100 }
-	};
+		size_t rows, dim;
+	} shapes[] = { { 300001, 1 }, { 50001, 7 }, { 2, 5 }, { 301, 1100 } };
 
 	for (int i = 0; i < 2 * ARRAY_SIZE(shapes); i++) {
-		size_t ranks = shapes[i / 2].ranks;
-		const char *path = numbered_table(shapes[i / 2].rows, shapes[i / 2].dim, i % 2);
+		size_t rows = shapes[i / 2].rows;
+		struct npy npy;
 
-		for (size_t rank = 0; rank < ranks; rank += 1 + ranks / 10) {
-			struct shard shard;
-
-			ASSERT_EQ(0, load(&shard, path, rank, ranks));
-			EXPECT_TRUE(has_numbered_rows(&shard, i % 2));
-			shard_free(&shard);
-		}
+		ASSERT_EQ(0, npy_open(&npy, numbered_table(rows, shapes[i / 2].dim, i % 2)));
+		EXPECT_TRUE(reads_numbered_rows(&npy, 0, rows));
+		EXPECT_TRUE(reads_numbered_rows(&npy, rows / 3, rows / 2));
+		npy_close(&npy);
 	}
 }
 
@@ -209,7 +197,7 @@ TEST(spooled_batches_come_back_in_order)
 
 	for (unsigned int rank = 0; rank < 2; rank++) {
 		struct bag_reader *reader = bags_open_text(path, ROWS);
-		struct spool spool = { .deal = { batch_size, rank, 2 } };
+		struct spool spool = { .deal = { batch_size, rank, 2, 1 } };
 		struct batch batch;
 		int more;
 

@@ -11,10 +11,11 @@ import ktap
 USERSPACE = Path(__file__).resolve().parents[2] / "userspace"
 
 # The library's layers. Each may use only itself, those before it, and common/.
-LAYERS = ["net", "control", "table", "lookup", "collective", "train", "model", "engine", "api"]
+LAYERS = ["net", "control", "model", "table", "planner", "lookup", "collective", "train",
+          "engine", "api"]
 
 # Headers that are open beyond their own part, and to which files.
-ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/model/model.h": "tools/estimate/",
+ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/planner/planner.h": "tools/estimate/",
                 "exchanger/exchanger.h": "lib/api/"}
 
 
@@ -50,7 +51,7 @@ def includes():
 
 def test_every_include_is_allowed():
     found = list(includes())
-    assert ("tools/estimate/estimate.c", "lib/model/model.h") in found
+    assert ("tools/estimate/estimate.h", "lib/planner/planner.h") in found
     broken = [f"{source} includes {header}" for source, header in found
               if not allowed(source, header)]
     assert not broken, "\n".join(broken)
@@ -60,7 +61,7 @@ def test_the_rules_refuse_what_they_should():
     for source, header in [("tools/lab/lab.c", "tools/bench/bench.h"),
                            ("tools/main.c", "tools/lab/lab.h"),
                            ("tools/doctor/nic.c", "daemon/server.h"),
-                           ("tools/lab/lab.c", "lib/model/model.h"),
+                           ("tools/lab/lab.c", "lib/planner/planner.h"),
                            ("tools/estimate/estimate.c", "lib/lookup/bags.h"),
                            ("daemon/main.c", "tools/commands.h"),
                            ("exchanger/sort.c", "lib/api/job.h"),

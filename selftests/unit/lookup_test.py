@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import ktap
-from lookups import LOOKUP, assert_refused, checked_sums, random_bags, random_table, write_inputs
+from lookups import (LOOKUP, assert_refused, checked_sums, lookup_with, random_bags, random_table,
+                     write_inputs)
 from programs import XGATHER, run
 
 ARRAYS = [XGATHER, "lookup", "--table", "table.npy", "--indices", "i.npy", "--offsets", "o.npy",
@@ -150,18 +151,29 @@ def test_a_table_past_the_limit_is_refused_unread():
 def test_bad_options():
     plain_sums()
     os.mkfifo("pipe")
+    Path("one").write_text("1\n")
     os.symlink("table.npy", "link")
     for options, cause in [
         (["--mode", "min"], "--mode takes sum|mean|max"), (["--batch", "0"], "--batch takes"),
         (["--batch", "-1"], "--batch takes"), (["--batch"], "--batch needs a value"),
-        (["--precision", "half"], "takes auto"), (["--fast"], "unknown option '--fast'"),
+        (["--precision", "full"], "takes auto"), (["--fast"], "unknown option '--fast'"),
         (["extra"], "unexpected argument"), (["--indices", "i.npy"], "either --bags"),
+        (["--bags", "bags"], "1 table and 2 --bags"), (["--out", "b"], "1 table and 2 --out"),
+        (["--layout", "2x"], "--layout takes"), (["--layout", "rows,fast"], "--layout takes"),
+        (["--layout", "0x1"], "--layout takes"), (["--layout", "2x1"], "more than the job's 1"),
+        (["--layout", "rows"] * 2, "or one for all"), (["--host-cache", "1GB"], "--host-cache takes"),
+        ([*LOOKUP[2:6], "--out", "./sums.npy"], "an output of its own"),
+        ([*LOOKUP[2:4], "--bags", "one", "--out", "b"], "one: has 1 bags, but bags has 5"),
+        ([*LOOKUP[2:4], "--bags", "one", "--out", "bags"], "would replace the input bags"),
+    ]:
+        assert_refused(LOOKUP + options, cause)
+    for options, cause in [
         (["--bags", "missing"], "missing: No such file"), (["--bags", "pipe"], "not a regular"),
         (["--out", "./bags"], "would replace the input"), (["--out", "link"], "would replace"),
         (["--out", "missing/sums"], "missing/sums: cannot write"),
         (["--out", "pipe"], "must be a regular file"), (["--out", "."], "must be a regular file"),
     ]:
-        assert_refused(LOOKUP + options, cause)
+        assert_refused(lookup_with(*options), cause)
 
 
 def test_an_old_output_survives_failure_and_keeps_its_place():
@@ -179,7 +191,7 @@ def test_an_old_output_survives_failure_and_keeps_its_place():
 def test_json():
     plain_sums()
     name = 'a "quoted" \\ n\u00e4me'
-    result = json.loads(run(*LOOKUP, "--json", "--out", name))
+    result = json.loads(run(*lookup_with("--out", name), "--json"))
     assert (result["out"], result["bags"], result["dim"], result["ranks"]) == (name, 5, 5, 1)
     assert np.isclose(result["bags_per_s"] * result["seconds"], 5)
 

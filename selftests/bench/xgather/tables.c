@@ -5,26 +5,37 @@
 static const struct inputs *inputs;
 static struct xg_bags lookups[MAX_TABLES];
 
-/*
- * The library may be told all that the peers' planner is: each table's rows and mean_length, and
- * the inputs' dim, batch, training and cache_bytes. fill_cells() makes any piece of a table.
- */
-static void create_sharded_tables(void)
+/* The planner is told no more than the peers' is. */
+static void create_planned_tables(void)
 {
-	for (size_t table = 0; table < inputs->table_count; table++) {
-		uint64_t rows = inputs->tables[table].rows;
-		struct piece own = { table, rank, ranks, xg_shard_rows(job, rows), 0, inputs->dim };
-		struct xg_table_opts opts = {
-			.size = sizeof(opts),
-			.rows = rows,
+	const struct xg_plan_opts plan_opts = { .size = sizeof(plan_opts),
+						.training = inputs->training,
+						.batch = inputs->batch };
+	struct xg_table_opts opts[MAX_TABLES];
+	struct xg_plan *plan;
+
+	for (size_t table = 0; table < inputs->table_count; table++)
+		opts[table] = (struct xg_table_opts){
+			.size = sizeof(*opts),
+			.rows = inputs->tables[table].rows,
 			.dim = inputs->dim,
 			.precision = inputs->precision,
-			.shard = reserve(own.rows * own.columns, sizeof(float)),
+			.bag_length = (float)inputs->tables[table].mean_length,
 		};
+	must(xg_plan(job, opts, inputs->table_count, &plan_opts, &plan));
+	for (size_t table = 0; table < inputs->table_count; table++) {
+		struct xg_shard own = { .size = sizeof(own) };
 
-		fill_cells(inputs, &own, opts.shard);
-		must(xg_table_create(job, &opts, &lookups[table].table));
+		opts[table].layout = xg_plan_layout(plan, table);
+		must(xg_table_shard(job, &opts[table], (int)rank, &own));
+		opts[table].shard = reserve(own.rows, own.row_bytes);
+		fill_cells(inputs,
+			   &(struct piece){ table, own.first_row, own.row_step, own.rows,
+					    own.first_column, own.columns },
+			   opts[table].shard);
+		must(xg_table_create(job, &opts[table], &lookups[table].table));
 	}
+	xg_plan_free(plan);
 }
 
 void create_tables(const struct inputs *workload, const char *plan)
@@ -38,7 +49,7 @@ void create_tables(const struct inputs *workload, const char *plan)
 			lookups[table].weights =
 				reserve(inputs->tables[table].most_ids, sizeof(float));
 	}
-	create_sharded_tables();
+	create_planned_tables();
 }
 
 static void set_weights(const struct bags *bags, float *weights)
@@ -67,11 +78,14 @@ void forward(const struct bags *bags, float *sums)
 void backward(const float *gradient)
 {
 	const struct xg_optimiser sgd = { .size = sizeof(sgd), .rate = LEARNING_RATE };
+	struct xg_table_step steps[MAX_TABLES];
 
 	for (size_t table = 0; table < inputs->table_count; table++) {
 		lookups[table].gradient = gradient + table * inputs->dim;
-		must(xg_update(job, lookups[table].table, &lookups[table], 1, &sgd));
+		steps[table] = (struct xg_table_step){ sizeof(*steps), lookups[table].table,
+						       &lookups[table], 1, &sgd };
 	}
+	must(xg_update_tables(job, steps, inputs->table_count));
 }
 
 /* The tables last until the job ends, since other ranks may still be reading them. */

@@ -20,24 +20,23 @@ static void print_help(const struct flag *flags, const char *usage)
 		int width = printf("  --%s %s", flag->name, flag->value ?: "");
 
 		printf("%*s%s", MAX(31 - width, 1), "", flag->help);
-		if (flag->number && *flag->number >= flag->min)
+		if (flag->number && *flag->number >= flag->min && *flag->number <= flag->max)
 			printf(" (default %" PRIu64 ")", *flag->number);
 		putchar('\n');
 	}
 }
 
-static int parse_number(const struct flag *flag, const char *text)
+int flags_number(const char *name, const char *text, uint64_t min, uint64_t max, uint64_t *number)
 {
 	char *end;
 
 	errno = 0;
-	*flag->number = strtoull(text, &end, 10);
-	if (isdigit((unsigned char)*text) && !*end && !errno && *flag->number >= flag->min &&
-	    *flag->number <= flag->max)
+	*number = strtoull(text, &end, 10);
+	if (isdigit((unsigned char)*text) && !*end && !errno && *number >= min && *number <= max)
 		return 0;
 	return error_set(-EINVAL,
 			 "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-			 flag->name, flag->min, flag->max, text);
+			 name, min, max, text);
 }
 
 static int parse_choice(const struct flag *flag, const char *text)
@@ -59,15 +58,20 @@ static int parse_choice(const struct flag *flag, const char *text)
 static int apply(const struct flag *flag, const char *text)
 {
 	if (flag->number)
-		return parse_number(flag, text);
+		return flags_number(flag->name, text, flag->min, flag->max, flag->number);
 	if (flag->choice)
 		return parse_choice(flag, text);
 	if (flag->set)
 		*flag->set = true;
-	else if (*text)
-		*flag->text = text;
-	else
+	else if (!*text)
 		return error_set(-EINVAL, "--%s needs a value", flag->name);
+	else if (flag->text)
+		*flag->text = text;
+	else if (flag->list->count < FLAG_MOST_REPEATS)
+		flag->list->texts[flag->list->count++] = text;
+	else
+		return error_set(-EINVAL, "--%s may be given up to %d times", flag->name,
+				 FLAG_MOST_REPEATS);
 	return 0;
 }
 

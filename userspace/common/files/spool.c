@@ -102,7 +102,9 @@ static ssize_t keep_batch(struct spool *spool, struct bag_reader *reader)
 	if (count <= 0)
 		return count;
 	words = 1 + parsed->offsets.count + parsed->ids.count;
-	err = (window->count + words) * sizeof(int64_t) > SPOOL_WINDOW ? spill_window(spool) : 0;
+	err = (window->count + words) * sizeof(int64_t) > SPOOL_WINDOW / spool->deal.tables
+		      ? spill_window(spool)
+		      : 0;
 	err = err ?: words_reserve(window, words);
 	if (err)
 		return err;
@@ -110,6 +112,7 @@ static ssize_t keep_batch(struct spool *spool, struct bag_reader *reader)
 	append(window, &parsed->offsets);
 	append(window, &parsed->ids);
 	spool->own_bags += count;
+	spool->own_ids += parsed->ids.count;
 	return count;
 }
 

@@ -15,6 +15,7 @@ struct deal {
 	size_t batch_size;
 	unsigned int rank;
 	unsigned int ranks;
+	unsigned int tables; /* whose bags are dealt alike, and which share the windows */
 };
 
 struct batch {
@@ -26,6 +27,7 @@ struct batch {
 struct spool {
 	struct deal deal;
 	uint64_t own_bags;
+	uint64_t own_ids;
 
 	struct bag_list parsed;
 	struct words window; /* batches, each as its count, its offsets and its ids */

@@ -14,7 +14,8 @@ int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_
 
 	sums->deal = spool->deal;
 	sums->dim = dim;
-	sums->capacity = MIN(MAX(SUMS_WINDOW / row_size, sums->deal.batch_size), spool->own_bags);
+	sums->capacity = MIN(MAX(SUMS_WINDOW / sums->deal.tables / row_size, sums->deal.batch_size),
+			     spool->own_bags);
 	size = MAX(sums->capacity, 1) * row_size;
 	sums->window = malloc(size);
 	if (!sums->window)
@@ -24,12 +25,12 @@ int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_
 	explicit_bzero(sums->window, size);
 
 	if (sums->deal.rank)
-		return output_attach(&sums->output);
-	err = output_create(&sums->output, sizeof(header) + bags * row_size);
+		return output_attach(sums->output);
+	err = output_create(sums->output, sizeof(header) + bags * row_size);
 	if (err)
 		return err;
 	npy_format_header(header, "f4", bags, dim);
-	return output_write(&sums->output, header, sizeof(header), 0);
+	return output_write(sums->output, header, sizeof(header), 0);
 }
 
 static int write_window(struct sums *sums)
@@ -41,7 +42,7 @@ static int write_window(struct sums *sums)
 	for (size_t row = 0; row < sums->buffered; row += deal->batch_size) {
 		uint64_t batch = sums->batches_written++ * deal->ranks + deal->rank;
 
-		err = output_write(&sums->output, sums->window + row * sums->dim,
+		err = output_write(sums->output, sums->window + row * sums->dim,
 				   MIN(deal->batch_size, sums->buffered - row) * row_size,
 				   NPY_HEADER_SIZE + batch * deal->batch_size * row_size);
 		if (err)
@@ -63,12 +64,11 @@ float *sums_next(struct sums *sums, size_t count)
 
 int sums_close(struct sums *sums)
 {
-	return write_window(sums) ?: output_close(&sums->output);
+	return write_window(sums) ?: output_close(sums->output);
 }
 
 void sums_free(struct sums *sums)
 {
-	output_discard(&sums->output);
 	free(sums->window);
 	sums->window = NULL;
 }

@@ -9,7 +9,7 @@
 #define SUMS_WINDOW (8 << 20)
 
 struct sums {
-	struct output output;
+	struct output *output;
 
 	struct deal deal;
 	size_t dim;
@@ -20,8 +20,8 @@ struct sums {
 };
 
 /*
- * Call output_name() first. Rank 0 creates the file, so its call must return before the others make
- * theirs.
+ * Set the output, and name it, first. Rank 0 creates the file, so its call must return before the
+ * others make theirs.
  */
 int sums_open(struct sums *sums, const struct spool *spool, uint64_t bags, size_t dim);
 
@@ -31,7 +31,6 @@ float *sums_next(struct sums *sums, size_t count);
 /* Writes the rest. When every rank has, one calls output_commit(). */
 int sums_close(struct sums *sums);
 
-/* Also discards the file, unless it was committed. */
 void sums_free(struct sums *sums);
 
 #endif

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xg_table_load(). It reads straight into the shard, so that a rank needs no room for a second. */
 #include <inttypes.h>
-#include <stdlib.h>
+#include <math.h>
 
+#include "common/collective/shards.h"
 #include "common/collective/snapshot.h"
 #include "common/files/pair.h"
-#include "common/files/shard.h"
+#include "common/files/table_file.h"
 #include "lib/train/revision.h"
 #include "storage.h"
 
@@ -25,7 +26,7 @@ int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim)
 
 	if (!path)
 		return error_set(-EINVAL, "the path of the table's file is NULL");
-	if (npy_open(&file, path) || shard_check_shape(&file))
+	if (npy_open(&file, path) || table_file_check(&file))
 		err = -EIO;
 	*rows = err ? 0 : file.shape[0];
 	*dim = err ? 0 : file.shape[1];
@@ -39,7 +40,7 @@ static int open_files(struct pair *pair, const struct xg_files *files, const str
 	struct npy *state = &pair->state;
 	int err;
 
-	err = pair_open(pair, files->path, files->state_path) ?: shard_check_shape(cells);
+	err = pair_open(pair, files->path, files->state_path) ?: table_file_check(cells);
 	if (err)
 		return err;
 	if (cells->shape[0] != table->layout.rows || cells->shape[1] != table_dim(table))
@@ -74,47 +75,58 @@ static int open_same_files(struct load *load)
 	return err == -EAGAIN ? -EIO : err;
 }
 
-/* The old rows are being overwritten, so any failure here ends the job. */
-static int read_file(const struct xg_shard *shard, const struct npy *file, uint64_t version,
-		     float *values)
+static bool narrow_row(void *context, void *row, const float *values, uint32_t columns)
 {
-	int err = shard_read(file, shard->first_row, shard->row_step, values)
-			  ?: snapshot_check(file, version);
+	enum xg_storage storage = ((const struct xg_table *)context)->rows.storage;
+	/* Magnitudes from here on round to infinity. */
+	float limit = storage == XG_STORAGE_FLOAT16    ? 0x1.ffep15F
+		      : storage == XG_STORAGE_BFLOAT16 ? 0x1.ffp127F
+						       : INFINITY;
+	bool overflows = false;
 
-	return !err || err == -ENOMEM ? err : -ENOTRECOVERABLE;
+	for (uint32_t j = 0; j < columns; j++)
+		overflows |= is_finite(values[j]) & (fabsf(values[j]) >= limit);
+	cells_write(row, storage, values, columns);
+	return !overflows;
 }
 
-static int read_and_convert(const struct load *load)
+/* Collective. */
+static int read_file(const struct load *load, bool is_state)
 {
-	const struct xg_shard *shard = &load->table->shard;
-	size_t dim = table_dim(load->table);
-	float *values = reallocarray(NULL, shard->rows, dim * sizeof(*values));
-	int err = values ? read_file(shard, &load->pair.table, load->table_version, values)
-			 : error_no_memory();
+	const struct npy *file = is_state ? &load->pair.state : &load->pair.table;
+	enum xg_storage storage = is_state ? XG_STORAGE_FLOAT32 : load->table->rows.storage;
+	bool halves = storage == XG_STORAGE_FLOAT16 && file->item_size == sizeof(uint16_t);
+	struct xg_shard shards[XG_MAX_RANKS];
+	const struct shards_load shards_of_file = {
+		.job = load->job,
+		.file = file,
+		.shards = shards,
+		.cells = is_state ? load->files.state : (void *)load->table->rows.cells,
+		.halves = halves,
+		.narrow = halves || storage == XG_STORAGE_FLOAT32 ? NULL : narrow_row,
+		.context = load->table,
+	};
 	DEFAULT_FLOAT_MODE;
 
-	for (uint64_t i = 0; !err && i < shard->rows; i++)
-		table_write_row(load->table, i, values + i * dim + shard->first_column);
-	free(values);
-	return err;
+	for (int rank = 0; rank < xg_world_size(load->job); rank++)
+		shards[rank] = storage_shard(load->table, rank, is_state);
+	return shards_load(&shards_of_file)
+		       ?: snapshot_check(file,
+					 is_state ? load->state_version : load->table_version);
 }
 
-static int read_files(void *context)
+/* Collective. The old rows are being overwritten, so any failure here ends the job. */
+static int read_files(const struct call *call, const struct load *load)
 {
-	struct load *load = context;
-	const struct xg_table *table = load->table;
-	int err;
+	int err = job_run(call->job, call->name, overwrite_begin_new(load->table));
 
-	if (!table->shard.rows)
-		return 0;
-	if (table->rows.storage == XG_STORAGE_FLOAT32 && table->layout.column_groups == 1)
-		err = read_file(&table->shard, &load->pair.table, load->table_version,
-				(float *)table->rows.cells);
-	else
-		err = read_and_convert(load);
-	if (err || !load->files.state_path)
+	if (err)
 		return err;
-	return read_file(&table->shard, &load->pair.state, load->state_version, load->files.state);
+	err = read_file(load, false);
+	if (load->files.state_path)
+		err = storage_agree(load->job, err) ?: read_file(load, true);
+	return job_run(call->job, call->name,
+		       overwrite_end_new(load->table, err ? -ENOTRECOVERABLE : 0));
 }
 
 int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *given)
@@ -124,7 +136,7 @@ int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_fi
 	int err = call_begin_collective(&call, job, "xg_table_load()");
 
 	err = err ?: storage_begin(&call, table, &load.files, given, 0) ?: open_same_files(&load);
-	err = err ?: job_run(job, call.name, overwrite_new(table, read_files, &load));
+	err = err ?: read_files(&call, &load);
 	pair_close(&load.pair);
 	return call_end(&call, err);
 }

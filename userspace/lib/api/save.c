@@ -7,10 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/collective/shards.h"
 #include "common/files/pair.h"
 #include "storage.h"
-
-#define BLOCK_BYTES (4 << 20)
 
 /* A sharded array on its way to a file. */
 struct array {
@@ -24,7 +23,7 @@ struct save {
 	struct xg_job *job;
 	int rank;
 	int ranks;
-	const struct layout *layout;
+	const struct xg_table *table;
 	uint64_t rows;
 	uint64_t id;
 	struct array arrays[2]; /* the table, and perhaps the state */
@@ -33,8 +32,8 @@ struct save {
 	struct iovec receive[XG_MAX_RANKS];
 	struct xg_shard shards[XG_MAX_RANKS];
 	/* A short row of int8 takes more room than its floats. */
-	_Alignas(float) char received[3 * BLOCK_BYTES + XG_MAX_RANKS * sizeof(float)];
-	float block[BLOCK_BYTES / sizeof(float)];
+	_Alignas(float) char received[3 * SHARDS_BLOCK_BYTES + XG_MAX_RANKS * sizeof(float)];
+	float block[SHARDS_BLOCK_BYTES / sizeof(float)];
 };
 
 static size_t row_bytes(const struct array *array)
@@ -70,34 +69,18 @@ static int open_file(struct save *save, struct array *array, const char *path, u
 /* The owners of a row's columns all have the same state, so the first of them supplies it. */
 static struct xg_shard shard_of(const struct save *save, const struct array *array, int rank)
 {
-	struct xg_shard shard =
-		layout_shard(save->layout, layout_place_of(save->layout, rank), array->storage);
-
-	if (array->columns)
-		return shard;
-	shard.rows = shard.first_column ? 0 : shard.rows;
-	shard.columns = 1;
-	shard.row_bytes = sizeof(float);
-	return shard;
-}
-
-static uint64_t rows_before(const struct xg_shard *shard, uint64_t row)
-{
-	return min(howmany(row - min(row, shard->first_row), shard->row_step), shard->rows);
+	if (!array->columns && storage_shard(save->table, rank, false).first_column)
+		return (struct xg_shard){};
+	return storage_shard(save->table, rank, !array->columns);
 }
 
 /* The rows of an owner's shard that it gives to the writer of a block. */
-static struct span {
-	uint64_t first;
-	uint64_t count;
-} span_of(const struct save *save, int owner, int writer, uint64_t start, uint64_t block_rows)
+static struct span span_of(const struct save *save, int owner, int writer, uint64_t start,
+			   uint64_t block_rows)
 {
-	const struct xg_shard *shard = &save->shards[owner];
-	uint64_t from = start + writer * block_rows, first = rows_before(shard, from);
-
-	if (save->layout->copied && owner != writer)
+	if (save->table->layout.copied && owner != writer)
 		return (struct span){};
-	return (struct span){ first, rows_before(shard, from + block_rows) - first };
+	return shard_span(&save->shards[owner], start + writer * block_rows, block_rows);
 }
 
 static void assemble_block(struct save *save, const struct array *array, uint64_t start,
@@ -151,7 +134,8 @@ static int write_blocks(struct save *save, struct array *array, uint64_t start, 
 
 static int write_array(struct save *save, struct array *array)
 {
-	uint64_t block_rows = min(BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
+	uint64_t block_rows =
+		min(SHARDS_BLOCK_BYTES / row_bytes(array), howmany(save->rows, save->ranks));
 
 	for (int rank = 0; rank < save->ranks; rank++)
 		save->shards[rank] = shard_of(save, array, rank);
@@ -207,7 +191,7 @@ static int save_table(const struct call *call, struct xg_table *table, const str
 		save->job = job;
 		save->rank = xg_rank(job);
 		save->ranks = xg_world_size(job);
-		save->layout = &table->layout;
+		save->table = table;
 		save->rows = table->layout.rows;
 		save->id = xg_mix(xg_run_id(job) + ++job->saves) | 1;
 		save->arrays[0].cells = table->rows.cells;

@@ -35,6 +35,20 @@ static inline int storage_begin(const struct call *call, const struct xg_table *
 	return job_run(call->job, call->name, op) ?: err;
 }
 
+/* A rank's part of the table, or of its state, which is a float for each row. */
+static inline struct xg_shard storage_shard(const struct xg_table *table, int rank, bool of_state)
+{
+	struct xg_shard shard = layout_shard(&table->layout, layout_place_of(&table->layout, rank),
+					     table->rows.storage);
+
+	if (of_state) {
+		shard.first_column = 0;
+		shard.columns = 1;
+		shard.row_bytes = sizeof(float);
+	}
+	return shard;
+}
+
 /* Collective: ends a step that each rank took alone. All get -EIO if any failed. */
 static inline int storage_agree(struct xg_job *job, bool failed)
 {

@@ -59,6 +59,7 @@ struct operation {
 		*unconfirmed; /* a new table, which is dropped unless the ranks agree on it */
 	int fatal_error;      /* ends the job */
 	char fatal_text[ERROR_SIZE];
+	bool leaves_tables_closed; /* until the end of the next operation with an exclusive step */
 
 	/* operation_announce() keeps its place here. */
 	struct xg_table *const *announced;

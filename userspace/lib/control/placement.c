@@ -137,10 +137,14 @@ static struct fabric_facts facts_of(const struct fabric *fabric)
 {
 	struct fabric_facts facts = { .rate = fabric->rate };
 
-	for (int i = 0; i < fabric->switch_count; i++)
-		if (fabric->switches[i].mode < FABRIC_MODE_FORWARD)
-			facts.switch_cores =
-				min(facts.switch_cores ?: UINT32_MAX, fabric->switches[i].cores);
+	for (int i = 0; i < fabric->switch_count; i++) {
+		const struct fabric_switch *sw = &fabric->switches[i];
+
+		if (sw->mode < FABRIC_MODE_FORWARD)
+			facts.switch_cores = min(facts.switch_cores ?: UINT32_MAX, sw->cores);
+		if (sw->mode < FABRIC_MODE_REDUCE)
+			facts.switch_lines = max(facts.switch_lines, sw->cache_lines);
+	}
 	return facts;
 }
 
@@ -198,7 +202,8 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 	placement->config.fabric = facts_of(fabric);
 	placement->config.fabric_digest =
 		xg_mix(digest_of(placement->addresses, job->rank_count) + job->channels) +
-		fabric->rate + placement->config.fabric.switch_cores;
+		xg_mix(fabric->rate + placement->config.fabric.switch_cores) +
+		placement->config.fabric.switch_lines;
 	placement->config.pkey = job->key;
 	placement->config.mtu = fabric_ipv4_mtu(fabric);
 	if (job->rank_count == 1)

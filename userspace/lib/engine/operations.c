@@ -94,7 +94,7 @@ int engine_end_operation(struct engine *engine, struct operation *op)
 	exchange_cancel(&op->exchange, engine->workers->mailbox);
 	tree_abandon(engine->tree);
 	mailbox_return_borrowed(engine->workers->mailbox);
-	if (op->changed_catalog)
+	if (op->changed_catalog && !op->leaves_tables_closed)
 		restore_catalog(engine, op);
 	engine->operation = NULL;
 	if (was_refused(op))

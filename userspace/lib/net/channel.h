@@ -20,6 +20,7 @@
 struct fabric_facts {
 	uint64_t rate;	       /* of a host's link in bits a second, or 0 if it is unknown */
 	uint32_t switch_cores; /* 0 if no switch caches or merges */
+	uint32_t switch_lines; /* of the largest cache */
 };
 
 /* What the options, the launcher and the fabric file say. It is fixed once the job has formed. */

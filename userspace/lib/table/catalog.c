@@ -11,19 +11,24 @@ int catalog_free_index(const struct catalog *catalog)
 	return -1;
 }
 
+uint64_t catalog_cache_bytes(const struct catalog *catalog, uint64_t more)
+{
+	const struct job_config *config = catalog->config;
+	uint64_t allowed = config->host_cache_bytes == EVEN_SHARE
+				   ? (catalog->bytes + more) / config->size
+				   : config->host_cache_bytes;
+
+	return allowed - min(allowed, catalog->copied_bytes);
+}
+
 /* With a sign of -1, takes the table out of the totals again. */
 static void count_table(struct catalog *catalog, const struct xg_table *table, int sign)
 {
-	const struct job_config *config = catalog->config;
-	uint64_t allowed;
-
 	if (table->index >= FIRST_SCRATCH)
 		return;
 	catalog->bytes += sign * table_bytes(table);
 	catalog->copied_bytes += table->layout.copied ? sign * table_bytes(table) : 0;
-	allowed = config->host_cache_bytes == EVEN_SHARE ? catalog->bytes / config->size
-							 : config->host_cache_bytes;
-	catalog->budget.limit = allowed - min(allowed, catalog->copied_bytes);
+	catalog->budget.limit = catalog_cache_bytes(catalog, 0);
 }
 
 void catalog_put(struct catalog *catalog, struct xg_table *table)

@@ -42,6 +42,10 @@ static inline const struct xg_table *catalog_find(const struct catalog *catalog,
 	return index < CATALOG_SIZE ? catalog->tables[index] : NULL;
 }
 
+/* What this rank could spend on further copies and on cached rows, with so many more bytes of
+ * tables. */
+uint64_t catalog_cache_bytes(const struct catalog *catalog, uint64_t more);
+
 /* Returns -EINVAL unless a caller's table is one of these. */
 int catalog_check(const struct catalog *catalog, const struct xg_table *table);
 

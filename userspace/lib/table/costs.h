@@ -3,7 +3,10 @@
 #ifndef XG_COSTS_H
 #define XG_COSTS_H
 
+#include "lib/model/cost.h"
 #include "table.h"
+
+struct cluster costs_cluster(const struct job_config *config);
 
 /* Whether a table's sums should take the switched route. All ranks get the same answer. */
 bool costs_prefer_switch(const struct job_config *config, const struct layout *layout,

@@ -7,7 +7,6 @@
 #include "row_cache.h"
 
 #define PAID_AT_A_TIME 16 /* lines */
-#define MOST_SHARES 4	  /* that a busy table may take, if the others leave them */
 #define EVICTION_TRIES 4
 
 static bool charge(struct row_cache *cache, uint64_t bytes)

@@ -11,6 +11,7 @@
 #include "pool.h"
 
 #define FILL_POINTS 128 /* stand for the cost of fetching a row */
+#define MOST_SHARES 4	/* of the budget that a busy table may take, if the others leave them */
 #define NO_LINE UINT32_MAX
 
 /* The bytes that all the caches of a rank may take, and do. */

@@ -41,7 +41,8 @@ void revision_free(struct operation *op);
 struct operation *update_new(const struct xg_table_step *steps, size_t count);
 struct operation *replace_new(struct xg_table *table, const int64_t *ids, const float *values,
 			      size_t count);
-/* Has fill() overwrite the whole of this rank's shard. */
-struct operation *overwrite_new(struct xg_table *table, int (*fill)(void *context), void *context);
+/* Between these two, each rank may write all of its shard. An error in that ends the job. */
+struct operation *overwrite_begin_new(struct xg_table *table);
+struct operation *overwrite_end_new(struct xg_table *table, int error);
 
 #endif

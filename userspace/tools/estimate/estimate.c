@@ -1,134 +1,200 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xgather estimate: what a switch would save on a file of bags. */
+/* xgather estimate: what xgather and a switch would gain on a model's bags. */
+#include "estimate.h"
+
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
-#include "common/command/flags.h"
-#include "common/json/fields.h"
-#include "common/json/print.h"
 #include "common/limits.h"
-#include "common/topology/topology.h"
-#include "lib/model/model.h"
 #include "tools/commands.h"
-#include "xg_wire.h"
-#include "xgather.h"
 
 static const char usage[] =
-	"Usage: xgather estimate --bags FILE --hosts N [OPTION...]\n"
-	"Predicts the bytes on the busiest link, with and without a switch. Needs no root.\n";
+	"Usage: xgather estimate --bags FILE --hosts N [--rate RATE] [OPTION...]\n"
+	"Predicts the plan, and what xgather and a switch would gain. Needs no root.\n"
+	"For several tables, repeat --bags, each with its --table or its --rows and --dim.\n";
 
-static const char *const setting_names[SETTING_COUNT] = { "per-row", "no-switch", "host-cache",
-							  "switch" };
-
-struct estimate {
-	const char *path;
-	uint64_t hosts;
-	uint64_t dim;
-	uint64_t batch;
-	bool json;
-	char star[32];
-	struct topology topology;
-	uint64_t bags;
-	struct model_result result;
-};
-
-static int choose_topology(struct estimate *run)
+static int choose_topology(struct topology *topology, uint64_t hosts)
 {
-	struct topology *topology = &run->topology;
+	static char star[32];
 	int err;
 
-	if (!topology->name && !run->hosts)
+	if (!topology->name && !hosts)
 		return error_set(-EINVAL, "--hosts or --topology is required; see --help");
 	if (!topology->name) {
-		snprintf(run->star, sizeof(run->star), "star:%" PRIu64, run->hosts);
-		topology->name = run->star;
+		snprintf(star, sizeof(star), "star:%" PRIu64, hosts);
+		topology->name = star;
 	}
 	err = topology_parse(topology);
-	if (!err && run->hosts && run->hosts != (uint64_t)topology->host_count)
-		return error_set(-EINVAL, "--hosts is %" PRIu64 ", but %s has %d", run->hosts,
+	if (!err && hosts && hosts != (uint64_t)topology->host_count)
+		return error_set(-EINVAL, "--hosts is %" PRIu64 ", but %s has %d", hosts,
 				 topology->name, topology->host_count);
+	if (!err && topology->ipv6 && topology->mtu < FABRIC_MIN_IPV6_MTU)
+		return error_set(-EINVAL, "IPv6 needs an MTU of at least %d", FABRIC_MIN_IPV6_MTU);
 	return err;
+}
+
+static int check_tables(struct estimate *run)
+{
+	const struct flag_list *tables = &run->inputs.tables;
+
+	run->count = run->inputs.bags.count ?: run->inputs.indices.count;
+	if (!run->count)
+		return error_set(-EINVAL, "--bags is required; see --help");
+	if (tables->count && (run->rows.count || run->dims.count))
+		return error_set(-EINVAL, "give either --table, or --rows and --dim");
+	run->count = tables->count ?: run->count;
+	return table_flags_check(&run->inputs, run->count)
+		       ?: table_flags_check_count("rows", &run->rows, run->count, true)
+		       ?: table_flags_check_count("dim", &run->dims, run->count, true);
 }
 
 static int parse_flags(struct estimate *run, int argc, char **argv)
 {
+	struct topology *topology = &run->topology;
+	const char *rate = NULL;
+	uint64_t hosts = 0;
 	const struct flag flags[] = {
-		{ "bags", "FILE", "a bag of row ids a line", .text = &run->path },
-		{ "hosts", "N", "on one switch", .number = &run->hosts, 1, XG_MAX_RANKS },
+		TABLE_FLAGS(&run->inputs),
+		{ "out", "SUMS.npy", "is ignored", .list = &run->outs },
+		{ "rows", "N", "of a table with no file (default up to its highest id)",
+		  .list = &run->rows },
+		{ "dim", "N", "and its columns (default 64)", .list = &run->dims },
+		{ "training", NULL, "follow each lookup with an SGD update",
+		  .set = &run->training },
+		{ "warm", NULL, "the first half of the bags only warms the caches",
+		  .set = &run->warm },
+		{ "hosts", "N", "on one switch", .number = &hosts, 1, XG_MAX_RANKS },
 		{ "topology", "SHAPE", "or fattree:LEAVESxHOSTS[xSPINES] or mesh:XxYxZ",
-		  .text = &run->topology.name },
-		{ "dim", "N", "columns of the table", .number = &run->dim, 1, XG_MAX_DIM },
-		{ "batch", "N", "bags a rank looks up at once", .number = &run->batch, 1, 1 << 24 },
-		{ "cache-lines", "N", "of each cache", .number = &run->topology.cache_lines, 0,
+		  .text = &topology->name },
+		{ "rate", "RATE", "of the hosts' links, as in 25gbit (default: only bytes count)",
+		  .text = &rate },
+		{ "cores", "N", "of a switch", .number = &topology->cores, 1, 1024 },
+		{ "channels", "N", "of a rank, each with a core", .number = &topology->channels, 1,
+		  XG_MAX_CHANNELS },
+		{ "cache-lines", "N", "of a switch", .number = &topology->cache_lines, 0,
 		  FABRIC_MAX_CACHE_LINES },
-		{ "mtu", "BYTES", "of every link", .number = &run->topology.mtu, XG_MIN_MTU,
+		{ "mtu", "BYTES", "of every link", .number = &topology->mtu, XG_MIN_MTU,
 		  UINT16_MAX },
-		{ "ipv6", NULL, "count IPv6 headers", .set = &run->topology.ipv6 },
+		{ "ipv6", NULL, "count IPv6 headers", .set = &topology->ipv6 },
 		{ "json", NULL, "print one JSON object", .set = &run->json },
 		{},
 	};
-	int err;
+	int err = flags_parse(flags, usage, argc, argv);
 
-	err = flags_parse(flags, usage, argc, argv);
-	if (err)
-		return err;
-	return run->path ? choose_topology(run)
-			 : error_set(-EINVAL, "--bags is required; see --help");
+	if (!err && rate && !(topology->rate = fabric_parse_rate(rate)))
+		return error_set(-EINVAL, "--rate takes a rate such as 100mbit or 25gbit, not '%s'",
+				 rate);
+	return err ?: check_tables(run) ?: choose_topology(topology, hosts);
 }
 
-static int replay(struct estimate *run, const struct fabric *fabric)
+/* The bags are a sample of a job in which every host works, so each gets some of them. */
+static struct scenario scenario_of(const struct estimate *run)
 {
-	struct bag_reader *reader = bags_open_text(run->path, max_table_rows(run->dim));
-	int err;
+	const struct topology *topology = &run->topology;
+	uint32_t hosts = topology->host_count;
 
-	if (!reader)
-		return error_from_errno();
-	err = model_replay(fabric, run->dim, run->batch, reader, &run->result);
-	run->bags = reader->bags;
-	reader->close(reader);
-	return err;
+	return (struct scenario){
+		.cluster = { .ranks = hosts,
+			     .channels = topology->channels,
+			     .mtu = topology->mtu - (topology->ipv6 ? IPV6_EXTRA_BYTES : 0),
+			     .rate = topology->rate,
+			     .switch_cores = topology->cores,
+			     .switch_lines = topology->cache_lines },
+		.table_count = run->count,
+		.batch = MIN(run->inputs.batch, howmany(run->samples, hosts)),
+		.warm = run->warm,
+		.training = run->training,
+	};
 }
 
-static struct json_object *describe(const struct estimate *run)
+static uint64_t cache_bytes(const struct estimate *run)
 {
-	double baseline = run->result.totals[SETTING_NO_SWITCH].busiest_link;
-	struct json_object *answer = json_object_new_object(), *rows = json_object_new_array();
+	uint64_t bytes = 0;
 
-	put_text(answer, "topology", run->topology.name);
-	put_number(answer, "bags", run->bags);
-	put_number(answer, "ids", run->result.ids);
-	put_number(answer, "dim", run->dim);
-	put_number(answer, "batch", run->batch);
-	put_number(answer, "cache_lines", run->topology.cache_lines);
-	put(answer, "settings", rows);
-	for (int i = 0; i < SETTING_COUNT; i++) {
-		struct traffic_totals totals = run->result.totals[i];
-		struct json_object *row = add_row(rows, "setting", setting_names[i]);
+	if (run->inputs.host_cache_mb != NO_HOST_CACHE_MB)
+		return run->inputs.host_cache_mb * MEGABYTE;
+	for (size_t i = 0; i < run->count; i++)
+		bytes += planner_table_bytes(&run->tables[i]);
+	return bytes / run->topology.host_count;
+}
 
-		put_number(row, "busiest_link_bytes", llround(totals.busiest_link));
-		put_number(row, "all_link_bytes", llround(totals.all_links));
-		put_ratio(row, "hit_ratio", totals.cache_hits, totals.remote_rows);
-		put_ratio(row, "gain", baseline, totals.busiest_link);
+/* The library plans before it has seen a bag. Its plan is then costed with the real ones. */
+static struct xg_plan *plan_as_the_library(const struct estimate *run, struct plan_request request)
+{
+	struct table_model *assumed = calloc(run->count, sizeof(*assumed));
+	struct xg_table_opts *fixed = calloc(run->count, sizeof(*fixed));
+	struct xg_plan *blind = NULL, *plan = NULL;
+
+	if (assumed && fixed) {
+		for (size_t i = 0; i < run->count; i++)
+			table_model_assume(&assumed[i], &request.opts[i]);
+		request.tables = assumed;
+		request.scenario.warm = true;
+		blind = planner_plan(&request);
+	} else {
+		error_null(error_no_memory());
 	}
-	return answer;
+	if (blind) {
+		for (size_t i = 0; i < run->count; i++)
+			fixed[i].layout = xg_plan_layout(blind, i);
+		request.tables = run->tables;
+		request.scenario.warm = run->warm;
+		request.opts = fixed;
+		plan = planner_plan(&request);
+	}
+	xg_plan_free(blind);
+	free(assumed);
+	free(fixed);
+	return plan;
+}
+
+/* The layouts that the user has fixed are xgather's. The baselines have their own. */
+static struct xg_plan *plan_setting(const struct estimate *run, enum setting setting)
+{
+	static const struct xg_table_opts unfixed[FLAG_MOST_REPEATS];
+	struct plan_request request = { .scenario = run->scenario,
+					.tables = run->tables,
+					.opts = setting < SETTING_HOST_CACHE ? unfixed : run->opts,
+					.cache_bytes = cache_bytes(run),
+					.no_row_cache = setting < SETTING_HOST_CACHE };
+	struct cluster *cluster = &request.scenario.cluster;
+
+	request.scenario.per_row = setting == SETTING_PER_ROW;
+	if (setting != SETTING_SWITCH) {
+		cluster->rate = (uint64_t)cluster_rate(cluster);
+		cluster->switch_cores = 0;
+	}
+	return setting < SETTING_HOST_CACHE ? planner_plan(&request)
+					    : plan_as_the_library(run, request);
 }
 
 static int estimate(struct estimate *run)
 {
-	struct fabric *fabric = topology_fabric(&run->topology);
-	int err = fabric ? replay(run, fabric) : error_from_errno();
+	int err = survey_tables(run);
 
-	fabric_free(fabric);
-	return err ?: print_answer(describe(run), run->json);
+	if (!err)
+		run->scenario = scenario_of(run);
+	for (int i = 0; i < SETTING_COUNT && !err; i++) {
+		run->plans[i] = plan_setting(run, i);
+		err = run->plans[i] ? 0 : error_from_errno();
+	}
+	err = err ?: print_verdict(run);
+	for (int i = 0; i < SETTING_COUNT; i++)
+		xg_plan_free(run->plans[i]);
+	free(run->opts);
+	free(run->tables);
+	return err;
 }
 
 int cmd_estimate(int argc, char **argv)
 {
-	struct estimate run = { .dim = 64, .batch = 128, .topology = topology_defaults };
+	struct estimate run = { .inputs = TABLE_FLAGS_DEFAULTS, .topology = topology_defaults };
 	int status;
 
 	run.topology.name = NULL;
+	run.topology.cores = FABRIC_DEFAULT_CORES;
+	run.topology.channels = FABRIC_DEFAULT_CHANNELS;
+	run.topology.cache_lines = FABRIC_DEFAULT_CACHE_LINES;
 	status = parse_flags(&run, argc, argv) ? EXIT_USAGE : !!estimate(&run);
 	if (status)
 		fprintf(stderr, "xgather estimate: %s\n", xg_error());

@@ -7,21 +7,6 @@
 
 #include <math.h>
 
-/*
- * Rows grouped by how often they are used: once, twice, 3-4 times, 5-8 times and so on. The shares
- * are those that Meta publishes for the trace fbgemm_t856_bs65536 in facebookresearch/dlrm_datasets
- * (MIT licence). The uses are fitted to its histogram of rows, whose mean is 6.9.
- */
-static const struct {
-	double share; /* of all ids */
-	double uses;  /* of each row */
-} reuse[REUSE_CLASSES] = {
-	{ 0.069, 1 },	  { 0.044, 2 },	    { 0.068, 3.38 }, { 0.101, 6.2 },  { 0.121, 11.6 },
-	{ 0.104, 22.4 },  { 0.073, 44 },    { 0.058, 89 },   { 0.052, 179 },  { 0.050, 358 },
-	{ 0.049, 717 },	  { 0.048, 1434 },  { 0.048, 2867 }, { 0.043, 5734 }, { 0.031, 11469 },
-	{ 0.023, 22938 }, { 0.019, 45875 },
-};
-
 enum stream {
 	LENGTHS,
 	UNIFORM_IDS,
@@ -77,13 +62,13 @@ void workload_plan(struct workload *workload)
 	workload->id_count = 0;
 	for (uint64_t bag = 0; bag < workload->bags; bag++)
 		workload->id_count += workload_length(workload, bag);
-	for (int i = 0; i < REUSE_CLASSES; i++) {
-		uint64_t ids = reuse[i].share * workload->id_count;
+	for (int i = 0; i < META_CLASSES; i++) {
+		uint64_t ids = meta_reuse[i].share * workload->id_count;
 
 		workload->classes[i].first_id = id;
 		workload->classes[i].first_row = row;
 		id += ids;
-		row += ceil(ids / reuse[i].uses);
+		row += ceil(ids / meta_reuse[i].uses);
 	}
 }
 
@@ -95,10 +80,10 @@ uint64_t workload_id(const struct workload *workload, uint64_t position)
 	if (workload->ids == WORKLOAD_IDS_UNIFORM)
 		return draw(workload, UNIFORM_IDS, position) % workload->rows;
 	sorted = permute(position, workload->id_count, draw(workload, SHUFFLE, 0));
-	for (int i = 1; i < REUSE_CLASSES; i++)
+	for (int i = 1; i < META_CLASSES; i++)
 		class += sorted >= workload->classes[i].first_id;
 	row = workload->classes[class].first_row +
-	      (uint64_t)((sorted - workload->classes[class].first_id) / reuse[class].uses);
+	      (uint64_t)((sorted - workload->classes[class].first_id) / meta_reuse[class].uses);
 	return permute(row % workload->rows, workload->rows, draw(workload, SCATTER, 0));
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define REUSE_CLASSES 17
+#include "common/meta_reuse.h"
 
 enum workload_ids {
 	WORKLOAD_IDS_META,
@@ -24,7 +24,7 @@ struct workload {
 	struct {
 		uint64_t first_id;
 		uint64_t first_row;
-	} classes[REUSE_CLASSES];
+	} classes[META_CLASSES];
 };
 
 void workload_plan(struct workload *workload);

@@ -1,159 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* xgather lookup: one rank's part in pooling a file of bags over a sharded table. */
-#include <errno.h>
+/* xgather lookup: one rank's part in pooling files of bags over sharded tables. */
+#include "lookup.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/collective/snapshot.h"
 #include "common/command/interrupt.h"
-#include "common/files/shard.h"
-#include "common/files/sums.h"
 #include "common/json/fields.h"
 #include "common/json/print.h"
-#include "lookup_options.h"
-#include "member.h"
 #include "tools/commands.h"
-
-struct lookup {
-	struct member self;
-	struct lookup_options options;
-	struct xg_table *table;
-	struct shard shard;
-	uint64_t table_version; /* for snapshot_check() */
-	struct spool spool;
-	struct sums sums;
-	uint64_t bags; /* of all ranks */
-	double seconds;
-	struct xg_acceleration acceleration; /* its size is 0 unless it is to be printed */
-};
-
-static int load_bags(struct lookup *run)
-{
-	const struct lookup_options *options = &run->options;
-	uint64_t rows = run->shard.table_rows;
-	struct bag_reader *reader;
-	int more;
-
-	if (options->bags)
-		reader = bags_open_text(options->bags, rows);
-	else
-		reader = bags_open_arrays(options->indices, options->offsets,
-					  !options->no_last_offset, rows);
-	if (!reader)
-		return error_from_errno();
-	run->spool.deal = (struct deal){ options->batch, run->self.rank, run->self.ranks };
-	do {
-		ticker_show(&run->self.ticker, "Reading bags", reader->bags, 0);
-		more = interrupt_check() ?: spool_fill(&run->spool, reader);
-	} while (more > 0);
-	run->bags = reader->bags;
-	reader->close(reader);
-	return more;
-}
-
-static int load_shard(struct lookup *run)
-{
-	int more;
-
-	do {
-		ticker_show(&run->self.ticker, "Reading the table", run->shard.loaded,
-			    run->shard.rows);
-		more = interrupt_check() ?: shard_load_more(&run->shard);
-	} while (more > 0);
-	return more ?: snapshot_check(&run->shard.file, run->table_version);
-}
-
-static int name_output(struct lookup *run)
-{
-	return output_name(&run->sums.output, run->options.out, xg_run_id(run->self.job));
-}
-
-/* Every rank gets the same table, even if another job is replacing its file. */
-static enum outcome open_table(struct lookup *run)
-{
-	struct member *self = &run->self;
-	int err = -EAGAIN;
-
-	for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS && err == -EAGAIN; attempt++) {
-		enum outcome outcome;
-
-		shard_free(&run->shard);
-		outcome = member_agree(
-			self, shard_open(&run->shard, run->options.table, self->rank, self->ranks));
-		if (outcome)
-			return outcome;
-		err = snapshot_take(self->job, &run->shard.file, &run->table_version);
-	}
-	return member_outcome(err == -EAGAIN ? -EIO : err, -EIO);
-}
-
-static enum outcome compare_plans(struct lookup *run)
-{
-	static const char *const modes[] = { "sum", "mean", "max" };
-	const struct lookup_options *options = &run->options;
-	char plan[128];
-
-	snprintf(plan, sizeof(plan), "%" PRIu64 " bags, --batch %" PRIu64 " --mode %s%s", run->bags,
-		 options->batch, modes[options->mode], options->barrier ? " --barrier" : "");
-	return member_compare_plans(&run->self, plan);
-}
-
-static int open_sums(struct lookup *run)
-{
-	return sums_open(&run->sums, &run->spool, run->bags, run->shard.dim);
-}
-
-static enum outcome create_table(struct lookup *run)
-{
-	struct xg_table_opts opts = {
-		.size = sizeof(opts),
-		.rows = run->shard.table_rows,
-		.dim = run->shard.dim,
-		.precision = run->options.precision,
-		.shard = run->shard.values,
-	};
-
-	return member_outcome(xg_table_create(run->self.job, &opts, &run->table), -EINVAL);
-}
-
-/* The table is read last, so that other mistakes are reported without waiting for it. */
-static enum outcome prepare(struct lookup *run)
-{
-	enum outcome outcome = member_agree(&run->self, run->self.bad_usage || name_output(run));
-
-	outcome = outcome ?: open_table(run);
-	outcome = outcome ?: member_agree(&run->self, load_bags(run));
-	outcome = outcome ?: compare_plans(run);
-	outcome = outcome ?: member_agree(&run->self, !run->self.rank && open_sums(run));
-	outcome = outcome
-			  ?: member_agree(&run->self,
-					  (run->self.rank && open_sums(run)) || load_shard(run));
-	return outcome ?: create_table(run);
-}
 
 static enum outcome look_up_batch(struct lookup *run)
 {
-	struct xg_bags bags = { .size = sizeof(bags),
-				.table = run->table,
-				.mode = run->options.mode };
-	struct batch batch;
+	for (size_t i = 0; i < run->count; i++) {
+		struct xg_bags *bags = &run->lookups[i];
+		struct batch batch;
 
-	if (interrupt_check() || spool_next(&run->spool, &batch))
-		return FAILED;
-	if (!batch.count)
-		return DONE;
-	bags.count = batch.count;
-	bags.offsets = batch.offsets;
-	bags.ids = batch.ids;
-	bags.id_count = batch.offsets[batch.count];
-	bags.out = sums_next(&run->sums, batch.count);
-	return bags.out ? member_outcome(xg_lookup(run->self.job, &bags, 1), 0) : FAILED;
+		if (interrupt_check() || spool_next(&run->tables[i].spool, &batch))
+			return FAILED;
+		if (!batch.count)
+			return DONE;
+		bags->count = batch.count;
+		bags->offsets = batch.offsets;
+		bags->ids = batch.ids;
+		bags->id_count = batch.offsets[batch.count];
+		bags->out = sums_next(&run->tables[i].sums, batch.count);
+		if (!bags->out)
+			return FAILED;
+	}
+	return member_outcome(xg_lookup(run->self.job, run->lookups, run->count), 0);
 }
 
 static enum outcome look_up_all(struct lookup *run)
 {
-	uint64_t rounds = deal_rounds(&run->spool.deal, run->bags);
+	uint64_t rounds = deal_rounds(&run->tables->spool.deal, run->samples);
 	enum outcome outcome = member_barrier(&run->self);
 	double start = seconds_now();
 
@@ -176,13 +57,18 @@ static enum outcome ask_switches(struct lookup *run)
 	return member_outcome(xg_get_acceleration(run->self.job, &run->acceleration), 0);
 }
 
+/* No output is renamed into place until all are on disk. */
 static enum outcome publish(struct lookup *run)
 {
-	enum outcome outcome = member_agree(&run->self, sums_close(&run->sums));
+	enum outcome outcome;
+	int err = 0;
 
-	return outcome
-		       ?: member_agree(&run->self,
-				       !run->self.rank && output_commit(&run->sums.output));
+	for (size_t i = 0; i < run->count && !err; i++)
+		err = sums_close(&run->tables[i].sums);
+	outcome = member_agree(&run->self, err);
+	for (size_t i = 0; i < run->count && !outcome && !run->self.rank && !err; i++)
+		err = output_commit(&run->outputs[i]);
+	return outcome ?: member_agree(&run->self, err);
 }
 
 static void put_acceleration(struct json_object *object, const struct xg_acceleration *found)
@@ -197,28 +83,37 @@ static void put_acceleration(struct json_object *object, const struct xg_acceler
 
 static void print_as_json(const struct lookup *run)
 {
-	struct json_object *result = json_object_new_object();
+	struct json_object *result = json_object_new_object(), *tables = json_object_new_array();
+	uint64_t bags = run->samples * run->count;
 
-	put_text(result, "out", run->options.out);
-	put_number(result, "bags", run->bags);
-	put_number(result, "dim", run->shard.dim);
+	put_text(result, "out", run->outputs->path);
+	put_number(result, "bags", bags);
+	put_number(result, "dim", run->opts->dim);
 	put_number(result, "ranks", run->self.ranks);
-	put_number(result, "batch", run->options.batch);
+	put_number(result, "batch", run->options.inputs.batch);
 	put(result, "seconds", json_object_new_double(run->seconds));
-	put(result, "bags_per_s", json_object_new_double(run->bags ? run->bags / run->seconds : 0));
+	put(result, "bags_per_s", json_object_new_double(bags ? bags / run->seconds : 0));
 	put_acceleration(put(result, "acceleration", json_object_new_object()), &run->acceleration);
+	put(result, "tables", tables);
+	for (size_t i = 0; i < run->count; i++) {
+		struct json_object *table = add_row(tables, "out", run->outputs[i].path);
+
+		put_number(table, "dim", run->opts[i].dim);
+		put_text(table, "layout", layout_flag(run->opts[i].layout).text);
+	}
+	if (run->options.show_plan)
+		put_text(result, "plan", xg_plan_text(run->plan));
 	print_json(result);
 }
 
-static void print_result(const struct lookup *run)
+static void print_as_text(const struct lookup *run)
 {
-	if (run->options.json)
-		print_as_json(run);
-	else
-		printf("%s: %" PRIu64 " x %u, looked up by %u rank%s in %.3f s\n", run->options.out,
-		       run->bags, run->shard.dim, run->self.ranks, run->self.ranks > 1 ? "s" : "",
-		       run->seconds);
-	if (!run->options.json && run->acceleration.size)
+	for (size_t i = 0; i < run->count; i++)
+		printf("%s: %" PRIu64 " x %u%s", run->outputs[i].path, run->samples,
+		       run->opts[i].dim, i + 1 < run->count ? ",\n" : ", ");
+	printf("looked up by %u rank%s in %.3f s\n", run->self.ranks,
+	       run->self.ranks > 1 ? "s" : "", run->seconds);
+	if (run->acceleration.size)
 		printf("%s: %s\n",
 		       run->acceleration.accelerated ? "Accelerated" : "Not accelerated",
 		       run->acceleration.reason);
@@ -228,12 +123,12 @@ static enum outcome take_part(struct lookup *run)
 {
 	enum outcome outcome;
 
-	interrupt_watch(&run->sums.output, 1);
-	outcome = prepare(run) ?: look_up_all(run) ?: ask_switches(run) ?: publish(run);
+	interrupt_watch(NULL, 0);
+	outcome = lookup_prepare(run) ?: look_up_all(run) ?: ask_switches(run) ?: publish(run);
 	ticker_clear(&run->self.ticker);
-	sums_free(&run->sums);
+	lookup_discard_outputs(run);
 	if (outcome == DONE && !run->self.rank)
-		print_result(run);
+		(run->options.json ? print_as_json : print_as_text)(run);
 	member_leave(&run->self, outcome);
 	return outcome;
 }
@@ -242,12 +137,15 @@ int cmd_lookup(int argc, char **argv)
 {
 	struct lookup run = { .self.command = "lookup" };
 	struct xg_job_opts opts = { .size = sizeof(opts) };
-	enum outcome outcome;
+	uint64_t host_cache_bytes;
+	int status;
 
 	run.self.bad_usage = lookup_options_parse(&run.options, argc, argv);
+	host_cache_bytes = run.options.inputs.host_cache_mb * MEGABYTE;
+	if (run.options.inputs.host_cache_mb != NO_HOST_CACHE_MB)
+		opts.host_cache_bytes = &host_cache_bytes;
 	opts.per_row = run.options.per_row;
-	outcome = member_join(&run.self, &opts) ?: take_part(&run);
-	spool_free(&run.spool);
-	shard_free(&run.shard);
-	return member_status(&run.self, outcome);
+	status = member_status(&run.self, member_join(&run.self, &opts) ?: take_part(&run));
+	lookup_free(&run);
+	return status;
 }

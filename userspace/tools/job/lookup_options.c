@@ -1,53 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "lookup_options.h"
 
-#include "common/command/flags.h"
-#include "xgather.h"
-
-#define MAX_BATCH (1 << 24)
+#include <sys/stat.h>
 
 static const char usage[] =
 	"Usage: xgather lookup --table TABLE.npy --bags FILE --out SUMS.npy [OPTION...]\n"
-	"Pools each bag's rows of a table. Run it on every rank of a job, or alone.\n";
+	"Pools each bag's rows of a table. Run it on every rank of a job, or alone.\n"
+	"For several tables, repeat --table, --bags and --out.\n";
+
+static int check_inputs_survive(const struct flag_list *inputs, const struct flag_list *outs,
+				const struct stat *existing)
+{
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct stat input;
+
+		if (stat(inputs->texts[i], &input))
+			continue;
+		for (size_t j = 0; j < outs->count; j++)
+			if (existing[j].st_ino == input.st_ino &&
+			    existing[j].st_dev == input.st_dev)
+				return error_set(-EINVAL,
+						 "%s: the output would replace the input %s",
+						 outs->texts[j], inputs->texts[i]);
+	}
+	return 0;
+}
+
+static int check_outs(const struct lookup_options *options)
+{
+	const struct table_flags *inputs = &options->inputs;
+	const struct flag_list *outs = &options->outs;
+	struct stat existing[outs->count];
+
+	for (size_t i = 0; i < outs->count; i++)
+		if (stat(outs->texts[i], &existing[i]))
+			existing[i] = (struct stat){};
+	return check_inputs_survive(&inputs->tables, outs, existing)
+		       ?: check_inputs_survive(&inputs->bags, outs, existing)
+		       ?: check_inputs_survive(&inputs->indices, outs, existing)
+		       ?: check_inputs_survive(&inputs->offsets, outs, existing);
+}
 
 static int check(const struct lookup_options *options)
 {
-	const char *inputs[] = { options->table, options->bags, options->indices,
-				 options->offsets };
+	size_t count = options->inputs.tables.count;
 
-	if (!options->table || !options->out)
+	if (!count || !options->outs.count)
 		return error_set(-EINVAL, "%s is required; see --help",
-				 options->table ? "--out" : "--table");
-	if (!options->indices != !options->offsets || !options->bags == !options->indices)
-		return error_set(-EINVAL, "give either --bags, or both --indices and --offsets");
-	if (options->no_last_offset && !options->offsets)
-		return error_set(-EINVAL, "--no-last-offset needs --offsets");
-	for (size_t i = 0; i < sizeof(inputs) / sizeof(*inputs); i++)
-		if (same_file(options->out, inputs[i]))
-			return error_set(-EINVAL, "%s: the output would replace the input %s",
-					 options->out, inputs[i]);
-	return 0;
+				 count ? "--out" : "--table");
+	return table_flags_check(&options->inputs, count)
+		       ?: table_flags_check_count("out", &options->outs, count, false)
+		       ?: check_outs(options);
 }
 
 int lookup_options_parse(struct lookup_options *options, int argc, char **argv)
 {
 	const struct flag flags[] = {
-		{ "table", "TABLE.npy", "rows x dim of float16, float32 or float64",
-		  .text = &options->table },
-		{ "bags", "FILE", "a bag of row ids a line", .text = &options->bags },
-		{ "indices", "I.npy", "or PyTorch's form: the ids of all bags",
-		  .text = &options->indices },
-		{ "offsets", "O.npy", "where each bag starts, then where the last ends",
-		  .text = &options->offsets },
-		{ "no-last-offset", NULL, "the offsets omit that end, as PyTorch's do by default",
-		  .set = &options->no_last_offset },
-		{ "out", "SUMS.npy", "a float32 row for each bag", .text = &options->out },
+		TABLE_FLAGS(&options->inputs),
+		{ "out", "SUMS.npy", "a float32 row for each bag", .list = &options->outs },
 		{ "mode", "sum|mean|max", "how to pool (default sum)", .choice = &options->mode },
-		{ "precision", "auto|fixed|ieee",
-		  "fixed is reproducible, but rounds small cells (default auto)",
-		  .choice = &options->precision },
-		{ "batch", "N", "bags a rank looks up at once", .number = &options->batch, 1,
-		  MAX_BATCH },
+		{ "show-plan", NULL, "print where each table lives", .set = &options->show_plan },
 		{ "json", NULL, "print the result as JSON", .set = &options->json },
 		{ "per-row", NULL, "for benchmarks: fetch every row on its own",
 		  .set = &options->per_row },
@@ -56,6 +68,6 @@ int lookup_options_parse(struct lookup_options *options, int argc, char **argv)
 		{},
 	};
 
-	*options = (struct lookup_options){ .batch = 128 };
+	*options = (struct lookup_options){ .inputs = TABLE_FLAGS_DEFAULTS };
 	return flags_parse(flags, usage, argc, argv) ?: check(options);
 }

@@ -3,19 +3,13 @@
 #ifndef XG_LOOKUP_OPTIONS_H
 #define XG_LOOKUP_OPTIONS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/command/table_flags.h"
 
 struct lookup_options {
-	const char *table;
-	const char *bags;
-	const char *indices;
-	const char *offsets;
-	const char *out;
-	bool no_last_offset;
-	unsigned int mode;	/* enum xg_mode */
-	unsigned int precision; /* enum xg_precision */
-	uint64_t batch;
+	struct table_flags inputs;
+	struct flag_list outs;
+	unsigned int mode; /* enum xg_mode */
+	bool show_plan;
 	bool json;
 	bool per_row;
 	bool barrier;
