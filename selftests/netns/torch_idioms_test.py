@@ -208,6 +208,22 @@ def check_a_weight_used_as_a_whole():
     same(back, plain)
 
 
+def check_planning():
+    def model():
+        return nn.ModuleDict({"tiny": nn.EmbeddingBag(3, 4), "large": nn.Embedding(9000, 4),
+                              "pinned": nn.EmbeddingBag(50, 4)})
+
+    plain = model()
+    torch.manual_seed(dist.get_rank())
+    ours = xt.shard(model(), bag_length={"tiny": 5},
+                    layout={"pinned": xgather.Layout([2]), "tiny": xgather.Layout(copied=True)})
+    same(ours, plain, "rank 0's rows")
+    assert len(ours["pinned"].table.shard) == (50 if dist.get_rank() == 2 else 0)
+    assert len(ours["large"].table.shard) < 9000 or ours["large"].table.shard.shape[1] < 4
+    with raises(xgather.ArgumentError, "layout names 'other'"):
+        xt.shard(model(), layout={"other": None})
+
+
 def check_embedding():
     plain = nn.Embedding.from_pretrained(torch.randn(9, 3), freeze=False, padding_idx=-2)
     ours = xt.shard(copy.deepcopy(plain))

@@ -22,7 +22,7 @@ class EmbeddingBagCollection(torchrec.EmbeddingBagCollection):  # type: ignore[m
     """Takes a KeyedJaggedTensor, and returns a KeyedTensor from one exchange.
 
     Making one is collective, and each rank draws only its own share of the rows. The options are
-    those of xgather.torch.EmbeddingBag.
+    those of xgather.torch.shard().
     """
 
     def __init__(self, tables: list[Any], is_weighted: bool = False,

@@ -4,11 +4,17 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Callable, TypeVar
+import zlib
+from typing import Any, Callable, Mapping, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
+from .._collectives import allgather
+from .._job import Job, default_job
+from .._native import ArgumentError
+from ._devices import as_array
 from ._modules import Embedding, EmbeddingBag, Sharded
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -17,7 +23,7 @@ _SETTINGS = ("max_norm", "norm_type", "scale_grad_by_freq", "sparse", "padding_i
 _BAG_SETTINGS = (*_SETTINGS, "mode", "include_last_offset")
 
 
-def _remake(old: Any, bag: Any, plain: Any, weight: Any, **options: Any) -> Any:
+def _remake(old: Any, weight: Any, bag: Any, plain: Any, **options: Any) -> Any:
     is_bag = isinstance(old, nn.EmbeddingBag)
     settings = {name: getattr(old, name) for name in (_BAG_SETTINGS if is_bag else _SETTINGS)}
     new = (bag if is_bag else plain).from_pretrained(weight, not old.weight.requires_grad,
@@ -25,14 +31,13 @@ def _remake(old: Any, bag: Any, plain: Any, weight: Any, **options: Any) -> Any:
     return new.train(old.training)
 
 
-def _replace(model: nn.Module, chosen: Callable[[nn.Module], bool],
-             make: Callable[[Any], nn.Module]) -> Any:
-    """Modules that were shared stay shared, and so do weights."""
+def _replace(model: nn.Module, modules: list[Any], make: Callable[[Any, Any], Any]) -> Any:
+    """make(old, tied) gets the new weight that it must share, if there is one."""
     made: dict[nn.Module, nn.Module] = {}
     weights: dict[int, Any] = {}
-    for old in filter(chosen, list(model.modules())):
-        made[old] = make(old)
-        made[old].weight = weights.setdefault(id(old.weight), made[old].weight)
+    for old in modules:
+        made[old] = make(old, weights.get(id(old.weight)))
+        weights[id(old.weight)] = made[old].weight
     for parent in list(model.modules()):
         for name, child in parent._modules.items():
             if child in made:
@@ -41,6 +46,28 @@ def _replace(model: nn.Module, chosen: Callable[[nn.Module], bool],
             if id(parameter) in weights and parent not in made:
                 parent._parameters[name] = weights[id(parameter)]
     return made.get(model, model)
+
+
+def _options_by_weight(tables: dict[str, Any], options: dict[str, Any]) -> dict[int, Any]:
+    for option, value in options.items():
+        for name in value.keys() - tables.keys() if isinstance(value, Mapping) else []:
+            raise ArgumentError(f"{option} names {name!r}, but the tables are {list(tables)}")
+    by_weight: dict[int, dict[str, Any]] = {}
+    for name, module in tables.items():
+        own = by_weight.setdefault(id(module.weight), {})
+        if isinstance(module, nn.Embedding):
+            own.setdefault("bag_length", 1)
+        for option, value in options.items():
+            if not isinstance(value, Mapping) or name in value:
+                own[option] = value[name] if isinstance(value, Mapping) else value
+    return by_weight
+
+
+def _is_same_everywhere(job: Job, weight: torch.Tensor) -> bool:
+    if weight.is_meta or job.world_size == 1:
+        return True
+    checksum = zlib.crc32(np.ascontiguousarray(as_array("the weight", weight)).data)
+    return bool((allgather(job, checksum) == checksum).all())
 
 
 def _swap_collections(model: nn.Module, sharded: bool) -> None:
@@ -58,23 +85,43 @@ def _swap_collections(model: nn.Module, sharded: bool) -> None:
                 getattr(module, "reset_parameters")()
 
 
-def shard(model: Model, **options: Any) -> Model:
+def shard(model: Model, *, job: Job | None = None, seed: int | None = None,
+          **options: Any) -> Model:
     """Collective: replace each Embedding and EmbeddingBag in a model, and return the model.
 
-    Every rank must have the same rows, or have them on the meta device. The options are those of
-    EmbeddingBag. Call it before making an optimiser or DistributedDataParallel.
+    As in DistributedDataParallel, rank 0's rows are the ones that count. The options are those of
+    xgather.Table, each as a value or as a dict by module name.
     """
-    sharded: Model = _replace(
-        model, lambda module: type(module) in (nn.Embedding, nn.EmbeddingBag),
-        lambda old: _remake(old, EmbeddingBag, Embedding, old.weight, **options))
+    tables = {name: module for name, module in model.named_modules()
+              if type(module) in (nn.Embedding, nn.EmbeddingBag)}
+    if not tables:
+        return model
+    chosen_job, by_weight = job or default_job(), _options_by_weight(tables, options)
+    for number, own in enumerate(by_weight.values()):
+        own.update(job=chosen_job, seed=None if seed is None else seed + number)
+
+    def make(old: Any, tied: Any) -> Any:
+        new = _remake(old, old.weight, EmbeddingBag, Embedding, tied=tied,
+                      **by_weight[id(old.weight)])
+        if tied is None and not _is_same_everywhere(chosen_job, old.weight):
+            new.weight.store.write_whole(old.weight, source=0)
+        return new
+
+    sharded: Model = _replace(model, list(tables.values()), make)
     _swap_collections(sharded, True)
     return sharded
 
 
 def unshard(model: Model) -> Model:
     """Replace each sharded table with a plain one of the same rows. One rank may do so alone."""
+    def make(old: Any, tied: Any) -> Any:
+        new = _remake(old, old.full_weight().to(old.device) if tied is None else tied,
+                      nn.EmbeddingBag, nn.Embedding)
+        if tied is not None:
+            new.weight = tied
+        return new
+
     plain: Model = _replace(
-        model, lambda module: isinstance(module, Sharded),
-        lambda old: _remake(old, nn.EmbeddingBag, nn.Embedding, old.full_weight().to(old.device)))
+        model, [module for module in model.modules() if isinstance(module, Sharded)], make)
     _swap_collections(plain, False)
     return plain

@@ -67,6 +67,18 @@ def look_up(features: Features, inputs: Inputs) -> Sequence[Tensor]:
     return finish(features, inputs)
 
 
+def _new_weight(job: Job, rows: int, dim: int, whole: Tensor | Array | None, seeded: bool,
+                options: dict[str, Any]) -> Weight:
+    if whole is None:
+        table = Table.zeros(job, rows, dim, **options)
+    else:
+        cells = as_array("the weight", whole) if isinstance(whole, Tensor) else whole
+        table = Table.from_array(job, cells, **options)
+    stores = loads_of(job).stores
+    stores.append(Store(table, len(stores), seeded))
+    return Weight.parameter(stores[-1])
+
+
 class Sharded(nn.Module):
     """What the two modules share. Making one is collective."""
 
@@ -75,7 +87,8 @@ class Sharded(nn.Module):
     def _set_up(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None,
                 max_norm: float | None, norm_type: float, scale_grad_by_freq: bool, sparse: bool,
                 whole: Tensor | Array | None, device: Device, dtype: torch.dtype | None,
-                job: Job | None, seed: int | None, **options: Any) -> None:
+                job: Job | None, seed: int | None, tied: Weight | None = None,
+                **options: Any) -> None:
         nn.Module.__init__(self)
         _refuse(max_norm=max_norm is not None, norm_type=norm_type != 2,
                 scale_grad_by_freq=scale_grad_by_freq, dtype=dtype not in (None, torch.float32))
@@ -95,19 +108,15 @@ class Sharded(nn.Module):
         if on_meta:
             self.device = CPU
             whole = None if isinstance(whole, Tensor) and whole.is_meta else whole
-        job = job or default_job()
-        if whole is None:
-            table = Table.zeros(job, rows, dim, **options)
+        if tied is not None:
+            self.weight = tied
         else:
-            cells = as_array("the weight", whole) if isinstance(whole, Tensor) else whole
-            table = Table.from_array(job, cells, **options)
-        stores = loads_of(job).stores
-        stores.append(Store(table, len(stores), seeded=on_meta or seed is not None))
-        self.weight = Weight.parameter(stores[-1])
+            self.weight = _new_weight(job or default_job(), rows, dim, whole,
+                                      on_meta or seed is not None, options)
         self._anchor = torch.empty(0, dtype=torch.float32, device=CPU, requires_grad=True)
         self._number = next(_numbers)
         _operators.modules[self._number] = self
-        if whole is None:
+        if whole is None and tied is None:
             self._draw(None if seed is None else torch.Generator().manual_seed(seed))
 
     @property
