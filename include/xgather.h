@@ -367,14 +367,36 @@ enum xg_type {
 	XG_FLOAT32, /* each element as accurate as with XG_PRECISION_AUTO */
 	XG_INT32,   /* exact, and wrapping */
 	XG_INT64,
+	XG_FLOAT64,
+	XG_BFLOAT16, /* only the result is rounded */
+};
+
+/* The maximum or minimum of floats is a NaN if any of them is. */
+enum xg_operator {
+	XG_SUM,
+	XG_MAX,
+	XG_MIN,
 };
 
 /* Every rank gets the same sums. out may be the same as in. */
 XG_API int xg_allreduce(struct xg_job *job, const void *in, void *out, size_t count,
 			enum xg_type type);
 
+XG_API int xg_allreduce_with(struct xg_job *job, const void *in, void *out, size_t count,
+			     enum xg_type type, enum xg_operator operation);
+
+/*
+ * in has a part of counts[r] elements for each rank r, end to end, and out gets this rank's part of
+ * the result. out may be this rank's part of in. All ranks give the same counts.
+ */
+XG_API int xg_reduce_scatter(struct xg_job *job, const void *in, void *out, const size_t *counts,
+			     enum xg_type type, enum xg_operator operation);
+
 /* out gets each rank's bytes, in rank order. in may be this rank's part of it. */
 XG_API int xg_allgather(struct xg_job *job, const void *in, size_t bytes, void *out);
+
+/* The same, where rank r has sizes[r] bytes. All ranks give the same sizes. */
+XG_API int xg_allgatherv(struct xg_job *job, const void *in, const size_t *sizes, void *out);
 
 XG_API int xg_broadcast(struct xg_job *job, void *data, size_t bytes, int root);
 

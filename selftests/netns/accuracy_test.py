@@ -123,9 +123,12 @@ def check_allreduce(job, cells):
     parts = cells.reshape(RANKS, -1)
     sums = with_odd_float_modes(lambda: xgather.allreduce(job, parts[job.rank]))
     Oracle(parts, np.arange(RANKS), np.array([0, RANKS])).check(sums[None])
+    few = parts[:, :99]  # these travel with the meeting
+    sums = with_odd_float_modes(lambda: xgather.allreduce(job, few[job.rank]))
+    Oracle(few, np.arange(RANKS), np.array([0, RANKS])).check(sums[None])
 
 
-def on_every_table(check):
+def on_every_table(check, lab=(), merged=1000):
     def rank():
         job = with_odd_float_modes(xgather.join)  # its thread inherits the modes
         for name, cells in TABLES.items():
@@ -135,8 +138,8 @@ def on_every_table(check):
                 raise AssertionError(name) from error
         job.leave()
 
-    report = run_ranks(RANKS, [], rank)
-    assert report["vectors_merged"] > 1000 and not report["proof_failures"], report
+    report = run_ranks(RANKS, list(lab), rank)
+    assert report["vectors_merged"] >= merged and not report["proof_failures"], report
     return report
 
 
@@ -149,7 +152,8 @@ def test_gradients():
 
 
 def test_allreduce():
-    on_every_table(check_allreduce)
+    on_every_table(check_allreduce, ["--rate", "100mbit"])
+    on_every_table(check_allreduce, ["--switch", "bridge"], merged=0)
 
 
 def look_up_on_a_fat_tree(cells, *options):

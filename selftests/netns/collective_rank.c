@@ -164,6 +164,120 @@ static void floats(size_t count)
 	free(data);
 }
 
+/* Whole numbers, so small that every type holds them and their sums exactly. */
+static double small_term(int peer, size_t at, enum xg_type type)
+{
+	if (at % 97 == 5 && (size_t)peer == at % size && type != XG_INT32 && type != XG_INT64)
+		return NAN;
+	return (double)(noise(peer, at) % 7) - 3;
+}
+
+static size_t width_of(enum xg_type type)
+{
+	return type == XG_BFLOAT16 ? 2 : type == XG_FLOAT32 || type == XG_INT32 ? 4 : 8;
+}
+
+static void put(char *array, size_t at, enum xg_type type, double value)
+{
+	union {
+		float single;
+		double twice;
+		int32_t narrow;
+		int64_t wide;
+		char bytes[8];
+	} as = { .twice = value };
+
+	if (type == XG_INT32)
+		as.narrow = (int32_t)value;
+	else if (type == XG_INT64)
+		as.wide = (int64_t)value;
+	else if (type != XG_FLOAT64)
+		as.single = (float)value;
+	memcpy(array + at * width_of(type), as.bytes + (type == XG_BFLOAT16 ? 2 : 0),
+	       width_of(type));
+}
+
+static double reduced(size_t at, enum xg_type type, enum xg_operator operation)
+{
+	double result = small_term(0, at, type);
+
+	for (int peer = 1; peer < size && !isnan(result); peer++) {
+		double term = small_term(peer, at, type);
+
+		if (operation == XG_SUM || isnan(term))
+			result += term;
+		else
+			result = (operation == XG_MAX ? fmax : fmin)(result, term);
+	}
+	return result;
+}
+
+/* Returns the sum of the sizes. */
+static size_t draw_sizes(size_t most, size_t *sizes, size_t *before)
+{
+	size_t total = 0;
+
+	for (int peer = 0; peer < size; peer++) {
+		if (peer == rank)
+			*before = total;
+		total += sizes[peer] = uneven(peer, 0, most);
+	}
+	return total;
+}
+
+static void reduce(size_t most, enum xg_type type, enum xg_operator operation)
+{
+	size_t counts[MOST_RANKS] = {}, before = 0, total = draw_sizes(most, counts, &before);
+	size_t width = width_of(type);
+	char *data = allocate(total * width), *expected = allocate(total * width);
+	char *part = allocate(counts[rank] * width);
+
+	for (size_t at = 0; at < total; at++) {
+		put(data, at, type, small_term(rank, at, type));
+		put(expected, at, type, reduced(at, type, operation));
+	}
+	check(!xg_reduce_scatter(job, data, counts[rank] ? part : NULL, counts, type, operation));
+	check(!memcmp(part, expected + before * width, counts[rank] * width));
+	check(!xg_allreduce_with(job, data, data, total, type, operation));
+	check(!memcmp(data, expected, total * width));
+	free(data);
+	free(expected);
+	free(part);
+}
+
+static void reductions(size_t most)
+{
+	for (enum xg_type type = 0; type <= XG_BFLOAT16; type++)
+		for (enum xg_operator operation = 0; operation <= XG_MIN; operation++)
+			reduce(most, type, operation);
+}
+
+/* Rounding after each addition would leave the sum at 256. */
+static void rounding(size_t count)
+{
+	char *data = allocate(2 * count), expected[2];
+
+	for (size_t at = 0; at < count; at++)
+		put(data, at, XG_BFLOAT16, rank ? 1 : 256);
+	put(expected, 0, XG_BFLOAT16, 258);
+	check(size == 3 && !xg_allreduce(job, data, data, count, XG_BFLOAT16));
+	for (size_t at = 0; at < count; at++)
+		check(!memcmp(data + 2 * at, expected, 2));
+	free(data);
+}
+
+static void allgatherv(size_t most)
+{
+	size_t sizes[MOST_RANKS] = {}, before = 0, total = draw_sizes(most, sizes, &before), at = 0;
+	uint8_t *out = allocate(total);
+
+	fill(out + before, sizes[rank], rank);
+	check(!xg_allgatherv(job, sizes[rank] ? out + before : NULL, sizes, out));
+	for (int peer = 0; peer < size; at += sizes[peer++])
+		check(is_filled(out + at, sizes[peer], peer));
+	free(out);
+}
+
 static int64_t now(void)
 {
 	struct timespec time;
@@ -196,6 +310,7 @@ static void refusals(size_t count)
 {
 	struct iovec send[MOST_RANKS] = {}, receive[MOST_RANKS] = {};
 	int64_t data[MOST_RANKS + 2] = {};
+	size_t sizes[MOST_RANKS] = { rank == 1, rank != 1 };
 
 	receive[0] = (struct iovec){ data, rank == 1 };
 	check_refused(xg_alltoallv(job, send, receive), "disagree on the lengths");
@@ -206,6 +321,13 @@ static void refusals(size_t count)
 	check_refused(xg_allgather(job, rank == 1 ? NULL : data, 8, data), "NULL on rank 1");
 	check_refused(xg_broadcast(job, data, 8, rank), "size or root");
 	check_refused(xg_broadcast(job, data, 8, size), "there is no rank");
+	check_refused(xg_allreduce_with(job, data, data, 1, XG_INT64, rank == 1), "its operator");
+	check_refused(xg_allreduce_with(job, data, data, 1, XG_INT64, 3), "no operator 3");
+	check_refused(xg_allreduce(job, data, data, SIZE_MAX, XG_INT64), "the limit is");
+	check_refused(xg_reduce_scatter(job, data, data, sizes, XG_INT64, XG_SUM), "on the count");
+	check_refused(xg_reduce_scatter(job, data, data, NULL, XG_INT64, XG_SUM), "counts is NULL");
+	check_refused(xg_allgatherv(job, data, sizes, data), "disagree on the sizes");
+	check_refused(xg_allgatherv(job, data, NULL, data), "sizes is NULL");
 	integers(count);
 }
 
@@ -215,9 +337,12 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(size_t count);
 	} cases[] = {
-		{ "alltoall", alltoall },   { "transfer", transfer }, { "allgather", allgather },
-		{ "broadcast", broadcast }, { "integers", integers }, { "floats", floats },
-		{ "barriers", barriers },   { "refusals", refusals },
+		{ "alltoall", alltoall },     { "transfer", transfer },
+		{ "allgather", allgather },   { "broadcast", broadcast },
+		{ "integers", integers },     { "floats", floats },
+		{ "barriers", barriers },     { "refusals", refusals },
+		{ "reductions", reductions }, { "rounding", rounding },
+		{ "allgatherv", allgatherv },
 	};
 
 	join();

@@ -7,7 +7,9 @@ from programs import BUILD, run, run_lab
 
 COLLECTIVE = BUILD / "selftests/netns/collective_rank"
 TRAINING = BUILD / "selftests/netns/training_rank"
-CALLS = ["alltoall", "allgather", "broadcast", "integers", "floats"]
+CALLS = ["alltoall", "allgather", "allgatherv", "broadcast", "integers", "floats"]
+# On links this slow, the switch is the faster route.
+SLOW = ["--rate", "100mbit"]
 FAULTS = ["--loss", 0.03, "--duplicate", 0.02, "--reorder", 0.02, "--corrupt", 0.02]
 AUTO, FIXED, IEEE = range(3)
 
@@ -26,13 +28,26 @@ def test_one_rank():
 
 
 def test_awkward_sizes():
-    for topology, options in ("star:3", []), ("mesh:2x2x1", ["--mtu", 576]):
+    for topology, options in ("star:3", []), ("star:4", SLOW), ("mesh:2x2x1", ["--mtu", 576]):
         report = run_lab(topology, options, every_call(0, 1, 63, 256, 257, 1428, 70001))
         assert report["proof_failures"] == 0 and report["vectors_merged"] > 0, report
 
 
+def test_every_type_and_operator():
+    run(COLLECTIVE, "reductions", 0, "reductions", 1000)
+    run_lab("star:3", [], [COLLECTIVE, "reductions", 20, "reductions", 30000, "rounding", 9,
+                           "rounding", 5000])
+
+
+def test_hosts_take_over_on_fast_links():
+    report = run_lab("star:4", ["--rate", "10gbit"], every_call(1 << 19))
+    assert report["vectors_merged"] == 0 and report["cache_hits"] == 0, report
+    report = run_lab("star:8", ["--switch", "bridge"], [COLLECTIVE, "broadcast", 1 << 20])
+    assert busiest(report, "tx_bytes") < 2.2 * (1 << 20), report
+
+
 def test_switches_sum_an_allreduce():
-    report = run_lab("star:8", [], [COLLECTIVE, "floats", 1 << 18])
+    report = run_lab("star:8", SLOW, [COLLECTIVE, "floats", 1 << 18])
     # Each of the 4,096 sums has seven terms from other ranks.
     assert report["vectors_merged"] >= 0.99 * 4096 * 6, report
     assert busiest(report, "tx_bytes") < 1.35 * (1 << 20), report
@@ -48,7 +63,8 @@ def test_switches_sum_barriers():
 
 
 def test_caches_multiply_a_broadcast():
-    report = run_lab("star:8", ["--cache-lines", 16384], [COLLECTIVE, *["broadcast", 1 << 20] * 3])
+    report = run_lab("star:8", [*SLOW, "--cache-lines", 16384],
+                     [COLLECTIVE, *["broadcast", 1 << 20] * 3])
     assert report["cache_hits"] >= 0.95 * 3 * 4096 * 6, report
     assert busiest(report, "tx_bytes") < 1.35 * 3 * (1 << 20), report
 
@@ -56,6 +72,8 @@ def test_caches_multiply_a_broadcast():
 def test_more_than_one_slab():
     report = run_lab("star:2", [], [COLLECTIVE, "integers", (4 << 20) + 3, "broadcast", 34 << 20])
     assert report["proof_failures"] == 0, report
+    report = run_lab("star:4", SLOW, [COLLECTIVE, "floats", (8 << 20) + 3, "broadcast", 33 << 20])
+    assert report["proof_failures"] == 0 and report["vectors_merged"] > 0, report
 
 
 def test_bad_arguments_are_refused_by_all():
@@ -64,8 +82,10 @@ def test_bad_arguments_are_refused_by_all():
 
 def test_collectives_under_faults():
     for topology in "star:4", "fattree:2x2":
-        report = run_lab(topology, FAULTS, every_call(5, 30000) + ["barriers", 30])
+        report = run_lab(topology, FAULTS + SLOW, every_call(5, 30000) + ["barriers", 30])
         assert report["retries"] > 0 and report["cache_hits"] > 0, report
+    report = run_lab("star:4", [*FAULTS, "--rate", "10gbit"], every_call(5, 200000))
+    assert report["retries"] > 0, report
 
 
 def test_training_never_sees_an_old_row():

@@ -20,6 +20,7 @@ STRUCTS = {"xg_job_opts": _native.JobOpts, "xg_table_opts": _native.TableOpts,
            "xg_table_step": _native.TableStep,
            "xg_stats": _native.Stats, "xg_acceleration": _native.Acceleration}
 ENUMS = {"xg_mode": ("XG_MODE_", _native.MODES), "xg_type": ("XG_", _native.TYPES),
+         "xg_operator": ("XG_", _native.OPERATORS),
          "xg_precision": ("XG_PRECISION_", _native.PRECISIONS),
          "xg_storage": ("XG_STORAGE_", _native.STORAGES), "xg_route": ("XG_ROUTE_", _native.ROUTES),
          "xg_rule": ("XG_RULE_", _native.RULES), "xg_key_type": ("XG_KEY_", _native.KEY_TYPES)}

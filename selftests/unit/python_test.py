@@ -89,7 +89,7 @@ def test_bad_arguments_leave_the_job_usable():
             "a gradient": lambda: table.update([(Bags(table, [[0]]), [[1]])], xgather.SGD(1)),
             "Adagrad's state": lambda: table.update([], xgather.RowwiseAdagrad(1, CELLS[0])),
             "values must have": lambda: table.replace([1, 2], CELLS[:1]),
-            "not 'float64'": lambda: xgather.allreduce(job, [0.5]),
+            "not 'complex128'": lambda: xgather.allreduce(job, [0.5j]),
             "Python objects": lambda: xgather.allgather(job, [None]),
             "2 arrays for 1": lambda: xgather.alltoall(job, [[1], [2]]),
             "keys must be a writable": lambda: xgather.sort(job, IDS[::2]),

@@ -141,6 +141,27 @@ int xg_allreduce(struct xg_job *job, const void *in, void *out, size_t count, en
 	return job_run(job, "xg_allreduce()", allreduce_new(in, out, count, type));
 }
 
+int xg_allreduce_with(struct xg_job *job, const void *in, void *out, size_t count,
+		      enum xg_type type, enum xg_operator operation)
+{
+	struct reduction_args args = { in, out, count, type, operation, .scatter = false };
+
+	return job_run(job, "xg_allreduce()", reduction_new(args));
+}
+
+int xg_reduce_scatter(struct xg_job *job, const void *in, void *out, const size_t *counts,
+		      enum xg_type type, enum xg_operator operation)
+{
+	struct reduction_args args = { in, out, 0, type, operation, .scatter = true, counts };
+
+	return job_run(job, "xg_reduce_scatter()", reduction_new(args));
+}
+
+int xg_allgatherv(struct xg_job *job, const void *in, const size_t *sizes, void *out)
+{
+	return job_run(job, "xg_allgatherv()", allgatherv_new(in, sizes, out));
+}
+
 int xg_allgather(struct xg_job *job, const void *in, size_t bytes, void *out)
 {
 	return job_run(job, "xg_allgather()", allgather_new(in, bytes, out));

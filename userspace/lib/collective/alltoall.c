@@ -4,9 +4,6 @@
 
 #include "collectives.h"
 
-/* Copying this much costs less than the meeting that would tell when the buffers are free. */
-#define MOST_COPIED_BYTES (128 << 10)
-
 struct alltoall {
 	struct operation op;
 	/* Both are summed over the ranks. */
@@ -96,7 +93,7 @@ static void offer(struct operation *op)
 			hash_of_transfer(rank, own, exchange->receive[rank].iov_len);
 		bytes += rank == own ? 0 : exchange->send[rank].iov_len;
 	}
-	exchange->kind = bytes <= MOST_COPIED_BYTES ? OFFER_COPY : OFFER_BORROWED;
+	exchange->kind = exchange_offer_kind(bytes);
 	alltoall->totals.borrowers = exchange->kind == OFFER_BORROWED;
 	operation_meet(op, &alltoall->totals, sizeof(alltoall->totals), add_words);
 	op->orders.offer = true;

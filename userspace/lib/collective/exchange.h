@@ -21,6 +21,12 @@ struct exchange {
 	uint32_t pending;
 };
 
+/* Copying up to 128 KB costs less than the meeting that would tell when the buffers are free. */
+static inline enum offer_kind exchange_offer_kind(uint64_t bytes)
+{
+	return bytes <= 128 << 10 ? OFFER_COPY : OFFER_BORROWED;
+}
+
 /* Call it once, with the fields above `receives` set. Returns -ENOMEM with the thread's text set.
  */
 int exchange_init(struct exchange *exchange, int size);

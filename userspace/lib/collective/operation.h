@@ -41,7 +41,8 @@ struct operation {
 	struct catalog *catalog;
 	struct switched *switched; /* of the first channel; only for exclusive steps */
 	uint64_t nonce;
-	uint64_t round; /* of the latest meeting, and so the same on all ranks */
+	uint64_t measured_rate; /* of this rank's link, in bits a second */
+	uint64_t round;		/* of the latest meeting, and so the same on all ranks */
 
 	struct step next;
 	/* If set, it says when the next step may run. Otherwise all orders must be complete. */

@@ -396,3 +396,13 @@ bool cost_prefers_switch(const struct scenario *scenario, const struct table_mod
 	switched = cost_of_bag(scenario, table, shape, room);
 	return cost_mean_time(cluster, &switched) < cost_mean_time(cluster, &direct);
 }
+
+/* For one vector. Hosts send it nearly twice. The switch takes it from each, and gives each a sum.
+ */
+bool cost_prefers_switch_for_sums(int ranks, uint32_t switch_cores, double rate)
+{
+	double vector = XG_VECTOR_WORDS * sizeof(uint64_t);
+	double saved = 2 * vector * (ranks - 1) / ranks - vector - sizeof(struct xg_record);
+
+	return saved * 8e9 * switch_cores > 2 * SWITCH_ITEM * ranks * rate;
+}

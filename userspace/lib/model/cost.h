@@ -128,4 +128,7 @@ struct row_use {
  */
 double cost_worth_of_a_use(const struct cluster *cluster, const struct row_use *use);
 
+/* Whether an all-reduce is faster through the switch, on links of so many bits a second. */
+bool cost_prefers_switch_for_sums(int ranks, uint32_t switch_cores, double rate);
+
 #endif

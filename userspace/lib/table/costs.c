@@ -34,6 +34,12 @@ bool costs_prefer_switch(const struct job_config *config, const struct layout *l
 						  (double)row_segments(layout->dim) });
 }
 
+bool costs_prefer_switch_for_blocks(const struct job_config *config, uint64_t rate)
+{
+	return cost_prefers_switch_for_sums(config->size, config->fabric.switch_cores,
+					    (double)rate);
+}
+
 uint32_t costs_points_of_a_use(const struct xg_table *table, bool switched, double bag_length)
 {
 	const struct layout *layout = &table->layout;

@@ -12,6 +12,9 @@ struct cluster costs_cluster(const struct job_config *config);
 bool costs_prefer_switch(const struct job_config *config, const struct layout *layout,
 			 const struct xg_table_opts *opts);
 
+/* Whether an all-reduce, all-gather or broadcast should use the switch, on links of this rate. */
+bool costs_prefer_switch_for_blocks(const struct job_config *config, uint64_t rate);
+
 /*
  * What a rank saves by having a row itself for one use in a bag of this length, in 128ths of what
  * it costs to move the row on its own. It is 0 where the saving doesn't repay the bookkeeping.

@@ -21,7 +21,7 @@ _OUT_OF_MEMORY = "run out of memory"
 
 
 def allreduce(job: Job, array: ArrayLike, *, out: Array | None = None) -> Array:
-    """The sum of all ranks' arrays of float32, int32 or int64. out may be the array itself."""
+    """The sum of all ranks' arrays of 32- or 64-bit numbers. out may be the array itself."""
     try:
         own = plain(array)
         kind = choice("the array's type", own.dtype.name, TYPES)

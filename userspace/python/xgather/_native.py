@@ -21,7 +21,8 @@ PRECISIONS = {"auto": 0, "fixed": 1, "ieee": 2, "half": 3}
 STORAGES = {"float32": 0, "float16": 1, "bfloat16": 2, "int8": 3}
 ROUTES = {"auto": 0, "switched": 1, "direct": 2}
 RULES = {"sgd": 0, "rowwise_adagrad": 1}
-TYPES = {"float32": 0, "int32": 1, "int64": 2}
+TYPES = {"float32": 0, "int32": 1, "int64": 2, "float64": 3, "bfloat16": 4}
+OPERATORS = {"sum": 0, "max": 1, "min": 2}
 KEY_TYPES = {"uint32": 0, "int32": 1, "float32": 2, "uint64": 3, "int64": 4, "float64": 5}
 
 
