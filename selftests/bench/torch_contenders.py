@@ -56,9 +56,12 @@ def cells_of(inputs: Inputs) -> list[Array]:
 def xgather_tables(inputs: Inputs, plan: str, rate: float) -> Tables:
     training = inputs.workload.training
     bags = xgather.torch.EmbeddingBagCollection({
-        str(table): xgather.torch.EmbeddingBag.from_pretrained(
-            cells, freeze=not training, mode="sum", include_last_offset=True)
+        str(table): nn.EmbeddingBag.from_pretrained(
+            torch.from_numpy(cells), freeze=not training, mode="sum", include_last_offset=True)
         for table, cells in enumerate(cells_of(inputs))})
+    xgather.torch.shard(bags, batch=inputs.workload.batch, bag_length={
+        name: len(ids) / (len(offsets) - 1)
+        for name, (ids, offsets) in zip(bags, inputs.bags(0, 0))})
     return Tables(lambda batch: dict(zip(bags, batch)), lambda batch: list(bags(batch).values()),
                   xgather.torch.SGD(bags, lr=rate) if training else None)
 

@@ -215,13 +215,15 @@ def check_planning():
 
     plain = model()
     torch.manual_seed(dist.get_rank())
-    ours = xt.shard(model(), bag_length={"tiny": 5},
-                    layout={"pinned": xgather.Layout([2]), "tiny": xgather.Layout(copied=True)})
+    ours = xt.shard(model(), bag_length={"tiny": 5}, layout={"pinned": xgather.Layout([2])})
     same(ours, plain, "rank 0's rows")
+    assert ours["tiny"].table.shard.shape == (3, 4), "so small a table is copied"
     assert len(ours["pinned"].table.shard) == (50 if dist.get_rank() == 2 else 0)
     assert len(ours["large"].table.shard) < 9000 or ours["large"].table.shard.shape[1] < 4
     with raises(xgather.ArgumentError, "layout names 'other'"):
         xt.shard(model(), layout={"other": None})
+    with raises(xgather.ArgumentError):
+        xt.shard(model(), memory_bytes=1000)
 
 
 def check_embedding():

@@ -6,13 +6,13 @@ from __future__ import annotations
 import ctypes
 import operator
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from . import _native
 from ._job import Job
-from ._native import PRECISIONS, ROUTES, STORAGES, ArgumentError, choice, lib, whole
+from ._native import PRECISIONS, ROUTES, RULES, STORAGES, ArgumentError, choice, lib, whole
 
 # NumPy has no bfloat16, so such a shard holds the bits.
 CELL_TYPES: dict[str, np.dtype[Any]] = {
@@ -33,6 +33,13 @@ class Layout:
     column_groups: int = 1
     copied: bool = False  # every rank has the whole table
     route: str = "auto"
+
+    @classmethod
+    def _from_native(cls, native: _native.Layout) -> Layout:
+        if native.copied:
+            return cls(copied=True)
+        return cls(tuple(native.owners[:native.row_groups * native.column_groups]),
+                   native.row_groups, native.column_groups, route=list(ROUTES)[native.route])
 
     def _to_native(self) -> _native.Layout:
         columns = whole("column_groups", self.column_groups, 32)
@@ -92,3 +99,29 @@ def place_of(job: Job, rows: int, dim: int, **options: Any) -> Place:
     return Place(range(shard.first_row, rows, shard.row_step)[:shard.rows],
                  range(shard.first_column, shard.first_column + shard.columns),
                  (shard.rows, shard.row_bytes // cell_bytes))
+
+
+@dataclass(frozen=True)
+class Plan:
+    layouts: list[Layout]
+    text: str  # a line for each table, and one on memory
+
+
+def plan(job: Job, tables: Sequence[Mapping[str, Any]], *, training: bool = False,
+         batch: int | None = None, memory_bytes: int | None = None) -> Plan:
+    """Collective: choose layouts for tables that are to be looked up together.
+
+    Each table is its rows, dim and other options, by name. A layout that is given is kept. batch is
+    the bags of each table that a rank looks up at once, and memory_bytes bounds a rank's shards.
+    """
+    natives = (_native.TableOpts * len(tables))(*(table_options(**table) for table in tables))
+    options = _native.PlanOpts(ctypes.sizeof(_native.PlanOpts), training, RULES["sgd"],
+                               whole("batch", batch or 0, 32),
+                               whole("memory_bytes", memory_bytes or 0, 64))
+    handle = ctypes.c_void_p()
+    job._collective(lib.xg_plan, natives, len(tables), options, ctypes.byref(handle))
+    try:
+        return Plan([Layout._from_native(lib.xg_plan_layout(handle, index).contents)
+                     for index in range(len(tables))], lib.xg_plan_text(handle).decode())
+    finally:
+        lib.xg_plan_free(handle)

@@ -87,6 +87,11 @@ class TableOpts(ctypes.Structure):
                 ("bag_length", c_float)]
 
 
+class PlanOpts(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("training", c_bool), ("rule", c_int), ("batch", c_uint32),
+                ("memory_bytes", c_uint64)]
+
+
 class Bags(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("table", c_void_p), ("mode", c_int), ("count", c_size_t),
                 ("offsets", c_void_p), ("ids", c_void_p), ("id_count", c_size_t),
@@ -150,6 +155,10 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "xg_table_create": [c_int, c_void_p, POINTER(TableOpts), c_void_p],
     "xg_table_shard": [c_int, c_void_p, POINTER(TableOpts), c_int, POINTER(Shard)],
     "xg_table_free": [c_int, c_void_p, c_void_p],
+    "xg_plan": [c_int, c_void_p, POINTER(TableOpts), c_size_t, POINTER(PlanOpts), c_void_p],
+    "xg_plan_layout": [POINTER(Layout), c_void_p, c_size_t],
+    "xg_plan_text": [c_char_p, c_void_p],
+    "xg_plan_free": [None, c_void_p],
     "xg_lookup": [c_int, c_void_p, POINTER(Bags), c_size_t],
     "xg_lookup_start": [c_int, c_void_p, POINTER(Bags), c_size_t, c_void_p],
     "xg_done": [c_bool, c_void_p],

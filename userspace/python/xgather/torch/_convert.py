@@ -13,6 +13,7 @@ from torch import nn
 
 from .._collectives import allgather
 from .._job import Job, default_job
+from .._layout import plan
 from .._native import ArgumentError
 from ._devices import as_array
 from ._modules import Embedding, EmbeddingBag, Sharded
@@ -55,6 +56,7 @@ def _options_by_weight(tables: dict[str, Any], options: dict[str, Any]) -> dict[
     by_weight: dict[int, dict[str, Any]] = {}
     for name, module in tables.items():
         own = by_weight.setdefault(id(module.weight), {})
+        own.update(rows=module.num_embeddings, dim=module.embedding_dim)
         if isinstance(module, nn.Embedding):
             own.setdefault("bag_length", 1)
         for option, value in options.items():
@@ -86,19 +88,25 @@ def _swap_collections(model: nn.Module, sharded: bool) -> None:
 
 
 def shard(model: Model, *, job: Job | None = None, seed: int | None = None,
+          batch: int | None = None, memory_bytes: int | None = None, show_plan: bool = False,
           **options: Any) -> Model:
     """Collective: replace each Embedding and EmbeddingBag in a model, and return the model.
 
-    As in DistributedDataParallel, rank 0's rows are the ones that count. The options are those of
-    xgather.Table, each as a value or as a dict by module name.
+    The planner chooses their layouts. As in DistributedDataParallel, rank 0's rows are the ones
+    that count. The options are those of xgather.Table, each as a value or as a dict by module name.
     """
     tables = {name: module for name, module in model.named_modules()
               if type(module) in (nn.Embedding, nn.EmbeddingBag)}
     if not tables:
         return model
     chosen_job, by_weight = job or default_job(), _options_by_weight(tables, options)
-    for number, own in enumerate(by_weight.values()):
-        own.update(job=chosen_job, seed=None if seed is None else seed + number)
+    planned = plan(chosen_job, list(by_weight.values()), batch=batch, memory_bytes=memory_bytes,
+                   training=any(map(_is_trained, tables.values())))
+    if show_plan and chosen_job.rank == 0:
+        print(planned.text.rstrip(), file=sys.stderr)
+    for number, (own, layout) in enumerate(zip(by_weight.values(), planned.layouts)):
+        del own["rows"], own["dim"]
+        own.update(layout=layout, job=chosen_job, seed=None if seed is None else seed + number)
 
     def make(old: Any, tied: Any) -> Any:
         new = _remake(old, old.weight, EmbeddingBag, Embedding, tied=tied,
@@ -110,6 +118,10 @@ def shard(model: Model, *, job: Job | None = None, seed: int | None = None,
     sharded: Model = _replace(model, list(tables.values()), make)
     _swap_collections(sharded, True)
     return sharded
+
+
+def _is_trained(module: Any) -> bool:
+    return bool(module.training and module.weight.requires_grad)
 
 
 def unshard(model: Model) -> Model:
