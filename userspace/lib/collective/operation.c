@@ -28,6 +28,8 @@ void operation_free(struct operation *op)
 	request_free(op->request);
 	exchange_destroy(&op->exchange);
 	free(op->exponents);
+	if (op->arena)
+		bump_empty(op->arena);
 	free(op);
 }
 

@@ -14,6 +14,7 @@
 
 #include "exchange.h"
 #include "lib/control/meeting.h"
+#include "lib/lookup/arena.h"
 #include "lib/lookup/request.h"
 
 #define MOST_ORDERED_REQUESTS 8
@@ -39,6 +40,7 @@ struct operation {
 	/* The engine sets these. */
 	const struct job_config *config;
 	struct catalog *catalog;
+	struct bump_arena *arena;  /* kept between operations, which spares each its page faults */
 	struct switched *switched; /* of the first channel; only for exclusive steps */
 	uint64_t nonce;
 	uint64_t measured_rate; /* of this rank's link, in bits a second */

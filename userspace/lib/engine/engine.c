@@ -57,6 +57,7 @@ void engine_free(struct engine *engine)
 	if (!engine)
 		return;
 	subscriber_destroy(&engine->subscriber, engine->workers->mailbox);
+	bump_free(&engine->arena);
 	catalog_clear(&engine->catalog);
 	free(engine->tracer);
 	free(engine->tree);

@@ -34,6 +34,7 @@ struct engine {
 	struct subscriber subscriber;
 	uint64_t receipt_at; /* when to see again whether the subscriber may send its receipt */
 	const struct operation *operation; /* the one under way */
+	struct bump_arena arena;	   /* only for that one's steps, and so under no lock */
 };
 
 /* engine.c. It starts to join the job. The config and the wire must outlive it. */

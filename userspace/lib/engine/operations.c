@@ -11,6 +11,7 @@ void engine_begin_operation(struct engine *engine, struct operation *op)
 	engine->operation = op;
 	op->config = engine->workers->channel.config;
 	op->catalog = &engine->catalog;
+	op->arena = &engine->arena;
 	op->switched = engine->workers->requester->switched;
 	op->measured_rate = 8 * SECOND * engine->workers->channel.body_limit /
 			    max(engine->workers->channel.path.frame_time, 1);

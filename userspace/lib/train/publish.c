@@ -8,7 +8,6 @@
 
 struct publishing {
 	struct operation op;
-	struct bump_arena arena;
 	struct xg_table *table;
 	const int64_t *ids;
 	const float *values;
@@ -32,7 +31,7 @@ static struct iovec make_message(struct publishing *publishing, size_t count, in
 	for (size_t i = 0; i < count; i++)
 		if (layout_row_group(layout, publishing->ids[i]) == place.row_group)
 			bytes += shard.row_bytes;
-	message = bump_take(&publishing->arena, bytes, 1);
+	message = bump_take(publishing->op.arena, bytes, 1);
 	if (!message)
 		return (struct iovec){};
 	*message = (struct publication){ publishing->table->key, publishing->table->index, count };
@@ -75,8 +74,8 @@ static void pack_next(struct operation *op)
 	if (!count)
 		return;
 	exchange_destroy(&op->exchange);
-	bump_empty(&publishing->arena);
-	messages = bump_take(&publishing->arena, op->config->size, sizeof(*messages));
+	bump_empty(publishing->op.arena);
+	messages = bump_take(publishing->op.arena, op->config->size, sizeof(*messages));
 	made = messages;
 	for (int rank = 0; made && rank < op->config->size; rank++) {
 		messages[rank] = make_message(publishing, count, rank);
@@ -111,16 +110,11 @@ static void begin(struct operation *op)
 		pack_next(op);
 }
 
-static void release(struct operation *op)
-{
-	bump_free(&publishing_of(op)->arena);
-	operation_free(op);
-}
-
 struct operation *publish_new(struct xg_table *table, const int64_t *ids, const float *values,
 			      size_t count)
 {
-	struct publishing *publishing = operation_new(sizeof(*publishing), NULL, begin, release);
+	struct publishing *publishing =
+		operation_new(sizeof(*publishing), NULL, begin, operation_free);
 
 	if (!publishing)
 		return NULL;

@@ -14,7 +14,8 @@ struct replacement {
 static int consign(struct replacement *replacement)
 {
 	struct revision *revision = &replacement->revision;
-	struct target *targets = bump_take(&revision->arena, replacement->count, sizeof(*targets));
+	struct target *targets =
+		bump_take(revision->op.arena, replacement->count, sizeof(*targets));
 
 	if (!targets)
 		return error_no_memory();

@@ -19,7 +19,7 @@ static void unpack(struct operation *op)
 	int err = 0;
 
 	for (int rank = 0; revision->consignments && rank < op->config->size && !err; rank++)
-		err = parcels_unpack(revision->consignments, revision->count, &revision->arena,
+		err = parcels_unpack(revision->consignments, revision->count, revision->op.arena,
 				     rank,
 				     exchange_received(&op->exchange, op->config->rank, rank));
 	if (err)
@@ -53,12 +53,12 @@ static void close_tables(struct operation *op)
 static int pack(struct revision *revision)
 {
 	struct operation *op = &revision->op;
-	struct iovec *send = bump_take(&revision->arena, op->config->size, sizeof(*send));
+	struct iovec *send = bump_take(revision->op.arena, op->config->size, sizeof(*send));
 
 	if (!send)
 		return error_no_memory();
 	op->exchange = (struct exchange){ .send = send, .kind = OFFER_BORROWED };
-	return parcels_pack(revision->consignments, revision->count, &revision->arena, send)
+	return parcels_pack(revision->consignments, revision->count, revision->op.arena, send)
 		       ?: exchange_init(&op->exchange, op->config->size);
 }
 
@@ -108,6 +108,5 @@ void revision_free(struct operation *op)
 	for (size_t i = 0; revision->scratch && !revision->scratch_served && i < revision->count;
 	     i++)
 		table_free(revision->scratch[i]);
-	bump_free(&revision->arena);
 	operation_free(op);
 }

@@ -11,7 +11,6 @@
 
 struct revision {
 	struct operation op;
-	struct bump_arena arena;
 	size_t count;
 	struct xg_table **tables;
 	/* By table, or NULL for none. Scratch tables are served from the first meeting on. */

@@ -45,7 +45,7 @@ static int step_rows(struct revision *revision)
 		if (!touches_apply(&update->tables[i].touches, revision->tables[i],
 				   &update->tables[i].optimiser,
 				   revision->scratch[i] ? revision->scratch[i]->scales : NULL,
-				   &revision->arena))
+				   revision->op.arena))
 			err = error_no_memory();
 	return err;
 }
@@ -59,9 +59,9 @@ static void sum_gradients(struct operation *op)
 	for (size_t i = 0; i < update->count && made; i++) {
 		struct touches *touches = &update->tables[i].touches;
 
-		made = touches_group(touches, &revision->consignments[i], &revision->arena) &&
+		made = touches_group(touches, &revision->consignments[i], revision->op.arena) &&
 		       (!revision->tables[i]->switched ||
-			touches_request_sums(touches, revision->scratch[i], &revision->arena,
+			touches_request_sums(touches, revision->scratch[i], revision->op.arena,
 					     op->request));
 	}
 	if (!made) {
@@ -81,7 +81,7 @@ static int make_scratch(struct revision *revision, size_t number, const struct g
 	struct xg_table_opts opts = {
 		.dim = table_dim(table),
 		.precision = table->scales ? XG_PRECISION_FIXED : XG_PRECISION_AUTO,
-		.shard = bump_take(&revision->arena, gradients->count, bytes),
+		.shard = bump_take(revision->op.arena, gradients->count, bytes),
 	};
 	struct xg_table *scratch;
 
@@ -147,7 +147,8 @@ static int read_step(struct update *update, size_t number)
 			return error_set(-EINVAL, "steps %zu and %zu are of the same table", i,
 					 number);
 	revision->tables[number] = one->given.table;
-	one->gradients = (struct gradients){ .table = one->given.table, .arena = &revision->arena };
+	one->gradients =
+		(struct gradients){ .table = one->given.table, .arena = revision->op.arena };
 	return err;
 }
 
@@ -169,7 +170,7 @@ static void describe(struct update *update)
 static int allocate(struct update *update)
 {
 	struct revision *revision = &update->revision;
-	struct bump_arena *arena = &revision->arena;
+	struct bump_arena *arena = revision->op.arena;
 
 	if (!update->steps || !update->count || update->count > XG_MAX_TABLES)
 		return error_set(-EINVAL, "an update takes from 1 to %d tables", XG_MAX_TABLES);
