@@ -27,7 +27,8 @@ def compare(bags: str, hosts: int, dim: int, options: Sequence[object] = (),
         run(XGATHER, "generate", "--table", table, "--rows", rows, "--dim", dim)
         none.touch()
         answer = json.loads(run(XGATHER, "estimate", "--table", table, "--bags", bags, "--hosts",
-                                hosts, "--rate", RATE, "--channels", 1, "--cores", os.cpu_count(), *options, *fabric, "--json"))
+                                hosts, "--rate", RATE, "--channels", 1, "--cores", os.cpu_count(),
+                                *options, *fabric, "--json"))
         ratios = {}
         for row in answer["settings"]:
             if row["setting"] not in SETTINGS:
@@ -35,8 +36,9 @@ def compare(bags: str, hosts: int, dim: int, options: Sequence[object] = (),
             switch, more = SETTINGS[row["setting"]]
             # With offloads, the lab would count one set of headers for many frames.
             lab = [*fabric, "--switch", switch, "--offload", "off", "--nominal-rate", RATE]
-            whole, idle = (measure(hosts, lab, lookup_command(
-                table, file, Path(directory, "sums.npy"), *options, *more)) for file in (bags, none))
+            out = Path(directory, "sums.npy")
+            whole, idle = (measure(hosts, lab, lookup_command(table, file, out, *options, *more))
+                           for file in (bags, none))
             # The run with no bags has only the job's start and end, and the loading of the table.
             ratios[row["setting"]] = row["busiest_link_bytes"] / max(
                 link[way] - idle_link[way] for link, idle_link in zip(whole["links"], idle["links"])

@@ -104,7 +104,8 @@ class Job:
         table = f"{name}-table.npy"
         run(XGATHER, "generate", "--table", table, "--bags", f"{name}.bags", "--rows", 5000,
             "--count", bags)
-        lookup = lookup_command(table, f"{name}.bags", f"{name}.npy", "--precision", "fixed")
+        lookup = lookup_command(table, f"{name}.bags", f"{name}.npy", "--precision", "fixed",
+                                "--layout", "rows,switched")
         run("env", "-i", *lookup)
         self.expected = np.load(f"{name}.npy").tobytes()
         os.unlink(f"{name}.npy")

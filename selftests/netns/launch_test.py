@@ -105,7 +105,7 @@ def test_mpich():
     # Its jobs have no names, yet two on one host must not meet each other.
     succeeds(1, 2, """
         unset MASTER_ADDR
-        mpiexec.hydra -n 2 sh -c 'sleep 0.$((3 * PMI_RANK)); exec "$@"' sh "${@/sums.npy/other.npy}" &
+        mpiexec.hydra -n 2 sh -c 'sleep 0.$((3 * PMI_RANK)); exec "$@"' sh "${@/#sums/other}" &
         mpiexec.hydra -n 2 "$@"; finish""", notices=2)
     result = launch(1, 'mpiexec.hydra -pmi-port -n 2 "$@"')
     assert result.returncode and "WORLD_SIZE must be set" in result.stderr, result

@@ -53,7 +53,8 @@ def test_bad_input_that_one_rank_sees():
     Path("range").write_text("1\n" * 300 + "2 100\n")
     Path("fraction").write_text("1\n" * 400 + "0.5\n")
     np.save("large.npy", np.where(np.arange(100)[:, None] == 7, 1e300, 1.0))
-    assert_all_refuse('swap bags range "$@"', "range: line 301 (bag 300): row id 100 is out of range")
+    assert_all_refuse('swap bags range "$@"',
+                      "range: line 301 (bag 300): row id 100 is out of range")
     assert_all_refuse('swap bags fraction "$@"', "fraction: line 401: '0.5'")
     assert_all_refuse('swap table large "$@"', "large.npy: row 7, column 0")
 

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""xgather lookup with every layout, with several tables, and with files that are too large to read whole."""
+"""xgather lookup with every layout, with several tables, and with large files."""
 
 import re
 from pathlib import Path
@@ -51,7 +51,8 @@ def several_tables(shapes, samples):
 
 def check_outputs(count):
     for i in range(count):
-        Oracle(np.load(f"{i}.npy"), *read_bags(f"{i}.txt"), "sum", "auto").check(np.load(f"{i}.out.npy"))
+        oracle = Oracle(np.load(f"{i}.npy"), *read_bags(f"{i}.txt"))
+        oracle.check(np.load(f"{i}.out.npy"))
         Path(f"{i}.out.npy").unlink()
 
 

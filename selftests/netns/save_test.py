@@ -65,7 +65,8 @@ def test_every_layout_and_storage_loads_and_saves():
         np.save("start.npy", table)
         np.save("start-state.npy", np.arange(rows, dtype=np.float32))
         for shards, storage in cases:
-            run(*resave(4, *pair("start"), *pair("a"), env=[f"SHARDS={shards}", f"STORAGE={storage}"]))
+            run(*resave(4, *pair("start"), *pair("a"),
+                        env=[f"SHARDS={shards}", f"STORAGE={storage}"]))
             assert equal(pair("a"), pair("start")), (rows, shards, storage)
 
 

@@ -14,7 +14,7 @@
 #define RANK_BYTES 1.2e6	/* of a switch, for each channel of a rank on its ports */
 #define LINE_BYTES                \
 	(sizeof(struct xg_line) + \
-	 (sizeof(struct xg_set) + sizeof(struct xg_sketch)) / XG_CACHE_WAYS)
+	 (sizeof(struct xg_set) + sizeof(struct xg_sketch)) / (double)XG_CACHE_WAYS)
 #define GIGABIT 1e9
 
 static const char *const setting_names[SETTING_COUNT] = { "per-row", "no-switch", "host-cache",
