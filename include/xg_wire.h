@@ -236,7 +236,7 @@ struct xg_arrival {
 	__u64 proof; /* the sum of xg_arrival_proof() over those ranks */
 	__u32 round;
 	__u16 count;
-	__u16 total; /* of its children */
+	__u16 total; /* of its children on other hosts */
 } XG_WIRE_STRUCT;
 
 /* Asks for chunks of a message. */

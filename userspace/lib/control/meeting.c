@@ -43,6 +43,18 @@ static int children_of(int rank, int size)
 	return (int)min(size - min(size, (uint64_t)rank * MEETING_CHILDREN + 1), MEETING_CHILDREN);
 }
 
+/* Children on their parent's own host send it nothing through a switch. */
+static int children_behind_switches(const struct job_config *config, int parent)
+{
+	const union endpoint *home = &config->addresses[parent];
+	int count = 0;
+
+	for (int child = 0; child < children_of(parent, config->size); child++)
+		count += !endpoint_same_host(
+			&config->addresses[parent * MEETING_CHILDREN + 1 + child], home);
+	return count;
+}
+
 struct tree *tree_new(struct channel *channel, struct mailbox *mailbox)
 {
 	struct tree *tree = malloc(sizeof(*tree));
@@ -122,7 +134,8 @@ static void report_to_parent(struct tree *tree)
 	bool empty = !tree->tally.finding && !tree->tally.meeting->bytes;
 	struct xg_arrival arrival = { .round = mailbox_round(tree->mailbox),
 				      .count = 1,
-				      .total = children_of(tree->parent, channel->config->size) };
+				      .total = children_behind_switches(channel->config,
+									tree->parent) };
 
 	if (empty) {
 		arrival.proof = arrival_proof(tree, channel->config->rank);
@@ -131,7 +144,8 @@ static void report_to_parent(struct tree *tree)
 	offer_report(tree, tree->parent, 1, STEP_TO_PARENT,
 		     empty && !path_is_lossy(&channel->path, channel->now)
 			     ? 0
-			     : mailbox_opening(tree->mailbox, arrival.total));
+			     : mailbox_opening(tree->mailbox,
+					       children_of(tree->parent, channel->config->size)));
 	tree->phase = AWAITING_PARENT;
 	expect(tree, &tree->from_parent, tree->parent, STEP_TO_CHILD);
 }
