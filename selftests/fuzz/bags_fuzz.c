@@ -67,9 +67,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct totals alone = {}, shared = {};
 
-	read_share(data, size, (struct deal){ 128, 0, 1 }, &alone);
-	read_share(data, size, (struct deal){ 2, 0, 2 }, &shared);
-	read_share(data, size, (struct deal){ 2, 1, 2 }, &shared);
+	read_share(data, size, (struct deal){ 128, 0, 1, 1 }, &alone);
+	read_share(data, size, (struct deal){ 2, 0, 2, 1 }, &shared);
+	read_share(data, size, (struct deal){ 2, 1, 2, 1 }, &shared);
 	assert(alone.refused == shared.refused);
 	assert(alone.refused || (alone.bags == shared.bags && alone.ids == shared.ids));
 	return 0;
