@@ -19,11 +19,11 @@ import planner  # noqa: E402
 from harness import Regime  # noqa: E402
 from workloads import Workload, inputs_of  # noqa: E402
 
-HOSTS, LINKS = 8, ["--rate", "100mbit"]
+HOSTS, LINKS = 16, ["--rate", "100mbit"]
 WAYS: list[tuple[str, str, list[str]]] = [
     ("Per-row get, plain bridge", "bridge", ["--per-row"]),
     ("xgather, plain bridge", "bridge", []),
-    ("xgather, XDP switch", "full", []),
+    ("xgather, XDP switch", "full", ["--layout", "rows,switched"]),
 ]
 
 
@@ -38,16 +38,26 @@ def make_workload() -> Oracle:
     return Oracle(table, ids, offsets)
 
 
-def print_result(report: dict[str, Any], seconds: float) -> None:
-    print(f"{link_bytes(report) / 1e6:6.0f} MB {seconds:7.2f} s   all right")
+def loading_bytes() -> int:
+    """The ranks read a share of the table each, and trade rows. That is not the lookups' cost."""
+    Path("one.txt").write_text("0\n")
+    return link_bytes(measure(HOSTS, ["--switch", "bridge", *LINKS],
+                              lookup_command("table.npy", "one.txt", "one.npy",
+                                             "--layout", "rows")))
 
 
-def show_way(oracle: Oracle, name: str, switch: str, options: list[str]) -> dict[str, Any]:
+def print_result(traffic: int, seconds: float) -> None:
+    print(f"{traffic / 1e6:6.0f} MB {seconds:7.2f} s   all right")
+
+
+def show_way(oracle: Oracle, loading: int, name: str, switch: str,
+             options: list[str]) -> dict[str, Any]:
     print(f"  {name:28}", end="", flush=True)
     report = measure(HOSTS, ["--switch", switch, *LINKS],
                      lookup_command("table.npy", "bags.txt", "sums.npy", *options))
     oracle.check(np.load("sums.npy"))
-    print_result(report, report["seconds"])
+    report["traffic"] = link_bytes(report) - loading
+    print_result(report["traffic"], report["seconds"])
     return report
 
 
@@ -58,19 +68,21 @@ def show_peer() -> None:
     setting = contenders.Setting(Regime("", HOSTS, [*LINKS, "--report", "mpi.json"]), Path())
     figures, = contenders.run_mpi(setting, [(inputs, "yield direct " +
                                              planner.plans(inputs)[0].text())])
-    print_result(json.loads(Path("mpi.json").read_text()), inputs.timed_bags / figures["rate"])
+    print_result(link_bytes(json.loads(Path("mpi.json").read_text())),
+                 inputs.timed_bags / figures["rate"])
 
 
 def demo() -> None:
     oracle = make_workload()
+    loading = loading_bytes()
     print(f"  {'':28}{'traffic':>9} {'time':>9}   sums against float64")
-    per_row, bridge, switch = [show_way(oracle, *way) for way in WAYS]
+    per_row, bridge, switch = [show_way(oracle, loading, *way) for way in WAYS]
     show_peer()
     print(f"\nThe switch served {switch['cache_hits']:,} rows from its cache and merged "
           f"{switch['vectors_merged']:,} vectors,\nwith {switch['proof_failures']} proof failures "
           f"and {switch['retries']} retries.")
-    print(f"It saved {1 - link_bytes(switch) / link_bytes(per_row):.0%} of the traffic of per-row "
-          f"get, and {1 - link_bytes(switch) / link_bytes(bridge):.0%} of xgather's without it.")
+    print(f"It saved {1 - switch['traffic'] / per_row['traffic']:.0%} of the traffic of per-row "
+          f"get, and {1 - switch['traffic'] / bridge['traffic']:.0%} of xgather's without it.")
 
 
 if __name__ == "__main__":

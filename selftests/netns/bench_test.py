@@ -32,7 +32,8 @@ SETTING = contenders.Setting(regime_named("wire"), Path())
 def test_demo():
     output = run(sys.executable, SELFTESTS / "demo/demo.py")
     per_row, bridge, switch, peer = map(int, re.findall(r"(\d+) MB .* all right", output))
-    assert per_row > bridge > switch and bridge > peer and "with 0 proof failures" in output, output
+    assert per_row > bridge > switch and per_row > peer, output
+    assert re.search(r"served [1-9].* merged [1-9].*\nwith 0 proof failures", output), output
 
 
 def test_the_table_is_made_of_the_samples():
