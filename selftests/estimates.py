@@ -12,8 +12,8 @@ from typing import Sequence
 from programs import XGATHER, lookup_command, measure, run
 
 # The lab's switch and the lookup's options, for the settings that the lab can run.
-SETTINGS = {"per-row": ("bridge", ["--per-row"]), "host-cache": ("bridge", []),
-            "switch": ("full", [])}
+SETTINGS: dict[str, tuple[str, list[str]]] = {
+    "per-row": ("bridge", ["--per-row"]), "host-cache": ("bridge", []), "switch": ("full", [])}
 RATE = "100mbit"
 
 

@@ -15,11 +15,12 @@ from pathlib import Path
 
 ADDRESS = "10.0.0.1", 5001
 CHUNK = 1 << 16
+TCP_CONGESTION = 13  # which Debian's mypy does not know
 
 
 def send(algorithm: str) -> None:
     with socket.socket() as flow, contextlib.suppress(ConnectionError):
-        flow.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, algorithm.encode())
+        flow.setsockopt(socket.IPPROTO_TCP, TCP_CONGESTION, algorithm.encode())
         while flow.connect_ex(ADDRESS):
             time.sleep(0.01)
         while True:

@@ -76,7 +76,7 @@ def test_a_router_finds_its_neighbours():
     start_daemon()
     wait_until(lambda: len(json.loads(ip("s0", "-j neigh show to fd00::/64 nud reachable"))) == 4)
     Job(bags=512).wait()
-    assert counter("cache_hits") > 0 and counter("passed") == 0
+    assert counter("cache_hits") > 0 and counter("passed") == 0, show("stats")["jobs"]
 
 
 ktap.run_tests(globals())

@@ -75,7 +75,10 @@ def main() -> None:
 
     inbox, outbox = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
     inbox.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
-    inbox.bind(("", port))
+    # A switch checks the source port too. Of two sockets on a port, the more specific receives.
+    for sock, address in (inbox, f"10.0.0.{RANK + 1}"), (outbox, ""):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.bind((address, port))
     pathlib.Path(f"ready.{RANK}").touch()
     while not all_reached("ready"):
         time.sleep(0.002)
