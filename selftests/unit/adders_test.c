@@ -21,7 +21,8 @@ static bool all_give(struct xg_vector a, const struct xg_vector *b,
 		struct xg_vector sum = a;
 
 		adder->add(&sum, &b, 1);
-		if (memcmp(&sum.head, &expected->head, sizeof(sum.head)) != 0)
+		if (memcmp((const char *)&sum.head, (const char *)&expected->head,
+			   sizeof(sum.head)) != 0)
 			return false;
 		for (int j = 0; j < 2 * a.head.words; j++) {
 			if (same_lane(&sum.head, sum.lanes[j], expected->lanes[j]))
