@@ -4,10 +4,13 @@
 import contextlib
 import sys
 import tempfile
+import time
 import traceback
 from typing import Any
 
 import ksft
+
+SLOW_SECONDS = 5
 
 
 def run_tests(namespace: dict[str, Any]) -> None:
@@ -16,6 +19,7 @@ def run_tests(namespace: dict[str, Any]) -> None:
     ksft.print_header()
     ksft.set_plan(len(names))
     for name in names:
+        started = time.monotonic()
         try:
             with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
                 namespace[name]()
@@ -25,4 +29,6 @@ def run_tests(namespace: dict[str, Any]) -> None:
             ksft.test_result_fail(name.removeprefix("test_"))
         else:
             ksft.test_result_pass(name.removeprefix("test_"))
+        if (seconds := time.monotonic() - started) >= SLOW_SECONDS:
+            ksft.print_msg(f"{name.removeprefix('test_')} took {seconds:.0f} s")
     ksft.finished()

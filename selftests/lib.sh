@@ -8,6 +8,7 @@ XG_BUILD=$(realpath -m "${XG_BUILD:-$XG_SOURCE/build}")
 XG_DEPS=$(realpath -m "${XG_DEPS:-$XG_SOURCE/.deps}")
 PATH=$XG_BUILD:$PATH:/usr/sbin:/sbin
 export XG_SOURCE XG_BUILD XG_DEPS PATH
+SLOW_SECONDS=5
 
 # shellcheck source=/dev/null
 source "$XG_DEPS/kselftest/kselftest/ktap_helpers.sh"
@@ -99,7 +100,7 @@ list_cases() {
 
 # run_tests [CASE...]: by default all of them, in the order of their definition.
 run_tests() {
-	local cases=("$@") name log status
+	local cases=("$@") name log status started
 
 	if [ $# -eq 0 ]; then
 		mapfile -t cases < <(list_cases)
@@ -110,8 +111,10 @@ run_tests() {
 	ktap_print_header
 	ktap_set_plan ${#cases[@]}
 	for name in "${cases[@]}"; do
+		started=$SECONDS
 		run_case "$name" >"$log" 2>&1
 		status=$?
+		((SECONDS - started < SLOW_SECONDS)) || ktap_print_msg "${name#test_} took $((SECONDS - started)) s"
 		if ((status == 0)); then
 			ktap_test_pass "${name#test_}"
 		else

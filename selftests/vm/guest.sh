@@ -35,7 +35,7 @@ look_up() {
 	xgather lab run --report report.json "$@" -- sh -ec '
 		for precision in auto fixed ieee; do
 			xgather lookup --table "$XG_INPUTS/table.npy" --bags "$XG_INPUTS/bags" \
-				--precision $precision --out "$XG_INPUTS/$precision-$0.npy"
+				--layout rows,switched --precision $precision --out "$XG_INPUTS/$precision-$0.npy"
 		done' "$name"
 	assert_json report.json '.cache_hits > 1000 and .vectors_merged > 1000 and .proof_failures == 0
 		and (.switch_total | .frames_emitted > 0 and ('"$condition"') and

@@ -3,15 +3,17 @@
 # A guest that is the switch, under systemd and with the packages installed. Each host is a network
 # namespace here, whose eth0 is the tap of one of the guest's NICs. All cases of a script share it.
 
+# shellcheck source=../lib.sh
+source "$(dirname "$0")/../lib.sh"
+require_root
 if [ -z "${XG_PRIVATE:-}" ]; then
 	XG_PRIVATE=1 exec unshare --net --mount bash "$0" "$@"
 fi
-# shellcheck source=../lib.sh
-source "$(dirname "$0")/../lib.sh"
 
 export XG_VM_KERNEL=${XG_VM_KERNEL:-6.1}
 MACHINE=$(mktemp -d)
-nics=() nic_count=0 qemu='' driver=
+SCRIPT_SECONDS=120
+nics=() nic_count=0 qemu='' driver='' answers=
 trap 'kill $qemu 2>/dev/null; wait; rm -rf "$MACHINE"' EXIT
 mkdir -p /run/netns
 mount -t tmpfs tmpfs /run/netns
@@ -29,27 +31,38 @@ add_host() {
 	add_nic "$1" "tap,ifname=tap$nic_count,script=no,downscript=no${2:+,$2}"
 }
 
+# answer WHAT: reads the guest's next line into $status and $output. A guest that gives none is ended,
+# since a late one would be taken for the answer to the next script.
+answer() {
+	read -r -t $((SCRIPT_SECONDS + 20)) -u "$answers" status output && return
+	kill "$qemu" 2>/dev/null && sleep 1
+	fail "the guest gave no answer to $1: $(cat "$MACHINE/log")"
+}
+
 # guest SCRIPT: runs it there, and gives its output and its status. Each is one line on the wire.
 guest() {
 	local status output
 
-	printf '%s\n' "$(base64 -w 0 <<<"$*")" >"$MACHINE/line.in"
-	until read -r -t 5 _ <>"$MACHINE/line.out"; do
-		kill -0 "$qemu" || fail "the guest has ended: $(cat "$MACHINE/log")"
-	done
-	read -r status output <>"$MACHINE/line.out"
+	printf '%s\n' "$(base64 -w 0 <<<"$*")" 1<>"$MACHINE/line.in"
+	answer "'$*'"
+	((status != 124)) || fail "the guest gave up on '$*': $(base64 -d <<<"$output")"
 	base64 -d <<<"$output"
 	return "$status"
 }
 
-# What the guest runs. An empty line tells that an answer is on its way.
+# What the guest runs. Its first line tells that it has booted.
 serve() {
+	local status
+
+	export PATH=/usr/sbin:/usr/bin
 	exec 3<>/dev/ttyS3
 	stty raw -echo <&3
-	echo >&3
+	echo 0 >&3
 	while read -r script <&3; do
-		PATH=/usr/sbin:/usr/bin bash -ec "$(base64 -d <<<"$script")" </dev/null &>/run/output 3>&-
-		echo $'\n'"$? $(base64 -w 0 /run/output)" >&3
+		timeout "$1" bash -ec "$(base64 -d <<<"$script")" </dev/null &>/run/output 3>&-
+		status=$?
+		((status != 124)) || journalctl -n 20 >>/run/output
+		echo "$status $(base64 -w 0 /run/output)" >&3
 		[ ! -e /run/last ] || return 0
 	done
 }
@@ -69,6 +82,8 @@ cable_hosts() {
 
 # boot DRIVER: what the guest wrote before its last power_off is still there.
 boot() {
+	local status output
+
 	driver=$1
 	[ -e "$MACHINE/disk" ] || mke2fs -q -t ext4 -O ^has_journal "$MACHINE/disk" 1G >/dev/null
 	rm -f "$MACHINE"/line.*
@@ -78,25 +93,26 @@ boot() {
 		export XG_VM_DISK=$MACHINE/disk XG_VM_DRIVERS="bridge $1" \
 			XG_VM_MODULES=$XG_BUILD/modules-$XG_VM_KERNEL
 		XG_VM_OPTIONS="-M q35 -serial pipe:$MACHINE/line ${nics[*]}" \
-			exec "$XG_SOURCE/selftests/vm/run.sh" bash -c "$(declare -f serve); serve"
-	) &>"$MACHINE/log" &
+			exec "$XG_SOURCE/selftests/vm/run.sh" bash -c "$(declare -f serve); serve $SCRIPT_SECONDS"
+	) &>"$MACHINE/log" 3>"$MACHINE/line.out" &
 	qemu=$!
-	until read -r -t 1 _ <>"$MACHINE/line.out"; do
-		kill -0 $qemu || fail "the guest did not boot: $(cat "$MACHINE/log")"
-	done
+	# Only the guest holds the other end, so a read ends when the guest does.
+	exec {answers}<"$MACHINE/line.out"
+	answer 'its boot'
 	cable_hosts
 }
 
 # It fails if the guest's kernel has reported a fault.
 power_off() {
 	guest 'touch /run/last'
+	read -r -t $SCRIPT_SECONDS -u "$answers" || (($? < 128)) || kill "$qemu"
 	wait "$qemu" || fail "$(cat "$MACHINE/log")"
 }
 
 # With its own empty database, dpkg has no need to read the list of this machine's files.
 install_package() {
 	guest "mkdir -p /var/lib/guest-dpkg; dpkg --admindir /var/lib/guest-dpkg \
-		--force-depends -i $XG_BUILD/deb/xgather_*.deb" >"$MACHINE/dpkg" || fail "$(cat "$MACHINE/dpkg")"
+		--force-depends,unsafe-io -i $XG_BUILD/guest.deb" >"$MACHINE/dpkg" || fail "$(cat "$MACHINE/dpkg")"
 }
 
 # write_fabric MTU PORT...: the Nth port leads to host hN.
@@ -124,14 +140,15 @@ make_switch() {
 
 # Some drivers drop the link for a while when they get a program.
 await_links() {
-	ip netns exec h0 sh -c 'ping -qc 1 -w 60 10.0.0.2 && ping -qc 1 -w 60 10.0.0.3' >/dev/null
+	ip netns exec h0 sh -c 'ping -qc 1 -w 5 10.0.0.2 && ping -qc 1 -w 5 10.0.0.3' >/dev/null
 }
 
 on_all_hosts() {
 	local rank ranks=()
 
 	for rank in 0 1 2; do
-		XGATHER_FABRIC=$MACHINE/fabric.ini XGATHER_TIMEOUT=60 RANK=$rank ip netns exec h$rank "$@" &
+		XGATHER_FABRIC=$MACHINE/fabric.ini XGATHER_TIMEOUT=60 XGATHER_WAIT=60 RANK=$rank \
+			timeout $SCRIPT_SECONDS ip netns exec h$rank "$@" &
 		ranks+=($!)
 	done
 	for rank in "${ranks[@]}"; do
@@ -147,7 +164,7 @@ check_lookups() {
 	xgather generate "${inputs[@]}" --rows 2000 --count 1024
 	guest 'xgather show stats --json' >before.json
 	for precision in auto fixed; do
-		on_all_hosts xgather lookup "${inputs[@]}" --precision $precision --out sums.npy
+		on_all_hosts xgather lookup "${inputs[@]}" --precision $precision --layout rows,switched --out sums.npy
 		/usr/bin/python3 "$XG_SOURCE/selftests/oracle.py" "${inputs[@]}" --precision $precision --sums sums.npy
 	done
 	guest 'xgather show stats --json' | jq --slurpfile before before.json \
@@ -186,16 +203,19 @@ assert_cured() {
 # A case runs in a subshell, which cannot wait for the guest, so this script does. The guest is
 # rebooted before a case whose name ends in "after_a_reboot", once before_reboot has run.
 run_cases() {
-	local cases=("$@") name status=0
+	local cases=("$@") name number=0 status=0
 
 	[ $# -gt 0 ] || mapfile -t cases < <(list_cases)
+	ktap_print_header
+	ktap_set_plan ${#cases[@]}
 	for name in "${cases[@]}"; do
+		number=$((number + 1))
 		if [[ $name == *_after_a_reboot ]]; then
 			before_reboot >/dev/null
 			power_off
 			boot "$driver"
 		fi
-		(run_tests "$name") | sed -n "/^# Totals/d; s/^\(\(not \)\?ok\) 1 \(.*\)/\1 \3, at $SECONDS s/p; /^#/p"
+		(run_tests "$name") | sed -En "/^# Totals/d; s/^((not )?ok) 1 /\1 $number /p; /^#/p"
 		((!PIPESTATUS[0])) || status=1
 	done
 	power_off

@@ -44,7 +44,7 @@ boot() {
 
 	read -ra options <<<"${XG_VM_OPTIONS:-}"
 	[ -z "${XG_VM_DISK:-}" ] || options+=(-drive "file=$XG_VM_DISK,format=raw,if=virtio,cache=unsafe")
-	timeout --foreground "${XG_VM_SECONDS:-1100}" qemu-system-x86_64 \
+	timeout --foreground "${XG_VM_SECONDS:-800}" qemu-system-x86_64 \
 		-accel tcg,thread=multi -cpu max -smp 2 -m 2G \
 		-nodefaults -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
@@ -66,6 +66,8 @@ if [ $# -eq 0 ] || [ ! -f "$kernel/vmlinuz" ]; then
 fi
 work=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; rm -rf "$work"' EXIT
+trap 'guest_failed "the guest was stopped"' TERM
+touch "$work/console"
 make_initramfs "$@"
 boot || guest_failed "the guest hung or did not start"
 if grep -qE 'WARNING:|BUG:|Oops|Kernel panic|detected stall' "$work/console"; then

@@ -34,21 +34,22 @@ add_host() {
 make_box() {
 	modprobe -a 8021q bridge veth
 	make_netns box
-	export XGATHER_RUN_DIR=$PWD/run XGATHER_FABRIC=$PWD/fabric.ini
+	export XGATHER_RUN_DIR=$PWD/run XGATHER_FABRIC=$PWD/fabric.ini XGATHER_WAIT=60
 	printf '[job j]\nkey = 1\nhosts = h0 h1 h2\n[switch s]\ncache_lines = 1024\n' >ports.ini
 }
 
 check_lookup() {
-	local lookup=(xgather lookup --table table.npy --bags bags --precision fixed) ranks=() rank
+	local lookup=(xgather lookup --table table.npy --bags bags --precision fixed)
+	local ranks=() rank
 
 	cat ports.ini hosts.ini >fabric.ini
 	ip netns exec "$box" xgatherd --config fabric.ini &
 	defer kill $!
 	xgather generate --table table.npy --bags bags --rows 500 --count 256
 	XGATHER_FABRIC='' "${lookup[@]}" --out alone.npy
-	wait_until 120 xgather show jobs
+	wait_until 120 test -S run/s.sock
 	for rank in 0 1 2; do
-		RANK=$rank ip netns exec "${hosts[rank]}" "${lookup[@]}" --out sums.npy &
+		RANK=$rank ip netns exec "${hosts[rank]}" "${lookup[@]}" --layout rows,switched --out sums.npy &
 		ranks+=($!)
 	done
 	for rank in "${ranks[@]}"; do
@@ -68,9 +69,11 @@ test_bridge_of_trunks_refuses_another_tag() {
 		ip -n "$box" link set "p$rank" master br0
 	done
 	check_lookup
-	sed -i 's/h0 vlan 10/h0 vlan 11/' fabric.ini
-	xgather reload
-	ip netns exec "${hosts[0]}" bash -c 'echo probe >/dev/udp/10.0.0.2/4792'
+	ip -n "${hosts[0]}" link add other up link eth0 type vlan id 11
+	ip -n "${hosts[0]}" route add 10.0.0.2 dev other
+	ip -n "${hosts[0]}" neigh add 10.0.0.2 lladdr 02:00:00:00:00:02 dev other
+	# Anything shorter than the headers would count as malformed.
+	ip netns exec "${hosts[0]}" bash -c 'printf %200s >/dev/udp/10.0.0.2/4792'
 	wait_until 20 sh -c 'xgather show stats --json | jq -e ".total.drop_tagged == 1"'
 }
 

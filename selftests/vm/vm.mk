@@ -10,14 +10,15 @@ guest-programs: $(patsubst %,$(O)/selftests/xdp/%_test,adder cache guard reduce 
 	$(GUEST_KERNELS:%=$(O)/module-%/xgather.ko) guest-switch
 
 # What a guest that is the switch installs.
-guest-switch: $(O)/deb/.built $(GUEST_KERNELS:%=$(O)/modules-%/.built)
+guest-switch: $(O)/guest.deb $(GUEST_KERNELS:%=$(O)/modules-%/.built)
 
 $(O)/module-%/xgather.ko: Kbuild $(wildcard kmod/* include/xg_*.h) $(DEPS)/linux-%/release
 	+$(call short,KMOD)VMLINUZ=$(DEPS)/linux-$*/vmlinuz kmod/build.sh $(DEPS)/linux-$*/build $(@D)
 
-$(O)/deb/.built: $(O)/xgather $(O)/xgatherd $(wildcard userspace/*/*.service userspace/*/*/*.service)
+# A copy, since another test remakes $(O)/deb/ meanwhile.
+$(O)/guest.deb: $(O)/xgather $(O)/xgatherd $(wildcard userspace/*/*.service userspace/*/*/*.service)
 	+@$(SUBMAKE) deb >/dev/null 2>&1 || $(SUBMAKE) deb
-	@touch $@
+	@cp $(O)/deb/xgather_*.deb $@
 
 # The kernel's modules, with xgather.ko and the tests' driver installed among them.
 $(O)/modules-%/.built: $(O)/module-%/xgather.ko $(wildcard selftests/vm/driver/*)
