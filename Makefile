@@ -29,8 +29,8 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -fno-strict-aliasing $(WARNINGS) -Iinc
 	-D__TARGET_ARCH_$(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/') \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 SONAME := libxgather.so.0
-LIB_LDLIBS := -linih -lm
-LDLIBS := -lbpf -ljson-c -lmnl -lsystemd -levent_extra -levent_core $(LIB_LDLIBS)
+LIB_LDLIBS := -linih -ljson-c -lzip -lm
+LDLIBS := -lbpf -lmnl -lsystemd -levent_extra -levent_core $(LIB_LDLIBS)
 LINK = $(call short,LD)$(CC) $(XG_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) \
 	-Wl,--as-needed $(LDLIBS)
 ARCHIVE = $(call short,AR)mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
@@ -39,7 +39,8 @@ ARCHIVE = $(call short,AR)mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
 
 LIB_OBJECTS := $(call objects,lib/* exchanger common common/collective common/fabric) \
-	$(patsubst %,$(O)/userspace/common/files/%.o,io npy output pair table_file)
+	$(patsubst %,$(O)/userspace/common/files/%.o,array formats io npy npz output pair safetensors \
+		table_file)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c userspace/*/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(O)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 

@@ -348,11 +348,12 @@ XG_API int xg_table_save(struct xg_job *job, struct xg_table *table, const struc
  * Collective: overwrites every shard and state, with the guarantees of xg_update(). All get -EINVAL
  * or -EIO, and nothing changes, if a file is missing, truncated or of another shape, or if the two
  * are from different saves. If another job replaces the files meanwhile, every rank reads the old
- * save or every rank the new one. A failure in the middle of the data ends the job.
+ * save or every rank the new one. A failure in the middle of the data ends the job. It also reads
+ * .npz and .safetensors files, where the path FILE:NAME picks one array of several.
  */
 XG_API int xg_table_load(struct xg_job *job, struct xg_table *table, const struct xg_files *files);
 
-/* The shape of the table in a .npy file, or -EIO. */
+/* The shape of the table in a file that xg_table_load() can read, or -EIO. */
 XG_API int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim);
 
 /*

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What the tests of xgather lookup share. Its files are table.npy, bags and sums.npy."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -35,6 +36,24 @@ def random_bags(count: int, rows: int) -> list[Array]:
 def write_inputs(table: Array, bags: Sequence[Any]) -> None:
     np.save("table.npy", table)
     Path("bags").write_text("".join(" ".join(map(str, bag)) + "\n" for bag in bags))
+
+
+def write_safetensors(path: str, **tensors: Array) -> None:
+    """An array of uint16 stands for bfloat16."""
+    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    data = b""
+    for name, array in tensors.items():
+        dtype = f"{array.dtype.kind.upper()}{8 * array.itemsize}".replace("U16", "BF16")
+        header[name] = {"dtype": dtype, "shape": array.shape,
+                        "data_offsets": [len(data), len(data) + array.nbytes]}
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def bfloat16_bits(table: Array) -> Array:
+    bits: Array = (table.view(np.uint32) >> 16).astype(np.uint16)
+    return bits
 
 
 def checked_sums(mode: str = "sum", precision: str = "auto") -> Array:

@@ -26,7 +26,7 @@ $(XG_PROGRAMS): $(BENCH_DIR)/xgather/job.c $(BENCH_BASE) $(LIB_OBJECTS)
 	$(call short,CCLD)$(CC) $(BENCH_FLAGS) -Wl,--as-needed $(LDLIBS)
 
 $(MPI_PROGRAMS): $(BENCH_DIR)/mpi/job.c $(BENCH_BASE)
-	$(call short,MPICC)$(MPICC) $(BENCH_FLAGS) -Wl,--as-needed -lhwy_contrib -lhwy -lstdc++
+	$(call short,MPICC)$(MPICC) $(BENCH_FLAGS) -Wl,--as-needed -lhwy_contrib -lhwy -lstdc++ $(LIB_LDLIBS)
 
 $(O)/bench/vqsort.o: $(BENCH_DIR)/mpi/vqsort.cc $(BENCH_DIR)/mpi/vqsort.h
 	$(call short,CXX)$(CXX) $(WARNINGS) -O2 -c -o $@ $<

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Any bytes as bags: text, or two .npy files end to end. Whatever is accepted must be safe to look
- * up, and ranks that share the file must accept the same bags as one rank alone.
+ * Any bytes as bags: text, a matrix, or two .npy files end to end. Whatever is accepted must be
+ * safe to look up, and ranks that share the file must accept the same bags as one rank alone.
  */
 #include <assert.h>
 #include <string.h>
 
+#include "common/files/formats.h"
 #include "common/files/spool.h"
 #include "memory_file.h"
 
@@ -20,13 +21,17 @@ struct totals {
 static struct bag_reader *open_bags(const uint8_t *data, size_t size)
 {
 	static struct memory_file files[2];
-	const uint8_t *second = size ? memmem(data + 1, size - 1, "\x93NUMPY", 6) : NULL;
+	const uint8_t *second = size ? memmem(data + 1, size - 1, NPY_MAGIC, 6) : NULL;
+	struct id_rules rules = { ROWS, size % 3, size % 3 == 1 ? -1 : 2 };
+	struct input first = { memory_file(&files[0], data, size) }, offsets = {};
 
-	if (!second)
-		return bags_open_text(memory_file(&files[0], data, size), ROWS);
-	return bags_open_arrays(memory_file(&files[0], data, second - data),
-				memory_file(&files[1], second, data + size - second), size % 2,
-				ROWS);
+	if (format_of(data, size) == FORMAT_UNKNOWN)
+		return bags_open_text(&first, rules);
+	if (second && format_of(data, size) == FORMAT_NPY) {
+		memory_file(&files[0], data, second - data);
+		offsets.path = memory_file(&files[1], second, data + size - second);
+	}
+	return bags_open_arrays(&first, &offsets, size % 2, rules);
 }
 
 static void add_batch(struct totals *totals, const struct batch *batch)
@@ -70,7 +75,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	read_share(data, size, (struct deal){ 128, 0, 1, 1 }, &alone);
 	read_share(data, size, (struct deal){ 2, 0, 2, 1 }, &shared);
 	read_share(data, size, (struct deal){ 2, 1, 2, 1 }, &shared);
-	assert(alone.refused == shared.refused);
+	/* Only a rank that reads all of a zip archive can compare its checksum. */
+	assert(alone.refused == shared.refused ||
+	       (alone.refused && format_of(data, size) == FORMAT_ZIP));
 	assert(alone.refused || (alone.bags == shared.bags && alone.ids == shared.ids));
 	return 0;
 }

@@ -2,11 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """xgather lookup over real switches: right sums, and counters that show how they came about."""
 
+import os
+
 import numpy as np
 
 import ktap
-from lookups import LOOKUP, MODES, checked_sums, random_bags, random_table, write_inputs
-from programs import XGATHER, link_bytes, measure, run
+from lookups import (LOOKUP, MODES, bfloat16_bits, checked_sums, lookup_with, random_bags,
+                     random_table, write_inputs, write_safetensors)
+from programs import XGATHER, link_bytes, measure, run, run_lab
 
 SWITCHES = ["full", "cache", "reduce", "forward", "bridge"]
 POOLINGS = [(mode, "auto") for mode in MODES]
@@ -147,6 +150,28 @@ def test_foreign_layouts_on_several_ranks():
     measure(3, [], [XGATHER, "lookup", "--table", "table.npy", "--indices", "i.npy", "--offsets",
                     "o.npy", "--no-last-offset", "--precision", "fixed", "--out", "sums.npy"])
     assert np.array_equal(np.load("sums.npy"), expected)
+
+
+def test_containers_that_the_ranks_divide():
+    """From 32 MB on, each rank reads only its own blocks."""
+    bits = np.zeros((270000, 64), np.uint16)
+    bits[::97] = bfloat16_bits(random_table(len(bits[::97]), 64))
+    table = (bits.astype(np.uint32) << 16).view(np.float32)
+    write_inputs(table, [bag * 97 for bag in random_bags(700, len(bits) // 97)])
+    write_safetensors("model", other=bits[:3], weight=bits)
+    np.savez("stored.npz", table)
+    np.savez_compressed("deflated.npz", table)
+    for path in "model:weight", "stored.npz", "deflated.npz":
+        measure(3, [], [*lookup_with("--table", path), "--layout", "rows"])
+        checked_sums()
+
+
+def test_rank_0_reads_a_pipe_for_all():
+    run(XGATHER, "generate", "--table", "table.npy", "--bags", "bags", "--dim", 2, "--count", 60000)
+    os.mkfifo("pipe")
+    for script in ['((RANK)) || cat bags >pipe & "$@" pipe', 'cat bags | "$@" -']:
+        run_lab("star:3", [], ["bash", "-c", script, "-", *LOOKUP[:4], *LOOKUP[6:], "--bags"])
+        checked_sums()
 
 
 ktap.run_tests(globals())

@@ -218,6 +218,11 @@ static const char *const mistakes[][2] = {
 	  "f:13: jobs j and k share host a" },
 	{ BASE "[job j]\nkey = 1\nhosts = a\n[job a]\nkey = 2\nhosts = b a\nudp_port = 1",
 	  "accepted" },
+	{ BASE "[job j]\nkey =\u00a01", "f:9: a no-break space (U+00A0) doesn't belong" },
+	{ BASE "[job j]\nk\u0435y = 1", "f:9: the character '\u0435' (U+0435) doesn't belong" },
+	{ BASE "[job j]\xa0", "f:8: a byte that is not UTF-8 (0xa0) doesn't belong" },
+	{ "[switch s]\nport = eth1\u200b a", "f:2: an invisible character (U+200B)" },
+	{ "[switch s]\rport=r\u00e9seau a # caf\xe9\r[host a]\raddress = 10.0.0.1", "accepted" },
 };
 
 TEST(mistakes_get_their_line_and_cause)
@@ -233,7 +238,7 @@ TEST(mistakes_get_their_line_and_cause)
 TEST(files_that_are_not_fabrics)
 {
 	EXPECT_EQ(NULL, read_bytes("\xff\xfe[\0s\0", 6));
-	EXPECT_STREQ("f:1: byte 0x00 is not text", xg_error());
+	EXPECT_STREQ("f:1: byte 0x00 is not text; save the file as UTF-8", xg_error());
 	EXPECT_EQ(NULL, fabric_load("/no/such/file"));
 	EXPECT_STREQ("/no/such/file: No such file or directory", xg_error());
 	EXPECT_EQ(NULL, fabric_load("/"));

@@ -36,12 +36,12 @@ TEST(headers_of_other_writers)
 	};
 
 	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
-		struct npy npy;
+		struct array_file npy;
 
-		ASSERT_EQ(0, npy_open(&npy, npy_file(headers[i], NULL, 24)));
+		ASSERT_EQ(0, array_open(&npy, npy_file(headers[i], NULL, 24)));
 		EXPECT_TRUE(npy.dims == 2 && npy.shape[0] == 2 && npy.shape[1] == 3 &&
 			    npy.count == 6);
-		npy_close(&npy);
+		array_close(&npy);
 	}
 }
 
@@ -56,10 +56,10 @@ TEST(malformed_headers)
 		"{'descr': '<f4', 'fortran_order': False, 'shape': (4294967296, 4294967296)}",
 		"{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)",
 	};
-	struct npy npy;
+	struct array_file npy;
 
 	for (int i = 0; i < ARRAY_SIZE(headers); i++) {
-		ASSERT_EQ(-EINVAL, npy_open(&npy, npy_file(headers[i], NULL, 24)));
+		ASSERT_EQ(-EINVAL, array_open(&npy, npy_file(headers[i], NULL, 24)));
 		EXPECT_NE(NULL, strstr(xg_error(), "malformed .npy header"));
 	}
 }
@@ -67,11 +67,11 @@ TEST(malformed_headers)
 TEST(truncation_at_every_length)
 {
 	const char *path = npy_file(PLAIN, NULL, 24);
-	struct npy npy;
+	struct array_file npy;
 
 	for (int size = 10 + strlen(PLAIN) + 23; size; size--) {
 		ASSERT_EQ(0, ftruncate(file.fd, size));
-		ASSERT_EQ(-EINVAL, npy_open(&npy, path));
+		ASSERT_EQ(-EINVAL, array_open(&npy, path));
 		EXPECT_NE(NULL, strstr(xg_error(), "truncated"));
 	}
 }
@@ -80,13 +80,13 @@ TEST(every_float16)
 {
 	static uint16_t halves[65536];
 	static float values[65536];
-	struct npy npy;
+	struct array_file npy;
 
 	for (int i = 0; i < 65536; i++)
 		halves[i] = i;
 	npy_file("{'descr': '=f2', 'fortran_order': False, 'shape': (1, 65536)}", halves,
 		 sizeof(halves));
-	ASSERT_EQ(0, npy_open(&npy, file.path) ?: table_file_read(&npy, 0, 1, values));
+	ASSERT_EQ(0, array_open(&npy, file.path) ?: table_file_read(&npy, 0, 1, values));
 	for (int i = 0; i < 65536; i++) {
 		int exponent = i >> 10 & 31, fraction = i & 1023;
 		float size = ldexpf(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25);
@@ -98,7 +98,7 @@ TEST(every_float16)
 			ASSERT_TRUE(fabsf(values[i]) == size);
 		}
 	}
-	npy_close(&npy);
+	array_close(&npy);
 }
 
 /* Each cell holds its own position in the file. */
@@ -117,7 +117,7 @@ static const char *numbered_table(size_t rows, size_t dim, bool column_major)
 	return file.path;
 }
 
-static bool reads_numbered_rows(const struct npy *npy, size_t first, size_t rows)
+static bool reads_numbered_rows(const struct array_file *npy, size_t first, size_t rows)
 {
 	size_t dim = npy->shape[1];
 	float *cells = calloc(rows * dim, sizeof(*cells));
@@ -138,12 +138,12 @@ TEST(runs_of_rows_in_either_order)
 
 	for (int i = 0; i < 2 * ARRAY_SIZE(shapes); i++) {
 		size_t rows = shapes[i / 2].rows;
-		struct npy npy;
+		struct array_file npy;
 
-		ASSERT_EQ(0, npy_open(&npy, numbered_table(rows, shapes[i / 2].dim, i % 2)));
+		ASSERT_EQ(0, array_open(&npy, numbered_table(rows, shapes[i / 2].dim, i % 2)));
 		EXPECT_TRUE(reads_numbered_rows(&npy, 0, rows));
 		EXPECT_TRUE(reads_numbered_rows(&npy, rows / 3, rows / 2));
-		npy_close(&npy);
+		array_close(&npy);
 	}
 }
 
@@ -196,7 +196,8 @@ TEST(spooled_batches_come_back_in_order)
 	const char *path = untidy_bags(bags);
 
 	for (unsigned int rank = 0; rank < 2; rank++) {
-		struct bag_reader *reader = bags_open_text(path, ROWS);
+		struct bag_reader *reader =
+			bags_open_text(&(struct input){ path }, (struct id_rules){ ROWS });
 		struct spool spool = { .deal = { batch_size, rank, 2, 1 } };
 		struct batch batch;
 		int more;

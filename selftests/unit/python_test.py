@@ -12,6 +12,7 @@ import numpy as np
 
 import ktap
 from binding import raises
+from lookups import bfloat16_bits, write_safetensors
 from lookups import MODES, random_bags, random_table
 from oracle import Oracle
 from programs import run
@@ -189,6 +190,20 @@ def test_leaving_while_threads_look_up():
 
 def test_importing_needs_no_numpy():
     run(sys.executable, "-S", "-c", "import xgather; xgather.join().barrier()")
+
+
+def test_tables_from_containers():
+    bits = bfloat16_bits(CELLS.astype(np.float32))
+    cells = (bits.astype(np.uint32) << 16).view(np.float32)
+    write_safetensors("model", narrow=bits, half=cells.astype(np.float16))
+    np.savez_compressed("model.npz", cells)
+    with xgather.join() as job:
+        for path in "model:narrow", "model:half", "model.npz":
+            for storage in "float32", "float16", "bfloat16":
+                table = Table.from_file(job, path, storage=storage)
+                assert np.allclose(table.take(range(300)), cells, 0, 1e-7), (path, storage)
+        with raises(OSError, "2 arrays", "narrow, half"):
+            Table.from_file(job, "model")
 
 
 ktap.run_tests(globals())

@@ -168,7 +168,7 @@ static int load_together(struct loader *loader)
 /* Nothing is gained where each owner needs the whole file anyway. */
 static bool worth_trading(const struct loader *loader)
 {
-	const struct npy *file = loader->load->file;
+	const struct array_file *file = loader->load->file;
 
 	for (int rank = 0; file->count * file->item_size > SMALL_FILE_BYTES && rank < loader->ranks;
 	     rank++) {

@@ -6,7 +6,7 @@
 #ifndef XG_SHARDS_H
 #define XG_SHARDS_H
 
-#include "common/files/npy.h"
+#include "common/files/array.h"
 #include "xgather.h"
 
 #define SHARDS_BLOCK_BYTES (4 << 20)
@@ -22,10 +22,10 @@ struct span shard_span(const struct xg_shard *shard, uint64_t first, uint64_t co
 
 struct shards_load {
 	struct xg_job *job;
-	const struct npy *file;	       /* which all ranks have opened and checked */
+	const struct array_file *file; /* which all ranks have opened and checked */
 	const struct xg_shard *shards; /* by rank */
 	void *cells;		       /* of this rank's */
-	bool halves;		       /* the file and the shards are both float16 */
+	bool halves;		       /* the file and the shards have the same 16-bit type */
 	/* If set, this writes a row of a shard, and is false if a value is too large for it. */
 	bool (*narrow)(void *context, void *row, const float *values, uint32_t columns);
 	/* If set, this is told before each block how many rows are done. An error stops the load.

@@ -20,7 +20,7 @@ static uint64_t version_of(const struct stat *status)
 }
 
 /* Collective. Returns -EINVAL if the ranks' shapes or checksums differ. */
-static int compare(struct xg_job *job, const struct npy *file, uint64_t checksum)
+static int compare(struct xg_job *job, const struct array_file *file, uint64_t checksum)
 {
 	char text[128];
 
@@ -38,7 +38,7 @@ static int agree(struct xg_job *job, bool failed, int code)
 	return err == -ECANCELED ? code : err;
 }
 
-static int hash_file(const struct npy *file, uint64_t size, uint64_t *words, uint64_t *hash)
+static int hash_file(const struct array_file *file, uint64_t size, uint64_t *words, uint64_t *hash)
 {
 	uint64_t sum = size;
 
@@ -59,7 +59,7 @@ static int hash_file(const struct npy *file, uint64_t size, uint64_t *words, uin
 }
 
 /* Hosts may have copies on their own disks. Only the contents can show that those are alike. */
-static int compare_copies(struct xg_job *job, const struct npy *file, uint64_t size)
+static int compare_copies(struct xg_job *job, const struct array_file *file, uint64_t size)
 {
 	uint64_t *words = malloc(BLOCK_WORDS * sizeof(*words)), hash = 0;
 	int err = agree(job, !words && error_no_memory(), -ENOMEM);
@@ -73,9 +73,10 @@ static int compare_copies(struct xg_job *job, const struct npy *file, uint64_t s
 	return error_set(-EIO, "%s: %s", file->path, xg_error());
 }
 
-int snapshot_take(struct xg_job *job, const struct npy *file, uint64_t *version)
+int snapshot_take(struct xg_job *job, const struct array_file *file, uint64_t *version)
 {
 	struct stat opened = {}, present = {};
+	char path[PATH_MAX];
 	int err;
 
 	fstat(file->fd, &opened);
@@ -83,13 +84,14 @@ int snapshot_take(struct xg_job *job, const struct npy *file, uint64_t *version)
 	err = compare(job, file, *version);
 	if (err != -EINVAL)
 		return err;
-	stat(file->path, &present);
+	array_split_path(file->path, path);
+	stat(path, &present);
 	error_describe("%s: another program keeps replacing it", file->path);
 	return agree(job, version_of(&present) != *version, -EAGAIN)
 		       ?: compare_copies(job, file, opened.st_size);
 }
 
-int snapshot_check(const struct npy *file, uint64_t version)
+int snapshot_check(const struct array_file *file, uint64_t version)
 {
 	struct stat status;
 

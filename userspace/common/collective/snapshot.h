@@ -6,7 +6,7 @@
 #ifndef XG_SNAPSHOT_H
 #define XG_SNAPSHOT_H
 
-#include "common/files/npy.h"
+#include "common/files/array.h"
 #include "xgather.h"
 
 #define SNAPSHOT_ATTEMPTS 100
@@ -15,9 +15,9 @@
  * Collective. If the ranks have opened the same contents, it sets *version for snapshot_check().
  * If not, all get -EAGAIN where opening the file again may help, and otherwise -EIO.
  */
-int snapshot_take(struct xg_job *job, const struct npy *file, uint64_t *version);
+int snapshot_take(struct xg_job *job, const struct array_file *file, uint64_t *version);
 
 /* Call this after reading. It fails if a program has written to the open file meanwhile. */
-int snapshot_check(const struct npy *file, uint64_t version);
+int snapshot_check(const struct array_file *file, uint64_t version);
 
 #endif

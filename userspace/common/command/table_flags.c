@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "common/files/numeral.h"
 
 static const char *const routes[] = { "", ",switched", ",direct" };
 
@@ -72,21 +75,35 @@ static bool is_planned(const char *layout)
 	return !layout || !strcmp(layout, "auto");
 }
 
+static int parse_padding(const char *text, struct id_rules *rules)
+{
+	rules->padded = text;
+	if (text && numeral_parse(text, &rules->padding) != NUMERAL_WHOLE)
+		return error_set(-EINVAL, "--padding takes a whole number, not '%s'", text);
+	return 0;
+}
+
 int table_flags_check(const struct table_flags *flags, size_t count)
 {
 	struct xg_layout layout;
+	struct id_rules rules;
 	int err;
 
-	if (!flags->indices.count != !flags->offsets.count ||
-	    !flags->bags.count == !flags->indices.count)
-		return error_set(-EINVAL, "give either --bags, or both --indices and --offsets");
+	if (!flags->bags.count == !flags->indices.count ||
+	    (flags->bags.count && flags->offsets.count))
+		return error_set(-EINVAL,
+				 "give either --bags, or --indices with or without --offsets");
 	if (flags->no_last_offset && !flags->offsets.count)
 		return error_set(-EINVAL, "--no-last-offset needs --offsets");
 	if (flags->bags.count)
 		err = table_flags_check_count("bags", &flags->bags, count, false);
 	else
-		err = table_flags_check_count("indices", &flags->indices, count, false)
-			      ?: table_flags_check_count("offsets", &flags->offsets, count, false);
+		err = table_flags_check_count("indices", &flags->indices, count, false);
+	if (!err && flags->offsets.count)
+		err = table_flags_check_count("offsets", &flags->offsets, count, false);
+	err = err ?: table_flags_check_count("padding", &flags->paddings, count, true);
+	for (size_t i = 0; i < flags->paddings.count && !err; i++)
+		err = parse_padding(flags->paddings.texts[i], &rules);
 	err = err ?: table_flags_check_count("layout", &flags->layouts, count, true);
 	for (size_t i = 0; i < flags->layouts.count && !err; i++)
 		if (!is_planned(flags->layouts.texts[i]))
@@ -94,18 +111,40 @@ int table_flags_check(const struct table_flags *flags, size_t count)
 	return err;
 }
 
-struct bag_reader *table_flags_open_bags(const struct table_flags *flags, size_t table,
-					 uint64_t rows)
+void table_flags_name_bags(const struct table_flags *flags, size_t table,
+			   struct input inputs[BAG_INPUTS])
 {
+	inputs[BAG_TEXT] = (struct input){ .path = flags->bags.texts[table] };
+	inputs[BAG_INDICES] = (struct input){ .path = flags->indices.texts[table] };
+	inputs[BAG_OFFSETS] = (struct input){ .path = flags->offsets.texts[table] };
+}
+
+void table_flags_close_bags(struct input inputs[BAG_INPUTS])
+{
+	for (int i = 0; i < BAG_INPUTS; i++) {
+		if (inputs[i].copied)
+			close(inputs[i].copy);
+		inputs[i].copied = false;
+	}
+}
+
+struct bag_reader *table_flags_open_bags(const struct table_flags *flags, size_t table,
+					 const struct input inputs[BAG_INPUTS], uint64_t rows)
+{
+	struct id_rules rules = { .rows = rows };
+	int err = parse_padding(flag_list_at(&flags->paddings, table), &rules);
+
+	if (err)
+		return error_null(err);
 	if (flags->bags.count)
-		return bags_open_text(flags->bags.texts[table], rows);
-	return bags_open_arrays(flags->indices.texts[table], flags->offsets.texts[table],
-				!flags->no_last_offset, rows);
+		return bags_open_text(&inputs[BAG_TEXT], rules);
+	return bags_open_arrays(&inputs[BAG_INDICES], &inputs[BAG_OFFSETS], !flags->no_last_offset,
+				rules);
 }
 
 const char *table_flags_bags_path(const struct table_flags *flags, size_t table)
 {
-	return flags->bags.texts[table] ?: flags->offsets.texts[table];
+	return flags->bags.texts[table] ?: flags->offsets.texts[table] ?: flags->indices.texts[table];
 }
 
 int table_flags_check_samples(const struct table_flags *flags, size_t table, uint64_t bags,

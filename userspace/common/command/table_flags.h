@@ -12,6 +12,7 @@ struct table_flags {
 	struct flag_list bags;
 	struct flag_list indices;
 	struct flag_list offsets;
+	struct flag_list paddings;
 	struct flag_list layouts;
 	bool no_last_offset;
 	unsigned int precision; /* enum xg_precision */
@@ -26,13 +27,16 @@ struct table_flags {
 /* Entries for a command's table of options. */
 /* clang-format off */
 #define TABLE_FLAGS(to) \
-	{ "table", "TABLE.npy", "rows x dim of float16, float32 or float64", .list = &(to)->tables }, \
-	{ "bags", "FILE", "a bag of row ids a line", .list = &(to)->bags }, \
-	{ "indices", "I.npy", "or PyTorch's form: the ids of all bags", .list = &(to)->indices }, \
+	{ "table", "TABLE.npy", "rows x dim floats; also FILE.npz[:NAME] or FILE.safetensors[:NAME]", \
+	  .list = &(to)->tables }, \
+	{ "bags", "FILE", "a bag of row ids a line; - is standard input", .list = &(to)->bags }, \
+	{ "indices", "I.npy", "or a matrix with a bag in each row, or with --offsets all bags' ids", \
+	  .list = &(to)->indices }, \
 	{ "offsets", "O.npy", "where each bag starts, then where the last ends", \
 	  .list = &(to)->offsets }, \
 	{ "no-last-offset", NULL, "the offsets omit that end, as PyTorch's do by default", \
 	  .set = &(to)->no_last_offset }, \
+	{ "padding", "ID", "an id to leave out of the bags, such as -1", .list = &(to)->paddings }, \
 	{ "layout", "LAYOUT", "auto (the default), rows, columns, whole, copied, or groups as in 4x2", \
 	  .list = &(to)->layouts }, \
 	{ "precision", "auto|fixed|ieee|half", \
@@ -50,8 +54,22 @@ int table_flags_check(const struct table_flags *flags, size_t count);
 int table_flags_check_count(const char *name, const struct flag_list *list, size_t count,
 			    bool shared);
 
+/* The files of a table's bags. Those that are not given have no path. */
+enum {
+	BAG_TEXT,
+	BAG_INDICES,
+	BAG_OFFSETS,
+	BAG_INPUTS,
+};
+
+void table_flags_name_bags(const struct table_flags *flags, size_t table,
+			   struct input inputs[BAG_INPUTS]);
+
+/* Closes the copies of pipes. */
+void table_flags_close_bags(struct input inputs[BAG_INPUTS]);
+
 struct bag_reader *table_flags_open_bags(const struct table_flags *flags, size_t table,
-					 uint64_t rows);
+					 const struct input inputs[BAG_INPUTS], uint64_t rows);
 const char *table_flags_bags_path(const struct table_flags *flags, size_t table);
 
 /* Fails unless a table has as many bags as the first. */

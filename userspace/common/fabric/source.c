@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/character.h"
 #include "common/files/io.h"
 #include "source.h"
 
@@ -34,6 +35,13 @@ void fabric_locate_error(const struct fabric_source *source, int line)
 		error_describe("%.240s: %s", source->name, xg_error());
 }
 
+static bool is_text_next(FILE *file)
+{
+	int next = ungetc(getc(file), file);
+
+	return next != EOF && next != '\r' && next != '\n';
+}
+
 /* Returns 1 for a line, 0 at the end of the file, or a negative errno. */
 static int read_line(struct feed *feed)
 {
@@ -45,10 +53,11 @@ static int read_line(struct feed *feed)
 	while ((c = getc(source->file)) != EOF) {
 		if (++feed->bytes > MAX_FILE)
 			return fabric_fail(source, 0, "larger than %d MiB", MAX_FILE >> 20);
-		if (c == '\n')
+		if (c == '\n' || (c == '\r' && is_text_next(source->file)))
 			break;
 		if (c < ' ' && !isspace(c))
-			return fabric_fail(source, source->line, "byte 0x%02x is not text", c);
+			return fabric_fail(source, source->line,
+					   "byte 0x%02x is not text; save the file as UTF-8", c);
 		if (length == MAX_LINE)
 			return fabric_fail(source, source->line, "longer than %d bytes", MAX_LINE);
 		feed->line[length++] = c <= ' ' ? ' ' : c;
@@ -73,6 +82,26 @@ static void tidy(char *line, bool first)
 	if (to > line && to[-1] == ' ')
 		to--;
 	*to = '\0';
+}
+
+/* Outside comments, only the name of a port's interface may have more than ASCII. */
+static int check_characters(const struct feed *feed)
+{
+	int start = 0, end = 0;
+
+	(void)!sscanf(feed->line, "port %*1[=:] %n%*s%n", &start, &end);
+	for (int at = 0; feed->line[at]; at++) {
+		struct character stray;
+
+		if ((unsigned char)feed->line[at] <= '~')
+			continue;
+		stray = character_at(feed->line + at, strlen(feed->line + at));
+		if (!stray.visible || at < start || at >= end)
+			return fabric_fail(feed->source, feed->source->line,
+					   "%s doesn't belong in a fabric file", stray.text);
+		at += stray.bytes - 1;
+	}
+	return 0;
 }
 
 /*
@@ -115,6 +144,9 @@ static int next_piece(struct feed *feed, char *buffer, size_t size)
 			return status;
 		tidy(feed->line, source->line == 1);
 		feed->rest = feed->line;
+		status = check_characters(feed);
+		if (status)
+			return status;
 	}
 	feed->title_fed = feed->line[0] == '[';
 	feed->call_due = !feed->title_fed;

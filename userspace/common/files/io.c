@@ -9,9 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int open_regular(const char *path, uint64_t *size)
+int input_open(const struct input *input, uint64_t *size)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const char *path = input->path;
+	int fd = input->copied ? fcntl(input->copy, F_DUPFD_CLOEXEC, 0)
+			       : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
 	if (fd < 0)
@@ -21,6 +23,27 @@ int open_regular(const char *path, uint64_t *size)
 		return error_set(-EINVAL, "%s: not a regular file", path);
 	}
 	*size = status.st_size;
+	return fd;
+}
+
+const char *scratch_directory(void)
+{
+	const char *directory = getenv("TMPDIR");
+
+	return directory && *directory ? directory : "/var/tmp";
+}
+
+int scratch_open(const char *purpose)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/xgather-XXXXXX", scratch_directory());
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return error_set(error_from_errno(), "%s: cannot %s there: %m; set TMPDIR",
+				 scratch_directory(), purpose);
+	unlink(path);
 	return fd;
 }
 
@@ -56,26 +79,6 @@ bool same_file(const char *a, const char *b)
 
 	return a && b && !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
 	       first.st_ino == second.st_ino;
-}
-
-const char *known_format(const void *start, size_t size)
-{
-	static const struct {
-		const char *magic;
-		const char *name;
-	} formats[] = {
-		{ "\x93NUMPY", "a .npy file" }, { "PK\3\4", "a zip archive (.npz, .pt or .xlsx)" },
-		{ "\x1f\x8b", "a gzip file" },	{ "\xff\xfe", "UTF-16 text" },
-		{ "\xfe\xff", "UTF-16 text" },
-	};
-
-	for (size_t i = 0; i < sizeof(formats) / sizeof(*formats); i++) {
-		size_t length = strlen(formats[i].magic);
-
-		if (size >= length && !memcmp(start, formats[i].magic, length))
-			return formats[i].name;
-	}
-	return NULL;
 }
 
 int words_reserve(struct words *words, size_t more)

@@ -14,8 +14,21 @@
 /* Some editors start a UTF-8 file with this. */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* Returns a descriptor. Refuses a pipe, which can neither seek nor be read by several ranks. */
-int open_regular(const char *path, uint64_t *size);
+/* A file that the user has named. A pipe can neither seek nor be shared, so it is copied first. */
+struct input {
+	const char *path;
+	bool copied;
+	int copy; /* a scratch file */
+};
+
+/* Returns a new descriptor, of the copy or else of a regular file. */
+int input_open(const struct input *input, uint64_t *size);
+
+/* The directory for scratch files: $TMPDIR, or else /var/tmp. */
+const char *scratch_directory(void);
+
+/* Returns the descriptor of a new file there, which has no name. purpose is as in "spool bags". */
+int scratch_open(const char *purpose);
 
 /* All of size bytes, or a failure that names path. */
 int read_at(int fd, const char *path, void *data, size_t size, uint64_t offset);
@@ -23,9 +36,6 @@ int write_at(int fd, const char *path, const void *data, size_t size, uint64_t o
 
 /* Whether two paths, which may be NULL, lead to one existing file. */
 bool same_file(const char *a, const char *b);
-
-/* The format that a file's first bytes announce, as in "a gzip file", or NULL. */
-const char *known_format(const void *start, size_t size);
 
 /* A growing array. */
 struct words {

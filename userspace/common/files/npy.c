@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "npy.h"
 
-#include <byteswap.h>
 #include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define MAGIC "\x93NUMPY"
+#include "formats.h"
+#include "npz.h"
+
 #define MAGIC_SIZE 6
 #define MAX_DICTIONARY 65535
 #define TYPE_SIZE 32
@@ -41,7 +41,7 @@ static bool take_string(const char **at, char text[TYPE_SIZE])
 	return true;
 }
 
-static bool take_shape(const char **at, struct npy *npy)
+static bool take_shape(const char **at, struct array_file *npy)
 {
 	bool more = true;
 
@@ -50,17 +50,12 @@ static bool take_shape(const char **at, struct npy *npy)
 	if (!take(at, "("))
 		return false;
 	while (!take(at, ")")) {
-		uint64_t extent;
 		char *end;
 
 		if (!more || !isdigit((unsigned char)**at))
 			return false;
-		extent = strtoull(*at, &end, 10);
-		if (extent > INT64_MAX || __builtin_mul_overflow(npy->count, extent, &npy->count))
+		if (!array_add_dimension(npy, strtoull(*at, &end, 10)))
 			return false;
-		if (npy->dims < 2)
-			npy->shape[npy->dims] = extent;
-		npy->dims++;
 		*at = end;
 		take(at, "L"); /* Python 2 */
 		more = take(at, ",");
@@ -76,7 +71,7 @@ enum {
 };
 
 /* Returns which entry it took, or 0. */
-static int take_entry(const char **at, struct npy *npy, char type[TYPE_SIZE])
+static int take_entry(const char **at, struct array_file *npy, char type[TYPE_SIZE])
 {
 	char key[TYPE_SIZE];
 
@@ -97,7 +92,7 @@ static int take_entry(const char **at, struct npy *npy, char type[TYPE_SIZE])
 	return 0;
 }
 
-static bool take_dictionary(const char *at, struct npy *npy, char type[TYPE_SIZE])
+static bool take_dictionary(const char *at, struct array_file *npy, char type[TYPE_SIZE])
 {
 	bool more = true;
 	int seen = 0;
@@ -115,50 +110,76 @@ static bool take_dictionary(const char *at, struct npy *npy, char type[TYPE_SIZE
 	return seen == HAS_ALL;
 }
 
-static bool parse_type(struct npy *npy, const char *type)
+/* Returns the kind and size that numpy.dtype() gives to a name or a letter, as in "f4". */
+static const char *plain_spelling(const char *type)
 {
-	if (strlen(type) != 3 || !strchr("<>|=", type[0]) || !strchr("fiu", type[1]) ||
-	    !strchr(type[1] == 'f' ? "248" : "1248", type[2]))
-		return false;
-	npy->swapped = type[0] == FOREIGN_ORDER;
-	npy->kind = type[1];
-	npy->item_size = type[2] - '0';
-	return true;
+	static const char *const spellings[][6] = {
+		{ "f2", "e", "float16", "half" },
+		{ "f4", "f", "float32", "single" },
+		{ "f8", "d", "float64", "double", "float" },
+		{ "i1", "b", "int8", "byte" },
+		{ "i2", "h", "int16", "short" },
+		{ "i4", "i", "int32", "intc" },
+		{ "i8", "q", "int64", "l", "int", "longlong" },
+		{ "u1", "B", "uint8", "ubyte" },
+		{ "u2", "H", "uint16", "ushort" },
+		{ "u4", "I", "uint32", "uintc" },
+		{ "u8", "Q", "uint64", "L", "uint", "ulonglong" },
+		{ "b2", "bfloat16" },
+	};
+
+	for (size_t i = 0; i < sizeof(spellings) / sizeof(*spellings); i++)
+		for (size_t j = 0; j < 6 && spellings[i][j]; j++)
+			if (!strcmp(type, spellings[i][j]))
+				return spellings[i][0];
+	return NULL;
 }
 
-static int parse_dictionary(struct npy *npy, const char *text)
+static int parse_type(struct array_file *npy, const char *type)
 {
-	char type[TYPE_SIZE] = "";
-	bool whole = take_dictionary(text, npy, type);
+	const char *bare = type + (strspn(type, "<>|=") > 0), *plain = plain_spelling(bare);
 
-	if (*type && !parse_type(npy, type))
+	if (*bare == 'O' || !strcmp(bare, "object"))
+		return refuse_pickle(npy->path, npy->member ? FORMAT_ZIP : FORMAT_NPY);
+	if (!strcmp(bare, "V2"))
+		return error_set(
+			-EINVAL,
+			"%s: dtype '%s' is raw bytes, which is how NumPy saves bfloat16; save it as .safetensors, or after .astype('float32')",
+			npy->path, type);
+	if (!plain)
 		return error_set(-EINVAL,
 				 "%s: dtype '%s' is not float16, float32, float64 or an integer",
 				 npy->path, type);
-	if (!whole || !*type)
-		return error_set(-EINVAL, "%s: malformed .npy header", npy->path);
+	npy->swapped = type[0] == FOREIGN_ORDER;
+	npy->kind = plain[0];
+	npy->item_size = plain[1] - '0';
 	return 0;
 }
 
+static int parse_dictionary(struct array_file *npy, const char *text)
+{
+	char type[TYPE_SIZE] = "";
+	bool whole = take_dictionary(text, npy, type);
+	int err = *type ? parse_type(npy, type) : 0;
+
+	if (!err && (!whole || !*type))
+		return error_set(-EINVAL, "%s: malformed .npy header", npy->path);
+	return err;
+}
+
 /* Checks the magic and version, and finds the dictionary, which ends at data_offset. */
-static int read_preamble(struct npy *npy, uint64_t file_size, size_t *start)
+static int read_preamble(struct array_file *npy, uint64_t file_size, size_t *start)
 {
 	uint8_t bytes[MAGIC_SIZE + 6] = {};
 	size_t size = MIN(file_size, sizeof(bytes));
 	uint32_t length = 0;
 	int err;
 
-	err = read_at(npy->fd, npy->path, bytes, size, 0);
+	err = array_read_bytes(npy, bytes, size, 0);
 	if (err)
 		return err;
-	if (!size)
-		return error_set(-EINVAL, "%s: empty, not a .npy file", npy->path);
-	if (memcmp(bytes, MAGIC, MIN(size, MAGIC_SIZE))) {
-		const char *format = known_format(bytes, size);
-
-		return error_set(-EINVAL, "%s: not a .npy file%s%s; write it with numpy.save",
-				 npy->path, format ? " but " : "", format ?: "");
-	}
+	if (format_of(bytes, size) != FORMAT_NPY)
+		return error_set(-EINVAL, "%s: malformed .npy header", npy->path);
 	if (size == sizeof(bytes) && (bytes[6] < 1 || bytes[6] > 3))
 		return error_set(-EINVAL, "%s: .npy version %u.%u; versions 1 to 3 are supported",
 				 npy->path, bytes[6], bytes[7]);
@@ -173,7 +194,7 @@ static int read_preamble(struct npy *npy, uint64_t file_size, size_t *start)
 	return 0;
 }
 
-static int read_header(struct npy *npy, uint64_t file_size)
+int npy_read_header(struct array_file *npy, uint64_t file_size)
 {
 	char text[MAX_DICTIONARY + 1];
 	uint64_t present;
@@ -181,7 +202,7 @@ static int read_header(struct npy *npy, uint64_t file_size)
 	int err;
 
 	err = read_preamble(npy, file_size, &start)
-		      ?: read_at(npy->fd, npy->path, text, npy->data_offset - start, start);
+		      ?: array_read_bytes(npy, text, npy->data_offset - start, start);
 	if (err)
 		return err;
 	text[npy->data_offset - start] = '\0';
@@ -193,93 +214,8 @@ static int read_header(struct npy *npy, uint64_t file_size)
 		return error_set(-EINVAL,
 				 "%s: truncated: it has %" PRIu64 " of its %" PRIu64 " values",
 				 npy->path, present, npy->count);
-	return 0;
-}
-
-int npy_open(struct npy *npy, const char *path)
-{
-	uint64_t size;
-	int fd = open_regular(path, &size), err;
-
-	*npy = (struct npy){};
-	if (fd < 0)
-		return fd;
-	npy->path = path;
-	npy->fd = fd;
-	err = read_header(npy, size);
-	if (err)
-		npy_close(npy);
-	return err;
-}
-
-void npy_close(struct npy *npy)
-{
-	if (npy->path)
-		close(npy->fd);
-	npy->path = NULL;
-}
-
-static void swap_bytes(void *data, size_t count, unsigned int item_size)
-{
-	uint16_t *shorts = data;
-	uint32_t *words = data;
-	uint64_t *longs = data;
-
-	for (size_t i = 0; i < count; i++) {
-		if (item_size == 2)
-			shorts[i] = bswap_16(shorts[i]);
-		else if (item_size == 4)
-			words[i] = bswap_32(words[i]);
-		else if (item_size == 8)
-			longs[i] = bswap_64(longs[i]);
-	}
-}
-
-int npy_read(const struct npy *npy, uint64_t first, size_t count, void *out)
-{
-	int err = read_at(npy->fd, npy->path, out, count * npy->item_size,
-			  npy->data_offset + first * npy->item_size);
-
-	if (err)
-		return err;
-	if (npy->swapped)
-		swap_bytes(out, count, npy->item_size);
-	return 0;
-}
-
-/* Widens in place, so it works from the last element to the first. */
-static inline void widen(int64_t *data, size_t count, size_t item_size, bool is_signed)
-{
-	unsigned int spare_bits = 64 - 8 * item_size;
-
-	for (size_t i = count; i--;) {
-		uint64_t item = 0;
-
-		/* Copy it into the high bytes, so that the shift extends the sign. */
-		memcpy((char *)&item + (NATIVE_ORDER == '<' ? 8 - item_size : 0),
-		       (char *)data + i * item_size, item_size);
-		data[i] = is_signed ? (int64_t)item >> spare_bits : (int64_t)(item >> spare_bits);
-	}
-}
-
-int npy_read_integers(const struct npy *npy, uint64_t first, size_t count, int64_t *out)
-{
-	bool is_signed = npy->kind == 'i';
-	int err;
-
-	err = npy_read(npy, first, count, out);
-	if (err)
-		return err;
-	/* int32 is the common case, and a constant size makes its loop fast. */
-	if (npy->item_size == 4)
-		widen(out, count, 4, is_signed);
-	else if (npy->item_size < 4)
-		widen(out, count, npy->item_size, is_signed);
-	for (size_t i = 0; !is_signed && i < count; i++)
-		if (out[i] < 0)
-			return error_set(-EINVAL,
-					 "%s: position %" PRIu64 ": %" PRIu64 " is out of range",
-					 npy->path, first + i, (uint64_t)out[i]);
+	if (npy->member && npy->column_major)
+		npz_expect_seeks(npy->member);
 	return 0;
 }
 
@@ -291,7 +227,7 @@ void npy_format_header(char header[NPY_HEADER_SIZE], const char *type, uint64_t 
 
 	if (columns)
 		snprintf(second, sizeof(second), " %" PRIu64, columns);
-	memcpy(header, MAGIC "\1", MAGIC_SIZE + 2);
+	memcpy(header, NPY_MAGIC "\1", MAGIC_SIZE + 2);
 	header[8] = NPY_HEADER_SIZE - length;
 	header[9] = 0;
 	length +=

@@ -27,7 +27,7 @@ int pair_write_stamp(struct output *output, uint64_t stamp, uint64_t offset)
 	return output_write(output, &trailer, sizeof(trailer), offset);
 }
 
-static uint64_t stamp_of(const struct npy *file)
+static uint64_t stamp_of(const struct array_file *file)
 {
 	struct stamp trailer;
 	ssize_t got = pread(file->fd, &trailer, sizeof(trailer),
@@ -40,10 +40,10 @@ static uint64_t stamp_of(const struct npy *file)
 
 static uint64_t stamp_at(const char *path)
 {
-	struct npy file;
-	uint64_t stamp = npy_open(&file, path) ? 0 : stamp_of(&file);
+	struct array_file file;
+	uint64_t stamp = array_open(&file, path) ? 0 : stamp_of(&file);
 
-	npy_close(&file);
+	array_close(&file);
 	return stamp;
 }
 
@@ -56,11 +56,11 @@ static int name_parked(char parked[PATH_MAX], const char *path, uint64_t stamp)
 
 static int open_state(struct pair *pair, const char *path)
 {
-	int err = npy_open(&pair->state, path);
+	int err = array_open(&pair->state, path);
 
 	if (err || stamp_of(&pair->state) == pair->stamp)
 		return err;
-	npy_close(&pair->state);
+	array_close(&pair->state);
 	return error_set(-EINVAL, "%s and %s are not from the same save", pair->table.path, path);
 }
 
@@ -83,7 +83,7 @@ int pair_open(struct pair *pair, const char *path, const char *state_path)
 		int err;
 
 		*pair = (struct pair){};
-		err = npy_open(&pair->table, path);
+		err = array_open(&pair->table, path);
 		if (err)
 			return err;
 		pair->stamp = stamp_of(&pair->table);
@@ -99,8 +99,8 @@ int pair_open(struct pair *pair, const char *path, const char *state_path)
 
 void pair_close(struct pair *pair)
 {
-	npy_close(&pair->table);
-	npy_close(&pair->state);
+	array_close(&pair->table);
+	array_close(&pair->state);
 }
 
 int pair_commit(struct output *table, struct output *state, uint64_t stamp)

@@ -8,14 +8,14 @@
 #ifndef XG_PAIR_H
 #define XG_PAIR_H
 
-#include "npy.h"
+#include "array.h"
 #include "output.h"
 
 #define STAMP_SIZE 16
 
 struct pair {
-	struct npy table;
-	struct npy state;
+	struct array_file table;
+	struct array_file state;
 	uint64_t stamp; /* 0 for files that have none */
 	char parked[PATH_MAX];
 };

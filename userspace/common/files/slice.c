@@ -7,7 +7,7 @@
 #define STEP_BYTES (16 << 20)
 #define HUGE_PAGE (2 << 20)
 
-static uint64_t columns(const struct npy *npy)
+static uint64_t columns(const struct array_file *npy)
 {
 	return npy->dims == 2 ? npy->shape[1] : 0;
 }
@@ -19,17 +19,19 @@ static uint64_t first_row(uint64_t rows, unsigned int rank, unsigned int ranks)
 
 int slice_open(struct slice *slice, const char *path, unsigned int rank, unsigned int ranks)
 {
-	const struct npy *npy = &slice->npy;
+	const struct array_file *npy = &slice->npy;
 	int err;
 
 	*slice = (struct slice){};
-	err = npy_open(&slice->npy, path);
+	err = array_open(&slice->npy, path);
 	if (err)
 		return err;
 	if (npy->dims != 1 && npy->dims != 2)
 		return error_set(-EINVAL,
 				 "%s: has %u dimensions; reshape it to one row for each key", path,
 				 npy->dims);
+	if (npy->kind == 'b')
+		return error_set(-EINVAL, "%s: holds bfloat16, which a .npy output can't", path);
 	if (npy->dims == 2 && !columns(npy))
 		return error_set(-EINVAL, "%s: its rows are empty", path);
 	if (npy->column_major && columns(npy) > 1 && npy->shape[0] > 1)
@@ -63,8 +65,8 @@ int slice_load_more(struct slice *slice)
 	int err;
 
 	err = (slice->data ? 0 : allocate(slice))
-		      ?: npy_read(&slice->npy, (slice->first + slice->loaded) * items, rows * items,
-				  slice->data + slice->loaded * slice->row_bytes);
+		      ?: array_read(&slice->npy, (slice->first + slice->loaded) * items,
+				    rows * items, slice->data + slice->loaded * slice->row_bytes);
 	if (err)
 		return err;
 	slice->loaded += rows;
@@ -89,7 +91,7 @@ int slice_write(const struct slice *slice, struct output *output)
 
 void slice_free(struct slice *slice)
 {
-	npy_close(&slice->npy);
+	array_close(&slice->npy);
 	free(slice->data);
 	slice->data = NULL;
 }

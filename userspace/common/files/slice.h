@@ -7,7 +7,7 @@
 #include "output.h"
 
 struct slice {
-	struct npy npy;
+	struct array_file npy;
 	char type[3]; /* as in "u4" */
 	size_t row_bytes;
 	uint64_t first;

@@ -2,32 +2,16 @@
 #include "spool.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static int create_file(struct spool *spool)
 {
-	const char *directory = getenv("TMPDIR");
-	char *path;
-
-	if (!directory || !*directory)
-		directory = "/var/tmp";
-	if (asprintf(&path, "%s/xgather-spool-XXXXXX", directory) < 0)
-		return error_no_memory();
-	spool->fd = mkostemp(path, O_CLOEXEC);
-	if (spool->fd < 0) {
-		int err = error_set(error_from_errno(),
-				    "%s: cannot spool bags there: %m; set TMPDIR", directory);
-
-		free(path);
-		return err;
-	}
-	unlink(path);
-	spool->path = path;
+	spool->fd = scratch_open("spool bags");
+	if (spool->fd < 0)
+		return spool->fd;
+	spool->path = scratch_directory();
 	return 0;
 }
 
@@ -173,7 +157,6 @@ void spool_free(struct spool *spool)
 {
 	if (spool->path)
 		close(spool->fd);
-	free(spool->path);
 	free(spool->window.at);
 	free_parsed(spool);
 	*spool = (struct spool){};

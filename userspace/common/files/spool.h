@@ -32,8 +32,8 @@ struct spool {
 	struct bag_list parsed;
 	struct words window; /* batches, each as its count, its offsets and its ids */
 	size_t cursor;
-	char *path; /* NULL while there is no file */
-	int fd;	    /* windows, each after its length */
+	const char *path; /* of the file's directory, or NULL while there is no file */
+	int fd;		  /* windows, each after its length */
 	uint64_t written;
 	uint64_t read;
 };

@@ -9,16 +9,17 @@
 
 #define WINDOW_CELLS 8192
 
-int table_file_check(const struct npy *file)
+int table_file_check(const struct array_file *file)
 {
 	if (file->dims != 2)
 		return error_set(-EINVAL,
 				 "%s: a table is rows x dim, but this array is %u-dimensional",
 				 file->path, file->dims);
-	if (file->kind != 'f')
-		return error_set(-EINVAL,
-				 "%s: holds integers; a table is float16, float32 or float64",
-				 file->path);
+	if (!array_has_floats(file))
+		return error_set(
+			-EINVAL,
+			"%s: holds integers; a table is float16, bfloat16, float32 or float64",
+			file->path);
 	if (!file->shape[1] || file->shape[1] > XG_MAX_DIM)
 		return error_set(-EINVAL, "%s: dim is %" PRIu64 "; it must be from 1 to %d",
 				 file->path, file->shape[1], XG_MAX_DIM);
@@ -28,13 +29,17 @@ int table_file_check(const struct npy *file)
 	return 0;
 }
 
-static float from_half(uint16_t half)
+static float from_half(uint16_t half, char kind)
 {
 	union {
 		uint32_t bits;
 		float value;
 	} wide = { .bits = (half & 0x7fffU) << 13 };
 
+	if (kind == 'b') {
+		wide.bits = (uint32_t)half << 16;
+		return wide.value;
+	}
 	/* Rebiasing by multiplication also normalises subnormals. */
 	wide.value *= 0x1p112f;
 	if ((half & 0x7c00) == 0x7c00)
@@ -45,7 +50,7 @@ static float from_half(uint16_t half)
 
 /* Some rows on their way into memory. */
 struct reading {
-	const struct npy *file;
+	const struct array_file *file;
 	uint64_t first_row;
 	void *cells;
 	bool halves;
@@ -84,7 +89,7 @@ static int read_window(const struct reading *reading, struct run run)
 		double doubles[WINDOW_CELLS];
 	} window;
 	unsigned int item_size = reading->file->item_size;
-	int err = npy_read(reading->file, run.from, run.count, &window);
+	int err = array_read(reading->file, run.from, run.count, &window);
 
 	if (err || item_size == sizeof(double))
 		return err ?: narrow(reading, window.doubles, run);
@@ -94,20 +99,21 @@ static int read_window(const struct reading *reading, struct run run)
 		else if (item_size == sizeof(float))
 			((float *)reading->cells)[to] = window.floats[i];
 		else
-			((float *)reading->cells)[to] = from_half(window.halves[i]);
+			((float *)reading->cells)[to] =
+				from_half(window.halves[i], reading->file->kind);
 	}
 	return 0;
 }
 
 static int read_in_order(const struct reading *reading, size_t rows)
 {
-	const struct npy *file = reading->file;
+	const struct array_file *file = reading->file;
 	uint64_t first = reading->first_row * file->shape[1];
 	size_t count = rows * file->shape[1];
 	int err = 0;
 
 	if (reading->halves || file->item_size == sizeof(float))
-		return npy_read(file, first, count, reading->cells);
+		return array_read(file, first, count, reading->cells);
 	for (size_t at = 0; at < count && !err; at += WINDOW_CELLS)
 		err = read_window(reading,
 				  (struct run){ first + at, at, 1, MIN(WINDOW_CELLS, count - at) });
@@ -134,12 +140,13 @@ static int read_rows(struct reading reading, size_t rows)
 	return (reading.file->column_major ? read_transposed : read_in_order)(&reading, rows);
 }
 
-int table_file_read(const struct npy *file, uint64_t first_row, size_t rows, float *cells)
+int table_file_read(const struct array_file *file, uint64_t first_row, size_t rows, float *cells)
 {
 	return read_rows((struct reading){ file, first_row, cells, false }, rows);
 }
 
-int table_file_read_halves(const struct npy *file, uint64_t first_row, size_t rows, uint16_t *cells)
+int table_file_read_halves(const struct array_file *file, uint64_t first_row, size_t rows,
+			   uint16_t *cells)
 {
 	return read_rows((struct reading){ file, first_row, cells, true }, rows);
 }

@@ -21,23 +21,23 @@ struct load {
 
 int xg_file_shape(const char *path, uint64_t *rows, uint32_t *dim)
 {
-	struct npy file;
+	struct array_file file;
 	int err = 0;
 
 	if (!path)
 		return error_set(-EINVAL, "the path of the table's file is NULL");
-	if (npy_open(&file, path) || table_file_check(&file))
+	if (array_open(&file, path) || table_file_check(&file))
 		err = -EIO;
 	*rows = err ? 0 : file.shape[0];
 	*dim = err ? 0 : file.shape[1];
-	npy_close(&file);
+	array_close(&file);
 	return err;
 }
 
 static int open_files(struct pair *pair, const struct xg_files *files, const struct xg_table *table)
 {
-	const struct npy *cells = &pair->table;
-	struct npy *state = &pair->state;
+	const struct array_file *cells = &pair->table;
+	struct array_file *state = &pair->state;
 	int err;
 
 	err = pair_open(pair, files->path, files->state_path) ?: table_file_check(cells);
@@ -51,7 +51,7 @@ static int open_files(struct pair *pair, const struct xg_files *files, const str
 				 table_dim(table));
 	if (!files->state_path)
 		return 0;
-	if (state->kind != 'f' || state->shape[0] != table->layout.rows ||
+	if (!array_has_floats(state) || state->shape[0] != table->layout.rows ||
 	    state->count != table->layout.rows)
 		return error_set(-EINVAL, "%s: must hold one float for each of %" PRIu64 " rows",
 				 state->path, table->layout.rows);
@@ -93,9 +93,9 @@ static bool narrow_row(void *context, void *row, const float *values, uint32_t c
 /* Collective. */
 static int read_file(const struct load *load, bool is_state)
 {
-	const struct npy *file = is_state ? &load->pair.state : &load->pair.table;
+	const struct array_file *file = is_state ? &load->pair.state : &load->pair.table;
 	enum xg_storage storage = is_state ? XG_STORAGE_FLOAT32 : load->table->rows.storage;
-	bool halves = storage == XG_STORAGE_FLOAT16 && file->item_size == sizeof(uint16_t);
+	bool halves = storage != XG_STORAGE_FLOAT32 && storage == table_file_storage(file);
 	struct xg_shard shards[XG_MAX_RANKS];
 	const struct shards_load shards_of_file = {
 		.job = load->job,

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "common/collective/shards.h"
+#include "common/files/npy.h"
 #include "common/files/pair.h"
 #include "storage.h"
 

@@ -109,7 +109,10 @@ class Table:
 
     @classmethod
     def from_file(cls, job: Job, path: str | os.PathLike[str], **options: Any) -> Table:
-        """Collective. Reads this rank's part of a .npy file."""
+        """Collective. Reads this rank's part of a .npy, .npz or .safetensors file.
+
+        The path FILE:NAME picks one array of several.
+        """
         rows, dim = ctypes.c_uint64(), ctypes.c_uint32()
         status = lib.xg_file_shape(c_path(path), ctypes.byref(rows), ctypes.byref(dim))
         job._agree_or_raise(_native.FileError, str(failure(status)) if status else None)

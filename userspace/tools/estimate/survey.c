@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/command/pipe.h"
 #include "common/files/table_file.h"
 #include "common/limits.h"
 #include "estimate.h"
@@ -102,7 +103,7 @@ static int read_shape(const struct estimate *run, size_t index, struct xg_table_
 {
 	const char *path = run->inputs.tables.texts[index], *rows = flag_list_at(&run->rows, index);
 	const char *dim_text = flag_list_at(&run->dims, index) ?: DEFAULT_DIM;
-	struct npy file;
+	struct array_file file;
 	uint64_t dim;
 	int err;
 
@@ -113,20 +114,34 @@ static int read_shape(const struct estimate *run, size_t index, struct xg_table_
 			       ? err
 			       : flags_number("rows", rows, 1, max_table_rows(dim), &opts->rows);
 	}
-	err = npy_open(&file, path) ?: table_file_check(&file);
+	err = array_open(&file, path) ?: table_file_check(&file);
 	opts->rows = file.shape[0];
 	opts->dim = file.shape[1];
 	opts->storage = table_file_storage(&file);
-	npy_close(&file);
+	array_close(&file);
 	return err;
+}
+
+static struct bag_reader *open_bags(const struct table_flags *flags, size_t index, uint64_t rows)
+{
+	struct input inputs[BAG_INPUTS];
+	struct bag_reader *reader;
+	int err = 0;
+
+	table_flags_name_bags(flags, index, inputs);
+	for (int i = 0; i < BAG_INPUTS && !err; i++)
+		err = is_pipe(inputs[i].path) ? pipe_receive(NULL, &inputs[i]) : 0;
+	reader = err ? error_null(err) : table_flags_open_bags(flags, index, inputs, rows);
+	table_flags_close_bags(inputs);
+	return reader;
 }
 
 static int survey_bags(struct estimate *run, size_t index, struct tally *tally)
 {
 	struct xg_table_opts *opts = &run->opts[index];
 	bool sized = opts->rows || run->inputs.tables.count;
-	struct bag_reader *reader = table_flags_open_bags(
-		&run->inputs, index, sized ? opts->rows : max_table_rows(opts->dim));
+	struct bag_reader *reader =
+		open_bags(&run->inputs, index, sized ? opts->rows : max_table_rows(opts->dim));
 	int err;
 
 	if (!reader)

@@ -3,15 +3,16 @@
 #ifndef XG_LOOKUP_H
 #define XG_LOOKUP_H
 
-#include "common/files/npy.h"
+#include "common/files/array.h"
 #include "common/files/sums.h"
 #include "lookup_options.h"
 #include "member.h"
 
 /* A table with its bags and its output. */
 struct lookup_table {
-	struct npy file;
+	struct array_file file;
 	uint64_t version; /* for snapshot_check() */
+	struct input bag_inputs[BAG_INPUTS];
 	struct spool spool;
 	struct sums sums;
 };

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "lookup_options.h"
 
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/files/array.h"
 
 static const char usage[] =
 	"Usage: xgather lookup --table TABLE.npy --bags FILE --out SUMS.npy [OPTION...]\n"
@@ -12,9 +16,11 @@ static int check_inputs_survive(const struct flag_list *inputs, const struct fla
 				const struct stat *existing)
 {
 	for (size_t i = 0; i < inputs->count; i++) {
+		char file[PATH_MAX];
 		struct stat input;
 
-		if (stat(inputs->texts[i], &input))
+		array_split_path(inputs->texts[i], file);
+		if (strcmp(file, "-") ? stat(file, &input) : fstat(STDIN_FILENO, &input))
 			continue;
 		for (size_t j = 0; j < outs->count; j++)
 			if (existing[j].st_ino == input.st_ino &&

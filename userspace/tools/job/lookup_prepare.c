@@ -10,12 +10,13 @@
 #include "common/collective/shards.h"
 #include "common/collective/snapshot.h"
 #include "common/command/interrupt.h"
+#include "common/command/pipe.h"
 #include "common/files/table_file.h"
 #include "lookup.h"
 
 #define HUGE_PAGE (2 << 20)
 
-/* Each table keeps up to three files open. */
+/* Each table keeps up to four files open. */
 static void allow_many_files(void)
 {
 	struct rlimit limit;
@@ -57,8 +58,8 @@ static enum outcome open_table(struct lookup *run, size_t index)
 	for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS && err == -EAGAIN; attempt++) {
 		enum outcome outcome;
 
-		npy_close(&table->file);
-		outcome = member_agree(&run->self, npy_open(&table->file, path)
+		array_close(&table->file);
+		outcome = member_agree(&run->self, array_open(&table->file, path)
 							   ?: table_file_check(&table->file));
 		if (outcome)
 			return outcome;
@@ -67,11 +68,31 @@ static enum outcome open_table(struct lookup *run, size_t index)
 	return member_outcome(err == -EAGAIN ? -EIO : err, -EIO);
 }
 
+/* Most runs have no pipe, and one exchange shows that for all the tables. */
+static enum outcome receive_pipes(struct lookup *run)
+{
+	int32_t piped[FLAG_MOST_REPEATS][BAG_INPUTS];
+	int err;
+
+	for (size_t i = 0; i < run->count; i++) {
+		table_flags_name_bags(&run->options.inputs, i, run->tables[i].bag_inputs);
+		for (int j = 0; j < BAG_INPUTS; j++)
+			piped[i][j] = is_pipe(run->tables[i].bag_inputs[j].path);
+	}
+	err = xg_broadcast(run->self.job, piped, run->count * sizeof(*piped), 0);
+	for (size_t i = 0; i < run->count; i++)
+		for (int j = 0; j < BAG_INPUTS && !err; j++)
+			if (piped[i][j])
+				err = pipe_receive(run->self.job, &run->tables[i].bag_inputs[j]);
+	return member_outcome(err, -ECANCELED);
+}
+
 static int load_bags(struct lookup *run, size_t index)
 {
 	const struct table_flags *inputs = &run->options.inputs;
 	struct lookup_table *table = &run->tables[index];
-	struct bag_reader *reader = table_flags_open_bags(inputs, index, table->file.shape[0]);
+	struct bag_reader *reader =
+		table_flags_open_bags(inputs, index, table->bag_inputs, table->file.shape[0]);
 	int more;
 
 	if (!reader)
@@ -86,6 +107,7 @@ static int load_bags(struct lookup *run, size_t index)
 		run->samples = reader->bags;
 	more = more ?: table_flags_check_samples(inputs, index, reader->bags, run->samples);
 	reader->close(reader);
+	table_flags_close_bags(table->bag_inputs);
 	return more;
 }
 
@@ -134,7 +156,7 @@ static enum outcome compare_work(struct lookup *run)
 
 static int describe_table(struct lookup *run, size_t index)
 {
-	const struct npy *file = &run->tables[index].file;
+	const struct array_file *file = &run->tables[index].file;
 
 	run->opts[index] = (struct xg_table_opts){
 		.size = sizeof(*run->opts),
@@ -234,13 +256,13 @@ static enum outcome load_table(struct lookup *run, size_t index)
 					  .file = &table->file,
 					  .shards = shards,
 					  .cells = opts->shard,
-					  .halves = opts->storage == XG_STORAGE_FLOAT16,
+					  .halves = opts->storage != XG_STORAGE_FLOAT32,
 					  .progress = show_progress,
 					  .context = &progress };
 
 	outcome = outcome ?: member_outcome(shards_load(&load), -ECANCELED);
 	outcome = outcome ?: member_agree(&run->self, snapshot_check(&table->file, table->version));
-	npy_close(&table->file);
+	array_close(&table->file);
 	run->lookups[index] =
 		(struct xg_bags){ .size = sizeof(*run->lookups), .mode = run->options.mode };
 	return outcome
@@ -259,6 +281,7 @@ enum outcome lookup_prepare(struct lookup *run)
 	outcome = outcome ?: compare_table_counts(run);
 	for (size_t i = 0; i < run->count && !outcome; i++)
 		outcome = open_table(run, i);
+	outcome = outcome ?: receive_pipes(run);
 	outcome = outcome
 			  ?: member_agree(self, for_each_table(run, describe_table)
 							?: for_each_table(run, load_bags));
@@ -280,7 +303,8 @@ void lookup_discard_outputs(struct lookup *run)
 void lookup_free(struct lookup *run)
 {
 	for (size_t i = 0; i < run->count; i++) {
-		npy_close(&run->tables[i].file);
+		array_close(&run->tables[i].file);
+		table_flags_close_bags(run->tables[i].bag_inputs);
 		spool_free(&run->tables[i].spool);
 		sums_free(&run->tables[i].sums);
 		free(run->opts[i].shard);
