@@ -11,7 +11,7 @@
 #include "route.h"
 
 /* Hosts take a piece of every part at a time, which keeps the terms in the cache. */
-#define PIECES_BYTES (4 << 20)
+#define PIECES_BYTES (2 << 20) /* for each channel */
 #define SMALLEST_PIECE_BYTES (64 << 10)
 /* Round trips bound so short a sum, and the switch spares each rank a frame from every other. */
 #define SHORT_SUM_BYTES (16 << 10)
@@ -160,9 +160,10 @@ static int divide_into_parts(struct reduction *all)
 		all->starts[rank + 1] = all->starts[rank] + bytes;
 		all->longest_part = max(all->longest_part, bytes);
 	}
-	all->piece_bytes = max(share_bytes(op, PIECES_BYTES), SMALLEST_PIECE_BYTES);
+	all->piece_bytes =
+		max(share_bytes(op, PIECES_BYTES), SMALLEST_PIECE_BYTES) * op->config->channels;
 	all->piece_bytes = clamp(all->longest_part, 1, all->piece_bytes);
-	all->terms = malloc(size * all->piece_bytes);
+	all->terms = bump_take(op->arena, size, all->piece_bytes);
 	if (!all->starts || !all->terms)
 		return error_set(-ENOMEM, "rank %d is out of memory", op->config->rank);
 	return route_init(&all->route, size * all->longest_part);
@@ -248,7 +249,6 @@ static void release(struct operation *op)
 	struct reduction *all = reduction_of(op);
 
 	free(all->starts);
-	free(all->terms);
 	free(all->route.move.own_part);
 	route_free(&all->route);
 }

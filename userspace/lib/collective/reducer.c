@@ -8,29 +8,35 @@
 
 #define TILE 1024 /* elements, whose accumulators stay in the first-level cache */
 
-#define DEFINE_COMBINER(name, type, result)                                               \
-	VECTORISED static void name(void *restrict into, const void *other, size_t bytes) \
-	{                                                                                 \
-		for (size_t i = 0; i < bytes / sizeof(type); i++) {                       \
-			type a = ((type *)into)[i], b = ((const type *)other)[i];         \
-                                                                                          \
-			((type *)into)[i] = (result);                                     \
-		}                                                                         \
+/* Combines `bytes` of accumulators with as many terms, each of which `widen` converts. */
+#define DEFINE_LOOP(name, type, term_type, widen, result)                                     \
+	VECTORISED static void name(void *restrict into, const void *other, size_t bytes)     \
+	{                                                                                     \
+		for (size_t i = 0; i < bytes / sizeof(type); i++) {                           \
+			type a = ((type *)into)[i], b = widen(((const term_type *)other)[i]); \
+                                                                                              \
+			((type *)into)[i] = (result);                                         \
+		}                                                                             \
 	}
 
-/* A meeting calls these from any thread, so each sets the mode itself. A NaN beats any number. */
-#define DEFINE_FLOAT_COMBINER(name, type, result)                     \
-	DEFINE_COMBINER(name##_lanes, type, result)                   \
-	static void name(void *into, const void *other, size_t bytes) \
-	{                                                             \
-		DEFAULT_FLOAT_MODE;                                   \
-                                                                      \
-		name##_lanes(into, other, bytes);                     \
+#define DEFINE_COMBINER(name, type, result) DEFINE_LOOP(name, type, type, , result)
+
+/* A meeting calls the last from any thread, so it sets the mode itself. */
+#define DEFINE_FLOAT_COMBINERS(name, result)                                    \
+	DEFINE_LOOP(name##_float32, double, float, , result)                    \
+	DEFINE_LOOP(name##_bfloat16, double, uint16_t, from_bfloat16, result)   \
+	DEFINE_COMBINER(name##_lanes, double, result)                           \
+	static void name##_float64(void *into, const void *other, size_t bytes) \
+	{                                                                       \
+		DEFAULT_FLOAT_MODE;                                             \
+                                                                                \
+		name##_lanes(into, other, bytes);                               \
 	}
 
-DEFINE_FLOAT_COMBINER(sum_float64, double, a + b)
-DEFINE_FLOAT_COMBINER(max_float64, double, b > a || b != b ? b : a)
-DEFINE_FLOAT_COMBINER(min_float64, double, b < a || b != b ? b : a)
+/* A NaN beats any number. */
+DEFINE_FLOAT_COMBINERS(sum, a + b)
+DEFINE_FLOAT_COMBINERS(max, b > a || b != b ? b : a)
+DEFINE_FLOAT_COMBINERS(min, b < a || b != b ? b : a)
 DEFINE_COMBINER(sum_int32, uint32_t, a + b)
 DEFINE_COMBINER(max_int32, int32_t, b > a ? b : a)
 DEFINE_COMBINER(min_int32, int32_t, b < a ? b : a)
@@ -44,14 +50,23 @@ int reducer_init(struct reducer *reducer, enum xg_type type, enum xg_operator op
 	static const struct {
 		const char *name;
 		size_t bytes;
-		size_t accumulator_bytes;
+		enum xg_type accumulator;
 		combine_fn *combiners[XG_MIN + 1];
 	} types[] = {
-		[XG_FLOAT32] = { "float32", 4, 8, { sum_float64, max_float64, min_float64 } },
-		[XG_INT32] = { "int32", 4, 4, { sum_int32, max_int32, min_int32 } },
-		[XG_INT64] = { "int64", 8, 8, { sum_int64, max_int64, min_int64 } },
-		[XG_FLOAT64] = { "float64", 8, 8, { sum_float64, max_float64, min_float64 } },
-		[XG_BFLOAT16] = { "bfloat16", 2, 8, { sum_float64, max_float64, min_float64 } },
+		[XG_FLOAT32] = { "float32",
+				 4,
+				 XG_FLOAT64,
+				 { sum_float32, max_float32, min_float32 } },
+		[XG_INT32] = { "int32", 4, XG_INT32, { sum_int32, max_int32, min_int32 } },
+		[XG_INT64] = { "int64", 8, XG_INT64, { sum_int64, max_int64, min_int64 } },
+		[XG_FLOAT64] = { "float64",
+				 8,
+				 XG_FLOAT64,
+				 { sum_float64, max_float64, min_float64 } },
+		[XG_BFLOAT16] = { "bfloat16",
+				  2,
+				  XG_FLOAT64,
+				  { sum_bfloat16, max_bfloat16, min_bfloat16 } },
 	};
 
 	if ((unsigned int)type > XG_BFLOAT16)
@@ -62,8 +77,9 @@ int reducer_init(struct reducer *reducer, enum xg_type type, enum xg_operator op
 				     .operator_name = names[operation],
 				     .type = type,
 				     .bytes = types[type].bytes,
-				     .accumulator_bytes = types[type].accumulator_bytes,
-				     .combine = types[type].combiners[operation] };
+				     .accumulator_bytes = types[types[type].accumulator].bytes,
+				     .combine = types[types[type].accumulator].combiners[operation],
+				     .take_terms = types[type].combiners[operation] };
 	return 0;
 }
 
@@ -111,20 +127,16 @@ void reducer_store(const struct reducer *reducer, void *elements, const void *ac
 
 void reducer_run(const struct reducer *reducer, const struct iovec *terms, int count, char *out)
 {
+	DEFAULT_FLOAT_MODE;
+
 	for (size_t at = 0; at < terms->iov_len; at += TILE * reducer->bytes) {
 		size_t length = min((terms->iov_len - at) / reducer->bytes, TILE);
-		_Alignas(64) uint64_t results[TILE], widened[TILE];
+		_Alignas(64) uint64_t results[TILE];
 
 		reducer_load(reducer, results, (char *)terms->iov_base + at, length);
-		for (int i = 1; i < count; i++) {
-			const void *term = (char *)terms[i].iov_base + at;
-
-			if (reducer->bytes != reducer->accumulator_bytes) {
-				reducer_load(reducer, widened, term, length);
-				term = widened;
-			}
-			reducer->combine(results, term, length * reducer->accumulator_bytes);
-		}
+		for (int i = 1; i < count; i++)
+			reducer->take_terms(results, (char *)terms[i].iov_base + at,
+					    length * reducer->accumulator_bytes);
 		reducer_store(reducer, out + at, results, length);
 	}
 }

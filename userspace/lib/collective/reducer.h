@@ -12,7 +12,8 @@ struct reducer {
 	enum xg_type type;
 	size_t bytes; /* of an element */
 	size_t accumulator_bytes;
-	combine_fn *combine; /* of accumulators */
+	combine_fn *combine;	/* of accumulators */
+	combine_fn *take_terms; /* the same, with elements as the other array */
 };
 
 /* Returns -EINVAL, with the thread's text set, if there is no such type or operator. */

@@ -135,6 +135,9 @@ void frame_set_header(const struct channel *channel, struct outgoing *frame, enu
 		      int rank);
 void frame_send(struct channel *channel, struct outgoing *frame, uint32_t body_bytes,
 		uint32_t gso_frames);
+/* The same for a body that is a head, which is in place, and then a copy of some data. */
+void frame_append_and_send(struct channel *channel, struct outgoing *frame, uint32_t head_bytes,
+			   const void *data, uint32_t bytes, uint32_t gso_frames);
 /* Sends a small frame with a copy of this body. */
 void frame_send_body(struct channel *channel, enum xg_opcode opcode, int rank, const void *body,
 		     uint32_t bytes);

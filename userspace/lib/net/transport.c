@@ -14,6 +14,9 @@
 #define SEND_MESSAGES 64
 #define SEND_BYTES (128 * 1024)
 #define RECEIVE_MESSAGES 32
+#define RECEIVE_BYTES                                                                      \
+	(256 * 1024)	     /* a batch of about this much is still in the cache when read \
+			      */
 #define DATAGRAM_BYTES 65536 /* the most that GRO joins */
 #define GSO_BYTES 65000
 /* A socket's buffer is charged about twice a frame's size, and this. */
@@ -38,6 +41,7 @@ struct transport {
 	int error;
 	unsigned int queued;
 	size_t queued_bytes;
+	int batch; /* messages to receive at once */
 	struct mmsghdr send_headers[SEND_MESSAGES];
 	struct message sends[SEND_MESSAGES];
 	struct mmsghdr receive_headers[RECEIVE_MESSAGES];
@@ -160,6 +164,7 @@ int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 		return error_system(err ?: -ENOMEM, "cannot set up a UDP socket");
 	opened->wire = (struct wire){ reserve, queue_frame, flush };
 	opened->fd = fd;
+	opened->batch = RECEIVE_MESSAGES;
 	opened->addresses = addresses;
 	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
 		opened->receives[i].data =
@@ -252,7 +257,9 @@ bool transport_receive(struct transport *transport, transport_handler *handler, 
 {
 	int count = transport->fd < 0 ? 0
 				      : recvmmsg(transport->fd, transport->receive_headers,
-						 RECEIVE_MESSAGES, MSG_DONTWAIT, NULL);
+						 transport->batch, MSG_DONTWAIT, NULL);
+	bool full = count == transport->batch;
+	size_t bytes = 0;
 
 	for (int i = 0; i < count; i++) {
 		struct mmsghdr *message = &transport->receive_headers[i];
@@ -264,7 +271,11 @@ bool transport_receive(struct transport *transport, transport_handler *handler, 
 			datagram.bytes = min(message->msg_len - at, step);
 			handler(context, &datagram);
 		}
+		bytes += message->msg_len;
 		message->msg_hdr = header_for(&transport->receives[i]);
 	}
-	return count == RECEIVE_MESSAGES;
+	if (bytes)
+		transport->batch =
+			(int)min((size_t)count * RECEIVE_BYTES / bytes, RECEIVE_MESSAGES);
+	return full;
 }
