@@ -12,6 +12,13 @@
 /* Batches of frames between two ticks, so that a flood can't stop the timers. */
 #define BATCHES_PER_TICK 16
 
+/* Waking a thread costs more than a short collective call's frames do, so it looks for them. */
+#define SHORT_WAIT MS
+#define SPIN_TIME (50 * US)
+/* A thread that computes keeps a CPU that it is yielded. Spinning may lose 1% of the time so. */
+#define LONG_YIELD MS
+#define LONGEST_REST 100 /* times as long as the yield */
+
 static void take_frame(void *context, const struct datagram *datagram)
 {
 	const struct xg_header *header = datagram->payload;
@@ -141,8 +148,28 @@ void driver_unlock(struct driver *driver)
 		crew_spread_failure(driver->crew);
 }
 
+/* Returns whether an event came. Ranks that share the CPU get it meanwhile. */
+static bool spin(struct spinner *spinner, struct pollfd events[2], uint64_t now, uint64_t until)
+{
+	while (now >= spinner->resume_at && now < until) {
+		uint64_t before = now;
+
+		sched_yield();
+		now = clock_now();
+		if (now - before > LONG_YIELD) {
+			spinner->rest = min(2 * spinner->rest + 2, LONGEST_REST);
+			spinner->resume_at = now + spinner->rest * min(now - before, 10 * MS);
+		} else if (spinner->rest) {
+			spinner->rest--;
+		}
+		if (poll(events, 2, 0) > 0)
+			return true;
+	}
+	return false;
+}
+
 /* Returns false if a signal came. */
-static bool poll_once(struct driver *driver, uint64_t deadline)
+static bool poll_once(struct driver *driver, uint64_t deadline, uint64_t spin_until)
 {
 	struct pollfd events[] = { { transport_fd(driver->transport), POLLIN, 0 },
 				   { driver->poller_fd, POLLIN, 0 } };
@@ -154,9 +181,10 @@ static bool poll_once(struct driver *driver, uint64_t deadline)
 	hand_over(driver);
 	driver->poller_wakes_at = wake_at;
 	pthread_mutex_unlock(&driver->lock);
-	if (wake_at > now)
+	spin_until = min(spin_until, min(wake_at, now + SPIN_TIME));
+	if (wake_at > now && !spin(&driver->spinner, events, now, spin_until))
 		signalled = ppoll(events, 2, wake_at == NEVER ? NULL : &timeout, NULL) < 0;
-	else if (driver->contenders)
+	else if (wake_at <= now && driver->contenders)
 		sched_yield(); /* A mutex isn't fair, and this thread is about to take it again. */
 	if (events[1].revents)
 		eventfd_read(driver->poller_fd, &count);
@@ -173,9 +201,13 @@ static bool is_over(const struct driver *driver, const struct waiter *waiter)
 
 static void drive(struct driver *driver, struct waiter *waiter)
 {
+	const struct channel *channel = &driver->worker->channel;
+	bool collective = !channel->number && driver->crew->engine->operation;
+	uint64_t spin_until = collective ? channel->now + SHORT_WAIT : 0;
+
 	driver->poller = waiter;
 	watch_socket(driver, EPOLL_CTL_MOD, 0);
-	while (poll_once(driver, waiter->deadline) && !is_over(driver, waiter))
+	while (poll_once(driver, waiter->deadline, spin_until) && !is_over(driver, waiter))
 		;
 	watch_socket(driver, EPOLL_CTL_MOD, EPOLLIN);
 	driver->poller = NULL;

@@ -23,6 +23,11 @@ struct waiter {
 	uint64_t deadline;
 };
 
+struct spinner {
+	uint64_t resume_at;
+	uint64_t rest; /* after a long yield, in multiples of its length */
+};
+
 struct driver {
 	pthread_mutex_t lock; /* covers the rest; nobody sleeps with it */
 	_Atomic int contenders;
@@ -34,6 +39,7 @@ struct driver {
 	_Atomic int waiters;
 	struct waiter *poller;	  /* the caller that is driving */
 	uint64_t poller_wakes_at; /* 0 while it is awake */
+	struct spinner spinner;	  /* only the poller uses it, and needs no lock */
 	int poller_fd;		  /* an eventfd that wakes it */
 	LIST_HEAD(, waiter) sleepers;
 	pthread_cond_t news;
