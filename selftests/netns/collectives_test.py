@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Collectives and training over real switches. The ranks check their own results."""
 
+import re
+
 import ktap
 from programs import BUILD, run, run_lab
 
@@ -44,6 +46,20 @@ def test_hosts_take_over_on_fast_links():
     assert report["vectors_merged"] == 0 and report["cache_hits"] == 0, report
     report = run_lab("star:8", ["--switch", "bridge"], [COLLECTIVE, "broadcast", 1 << 20])
     assert busiest(report, "tx_bytes") < 2.2 * (1 << 20), report
+
+
+def test_long_messages_are_striped_over_the_channels():
+    options = ["--nominal-rate", "10gbit", "--channels", 4]
+    calls = ["env", "XGATHER_CHANNELS=4", *every_call(9, 131073, 300001), "refusals", 1 << 17]
+    run_lab("star:3", options, calls)
+    assert run_lab("star:3", FAULTS + options, calls)["retries"] > 0
+    count_last_channel = ("tc qdisc add dev eth0 ingress; tc filter add dev eth0 ingress u32 "
+                          'match ip dport 4795 0xffff action mirred egress mirror dev lo; "$@" && '
+                          "tc -s filter show dev eth0 ingress")
+    report = run_lab("star:2", options, ["sh", "-c", count_last_channel, "sh", *calls[:3],
+                                         "transfer", 4 << 20])
+    carried = max(map(int, re.findall(r"Sent (\d+) bytes", report["output"])))
+    assert 1 << 20 <= carried < 2 << 20, report
 
 
 def test_switches_sum_an_allreduce():

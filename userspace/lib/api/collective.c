@@ -49,6 +49,7 @@ static bool is_step_ready(const void *subject)
 static void run_step(struct call *call, struct operation *op, struct step step)
 {
 	struct crew *crew = &call->job->crew;
+	bool all_locked = step.exclusive;
 
 	if (step.exclusive) {
 		crew_lock_others(crew);
@@ -57,11 +58,12 @@ static void run_step(struct call *call, struct operation *op, struct step step)
 		driver_unlock(call->driver);
 		step.run(op);
 		driver_lock(call->driver);
-		if (op->orders.request_count)
+		all_locked = op->orders.request_count || operation_orders_stripes(op);
+		if (all_locked)
 			crew_lock_others(crew);
 	}
 	engine_take_orders(crew->engine, op);
-	if (step.exclusive || op->orders.request_count)
+	if (all_locked)
 		crew_unlock_others(crew);
 	driver_kick(call->driver);
 }
@@ -80,10 +82,10 @@ static int run_steps(struct call *call, struct operation *op)
 		run_step(call, op, step);
 		call_wait(call, is_step_ready, &running, NULL);
 	}
-	if (op->changed_catalog)
+	if (op->changed_catalog || op->striped)
 		crew_lock_others(crew);
 	err = engine_end_operation(engine, op);
-	if (op->changed_catalog)
+	if (op->changed_catalog || op->striped)
 		crew_unlock_others(crew);
 	driver_kick(call->driver);
 	if (err && err == engine->workers->channel.failure)

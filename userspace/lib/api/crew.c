@@ -39,7 +39,8 @@ void crew_lock_others(struct crew *crew)
 void crew_unlock_others(struct crew *crew)
 {
 	for (int i = 1; i < crew->count; i++) {
-		if (worker_has_claims(crew->drivers[i].worker))
+		if (worker_has_claims(crew->drivers[i].worker) ||
+		    mailbox_is_expecting(crew->drivers[i].worker->mailbox))
 			driver_rouse(&crew->drivers[i]);
 		driver_release(&crew->drivers[i]);
 	}

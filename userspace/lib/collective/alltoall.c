@@ -79,10 +79,12 @@ static void offer(struct operation *op)
 	struct alltoall *alltoall = container_of(op, struct alltoall, op);
 	struct exchange *exchange = &op->exchange;
 	int own = op->config->rank, size = op->config->size;
-	int err = check_buffers(exchange->send, size) ?: check_buffers(exchange->receive, size)
-			  ?: exchange_init(exchange, size);
 	uint64_t bytes = 0;
+	int err;
 
+	exchange->channels = op->config->channels;
+	err = check_buffers(exchange->send, size) ?: check_buffers(exchange->receive, size)
+			  ?: exchange_init(exchange, size);
 	if (err) {
 		operation_refuse(op, err);
 		return;

@@ -15,16 +15,20 @@ struct exchange {
 	/* In a publication, the other ranks' messages only say that they have applied it. */
 	bool publishing;
 	uint32_t publication;
+	/* If it is above 1, long messages are striped over so many. Their lengths must be known. */
+	int channels;
 
-	struct receive *receives; /* by rank; this rank's own is not used */
+	struct receive *receives; /* by channel, and then by rank; this rank's own are not used */
 	int size;
-	uint32_t pending;
+	_Atomic uint32_t pending;
 };
 
-/* Copying up to 128 KB costs less than the meeting that would tell when the buffers are free. */
+/* Copying this much costs less than the meeting that would tell when the buffers are free. */
+#define MOST_COPIED_BYTES (128 << 10)
+
 static inline enum offer_kind exchange_offer_kind(uint64_t bytes)
 {
-	return bytes <= 128 << 10 ? OFFER_COPY : OFFER_BORROWED;
+	return bytes <= MOST_COPIED_BYTES ? OFFER_COPY : OFFER_BORROWED;
 }
 
 /* Call it once, with the fields above `receives` set. Returns -ENOMEM with the thread's text set.
@@ -35,9 +39,18 @@ void exchange_destroy(struct exchange *exchange);
 /* What a rank has sent to this one. */
 struct iovec exchange_received(const struct exchange *exchange, int own_rank, int rank);
 
-/* The engine calls these. */
-void exchange_offer(const struct exchange *exchange, struct mailbox *mailbox, int own_rank);
-void exchange_fetch(struct exchange *exchange, struct mailbox *mailbox, int own_rank);
-void exchange_cancel(struct exchange *exchange, struct mailbox *mailbox);
+/* Whether any message needs a channel other than the first. */
+bool exchange_is_striped(const struct exchange *exchange);
+
+/*
+ * The engine calls these for each channel. A striped exchange is fetched only after the meeting at
+ * which it was offered.
+ */
+void exchange_offer(const struct exchange *exchange, struct mailbox *mailbox,
+		    const struct channel *channel);
+void exchange_fetch(struct exchange *exchange, struct mailbox *mailbox,
+		    const struct channel *channel);
+void exchange_cancel(struct exchange *exchange, struct mailbox *mailbox,
+		     const struct channel *channel);
 
 #endif

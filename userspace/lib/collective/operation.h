@@ -57,6 +57,7 @@ struct operation {
 	struct meeting meeting;
 	struct exchange exchange;
 	struct xg_request *request; /* the engine has finished with it when the step runs */
+	bool striped;		    /* it has given messages to channels other than the first */
 	bool changed_catalog;	    /* it has had an exclusive step */
 	struct xg_table
 		*unconfirmed; /* a new table, which is dropped unless the ranks agree on it */
@@ -93,6 +94,11 @@ static inline void operation_then(struct operation *op, step_fn *next)
 static inline void operation_then_exclusive(struct operation *op, step_fn *next)
 {
 	op->next = (struct step){ next, true };
+}
+
+static inline bool operation_orders_stripes(const struct operation *op)
+{
+	return (op->orders.offer || op->orders.fetch) && exchange_is_striped(&op->exchange);
 }
 
 /* Orders a meeting. The data, if any, is combined with the other ranks'. */

@@ -17,7 +17,8 @@ int route_init(struct route *route, size_t most_bytes)
 	route->receive = route->send + size;
 	*exchange = (struct exchange){ .send = route->send,
 				       .receive = route->receive,
-				       .kind = exchange_offer_kind(most_bytes) };
+				       .kind = exchange_offer_kind(most_bytes),
+				       .channels = route->move.op.config->channels };
 	return exchange_init(exchange, size);
 }
 

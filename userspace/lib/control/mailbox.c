@@ -9,6 +9,10 @@
 #define EFFICIENT_FRAMES 32
 /* A peer has two openings on their way at most. More chunks are dropped, and asked for later. */
 #define MOST_EARLY_CHUNKS (4 * GRANT_FRAMES)
+/* Openings mostly come early, and are then copied twice. */
+#define OPENING_BYTES (72 << 10)
+/* Spare room for early chunks is kept up to this size, since new memory costs page faults. */
+#define SPARE_BYTES (1 << 20)
 
 struct mailbox *mailbox_new(struct channel *channel)
 {
@@ -22,6 +26,7 @@ struct mailbox *mailbox_new(struct channel *channel)
 	mailbox->chunk_bytes = channel->body_limit - sizeof(struct xg_chunk);
 	mailbox->round = config->first_round;
 	TAILQ_INIT(&mailbox->receives);
+	TAILQ_INIT(&mailbox->spares);
 	tracker_init(&mailbox->tracker, channel, EFFICIENT_FRAMES);
 	for (int rank = 0; rank < config->size; rank++) {
 		TAILQ_INIT(&mailbox->peers[rank].early);
@@ -36,7 +41,23 @@ static void drop_early_chunk(struct mailbox *mailbox, struct mailbox_peer *peer,
 	TAILQ_REMOVE(&peer->early, chunk, link);
 	peer->early_count--;
 	mailbox->early_count--;
-	free(chunk);
+	if (mailbox->spare_count == SPARE_BYTES / mailbox->chunk_bytes) {
+		free(chunk);
+		return;
+	}
+	TAILQ_INSERT_HEAD(&mailbox->spares, chunk, link);
+	mailbox->spare_count++;
+}
+
+static struct early_chunk *new_early_chunk(struct mailbox *mailbox)
+{
+	struct early_chunk *chunk = TAILQ_FIRST(&mailbox->spares);
+
+	if (!chunk)
+		return malloc(sizeof(*chunk) + xg_padded(mailbox->chunk_bytes));
+	TAILQ_REMOVE(&mailbox->spares, chunk, link);
+	mailbox->spare_count--;
+	return chunk;
 }
 
 /* Keeps only those of the present round. */
@@ -61,6 +82,8 @@ void mailbox_free(struct mailbox *mailbox)
 	assert(TAILQ_EMPTY(&mailbox->receives));
 	mailbox->round += 2;
 	drop_stale_chunks(mailbox);
+	while (mailbox->spare_count)
+		free(new_early_chunk(mailbox));
 	offers_drop_all(mailbox);
 	free(mailbox);
 }
@@ -76,6 +99,11 @@ void mailbox_enter_round(struct mailbox *mailbox)
 	drop_stale_chunks(mailbox);
 }
 
+void mailbox_follow(struct mailbox *mailbox, const struct mailbox *first)
+{
+	mailbox->round = first->round;
+}
+
 void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
 {
 	offers_drop(mailbox, mailbox->round);
@@ -83,7 +111,8 @@ void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
 
 uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers)
 {
-	return clamp(window_limit(&mailbox->tracker.window) / max(peers, 1), 1, GRANT_FRAMES);
+	return clamp(window_limit(&mailbox->tracker.window) / max(peers, 1), 1,
+		     min(OPENING_BYTES / mailbox->chunk_bytes, GRANT_FRAMES));
 }
 
 void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
@@ -96,6 +125,10 @@ void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
 				     .data = receive->data,
 				     .bytes = receive->bytes,
 				     .pending = receive->pending,
+				     .length_known = receive->on_offer,
+				     .chunk_count = receive->on_offer
+							    ? chunk_count(mailbox, receive->bytes)
+							    : 0,
 				     .active = true };
 	grant_queue_init(&receive->queue, receive->peer);
 	TAILQ_INSERT_TAIL(&mailbox->receives, receive, link);
@@ -112,6 +145,11 @@ void mailbox_expect(struct mailbox *mailbox, struct receive *receive)
 			mailbox->channel->stats.frames_rejected++;
 		drop_early_chunk(mailbox, peer, chunk);
 	}
+}
+
+bool mailbox_is_expecting(const struct mailbox *mailbox)
+{
+	return mailbox->receive_count;
 }
 
 static struct receive *find_receive(const struct mailbox *mailbox, int peer, uint32_t round,
@@ -136,7 +174,7 @@ static void keep_early_chunk(struct mailbox *mailbox, const struct incoming *fra
 	if (head->step >= STEP_PUBLICATION || head->round - (uint32_t)mailbox->round > 1 ||
 	    head->index >= head->opening || peer->early_count == MOST_EARLY_CHUNKS)
 		return;
-	chunk = malloc(offsetof(struct early_chunk, head) + frame->bytes);
+	chunk = new_early_chunk(mailbox);
 	if (!chunk)
 		return;
 	memcpy(&chunk->head, head, frame->bytes);

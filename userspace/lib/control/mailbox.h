@@ -37,7 +37,8 @@ struct receive {
 	/* With ANY_LENGTH, the mailbox sets both, and the caller frees the data. */
 	void *data;
 	size_t bytes;
-	uint32_t *pending; /* counts down when the message is complete */
+	bool on_offer;		   /* already, and with no opening, so it is fetched at once */
+	_Atomic uint32_t *pending; /* counts down when the message is complete */
 
 	/* The rest is the mailbox's. */
 	bool active;
@@ -55,6 +56,8 @@ void mailbox_free(struct mailbox *mailbox);
 
 uint64_t mailbox_round(const struct mailbox *mailbox);
 void mailbox_enter_round(struct mailbox *mailbox);
+/* For a channel other than the first, which alone holds the meetings. */
+void mailbox_follow(struct mailbox *mailbox, const struct mailbox *first);
 /* Drops the offers of earlier rounds. Call it when the round's meeting is over. */
 void mailbox_forget_earlier_rounds(struct mailbox *mailbox);
 
@@ -83,6 +86,7 @@ void mailbox_return_borrowed(struct mailbox *mailbox);
 /* Adds 1 to *receive->pending. The receive is in use until that is taken off again. */
 void mailbox_expect(struct mailbox *mailbox, struct receive *receive);
 void mailbox_cancel(struct mailbox *mailbox, struct receive *receive);
+bool mailbox_is_expecting(const struct mailbox *mailbox);
 
 /* Asks a peer which round it has reached, which mailbox_has_entered() then tells. */
 void mailbox_ping(struct mailbox *mailbox, int peer);

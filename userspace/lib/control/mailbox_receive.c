@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/vectorised.h"
 #include "mailbox_state.h"
 
-#define CHUNKS_AHEAD 2 /* to prefetch */
+#define LINE_BYTES 64
+#define PREFETCH_BYTES 2048
 
 /* Chunks that one FETCH has asked for, or an opening. */
 struct chunk_grant {
@@ -69,7 +71,8 @@ void mailbox_cancel(struct mailbox *mailbox, struct receive *receive)
 	LIST_REMOVE(receive, peer_link);
 	mailbox->receive_count--;
 	receive->active = false;
-	--*receive->pending;
+	if (!--*receive->pending)
+		channel_tell(mailbox->channel, 0);
 }
 
 static void learn_length(struct mailbox *mailbox, struct receive *receive, uint64_t total)
@@ -83,6 +86,18 @@ static void learn_length(struct mailbox *mailbox, struct receive *receive, uint6
 			     receive->bytes, receive->peer);
 	receive->length_known = true;
 	receive->chunk_count = chunk_count(mailbox, receive->bytes);
+}
+
+/* Buffers are large and cold, and a chunk is too short for the CPU to fetch ahead by itself. */
+VECTORISED static void copy_chunk(char *to, const char *from, size_t bytes)
+{
+	size_t at = 0;
+
+	for (; at + LINE_BYTES <= bytes; at += LINE_BYTES) {
+		__builtin_prefetch(to + at + PREFETCH_BYTES, 1);
+		memcpy(to + at, from + at, LINE_BYTES);
+	}
+	memcpy(to + at, from + at, bytes - at);
 }
 
 bool receives_take_chunk(struct mailbox *mailbox, struct receive *receive,
@@ -105,9 +120,8 @@ bool receives_take_chunk(struct mailbox *mailbox, struct receive *receive,
 		return true;
 	}
 	if (bytes)
-		memcpy((char *)receive->data + (size_t)chunk->index * mailbox->chunk_bytes,
-		       chunk + 1, bytes);
-	prefetch_chunk(mailbox, receive->data, receive->bytes, chunk->index + CHUNKS_AHEAD);
+		copy_chunk((char *)receive->data + (size_t)chunk->index * mailbox->chunk_bytes,
+			   (const char *)(chunk + 1), bytes);
 	if (tracker_arrive(&mailbox->tracker, &receive->queue, grant,
 			   chunk->index - first_chunk(grant), marked))
 		free(grant);

@@ -6,8 +6,6 @@
 
 #include "mailbox_state.h"
 
-#define CHUNKS_AHEAD 2 /* to prefetch */
-
 static void send_chunks(struct mailbox *mailbox, int peer, const struct offer *offer,
 			const struct xg_fetch *fetch, uint32_t opening)
 {
@@ -27,13 +25,9 @@ static void send_chunks(struct mailbox *mailbox, int peer, const struct offer *o
 		frame = frame_begin(mailbox->channel, XG_OP_CHUNK, peer);
 		head.index = index;
 		memcpy(frame->body, &head, sizeof(head));
-		prefetch_chunk(mailbox, offer->data, offer->bytes, index + CHUNKS_AHEAD);
-		memset(frame->body + sizeof(head) + bytes, 0, sizeof(uint32_t));
-		if (bytes)
-			memcpy(frame->body + sizeof(head),
-			       offer->data + index * mailbox->chunk_bytes, bytes);
-		frame_send(mailbox->channel, frame, sizeof(head) + xg_padded(bytes),
-			   fetch->gso_frames);
+		frame_append_and_send(mailbox->channel, frame, sizeof(head),
+				      bytes ? offer->data + index * mailbox->chunk_bytes : NULL,
+				      bytes, fetch->gso_frames);
 	}
 }
 

@@ -39,6 +39,8 @@ struct mailbox {
 	uint64_t round;
 	LIST_HEAD(, offer) offers;
 	uint32_t early_count;
+	TAILQ_HEAD(, early_chunk) spares;
+	uint32_t spare_count;
 
 	TAILQ_HEAD(, receive) receives; /* the next to get a turn comes first */
 	uint32_t receive_count;
@@ -63,16 +65,6 @@ static inline uint32_t chunk_count(const struct mailbox *mailbox, uint64_t total
 static inline size_t chunk_length(const struct mailbox *mailbox, uint64_t total, uint64_t index)
 {
 	return min(total - min(total, index * mailbox->chunk_bytes), mailbox->chunk_bytes);
-}
-
-/* Buffers are large and cold, and a chunk is too short for the CPU to fetch ahead by itself. */
-static inline void prefetch_chunk(const struct mailbox *mailbox, const char *data, uint64_t total,
-				  uint64_t index)
-{
-	size_t bytes = chunk_length(mailbox, total, index);
-
-	for (size_t at = 0; at < bytes; at += 64)
-		__builtin_prefetch(data + index * mailbox->chunk_bytes + at);
 }
 
 /* mailbox_send.c */

@@ -27,7 +27,7 @@ struct tree {
 
 	enum phase phase;
 	struct tally tally;
-	uint32_t pending; /* receives */
+	_Atomic uint32_t pending; /* receives */
 	struct receive from_children[MEETING_CHILDREN];
 	struct receive from_parent;
 	struct xg_arrival arrived; /* the sum of the children's */

@@ -80,10 +80,11 @@ void worker_list_awaited(const struct worker *worker, const struct xg_request *r
  *	engine_begin_operation(engine, op);
  *	while ((step = engine_next_step(engine, op)).run) {
  *		step.run(op), with all the locks if step.exclusive, and otherwise with none;
- *		engine_take_orders(engine, op), with all the locks if it has ordered requests;
+ *		engine_take_orders(engine, op), with all the locks for requests or stripes;
  *		wait until engine_step_ready(engine, op);
  *	}
- *	err = engine_end_operation(engine, op), with all the locks if op->changed_catalog;
+ *	err = engine_end_operation(engine, op), with all the locks if op->changed_catalog or
+ *		op->striped;
  *	op->release(op);
  */
 void engine_begin_operation(struct engine *engine, struct operation *op);

@@ -44,20 +44,43 @@ static void start_request(struct engine *engine, struct xg_request *request)
 		worker_claim(&engine->workers[request_sharer(engine, request, i)], request);
 }
 
+static void start_exchange(struct engine *engine, struct operation *op)
+{
+	int channels = operation_orders_stripes(op) ? engine->worker_count : 1;
+
+	op->striped |= channels > 1;
+	for (struct worker *worker = engine->workers; worker < engine->workers + channels;
+	     worker++) {
+		mailbox_follow(worker->mailbox, engine->workers->mailbox);
+		if (worker->channel.number && op->orders.fetch)
+			mailbox_forget_earlier_rounds(worker->mailbox);
+		if (op->orders.offer)
+			exchange_offer(&op->exchange, worker->mailbox, &worker->channel);
+		if (op->orders.fetch)
+			exchange_fetch(&op->exchange, worker->mailbox, &worker->channel);
+	}
+}
+
+static void end_exchange(struct engine *engine, struct operation *op)
+{
+	int channels = op->striped ? engine->worker_count : 1;
+
+	for (struct worker *worker = engine->workers; worker < engine->workers + channels;
+	     worker++) {
+		exchange_cancel(&op->exchange, worker->mailbox, &worker->channel);
+		mailbox_return_borrowed(worker->mailbox);
+	}
+}
+
 void engine_take_orders(struct engine *engine, struct operation *op)
 {
-	int rank = engine->workers->channel.config->rank;
-
 	if (op->fatal_error)
 		channel_fail(&engine->workers->channel, op->fatal_error, "%s", op->fatal_text);
 	if (engine->workers->channel.failure)
 		return;
 	if (op->orders.meet)
 		tree_enter(engine->tree, &op->meeting);
-	if (op->orders.offer)
-		exchange_offer(&op->exchange, engine->workers->mailbox, rank);
-	if (op->orders.fetch)
-		exchange_fetch(&op->exchange, engine->workers->mailbox, rank);
+	start_exchange(engine, op);
 	for (uint32_t i = 0; i < op->orders.request_count; i++)
 		start_request(engine, op->orders.requests[i]);
 }
@@ -94,9 +117,8 @@ int engine_end_operation(struct engine *engine, struct operation *op)
 {
 	const struct channel *channel = &engine->workers->channel;
 
-	exchange_cancel(&op->exchange, engine->workers->mailbox);
+	end_exchange(engine, op);
 	tree_abandon(engine->tree);
-	mailbox_return_borrowed(engine->workers->mailbox);
 	if (op->changed_catalog && !op->leaves_tables_closed)
 		restore_catalog(engine, op);
 	engine->operation = NULL;

@@ -23,7 +23,7 @@ struct publication {
 /* One rank's part in the publications of others. Zeros are a valid start. */
 struct subscriber {
 	struct receive receive;
-	uint32_t pending;
+	_Atomic uint32_t pending;
 	bool receiving; /* from when a publication is noticed until it has been applied */
 	bool owes_receipt;
 };
