@@ -116,6 +116,18 @@ def exchange():
     numbers = np.arange(12).reshape(3, 4)
     for dtype in "i4", ">i8", "f4":
         assert (xgather.allreduce(job, (numbers * job.rank).astype(dtype).T) == 3 * numbers.T).all()
+    assert xgather.allreduce(job, 0.1 * (job.rank == 1) + 2 ** -40) == 0.1 + 3 * 2 ** -40
+    terms = np.random.default_rng(2).integers(-9, 9, (3, 700, 2))
+    for op in "sum", "max", "min":
+        whole = getattr(terms, op)(0)
+        assert np.array_equal(xgather.allreduce(job, terms[job.rank] / 2, op=op), whole / 2)
+        assert np.array_equal(xgather.reduce_scatter(job, terms[job.rank], op=op),
+                              np.array_split(whole, 3)[job.rank])
+    assert np.array_equal(xgather.reduce_scatter(job, terms[job.rank], [699, 0, 1]),
+                          np.split(terms.sum(0), [699, 699])[job.rank])
+    parts = [terms[rank, :300 * rank] for rank in range(3)]
+    for got, part in zip(xgather.allgatherv(job, parts[job.rank]), parts, strict=True):
+        assert np.array_equal(got, part)
     assert xgather.allgather(job, job.rank / 2).tolist() == [0, 0.5, 1]
     data = np.full(5000, job.rank, np.int16)
     xgather.broadcast(job, data, root=2)
@@ -152,6 +164,11 @@ def disagree():
             (["(2,)", "(3,)"], lambda: xgather.alltoall(job, [np.zeros(shape)] * 3)),
             (["int32", "float32"], lambda: xgather.sort(job, np.arange(6), ints)),
             (["complex64"], lambda: xgather.allreduce(job, np.zeros(1, "c8" if odd else "f4"))),
+            (["max", "sum"], lambda: xgather.allreduce(job, 1, op="max" if odd else "sum")),
+            (["'mean'"], lambda: xgather.allreduce(job, 1, op="mean" if odd else "sum")),
+            (["up to 2"], lambda: xgather.reduce_scatter(job, [1, 2], [1, 1, odd])),
+            (["disagree"], lambda: xgather.reduce_scatter(job, [1, 2], [1, 1 - odd, odd])),
+            (["(2,)", "(3,)"], lambda: xgather.allgatherv(job, np.zeros(shape))),
             (["1 dimension"], lambda: xgather.sort(job, np.zeros(shape if odd else 6)))]:
         with raises(xgather.ArgumentError, *causes):
             call()

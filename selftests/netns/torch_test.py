@@ -302,6 +302,41 @@ def test_the_guide_trains_resumes_on_fewer_ranks_and_serves():
     assert torch.load("plain.pt")["tables.history.weight"].shape == (50_000, 16)
 
 
+def exchange_tensors():
+    job = xgather.join()
+    terms = torch.arange(3 * 600.0).reshape(3, 300, 2) % 17 - 8
+
+    def same(got, expected):
+        return got.dtype == expected.dtype and torch.equal(got, expected)
+
+    for every in terms, terms.bfloat16(), terms.double(), terms.long():
+        own, total = every[job.rank], every.sum(0)
+        assert same(xgather.allreduce(job, own), total)
+        assert same(xgather.allreduce(job, own[0, 0], op="min"), every[:, 0, 0].min())
+        assert same(xgather.reduce_scatter(job, own, op="max"), every.amax(0).chunk(3)[job.rank])
+        assert same(xgather.allgather(job, own.T), every.transpose(1, 2))
+        assert same(torch.cat(xgather.allgatherv(job, own[:job.rank])),
+                    torch.cat([every[1, :1], every[2, :2]]))
+        assert same(torch.stack(xgather.alltoall(job, own[:3])), every[:, job.rank])
+        for copied in own.clone(), own.T.contiguous().T:
+            assert xgather.allreduce(job, copied, out=copied) is copied and same(copied, total)
+    weight = nn.Parameter(terms[job.rank].clone())
+    xgather.broadcast(job, weight, 1)
+    assert same(weight.detach(), terms[1])
+    keys, values = terms[job.rank].clone()[:, 0], terms[job.rank, :, 0].bfloat16()
+    xgather.sort(job, keys, values)
+    assert same(keys, terms[:, :, 0].flatten().sort().values.chunk(3)[job.rank])
+    assert same(values.float(), keys)
+    with raises(xgather.ArgumentError, "bfloat16", "int16"):
+        xgather.allgather(job, keys.to(torch.int16 if job.rank else torch.bfloat16))
+    with raises(xgather.ArgumentError, "expanded"):
+        xgather.broadcast(job, torch.zeros(1).expand(4))
+
+
+def test_collectives_take_and_return_tensors():
+    run_ranks(3, [], exchange_tensors)
+
+
 def test_dlrm_under_torchrun_follows_single_process_pytorch():
     dlrm = [PACKAGE / "examples/dlrm.py", "--steps", 30]
     # Debian's torchrun can't parse its own defaults for --redirects and --tee.

@@ -18,16 +18,19 @@ _NEED_NUMPY = {
     "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table", "update"],
     "_layout": ["Layout", "Place", "Plan", "place_of", "plan"],
     "_lookups": ["Request", "lookup", "lookup_start"],
-    "_collectives": ["allgather", "allreduce", "alltoall", "broadcast", "sort"],
+    "_collectives": ["allgather", "allgatherv", "allreduce", "alltoall", "broadcast",
+                     "reduce_scatter", "sort"],
 }
 
 __all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "Layout",
            "OutOfMemory", "Place", "Plan", "RangeError", "Refused", "Request", "RowwiseAdagrad",
-           "SGD", "Table", "allgather", "allreduce", "alltoall", "broadcast", "default_job", "join",
-           "lookup", "lookup_start", "place_of", "plan", "sort", "update"]
+           "SGD", "Table", "allgather", "allgatherv", "allreduce", "alltoall", "broadcast",
+           "default_job", "join", "lookup", "lookup_start", "place_of", "plan", "reduce_scatter",
+           "sort", "update"]
 
 if TYPE_CHECKING:
-    from ._collectives import allgather, allreduce, alltoall, broadcast, sort
+    from ._collectives import (allgather, allgatherv, allreduce, alltoall, broadcast,
+                               reduce_scatter, sort)
     from ._layout import Layout, Place, Plan, place_of, plan
     from ._lookups import Request, lookup, lookup_start
     from ._table import SGD, Bags, RowwiseAdagrad, Table, update

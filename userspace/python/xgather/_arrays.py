@@ -37,6 +37,8 @@ def plain(given: ArrayLike) -> Array:
     array = np.asarray(given)
     if array.dtype.hasobject:
         raise ArgumentError("an array of Python objects cannot be sent")
+    if array.dtype.isbuiltin and array.flags.carray:
+        return array
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
