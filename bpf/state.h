@@ -51,6 +51,9 @@ const volatile __u32 sending_cpus;
 /* A bit for each UDP port that some job uses. */
 __u8 udp_ports[65536 / 8];
 
+/* Whether frames are only checked, and then left to the kernel. */
+bool standing_aside;
+
 #define DEFINE_MAP(name, kind, value_type, size) \
 	struct {                                 \
 		__uint(type, kind);              \

@@ -150,7 +150,7 @@ XG_INLINE int take_frame(struct xdp_md *ctx, int tags)
 	if (verdict == ACCEPTED)
 		verdict = admit(ctx, work);
 	if (verdict == ACCEPTED)
-		verdict = route(ctx, work);
+		verdict = standing_aside ? XG_COUNT_PASSED : route(ctx, work);
 	if (vlans && verdict == XG_COUNT_PASSED && !add_tag(ctx, vlan_of(ctx->ingress_ifindex)))
 		verdict = XG_COUNT_DROP_REDIRECT;
 	if (verdict != ACCEPTED)

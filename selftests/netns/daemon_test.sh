@@ -120,6 +120,19 @@ test_a_late_port_that_refuses_makes_the_switch_stand_aside() {
 	wait_until 10 sh -c 'xgather show ports --json | jq -e ".refusal == null and all(.ports[]; .attached)"'
 }
 
+test_a_late_port_with_another_program_is_said_to_be_unchecked() {
+	make_box
+	sed 's/top/other/; s/p0/e0/; s/p1/spare/' fabric.ini >other.ini
+	ip -n "$box" link set p1 down
+	ip -n "$box" link set p1 name spare
+	start_daemon
+	start_daemon_with other.ini --run-dir other
+	kill -STOP "$daemon"
+	ip -n "$box" link set spare name p1
+	wait_until 10 sh -c 'xgather show ports --json | jq -e ".refusal // empty"'
+	assert_match 'jobs are not isolated from the frames of p1' "$(xgather show ports --json)"
+}
+
 test_a_renamed_switch_takes_over_its_own_pins() {
 	make_box
 	mkdir bpf

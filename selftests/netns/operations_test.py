@@ -5,6 +5,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import ktap
 from box import (FABRIC, HOSTS, PINS, Job, attached, await_hits, counter, edit, in_lab, inside, ip,
@@ -13,6 +14,13 @@ from programs import XGATHER, run
 
 PORTS = ["p0", "p1", "p2", "p3"]
 PINNED = PINS / "switch-s0"
+# A frame that claims to be from rank 2.
+FORGE = f"""import socket, sys
+sys.path.append({sys.path[0]!r})
+from lab_probe import XGATHER_PORT, datagram
+sock = socket.socket(type=socket.SOCK_DGRAM)
+sock.bind(("", XGATHER_PORT))
+sock.sendto(datagram(2, 3, 0), ("10.0.0.4", XGATHER_PORT))"""
 
 
 def map_id(name):
@@ -164,18 +172,44 @@ def test_interfaces_are_followed():
     await_hits()
     job.finish()
 
-    ip("s0", "link delete p1", "link add p1 up master br0 type veth peer eth0 netns h1")
-    ip("h1", "link set eth0 address " + mac_known_for("10.0.0.2"), "link set eth0 up",
-       "address add 10.0.0.2/16 dev eth0")
-    run(*inside("h1", "ethtool", "-K", "eth0", "gro", "on"))
+    recable_h1(queues=1)
     wait_until(lambda: attached() == PORTS and len(list(PINNED.glob("link-*"))) == 4)
     before = show("ports")[1]
     Job(bags=2048).wait()
     assert show("ports")[1]["tx_frames"] > before["tx_frames"] + 50
 
 
-def mac_known_for(address):
-    return json.loads(ip("h0", f"-j neigh show {address}"))[0]["lladdr"]
+def recable_h1(queues):
+    """A veth refuses XDP if its peer has more queues."""
+    mac = json.loads(ip("h0", "-j neigh show 10.0.0.2"))[0]["lladdr"]
+    ip("s0", "link delete p1", f"link add p1 up master br0 numrxqueues 1 numtxqueues {queues} "
+       f"type veth peer eth0 numtxqueues {queues} netns h1")
+    ip("h1", f"link set eth0 address {mac}", "link set eth0 up", "address add 10.0.0.2/16 dev eth0")
+    run(*inside("h1", "ethtool", "-K", "eth0", "gro", "on", "tx-udp-segmentation", "off"))
+
+
+def assert_forgeries_are_dropped():
+    for host in "h0", "h1":
+        before = counter("drop_source")
+        run(*inside(host, sys.executable, "-c", FORGE))
+        wait_until(lambda: counter("drop_source") == before + 1)
+
+
+@in_lab()
+def test_jobs_stay_isolated_while_a_late_port_refuses():
+    start_daemon()
+    recable_h1(queues=4)
+    wait_until(lambda: not show("ports")[0]["attached"])
+    assert_forgeries_are_dropped()
+    assert "cannot attach to p1" in reload().stderr
+    assert_forgeries_are_dropped()
+    Job(bags=512).wait()
+    assert counter("passed") > 0 and counter("requests") == 0
+
+    run(*inside("h1", "ethtool", "-L", "eth0", "tx", "1"))
+    assert reload().returncode == 0 and all(port["attached"] for port in show("ports"))
+    Job(bags=512).wait()
+    assert counter("vectors_merged") > 0
 
 
 def route_by(device_of):
@@ -196,14 +230,15 @@ def check_router(device):
 
     start_daemon()
     wait_until(resolved)
-    ip("s0", f"neigh flush dev {device}")
+    # A flush would fail, since it goes on until it finds no entry.
+    ip("s0", f"neigh delete 10.0.0.1 dev {device}")
     wait_until(resolved)
     job = Job()
     await_hits()
     assert counter("passed") == 0
     run(*inside("s0", "sysctl", "-w", f"net.ipv4.conf.{device}.arp_notify=1"))
     ip("s0", f"link set {device} address 02:11:22:33:44:55")
-    ip("h0", "neigh flush dev eth0")
+    ip("h0", "neigh delete 10.1.0.1 dev eth0")
     await_hits()
     served = show("ports")[0]["tx_frames"]
     wait_until(lambda: show("ports")[0]["tx_frames"] > served + 200)

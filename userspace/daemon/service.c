@@ -95,15 +95,26 @@ static int take_over(struct service *service, struct xdp_switch *sw)
 	return err;
 }
 
+/* Frames redirected to a port that refuses the switch could vanish, so none may be redirected. */
+static void stand_aside(struct service *service)
+{
+	switch_stand_aside(service->sw);
+	snprintf(service->refusal, sizeof(service->refusal), "%s", xg_error());
+	warnx("%s; the kernel forwards all frames until that is mended", service->refusal);
+}
+
 /* Loads the new switch beside the running one, and swaps them only if every step succeeded. */
 static int replace_switch(struct service *service, struct fabric *fabric, int index,
 			  const struct tables *old_tables, const struct attachment *old)
 {
 	struct xdp_switch *sw = load_switch(fabric, index, old_tables);
+	bool aside = *service->refusal;
 	int err;
 
 	if (!sw)
 		return error_from_errno();
+	if (aside)
+		switch_drop_guards(service->sw);
 	err = switch_hold_ports(sw, old);
 	if (!err) {
 		err = take_over(service, sw);
@@ -112,6 +123,8 @@ static int replace_switch(struct service *service, struct fabric *fabric, int in
 	}
 	if (err) {
 		switch_close(sw);
+		if (aside)
+			stand_aside(service);
 		return err;
 	}
 	switch_close(service->sw);
@@ -198,20 +211,12 @@ static struct json_object *answer(void *context, const char *topic)
 	return outcome;
 }
 
-/* Frames redirected to a port that refuses the switch could vanish, so none may be redirected. */
-static void stand_aside(struct service *service)
-{
-	switch_stand_aside(service->sw);
-	snprintf(service->refusal, sizeof(service->refusal), "%s", xg_error());
-	warnx("%s; leaving all frames to the kernel until that is mended", service->refusal);
-}
-
 /* Attaches to the interfaces that have appeared. */
 static void update_ports(struct service *service)
 {
 	struct interface found[XG_MAX_PORTS], before[XG_MAX_PORTS];
 	struct xdp_switch *sw = service->sw;
-	struct attachment old = sw->attachment;
+	struct attachment old;
 	int err;
 
 	memcpy(before, sw->interfaces, sizeof(before));
@@ -220,6 +225,8 @@ static void update_ports(struct service *service)
 	     !switch_lost_a_link(sw)))
 		return;
 	err = switch_set_ports(sw, found, SWITCH_LIVE);
+	switch_drop_guards(sw);
+	old = sw->attachment;
 	attachment_init(&sw->attachment);
 	err = switch_hold_ports(sw, &old) ?: err;
 	attachment_close(&old);

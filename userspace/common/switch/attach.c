@@ -29,6 +29,7 @@ void attachment_init(struct attachment *attachment)
 void attachment_close(struct attachment *attachment)
 {
 	close_all(attachment->links, XG_MAX_PORTS);
+	close_all(attachment->guards, XG_MAX_PORTS);
 	close_all(&attachment->entry, 1);
 	close_all(&attachment->current_switch, 1);
 }
@@ -86,6 +87,7 @@ int switch_take_over(struct xdp_switch *sw)
 
 	if (err)
 		return error_system(err, "cannot start the switch");
+	sw->bpf->bss->standing_aside = false;
 	/* The driver hears of this only if the link has another program, from release 0.2.0. */
 	for (int port = 0; port < sw->config->port_count; port++) {
 		if (attachment->links[port] < 0)
@@ -99,9 +101,28 @@ int switch_take_over(struct xdp_switch *sw)
 	return 0;
 }
 
+/* Generic mode needs nothing of the driver, so only another XDP program can keep it out. */
 void switch_stand_aside(struct xdp_switch *sw)
 {
-	bpf_map_delete_elem(sw->attachment.current_switch, &only_key);
+	LIBBPF_OPTS(bpf_link_create_opts, generic, .flags = XDP_FLAGS_SKB_MODE);
+	struct attachment *attachment = &sw->attachment;
+
+	sw->bpf->bss->standing_aside = true;
+	for (int port = 0; port < sw->config->port_count; port++) {
+		int *guard = &attachment->guards[port];
+
+		if (!sw->ifindex[port] || attachment->links[port] >= 0 || *guard >= 0)
+			continue;
+		*guard = bpf_link_create(attachment->entry, sw->ifindex[port], BPF_XDP, &generic);
+		if (*guard < 0)
+			error_describe("%s; jobs are not isolated from the frames of %s",
+				       xg_error(), sw->config->ports[port].interface);
+	}
+}
+
+void switch_drop_guards(struct xdp_switch *sw)
+{
+	close_all(sw->attachment.guards, XG_MAX_PORTS);
 }
 
 int switch_attach(struct xdp_switch *sw)
@@ -111,10 +132,8 @@ int switch_attach(struct xdp_switch *sw)
 
 bool switch_runs_on(const struct xdp_switch *sw, int port)
 {
-	uint32_t program;
-
 	return link_is_on(sw->attachment.links[port], sw->ifindex[port]) &&
-	       !bpf_map_lookup_elem(sw->attachment.current_switch, &only_key, &program);
+	       !sw->bpf->bss->standing_aside;
 }
 
 bool switch_lost_a_link(const struct xdp_switch *sw)

@@ -14,6 +14,7 @@ struct attachment {
 	int entry;
 	int current_switch;
 	int links[XG_MAX_PORTS];
+	int guards[XG_MAX_PORTS]; /* links in generic mode, while the switch stands aside */
 };
 
 void attachment_init(struct attachment *attachment);
@@ -33,8 +34,14 @@ int switch_hold_ports(struct xdp_switch *sw, const struct attachment *old);
 /* Makes this the switch that runs, on all ports at once. */
 int switch_take_over(struct xdp_switch *sw);
 
-/* Leaves all frames to the kernel until switch_take_over(). */
+/*
+ * Until switch_take_over(), frames are checked and then left to the kernel. The ports that have no
+ * link get a guard. Those that refuse even this are added to the current error.
+ */
 void switch_stand_aside(struct xdp_switch *sw);
+
+/* A port with a guard cannot take a link. */
+void switch_drop_guards(struct xdp_switch *sw);
 
 bool switch_runs_on(const struct xdp_switch *sw, int port);
 bool switch_lost_a_link(const struct xdp_switch *sw);

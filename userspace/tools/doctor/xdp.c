@@ -49,6 +49,12 @@ static uint32_t find_link(const struct nic *nic)
 	return 0;
 }
 
+/* The second name is that of release 0.2.0. */
+static bool has_a_switch(const struct nic *nic)
+{
+	return !strcmp(nic->program, "xg_entry") || !strcmp(nic->program, "xg_ingress");
+}
+
 /* Taking a program off in the wrong mode succeeds and does nothing, so the fix names the mode. */
 static void check_other_program(struct findings *findings, const struct port *port)
 {
@@ -58,8 +64,7 @@ static void check_other_program(struct findings *findings, const struct port *po
 							      : "drv";
 	uint32_t link = find_link(nic);
 
-	/* The second name is that of release 0.2.0. */
-	if (!strcmp(nic->program, "xg_entry") || !strcmp(nic->program, "xg_ingress")) {
+	if (has_a_switch(nic)) {
 		if (!port->status)
 			report(findings, WARNING, "xdp",
 			       "an xgather switch is on it, which the daemon takes over if its own has ended");
@@ -99,8 +104,9 @@ static void check_joining(struct findings *findings, const struct port *port)
 static void check_readiness(struct findings *findings, const struct port *port)
 {
 	const char *driver = port->nic.driver.driver;
+	bool guarded = port->nic.xdp_mode == XDP_ATTACHED_SKB && has_a_switch(&port->nic);
 
-	if (port->nic.xdp_mode != XDP_ATTACHED_NONE)
+	if (port->nic.xdp_mode != XDP_ATTACHED_NONE && !guarded)
 		check_other_program(findings, port);
 	else if (port->abilities && !(port->abilities & NIC_RUNS_XDP))
 		report(findings, FAILURE, "driver",
