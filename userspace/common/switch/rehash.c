@@ -14,7 +14,8 @@ static bool read_line(int lines, uint32_t index, const struct xg_way *way, struc
 	return !bpf_map_lookup_elem(lines, &index, line) &&
 	       !bpf_map_lookup_elem(lines, &index, &again) && line->sequence % 2 == 0 &&
 	       line->sequence == again.sequence &&
-	       !memcmp(&line->vector, &again.vector, sizeof(again.vector)) &&
+	       !memcmp(&line->vector, &again.vector,
+		       offsetof(struct xg_vector, room_for_address)) &&
 	       (uint32_t)line->vector.head.proof == (uint32_t)way->proof && line->row == way->row;
 }
 
