@@ -124,6 +124,7 @@ Trying and testing:
   test            all tests, or those that match TESTS='a b' (root for most)
   test-vm         only the tests in guest kernels
   test-torch      the PyTorch tests on a current PyTorch, with TorchRec (needs micromamba)
+  test-kernels    every case of the switch, the module and pktgen on both guest kernels
   test-virtio     every case of a guest as the switch; also test-igb; they take CASES='a b'
   test-newest-kernel  build the module for the kernel of Debian unstable
   fuzz            each fuzzer, for FUZZ_SECONDS (default 60)

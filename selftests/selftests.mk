@@ -7,7 +7,7 @@ KSELFTEST := $(DEPS)/kselftest
 GUEST_KERNELS := 6.1 6.12
 SUITE := $(O)/kselftest
 
-.PHONY: test test-vm test-torch fuzz
+.PHONY: build-tests test test-vm test-torch fuzz
 
 $(KSELFTEST)/run_kselftest.sh:
 	$(call short,FETCH,$(@D))selftests/tools/fetch.sh kselftest $(@D)
@@ -73,11 +73,13 @@ MAKE_SANITIZED = $(SUBMAKE) O=$(O)/asan SANITIZE=address,undefined
 MAKE_FUZZERS = $(SUBMAKE) O=$(O)/fuzz CC=$(CLANG) SANITIZE=fuzzer-no-link,address,undefined
 FUZZERS = $(addprefix $(O)/fuzz/selftests/,$(filter fuzz/%_fuzz,$(CHOSEN)))
 
-test-vm: TESTS := vm/
-test test-vm: $(KSELFTEST)/run_kselftest.sh
+build-tests: $(KSELFTEST)/run_kselftest.sh
 	+@$(SUBMAKE) $< $(call goals,$(O),$(CHOSEN)) $(if $(filter vm/%,$(CHOSEN)),guest guest-programs)
 	+@$(MAKE_SANITIZED) $< $(call goals,$(O)/asan,$(CHOSEN_SANITIZED))
 	+@$(MAKE_FUZZERS) $< $(FUZZERS)
+
+test-vm: TESTS := vm/
+test test-vm: build-tests
 	@selftests/suite.sh $(SUITE) $(O) $(DEPS) $(CHOSEN)
 
 test-torch: all torch-env $(KSELFTEST)/run_kselftest.sh

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # suite.sh SUITE BUILD DEPS COLLECTION/TEST...
-# Lays tests out in SUITE for run_kselftest.sh, runs that, and tallies the results.
+# Lays tests out in SUITE for run_kselftest.sh, runs several at a time, and tallies the results.
 set -euo pipefail
 
 TIMEOUT_SECONDS=1200
@@ -26,5 +26,28 @@ for name; do
 	echo "${name/\//:}" >>"$suite/kselftest-list.txt"
 done
 
-"$suite/run_kselftest.sh" </dev/null 2>&1 | tee "$suite/results.tap"
+# run_test SUITE NAME: prints its output in one piece when it ends, with the time that it took.
+run_test() {
+	local TIMEFORMAT="# time: $2: %0R s, CPU %0U + %0S s" log=$1/$2.log
+
+	{ time "$1/run_kselftest.sh" -t "${2/\//:}" </dev/null; } &>>"$log"
+	flock "$1" tail -n +3 "$log"
+}
+
+# run_lane AT_ONCE: runs the tests that are named on standard input.
+run_lane() {
+	# shellcheck disable=SC2016
+	xargs -r -n 1 -P "$1" bash -c 'run_test "$0" "$1"' "$suite"
+}
+
+# Most tests wait more than they compute, but a guest keeps a core busy, and two would starve them.
+run_all() {
+	printf 'TAP version 13\n1..%d\n' $#
+	printf '%s\n' "$@" | sed -n '/^vm\//p' | run_lane 1 &
+	printf '%s\n' "$@" | sed '/^vm\//d' | run_lane "${XG_JOBS:-2}"
+	wait $!
+}
+
+export -f run_test
+run_all "$@" | perl -pe 'BEGIN { $| = 1 } s/^(not )?ok \K1/++$number/e' | tee "$suite/results.tap"
 awk -v root=$((EUID == 0)) -f "$here/tally.awk" "$suite/results.tap"

@@ -55,7 +55,9 @@ TORCH_ENV := $(or $(DEPS),.deps)/torch
 TORCH_PYTHON := $(TORCH_ENV)/bin/python
 
 $(TORCH_ENV)/pins: $(BENCH_DIR)/torch-conda.txt $(BENCH_DIR)/torch-pip.txt
-	$(call short,ENV,$(@D))cat $^ | cmp -s - $@ || { set -e; $(RM) -r $(@D); \
+	$(call short,ENV,$(@D))cat $^ | cmp -s - $@ || { set -e; \
+		command -v micromamba >/dev/null || { echo "$(@D) needs micromamba on PATH" >&2; exit 1; }; \
+		$(RM) -r $(@D); \
 		micromamba create -y --log-level error -p $(abspath $(@D)) --override-channels -c conda-forge \
 			-f $< $(if $(Q),>/dev/null); \
 		$(TORCH_PYTHON) -m pip install -q --root-user-action=ignore --no-deps -r $(word 2,$^); \

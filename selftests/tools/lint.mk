@@ -33,6 +33,9 @@ $(patsubst %,$(O)/tidy/userspace/%.c.ok,common/switch/switch common/switch/attac
 	TIDY += --checks=-clang-analyzer-unix.Malloc
 # Nor can it get through the harness's macros in reasonable time.
 $(O)/tidy/%_test.c.ok: TIDY += '--checks=-clang-analyzer-*'
+# These two only include the switch's code again.
+$(O)/tidy/bpf/switch_alone.bpf.c.ok $(O)/tidy/selftests/fuzz/native_switch.c.ok: \
+	TIDY += '--checks=-clang-analyzer-*'
 $(O)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(O)/tidy/selftests/%: TIDY_FLAGS += $(TEST_CPPFLAGS) $(TEST_CFLAGS) \
 	$(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))

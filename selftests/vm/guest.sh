@@ -119,7 +119,7 @@ test_pktgen_sweeps() {
 	bench_pktgen --scenario forward --sweep-bytes 200,1000 --sweep-threads 1,2 --rate 2000
 	assert_json bench.json '[.results[] | [.threads, .frame_bytes]] == [[1, 200], [1, 1000], [2, 200], [2, 1000]]
 		and .results[1].out_gbit_per_s > .results[0].out_gbit_per_s'
-	cp bench.json "$XG_INPUTS/sweep.json"
+	cp bench.json "$XG_INPUTS/pktgen-sweep.json"
 }
 
 # As on two servers: the daemon is in another namespace, and only its socket is shared.

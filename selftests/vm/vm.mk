@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-.PHONY: guest guest-programs guest-switch test-virtio test-igb test-newest-kernel
+.PHONY: guest guest-programs guest-switch test-kernels test-virtio test-igb test-newest-kernel
 
 # What the guests boot.
 guest: $(GUEST_KERNELS:%=$(DEPS)/linux-%/release)
@@ -29,6 +29,9 @@ $(O)/modules-%/.built: $(O)/module-%/xgather.ko $(wildcard selftests/vm/driver/*
 		install -D -t $(@D)/lib/modules/$$release/updates $< $(@D)/driver/fussy.ko && \
 		/sbin/depmod -b $(@D) $$release
 	@touch $@
+
+test-kernels:
+	+@XG_ALL_CASES=1 $(SUBMAKE) test TESTS=vm/kernels_test
 
 $(DEPS)/qemu/usr/bin/qemu-system-x86_64:
 	$(call short,FETCH,$(DEPS)/qemu)selftests/tools/fetch.sh qemu $(DEPS)/qemu
