@@ -25,7 +25,7 @@ import xgather.torch as xt
 
 BRIDGE = ["--switch", "bridge"]
 # Release 0.2.0 wrote this: tables "a/b" and "c" of 0 to 9 and 100 to 109, and sums of 3 for "a/b".
-OLD = Path(__file__).resolve().parent.parent / "fixtures/checkpoint-0.2.0"
+OLD = Path(__file__).resolve().parent.parent / "fixtures/0.2.0/checkpoint"
 FORK = multiprocessing.get_context("fork")
 torch.set_num_threads(1)
 

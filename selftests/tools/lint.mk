@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-sources = $(sort $(shell find $(wildcard bpf include kmod selftests userspace) -name '$(1)'))
+# The fixtures stay as older releases wrote them.
+sources = $(filter-out selftests/fixtures/%,\
+	$(sort $(shell find $(wildcard bpf include kmod selftests userspace) -name '$(1)')))
 TIDY := clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 TIDY_FLAGS = $(XG_CPPFLAGS) -std=gnu11
 

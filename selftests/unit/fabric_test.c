@@ -55,6 +55,41 @@ TEST(defaults)
 	fabric_free(fabric);
 }
 
+extern const char file_of_0_2_0[];
+asm(".pushsection .rodata\n"
+    "file_of_0_2_0: .incbin \"selftests/fixtures/0.2.0/fabric.ini\"\n"
+    ".byte 0\n"
+    ".popsection");
+
+TEST(a_file_of_release_0_2_0_opens_whole)
+{
+	struct fabric *fabric = read_text(file_of_0_2_0);
+	const struct fabric_switch *leaf;
+	const struct fabric_job *jobs;
+
+	ASSERT_NE(NULL, fabric) TH_LOG("%s", xg_error());
+	ASSERT_TRUE(fabric->switch_count == 2 && fabric->host_count == 3 && fabric->job_count == 2);
+	leaf = fabric->switches;
+	jobs = fabric->jobs;
+	EXPECT_EQ(9000, fabric->mtu);
+	EXPECT_TRUE(leaf->mode == FABRIC_MODE_CACHE && leaf[1].mode == FABRIC_MODE_PLAIN);
+	EXPECT_TRUE(leaf->cache_lines == 4096 && leaf->slots == 512 && !leaf->transit_slots);
+	ASSERT_TRUE(leaf->port_count == 3 && leaf[1].port_count == 2);
+	EXPECT_STREQ("eth9", leaf->ports[2].interface);
+	EXPECT_TRUE(leaf->ports[0].vlan == 10 && !leaf->ports[1].vlan);
+	EXPECT_TRUE(!leaf->ports[2].to_host && leaf->ports[2].peer == 1);
+	for (int i = 0; i < 3; i++) {
+		EXPECT_EQ(0x0a000001 + i, ntohl(fabric->hosts[i].address.s_addr));
+		EXPECT_EQ(i / 2, fabric->hosts[i].switch_index);
+	}
+	ASSERT_TRUE(jobs[0].rank_count == 3 && jobs[1].rank_count == 2);
+	EXPECT_EQ(0, memcmp(jobs[0].hosts, (int[]){ 2, 0, 1 }, 3 * sizeof(int)));
+	EXPECT_EQ(0, memcmp(jobs[1].hosts, (int[]){ 1, 0 }, 2 * sizeof(int)));
+	EXPECT_TRUE(jobs[0].key == 1 && jobs[0].udp_port == 4792 && jobs[0].share == 1);
+	EXPECT_TRUE(jobs[1].key == 65535 && jobs[1].udp_port == 4793 && jobs[1].share == 3);
+	fabric_free(fabric);
+}
+
 /* Files that name no channels may have their jobs' ports as close as they like. */
 TEST(default_channels_fit_below_the_next_job)
 {
