@@ -248,9 +248,12 @@ XG_API bool xg_done(struct xg_request *request);
 /* Frees the request, also on error. Wait for each request before the job is freed. */
 XG_API int xg_wait(struct xg_request *request);
 
+/* g is the sum of all ranks' gradients for a row. docs/library.md has each rule in full. */
 enum xg_rule {
 	XG_RULE_SGD,		 /* row -= rate * g */
 	XG_RULE_ROWWISE_ADAGRAD, /* state += mean(g^2); row -= rate * g / (sqrt(state) + epsilon) */
+	XG_RULE_ADAGRAD,	 /* the same, with state += g^2 for each cell */
+	XG_RULE_ADAM,		 /* lazy, as torch.optim.SparseAdam is */
 };
 
 struct xg_optimiser {
@@ -258,7 +261,17 @@ struct xg_optimiser {
 	enum xg_rule rule;
 	float rate;
 	float epsilon;
-	float *state; /* for Adagrad, one for each row of this rank's shard */
+	/*
+	 * Adagrad's sums, SGD's momentum or Adam's first moments. Row-wise Adagrad has one for each
+	 * row of this rank's shard, and the others have one for each of its cells.
+	 */
+	float *state;
+	float *second_moments; /* Adam's, one for each cell */
+	float weight_decay;
+	float gradient_scale; /* multiplies g; default 1, and 1 / world_size takes the mean */
+	double momentum;      /* SGD's, or Adam's beta1 */
+	double beta2;
+	uint64_t step; /* Adam's count of updates, this one included */
 };
 
 /*

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import multiprocessing
 import os
+import re
 import resource
 import shutil
 import signal
@@ -122,6 +123,28 @@ def test_a_directory_of_the_first_format():
     state = Path("saved/a%2Fb.sum.npy")
     state.rename(f"{state}.{state.read_bytes()[:-9:-1].hex()}")
     run_ranks(2, BRIDGE, load)
+
+
+def test_the_manuals_way_to_resume_on_other_ranks():
+    page = (OLD.parents[3] / "docs/checkpoints.md").read_text()
+    code, = re.findall(r"```python\n(.*?)```", page, re.S)
+    ids = torch.randint(9, (6, 6, 2), generator=torch.Generator().manual_seed(0))
+
+    def train(steps):
+        job = xgather.default_job()
+        for rule in "RowwiseAdagrad", "Adagrad", "Adam", "SGD":
+            bag = xt.EmbeddingBag.from_pretrained(torch.arange(18.).reshape(9, 2) / 18, False)
+            exec(code.replace("RowwiseAdagrad", rule).replace('"checkpoint"', f'"{name}/{rule}"'),
+                 {"os": os, "xgather": xgather, "model": nn.Sequential(bag, nn.Tanh()),
+                  "batches": ids[steps, job.rank::job.world_size]})
+
+    for name, hosts, steps in [("whole", 1, slice(6)), ("resumed", 3, slice(3)),
+                               ("resumed", 2, slice(3, 6))]:
+        run_ranks(hosts, BRIDGE, lambda: train(steps))
+    files = list(Path("whole").glob("*/*.npy"))
+    assert len(files) == 8
+    for path in files:
+        assert np.allclose(np.load(path), np.load(Path("resumed", *path.parts[1:])), 1e-4, 1e-5)
 
 
 def test_settings_and_refusals():

@@ -350,7 +350,8 @@ def step_lazily(weight, state, rule, decay):
 def check_optimisers_and_their_checkpoints():
     rules = {"adagrad": xt.Adagrad, "adam": xt.Adam, "rowwise": xt.RowwiseAdagrad, "sgd": xt.SGD}
     for rule, kind in rules.items():
-        for decay in 0, 0.2:
+        # As many as there are layouts, so that each rule meets them all with weight decay.
+        for decay in 0, 0.2, 0.2, 0.1, 0.1, 0.1:
             ours, plain = models()
             weight = plain.bag.weight
             options = {"weight_decay": decay, **({"momentum": 0.5} if rule == "sgd" else

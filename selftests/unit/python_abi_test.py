@@ -94,6 +94,14 @@ def test_structs():
             facts.append(f"offsetof(struct {name}, {field}) == {getattr(struct, field).offset}")
         facts.append(f"sizeof(struct {name}) == {ctypes.sizeof(struct)}")
     assert_in_c(facts)
+    for name, packer in [("xg_bags", _native.BAGS), ("xg_optimiser", _native.OPTIMISER),
+                         ("xg_table_step", _native.TABLE_STEP)]:
+        numbers = range(1, len(STRUCTS[name]._fields_) + 1)
+        struct = STRUCTS[name].from_buffer_copy(packer.pack(*numbers))
+        assert packer.size == ctypes.sizeof(struct)
+        for number, (field, _) in zip(numbers, struct._fields_):
+            value = getattr(struct, field)
+            assert value == number or ctypes.cast(value, ctypes.c_void_p).value == number
 
 
 def test_enums_and_limits():

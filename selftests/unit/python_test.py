@@ -151,7 +151,7 @@ def test_running_out_of_memory_is_a_memory_error():
         with raises(xgather.OutOfMemory):
             xgather.allgather(job, np.broadcast_to(0, (2 ** 50,)))
         with raises(xgather.OutOfMemory, "out of memory"):
-            job._call(xgather._native.lib.xg_lookup, bags._native, 2 ** 50)
+            job._call(xgather._native.lib.xg_lookup, bags._packed(job, 0, 0), 2 ** 50)
         assert not table.lookup([[0]]).any()
     assert issubclass(xgather.OutOfMemory, MemoryError)
     assert not issubclass(xgather.OutOfMemory, xgather.ArgumentError)
@@ -204,6 +204,34 @@ def test_tables_from_containers():
                 assert np.allclose(table.take(range(300)), cells, 0, 1e-7), (path, storage)
         with raises(OSError, "2 arrays", "narrow, half"):
             Table.from_file(job, "model")
+
+
+def test_rules_with_a_state_for_each_cell():
+    """Row 0 has a gradient of 2 * 0.5 in two steps, and row 1 has none."""
+    def after_two_steps(make, **options):
+        table = Table.from_array(job, [[1.0], [2.0]], **options)
+        rule = make(*np.zeros((2, 2, 1), np.float32))
+        rule.gradient_scale = 0.5
+        for _ in range(2):
+            table.update([(Bags(table, [[0]]), [[2]])], rule)
+        return table.take([0, 1]).ravel()
+
+    with xgather.join() as job:
+        for make, expected in [
+            (lambda state, _: xgather.SGD(0.25, 0.5, state), [0.375, 2]),
+            (lambda *_: xgather.SGD(0.25, weight_decay=1), [0.125, 1.125]),
+            (lambda state, _: xgather.Adagrad(0.5, state), [0.5 - 0.5 ** 1.5, 2]),
+            (lambda *moments: xgather.Adam(0.25, *moments, weight_decay=1), [0.125, 2]),
+        ]:
+            assert np.allclose(after_two_steps(make), expected)
+            assert np.allclose(after_two_steps(make, storage="float16", precision="fixed"),
+                               expected, 2e-3)
+        for make, cause in [(lambda *_: xgather.SGD(1, 0.5), "needs a state for each cell"),
+                            (lambda state, _: xgather.Adagrad(1, state[:1]), "shape (2, 1)"),
+                            (lambda *_: xgather.SGD(1, weight_decay=-1), "not negative"),
+                            (lambda *moments: xgather.Adam(1, *moments, (0.9, 1)), "betas")]:
+            with raises(ValueError, cause):
+                after_two_steps(make)
 
 
 ktap.run_tests(globals())

@@ -3,10 +3,11 @@
 #ifndef XG_OPTIMISER_H
 #define XG_OPTIMISER_H
 
+#include "lib/lookup/arena.h"
 #include "lib/table/table.h"
 
 struct optimiser_text {
-	char text[128];
+	char text[224];
 };
 
 /* Copies a caller's optimiser. Returns a negative errno with the thread's text set. */
@@ -21,8 +22,15 @@ static inline bool optimiser_needs_whole_rows(const struct xg_optimiser *optimis
 	return optimiser->rule == XG_RULE_ROWWISE_ADAGRAD;
 }
 
+/* Call it once, before the rows are stepped. It works Adam's bias correction into the rate. */
+void optimiser_prepare(struct xg_optimiser *optimiser);
+
 /* Steps a row of this rank's shard. `cells` is room for one. It needs DEFAULT_FLOAT_MODE. */
 void optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table, uint64_t index,
 		    const float *gradient, float *cells);
+
+/* Steps all rows but these, if the rule moves rows with no gradient. Is false without memory. */
+bool optimiser_step_other_rows(const struct xg_optimiser *optimiser, struct xg_table *table,
+			       const int64_t *stepped, size_t count, struct bump_arena *arena);
 
 #endif

@@ -41,12 +41,18 @@ static int step_rows(struct revision *revision)
 	struct update *update = update_of(&revision->op);
 	int err = operation_close_request(&revision->op);
 
-	for (size_t i = 0; i < update->count && !err; i++)
-		if (!touches_apply(&update->tables[i].touches, revision->tables[i],
-				   &update->tables[i].optimiser,
+	for (size_t i = 0; i < update->count && !err; i++) {
+		struct table_update *one = &update->tables[i];
+
+		optimiser_prepare(&one->optimiser);
+		if (!touches_apply(&one->touches, revision->tables[i], &one->optimiser,
 				   revision->scratch[i] ? revision->scratch[i]->scales : NULL,
-				   revision->op.arena))
+				   revision->op.arena) ||
+		    !optimiser_step_other_rows(&one->optimiser, revision->tables[i],
+					       one->touches.rows.ids, one->touches.rows.count,
+					       revision->op.arena))
 			err = error_no_memory();
+	}
 	return err;
 }
 

@@ -15,25 +15,25 @@ from ._job import Job, default_job, join
 from ._native import ArgumentError, Error, FileError, JobEnded, OutOfMemory, RangeError, Refused
 
 _NEED_NUMPY = {
-    "_table": ["Bags", "RowwiseAdagrad", "SGD", "Table", "update"],
+    "_table": ["Adagrad", "Adam", "Bags", "RowwiseAdagrad", "SGD", "Table", "update"],
     "_layout": ["Layout", "Place", "Plan", "place_of", "plan"],
     "_lookups": ["Request", "lookup", "lookup_start"],
     "_collectives": ["allgather", "allgatherv", "allreduce", "alltoall", "broadcast",
                      "reduce_scatter", "sort"],
 }
 
-__all__ = ["ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded", "Layout",
-           "OutOfMemory", "Place", "Plan", "RangeError", "Refused", "Request", "RowwiseAdagrad",
-           "SGD", "Table", "allgather", "allgatherv", "allreduce", "alltoall", "broadcast",
-           "default_job", "join", "lookup", "lookup_start", "place_of", "plan", "reduce_scatter",
-           "sort", "update"]
+__all__ = ["Adagrad", "Adam", "ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded",
+           "Layout", "OutOfMemory", "Place", "Plan", "RangeError", "Refused", "Request",
+           "RowwiseAdagrad", "SGD", "Table", "allgather", "allgatherv", "allreduce", "alltoall",
+           "broadcast", "default_job", "join", "lookup", "lookup_start", "place_of", "plan",
+           "reduce_scatter", "sort", "update"]
 
 if TYPE_CHECKING:
     from ._collectives import (allgather, allgatherv, allreduce, alltoall, broadcast,
                                reduce_scatter, sort)
     from ._layout import Layout, Place, Plan, place_of, plan
     from ._lookups import Request, lookup, lookup_start
-    from ._table import SGD, Bags, RowwiseAdagrad, Table, update
+    from ._table import SGD, Adagrad, Adam, Bags, RowwiseAdagrad, Table, update
 else:
     def __getattr__(name: str) -> object:
         if name == "torch":

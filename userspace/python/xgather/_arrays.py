@@ -17,12 +17,12 @@ FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.in
 _first_byte = c_char.from_buffer
 
 
-def address(array: Array) -> int:
+def address(array: Any) -> int:
     try:
         # Three times as fast as the way below, but not for empty or read-only arrays.
-        return addressof(_first_byte(array))  # type: ignore[arg-type]
+        return addressof(_first_byte(array))
     except (TypeError, ValueError):
-        return array.ctypes.data
+        return int(array.ctypes.data)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

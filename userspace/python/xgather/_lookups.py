@@ -8,25 +8,22 @@ import os
 import threading
 from typing import Iterable, Sequence
 
-from . import _native
 from ._arrays import Array, address
 from ._job import IN_HANDLER, Job
 from ._native import ArgumentError, Error, JobEnded, failure, lib
-from ._table import Bags, native_array
+from ._table import Bags
 
 
 def _prepare(lookups: list[Bags], out: Sequence[Array | None] | None
-             ) -> tuple[Job, ctypes.Array[_native.Bags], list[Array]]:
+             ) -> tuple[Job, bytes, list[Array]]:
     if not lookups:
         raise ArgumentError("there are no lookups")
     job = lookups[0]._table.job
     if out is not None and len(out) != len(lookups):
         raise ArgumentError(f"out has {len(out)} arrays for {len(lookups)} lookups")
     outputs = [bags._output(given) for bags, given in zip(lookups, out or [None] * len(lookups))]
-    array = native_array(job, lookups)
-    for native, output in zip(array, outputs):
-        native.out = address(output)
-    return job, array, outputs
+    return job, b"".join([bags._packed(job, address(output), 0)
+                          for bags, output in zip(lookups, outputs)]), outputs
 
 
 def lookup(lookups: Iterable[Bags], *, out: Sequence[Array] | None = None) -> list[Array]:

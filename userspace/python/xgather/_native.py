@@ -10,8 +10,9 @@ import ctypes
 import errno
 import operator
 import os
-from ctypes import (POINTER, c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint16,
-                    c_uint32, c_uint64, c_void_p)
+import struct
+from ctypes import (POINTER, c_bool, c_char_p, c_double, c_float, c_int, c_int64, c_size_t,
+                    c_uint16, c_uint32, c_uint64, c_void_p)
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -20,7 +21,7 @@ MODES = {"sum": 0, "mean": 1, "max": 2}
 PRECISIONS = {"auto": 0, "fixed": 1, "ieee": 2, "half": 3}
 STORAGES = {"float32": 0, "float16": 1, "bfloat16": 2, "int8": 3}
 ROUTES = {"auto": 0, "switched": 1, "direct": 2}
-RULES = {"sgd": 0, "rowwise_adagrad": 1}
+RULES = {"sgd": 0, "rowwise_adagrad": 1, "adagrad": 2, "adam": 3}
 TYPES = {"float32": 0, "int32": 1, "int64": 2, "float64": 3, "bfloat16": 4}
 OPERATORS = {"sum": 0, "max": 1, "min": 2}
 KEY_TYPES = {"uint32": 0, "int32": 1, "float32": 2, "uint64": 3, "int64": 4, "float64": 5}
@@ -102,7 +103,9 @@ class Bags(ctypes.Structure):
 
 class Optimiser(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("rule", c_int), ("rate", c_float), ("epsilon", c_float),
-                ("state", c_void_p)]
+                ("state", c_void_p), ("second_moments", c_void_p), ("weight_decay", c_float),
+                ("gradient_scale", c_float), ("momentum", c_double), ("beta2", c_double),
+                ("step", c_uint64)]
 
 
 class TableStep(ctypes.Structure):
@@ -140,6 +143,15 @@ class Acceleration(ctypes.Structure):
                 ("merged", c_uint32)]
 
 
+def _packer(kind: Any) -> struct.Struct:
+    """Packing is several times as fast as filling in a Structure. Pointers are plain numbers."""
+    codes = [field._type_ if isinstance(field._type_, str) else "P" for _, field in kind._fields_]
+    return struct.Struct("".join(codes) + "0P")
+
+
+# The structs of every lookup and update.
+BAGS, OPTIMISER, TABLE_STEP = map(_packer, (Bags, Optimiser, TableStep))
+
 # The result, then the arguments.
 _PROTOTYPES: dict[str, list[Any]] = {
     "xg_error": [c_char_p],
@@ -159,11 +171,11 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "xg_plan_layout": [POINTER(Layout), c_void_p, c_size_t],
     "xg_plan_text": [c_char_p, c_void_p],
     "xg_plan_free": [None, c_void_p],
-    "xg_lookup": [c_int, c_void_p, POINTER(Bags), c_size_t],
-    "xg_lookup_start": [c_int, c_void_p, POINTER(Bags), c_size_t, c_void_p],
+    "xg_lookup": [c_int, c_void_p, c_void_p, c_size_t],
+    "xg_lookup_start": [c_int, c_void_p, c_void_p, c_size_t, c_void_p],
     "xg_done": [c_bool, c_void_p],
     "xg_wait": [c_int, c_void_p],
-    "xg_update_tables": [c_int, c_void_p, POINTER(TableStep), c_size_t],
+    "xg_update_tables": [c_int, c_void_p, c_void_p, c_size_t],
     "xg_publish": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
     "xg_replace": [c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t],
     "xg_table_save": [c_int, c_void_p, c_void_p, POINTER(Files)],

@@ -3,8 +3,10 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import os
+from ctypes import c_int64
 from dataclasses import dataclass
 from typing import Any, Iterable, Union
 
@@ -15,17 +17,31 @@ from . import _native
 from ._arrays import FLOAT32, INT64, Array, address, allocate, floats, integers, writable
 from ._job import Job
 from ._layout import CELL_TYPES, Place, place_of, table_options
-from ._native import MODES, RULES, ArgumentError, c_path, choice, failure, lib, whole
+from ._native import (BAGS, MODES, OPTIMISER, RULES, TABLE_STEP, ArgumentError, c_path, choice,
+                      failure, lib, whole)
 
 _CHUNK_CELLS = 1 << 22
-_BAGS_SIZE = ctypes.sizeof(_native.Bags)
 
 
 @dataclass
 class SGD:
-    """row -= rate * g"""
+    """row -= rate * g
+
+    With momentum, state has a float32 for each cell of this rank's shard, and is updated in place.
+    In every rule, g is the sum of all ranks' gradients times gradient_scale.
+    """
 
     rate: float
+    momentum: float = 0
+    state: Array | None = None
+    weight_decay: float = 0
+    gradient_scale: float = 1
+
+    def _fields(self, table: Table) -> tuple[float, ...]:
+        """Those of xg_optimiser, after its size."""
+        state = 0 if self.state is None else table._state_address(self.state, 2)
+        return (RULES["sgd"], self.rate, 0, state, 0, self.weight_decay, self.gradient_scale,
+                self.momentum, 0, 0)
 
 
 @dataclass
@@ -38,10 +54,47 @@ class RowwiseAdagrad:
     rate: float
     state: Array
     epsilon: float = 1e-10
+    weight_decay: float = 0
+    gradient_scale: float = 1
+
+    _RULE, _STATE_DIMENSIONS = "rowwise_adagrad", 1
+
+    def _fields(self, table: Table) -> tuple[float, ...]:
+        return (RULES[self._RULE], self.rate, self.epsilon,
+                table._state_address(self.state, self._STATE_DIMENSIONS), 0, self.weight_decay,
+                self.gradient_scale, 0, 0, 0)
+
+
+class Adagrad(RowwiseAdagrad):
+    """state += g^2; row -= rate * g / (sqrt(state) + epsilon), with a state for each cell."""
+
+    _RULE, _STATE_DIMENSIONS = "adagrad", 2
+
+
+@dataclass
+class Adam:
+    """Lazy Adam. The moments have a float32 for each cell of this rank's shard.
+
+    step is the number of updates so far. Each update adds one to it.
+    """
+
+    rate: float
+    first_moments: Array
+    second_moments: Array
+    betas: tuple[float, float] = 0.9, 0.999
+    epsilon: float = 1e-8
+    weight_decay: float = 0
+    gradient_scale: float = 1
+    step: int = 0
+
+    def _fields(self, table: Table) -> tuple[float, ...]:
+        return (RULES["adam"], self.rate, self.epsilon, table._state_address(self.first_moments, 2),
+                table._state_address(self.second_moments, 2), self.weight_decay,
+                self.gradient_scale, *self.betas, whole("step", self.step, 63) + 1)
 
 
 Gradients = Iterable[tuple["Bags", ArrayLike]]
-Optimiser = Union[SGD, RowwiseAdagrad]
+Optimiser = Union[SGD, RowwiseAdagrad, Adagrad, Adam]
 
 
 class Table:
@@ -69,6 +122,7 @@ class Table:
         self._handle = ctypes.c_void_p()
         self._shard = cells.view()
         self._shard.flags.writeable = False
+        self._layout = options.get("layout")
         self._version = 0
         self._key = object()
         job._shards[self._key] = cells
@@ -159,8 +213,7 @@ class Table:
         """Pool bags, given as to Bags(), into a row of float32 each."""
         bags = Bags(self, ids, offsets, mode=mode, weights=weights, padding=padding)
         out = bags._output(out)
-        bags._native.out = address(out)
-        self._job._call(lib.xg_lookup, bags._native, 1)
+        self._job._call(lib.xg_lookup, bags._packed(self._job, address(out), 0), 1)
         return out
 
     def take(self, ids: ArrayLike) -> Array:
@@ -190,10 +243,11 @@ class Table:
             self._job._shards.pop(self._key, None)
             self._shard = self._shard[:0].copy()
 
-    def _live_handle(self) -> ctypes.c_void_p:
-        if not self._handle:
+    def _live_handle(self) -> int:
+        handle = self._handle.value
+        if not handle:
             raise ArgumentError(f"{self} has been freed")
-        return self._handle
+        return handle
 
     def _overwrite(self, call: Any, function: Any, ids: ArrayLike, values: ArrayLike) -> None:
         rows = integers("ids", ids).astype(INT64, copy=False)
@@ -220,38 +274,41 @@ class Table:
                state: Array | None) -> _native.Files:
         files = _native.Files(ctypes.sizeof(_native.Files), c_path(path))
         if state_path is not None and state is not None:
-            files.state_path, files.state = c_path(state_path), self._state_address(state)
+            files.state_path, files.state = c_path(state_path), self._state_address(state, 1)
         elif state_path is not None or state is not None:
             raise ArgumentError("give both state and state_path, or neither")
         return files
 
-    def _state_address(self, state: Array) -> int:
-        return address(writable("Adagrad's state", state, FLOAT32, self._shard.shape[:1]))
+    def _state_address(self, state: Array, dimensions: int) -> int:
+        shape = (len(self._place.rows), len(self._place.columns))[:dimensions]
+        what = "Adagrad's state" if dimensions == 1 else "the optimiser's state"
+        return address(writable(what, state, FLOAT32, shape))
 
 
 def update(steps: Iterable[tuple[Table, Gradients, Optimiser]]) -> None:
     """Collective: Table.update() of several different tables of one job, in one exchange."""
+    # This also keeps alive any arrays that had to be converted.
     given = [(table, [(bags, floats("a gradient", gradient, bags._shape))
                       for bags, gradient in gradients], optimiser)
              for table, gradients, optimiser in steps]
     if not given:
         raise ArgumentError("there are no tables to update")
-    job, natives = given[0][0]._job, (_native.TableStep * len(given))()
-    for index, (table, pairs, optimiser) in enumerate(given):
+    job, packed, pointed_at = given[0][0]._job, [], []
+    for table, pairs, optimiser in given:
         if table._job is not job:
-            raise ArgumentError(f"step {index} is of a table of another job")
-        lookups = native_array(job, [bags for bags, _ in pairs])
-        for native, (_, gradient) in zip(lookups, pairs):
-            native.gradient = address(gradient)
-        rule = _native.Optimiser(ctypes.sizeof(_native.Optimiser), RULES["sgd"], optimiser.rate)
-        if isinstance(optimiser, RowwiseAdagrad):
-            rule.rule, rule.epsilon = RULES["rowwise_adagrad"], optimiser.epsilon
-            rule.state = table._state_address(optimiser.state)
-        natives[index] = _native.TableStep(ctypes.sizeof(_native.TableStep), table._live_handle(),
-                                           lookups, len(pairs), ctypes.pointer(rule))
-    job._collective(lib.xg_update_tables, natives, len(given))
-    for table, _, _ in given:
+            raise ArgumentError(f"step {len(packed)} is of a table of another job")
+        structs = bytearray(OPTIMISER.pack(OPTIMISER.size, *optimiser._fields(table)))
+        for bags, gradient in pairs:
+            structs += bags._packed(job, 0, address(gradient))
+        start = address(structs)
+        pointed_at.append(structs)
+        packed.append(TABLE_STEP.pack(TABLE_STEP.size, table._live_handle(), start + OPTIMISER.size,
+                                      len(pairs), start))
+    job._collective(lib.xg_update_tables, b"".join(packed), len(packed))
+    for table, _, optimiser in given:
         table._version += 1
+        if isinstance(optimiser, Adam):
+            optimiser.step += 1
 
 
 class Bags:
@@ -261,7 +318,7 @@ class Bags:
     a factor for each id, for sums only. The id `padding` counts for nothing, even in a mean.
     """
 
-    __slots__ = ("_table", "_shape", "_arrays", "_native")
+    __slots__ = ("_table", "_shape", "_arrays", "_mode", "_padding")
 
     def __init__(self, table: Table, ids: ArrayLike, offsets: ArrayLike | None = None, *,
                  mode: str = "sum", weights: ArrayLike | None = None,
@@ -271,58 +328,41 @@ class Bags:
             offsets = np.arange(len(ids) + 1) * ids.shape[1]
         elif offsets is None or ids.ndim != 1:
             raise ArgumentError("give ids of 1 dimension with offsets, or of 2 without")
-        offsets = integers("offsets", offsets)
-        count = offsets.size - 1
-        if offsets.ndim != 1 or count < 0:
+        else:
+            offsets = integers("offsets", offsets)
+        if offsets.ndim != 1 or not offsets.size:
             raise ArgumentError("offsets must have 1 dimension, and one more entry than the bags")
-        native = _native.Bags(_BAGS_SIZE, table._live_handle(), choice("mode", mode, MODES), count)
-        _point_at(native, ids, offsets)
         if weights is not None:
             weights = floats("weights", weights, ids.shape)
-            native.weights = address(weights)
-        if padding is not None:
-            native.padding = ctypes.pointer(ctypes.c_int64(whole("the padding id", padding, 63)))
-        self._table, self._shape, self._native = table, (count, table._dim), native
+        self._table, self._shape = table, (offsets.size - 1, table._dim)
         self._arrays: tuple[Array, Array, Array | None] = ids, offsets, weights
+        self._mode = choice("mode", mode, MODES)
+        self._padding = None if padding is None else c_int64(whole("the padding id", padding, 63))
 
     def __len__(self) -> int:
         return self._shape[0]
 
     def _with_own_ids(self) -> Bags:
         """A copy that shares only the weights, which the library copies itself."""
-        copy, (ids, offsets, weights) = object.__new__(Bags), self._arrays
-        copy._table, copy._shape = self._table, self._shape
-        copy._arrays = ids.copy(), offsets.copy(), weights
-        copy._native = _native.Bags.from_buffer_copy(self._native)
-        # This keeps the padding id alive.
-        copy._native.padding = self._native.padding
-        _point_at(copy._native, *copy._arrays[:2])
-        return copy
+        other, (ids, offsets, weights) = copy.copy(self), self._arrays
+        other._arrays = ids.copy(), offsets.copy(), weights
+        return other
 
     def _output(self, out: Array | None) -> Array:
         if out is None:
             return allocate(self._shape, FLOAT32)
         return writable("out", out, FLOAT32, self._shape)
 
-
-def _point_at(native: _native.Bags, ids: Array, offsets: Array) -> None:
-    native.id_count = ids.size
-    if ids.itemsize == 8:
-        native.ids = address(ids)
-    else:
-        native.ids32 = address(ids)
-    if offsets.itemsize == 8:
-        native.offsets = address(offsets)
-    else:
-        native.offsets32 = address(offsets)
-
-
-def native_array(job: Job, lookups: list[Bags]) -> ctypes.Array[_native.Bags]:
-    array = (_native.Bags * len(lookups))()
-    for index, bags in enumerate(lookups):
+    def _packed(self, job: Job, out: int, gradient: int) -> bytes:
+        """A struct xg_bags, with these two addresses. It points into this object."""
+        table, padding, (ids, offsets, weights) = self._table, self._padding, self._arrays
         # The library checks this too, but another job's table may have been freed.
-        if bags._table._job is not job:
-            raise ArgumentError(f"lookup {index} is in a table of another job")
-        bags._table._live_handle()
-        array[index] = bags._native
-    return array
+        if table._job is not job:
+            raise ArgumentError("some of the bags are in a table of another job")
+        ids64, ids32 = (address(ids), 0) if ids.itemsize == 8 else (0, address(ids))
+        offsets64, offsets32 = ((address(offsets), 0) if offsets.itemsize == 8 else
+                                (0, address(offsets)))
+        return BAGS.pack(BAGS.size, table._live_handle(), self._mode, self._shape[0], offsets64,
+                         ids64, ids.size, out, 0, offsets32, ids32,
+                         0 if weights is None else address(weights),
+                         0 if padding is None else ctypes.addressof(padding), gradient)

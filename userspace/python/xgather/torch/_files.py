@@ -82,7 +82,7 @@ class _Part:
         assert self.optimiser
         weight = self.module.table
         table = Table(weight.job, weight.rows, weight.dim,
-                      self.optimiser._cells(self.module.weight.store, state).numpy())
+                      self.optimiser._cells(self.module.weight.store, state), layout=weight._layout)
         try:
             yield table
         except (ArgumentError, FileError):

@@ -1,13 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Optimisers for the sharded tables in a model. Its dense parameters need one of torch.optim's.
-
-The library applies plain SGD and row-wise Adagrad itself. For the other rules, each rank collects
-the gradients of its share of the rows, works out their changes, and has the library add those.
-"""
+"""Optimisers for the sharded tables in a model. Its dense parameters need one of torch.optim's."""
 
 from __future__ import annotations
 
 import math
+from itertools import compress
 from typing import Any, Callable, Iterable, Union
 
 import numpy as np
@@ -22,13 +19,13 @@ from .._collectives import allgather
 from .._native import ArgumentError
 from . import _uneven
 from ._devices import CPU
-from ._gradient import Gradient, Pieces, for_update, own_rows, piece_of_rows, scaled
-from ._store import Store, ids_of
+from ._gradient import Gradient, Pieces, for_update, own_rows, piece_of_rows
+from ._store import Store
 from ._weight import Weight
 
 Tables = Union[nn.Module, Tensor, Iterable[Any]]
 Settings = dict[str, Any]
-Step = tuple[Pieces, Union[_table.SGD, _table.RowwiseAdagrad]]
+Step = tuple[Pieces, _table.Optimiser]
 
 
 def _weights_in(tables: Tables) -> list[Weight]:
@@ -69,16 +66,14 @@ def numbers_in(group: Settings) -> dict[str, float]:
 @_uneven.shadowed
 def _step(stores: list[Store], gradients: list[Pieces | None], settings: list[Settings]) -> None:
     optimiser, job = stores[0].optimiser, stores[0].job
-    # As in PyTorch, a table with no gradient neither decays nor counts a step.
-    trained = [True] * len(stores)
-    if not all(map(optimiser._is_native, settings)):
-        trained = list(allgather(job, [pieces is not None for pieces in gradients]).any(0))
-    factor = 1 / _uneven.ranks_in_mean(job) if optimiser.average else 1
+    entries: Iterable[Any] = zip(stores, gradients, settings)
+    if any(map(optimiser._needs_a_gradient, settings)):
+        entries = compress(entries, allgather(job, [each is not None for each in gradients]).any(0))
+    scale = 1 / _uneven.ranks_in_mean(job) if optimiser.average else 1
     steps = []
-    for store, pieces, own, needed in zip(stores, gradients, settings, trained):
-        if needed:
-            changes, rule = optimiser._plan(store, pieces or [], factor, own)
-            steps.append((store.table, for_update(changes), rule))
+    for store, pieces, own in entries:
+        pieces, rule = optimiser._plan(store, pieces or [], scale, own)
+        steps.append((store.table, for_update(pieces), rule))
     if steps:
         _table.update(steps)
 
@@ -160,23 +155,24 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
         """The layout is left out where it is the default, as it is in older states."""
         shards = []
         for store in self._by_store:
-            job, own = store.job, store.table.place.rows
+            job, own, columns = store.job, store.table.place.rows, store.table.place.columns
             default = own == store.all_rows[job.rank::job.world_size]
             shards.append([job.rank, job.world_size, store.table.rows,
-                           *([] if default else [own.start, own.step, len(own)])])
+                           *([] if default else [own.start, own.step, len(own)]),
+                           *([columns.start, len(columns)] * (0 < len(columns) < store.table.dim))])
         return shards
 
     def _group_of(self, weight: Weight) -> Settings:
         return next(group for group in self.param_groups
                     if any(other is weight for other in group["params"]))
 
-    def _cells(self, store: Store, name: str, initial: float = 0) -> Tensor:
-        """State with a number for each cell of this rank's share of the rows."""
-        state = self.state[self._by_store[store]]
+    def _cells(self, store: Store, name: str, initial: float = 0) -> Array:
+        """State with a number for each cell of this rank's shard."""
+        state, place = self.state[self._by_store[store]], store.table.place
         if name not in state:
-            state[name] = torch.full((store.job.shard_rows(store.table.rows), store.table.dim),
-                                     initial, dtype=torch.float32, device=CPU)
-        cells: Tensor = state[name]
+            state[name] = torch.full((len(place.rows), len(place.columns)), initial,
+                                     dtype=torch.float32, device=CPU)
+        cells: Array = state[name].numpy()
         return cells
 
     def _begin(self, weight: Weight, settings: Settings) -> None:
@@ -186,27 +182,13 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
         """The names of the _cells() that a checkpoint needs."""
         return []
 
-    def _is_native(self, settings: Settings) -> bool:
-        return False
+    def _needs_a_gradient(self, settings: Settings) -> bool:
+        """Whether a step with no bags would change something. PyTorch skips such a table."""
+        return bool(settings["weight_decay"] or settings.get("momentum"))
 
-    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
-        """Collective: what the library is to apply, for the gradient pieces * factor."""
+    def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
+        """Collective: what the library is to apply, for the gradient pieces * scale."""
         raise NotImplementedError
-
-
-def _collect(store: Store, pieces: Pieces, factor: float, decay: float,
-             every_row: bool) -> tuple[Array, Any, Tensor]:
-    """Collective: some ids of this rank's share, their places in it, and their gradients."""
-    ids, gradient = own_rows(store, pieces)
-    places: Any = torch.from_numpy(ids // store.job.world_size)
-    gradient *= factor
-    if every_row:
-        ids = ids_of(store.all_rows[store.job.rank::store.job.world_size])
-        gradient = gradient.new_zeros(len(ids), store.table.dim).index_copy_(0, places, gradient)
-        places = slice(None)
-    if decay:
-        gradient.add_(torch.from_numpy(store.take(ids)), alpha=decay)
-    return ids, places, gradient
 
 
 class SGD(TableOptimiser):
@@ -221,16 +203,11 @@ class SGD(TableOptimiser):
     def _cell_states(self, settings: Settings) -> list[str]:
         return ["momentum_buffer"] if settings.get("momentum") else []
 
-    def _is_native(self, settings: Settings) -> bool:
-        return not settings["momentum"] and not settings["weight_decay"]
-
-    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
-        if self._is_native(settings):
-            return pieces, _table.SGD(settings["lr"] * factor)
-        ids, _, change = _collect(store, pieces, factor, settings["weight_decay"], every_row=True)
-        if settings["momentum"]:
-            change = self._cells(store, "momentum_buffer").mul_(settings["momentum"]).add_(change)
-        return [piece_of_rows(store, ids, change)], _table.SGD(settings["lr"])
+    def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
+        momentum = settings["momentum"]
+        return pieces, _table.SGD(settings["lr"], momentum,
+                                  self._cells(store, "momentum_buffer") if momentum else None,
+                                  settings["weight_decay"], scale)
 
 
 class RowwiseAdagrad(TableOptimiser):
@@ -255,15 +232,18 @@ class RowwiseAdagrad(TableOptimiser):
         sums: Array = self.state[self._by_store[store]]["sum"].numpy()
         return sums
 
-    def _is_native(self, settings: Settings) -> bool:
-        return not settings["weight_decay"]
+    def _needs_a_gradient(self, settings: Settings) -> bool:
+        return False
 
-    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
-        rule = _table.RowwiseAdagrad(settings["lr"], self._sums(store), settings["eps"])
-        if self._is_native(settings):
-            return scaled(pieces, factor), rule
-        ids, _, gradient = _collect(store, pieces, factor, settings["weight_decay"], False)
-        return [piece_of_rows(store, ids, gradient)], rule
+    def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
+        decay, layout = settings["weight_decay"], store.table._layout
+        if decay and layout and layout.column_groups > 1 and not layout.copied:
+            # No owner has a whole row to add to its gradient, so the ranks fetch those rows.
+            ids, gradient = own_rows(store, pieces)
+            gradient.mul_(scale).add_(torch.from_numpy(store.take(ids)), alpha=decay)
+            pieces, decay, scale = [piece_of_rows(store, ids, gradient)], 0, 1
+        return pieces, _table.RowwiseAdagrad(settings["lr"], self._sums(store), settings["eps"],
+                                             decay, scale)
 
 
 class Adagrad(TableOptimiser):
@@ -282,12 +262,9 @@ class Adagrad(TableOptimiser):
     def _cell_states(self, settings: Settings) -> list[str]:
         return ["squares"]
 
-    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
-        decay, squares = settings["weight_decay"], self._cells(store, "squares")
-        ids, places, gradient = _collect(store, pieces, factor, decay, every_row=bool(decay))
-        squares[places] = sums = squares[places].addcmul(gradient, gradient)
-        gradient /= sums.sqrt_().add_(settings["eps"])
-        return [piece_of_rows(store, ids, gradient)], _table.SGD(settings["lr"])
+    def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
+        return pieces, _table.Adagrad(settings["lr"], self._cells(store, "squares"),
+                                      settings["eps"], settings["weight_decay"], scale)
 
 
 class Adam(TableOptimiser):
@@ -308,16 +285,13 @@ class Adam(TableOptimiser):
     def _cell_states(self, settings: Settings) -> list[str]:
         return ["exp_avg", "exp_avg_sq"]
 
-    def _plan(self, store: Store, pieces: Pieces, factor: float, settings: Settings) -> Step:
-        ids, places, gradient = _collect(store, pieces, factor, 0, every_row=False)
+    def _needs_a_gradient(self, settings: Settings) -> bool:
+        return True
+
+    def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
         state = self.state[self._by_store[store]]
-        beta1, beta2 = settings["beta1"], settings["beta2"]
-        state["step"] = step = int(state["step"]) + 1
-        means, squares = (self._cells(store, name) for name in self._cell_states(settings))
-        means[places] = change = means[places].lerp_(gradient, 1 - beta1)
-        squares[places] = square = squares[places].lerp_(gradient.square_(), 1 - beta2)
-        change /= square.sqrt_().add_(settings["eps"])
-        change *= math.sqrt(1 - beta2 ** step) / (1 - beta1 ** step)
-        if settings["weight_decay"]:
-            change.add_(torch.from_numpy(store.take(ids)), alpha=settings["weight_decay"])
-        return [piece_of_rows(store, ids, change)], _table.SGD(settings["lr"])
+        rule = _table.Adam(settings["lr"], self._cells(store, "exp_avg"),
+                           self._cells(store, "exp_avg_sq"), (settings["beta1"], settings["beta2"]),
+                           settings["eps"], settings["weight_decay"], scale, int(state["step"]))
+        state["step"] = rule.step + 1
+        return pieces, rule
