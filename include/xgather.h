@@ -321,6 +321,8 @@ struct xg_plan_opts {
 	 * shards take up to a quarter more than an even share, where the fixed layouts allow that.
 	 */
 	uint64_t memory_bytes;
+	/* Of all ranks, in a job so short that filling the caches matters; default endless. */
+	uint64_t samples;
 };
 
 /*

@@ -13,6 +13,7 @@ static struct xg_table_opts opts[MOST_TABLES];
 static struct table_model models[MOST_TABLES];
 static struct plan_request request;
 static struct xg_plan *plan;
+static uint64_t samples;
 
 static void begin(uint32_t ranks, uint32_t switch_cores, uint64_t rate)
 {
@@ -37,7 +38,7 @@ static struct xg_table_opts *add(uint64_t rows, uint32_t dim, float bag_length)
 static bool make_plan(void)
 {
 	for (uint32_t i = 0; i < request.scenario.table_count; i++)
-		table_model_assume(&models[i], &opts[i]);
+		table_model_assume(&models[i], &opts[i], samples);
 	xg_plan_free(plan);
 	plan = planner_plan(&request);
 	return plan;
@@ -65,6 +66,18 @@ TEST(a_large_table_goes_through_a_switch_that_can_keep_up)
 		     "switch\nThe fullest rank holds 64 MB.\n",
 		     plan->text);
 	request.scenario.cluster.rate = UINT64_C(100000000000);
+	ASSERT_TRUE(make_plan());
+	EXPECT_FALSE(plan->tables[0].shape.switched);
+}
+
+TEST(a_job_too_short_to_warm_the_switch_goes_direct)
+{
+	begin(16, 2, SLOW_LINKS);
+	add(35000, 64, 23);
+	ASSERT_TRUE(make_plan());
+	EXPECT_TRUE(plan->tables[0].shape.switched);
+	samples = 7000;
+	request.scenario.warm = false;
 	ASSERT_TRUE(make_plan());
 	EXPECT_FALSE(plan->tables[0].shape.switched);
 }

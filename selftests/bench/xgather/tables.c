@@ -8,9 +8,11 @@ static struct xg_bags lookups[MAX_TABLES];
 /* The planner is told no more than the peers' is. */
 static void create_planned_tables(void)
 {
+	const uint64_t samples = inputs->timed_steps * inputs->batch * ranks;
 	const struct xg_plan_opts plan_opts = { .size = sizeof(plan_opts),
 						.training = inputs->training,
-						.batch = inputs->batch };
+						.batch = inputs->batch,
+						.samples = inputs->warm_steps ? 0 : samples };
 	struct xg_table_opts opts[MAX_TABLES];
 	struct xg_plan *plan;
 

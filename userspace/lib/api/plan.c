@@ -31,7 +31,7 @@ static int take_table(struct planning *planning, size_t index, const struct xg_t
 	planning->digest = hash_text(xg_mix(xg_mix(planning->digest + opts->rows) + opts->dim),
 				     opts->layout ? layout_text(&layout).text : "");
 	layout_destroy(&layout);
-	table_model_assume(&planning->models[index], opts);
+	table_model_assume(&planning->models[index], opts, planning->opts.samples);
 	return 0;
 }
 
@@ -95,7 +95,7 @@ static int make_plan(struct planning *planning, uint64_t cache_bytes)
 		.scenario = { .cluster = costs_cluster(config),
 			      .table_count = planning->count,
 			      .batch = opts->batch ?: USUAL_BATCH,
-			      .warm = true,
+			      .warm = !opts->samples,
 			      .training = opts->training,
 			      .whole_gradients = opts->rule == XG_RULE_ROWWISE_ADAGRAD,
 			      .per_row = config->per_row },

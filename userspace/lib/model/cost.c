@@ -45,13 +45,13 @@ struct traffic {
 	double missed_vectors;
 };
 
-void table_model_assume(struct table_model *table, const struct xg_table_opts *opts)
+void table_model_assume(struct table_model *table, const struct xg_table_opts *opts, uint64_t bags)
 {
 	*table = (struct table_model){ .rows = opts->rows,
 				       .dim = opts->dim,
 				       .storage = opts->storage,
 				       .precision = opts->precision };
-	demand_assume(&table->demand, opts->rows, opts->bag_length);
+	demand_assume(&table->demand, opts->rows, opts->bag_length, bags);
 }
 
 double cluster_rate(const struct cluster *cluster)

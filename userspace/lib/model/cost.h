@@ -95,7 +95,7 @@ static inline uint32_t shape_shards(struct shape shape)
 	return shape.row_groups * shape.column_groups;
 }
 
-void table_model_assume(struct table_model *table, const struct xg_table_opts *opts);
+void table_model_assume(struct table_model *table, const struct xg_table_opts *opts, uint64_t bags);
 
 /* The link rate that the model works with. */
 double cluster_rate(const struct cluster *cluster);

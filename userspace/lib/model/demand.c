@@ -9,11 +9,11 @@
 #define EXACT_CLASSES 8 /* have one count of uses each; the others have half an octave */
 
 /* Where the table has too few rows for the skew, the least used classes share those that remain. */
-void demand_assume(struct demand *demand, uint64_t rows, double bag_length)
+void demand_assume(struct demand *demand, uint64_t rows, double bag_length, uint64_t bags)
 {
 	double rows_left = fmax((double)rows, 1), ids, ids_left;
 
-	*demand = (struct demand){ .bags = META_BAGS,
+	*demand = (struct demand){ .bags = (double)(bags ?: META_BAGS),
 				   .mean_length = bag_length > 0 ? bag_length : USUAL_BAG_LENGTH };
 	ids_left = ids = demand->bags * demand->mean_length;
 	for (int i = META_CLASSES - 1; i >= 0 && rows_left > 0; i--) {

@@ -19,8 +19,8 @@ struct demand {
 	} classes[DEMAND_CLASSES];
 };
 
-/* Bags of one length, with Meta's skew. A length of 0 is taken for a usual one. */
-void demand_assume(struct demand *demand, uint64_t rows, double bag_length);
+/* Bags of one length, with Meta's skew. A length or a count of 0 stands for a usual one. */
+void demand_assume(struct demand *demand, uint64_t rows, double bag_length, uint64_t bags);
 
 /* Adds a row that the run uses so many times. */
 void demand_add_row(struct demand *demand, uint64_t uses);

@@ -27,7 +27,7 @@ bool costs_prefer_switch(const struct job_config *config, const struct layout *l
 		return false;
 	if (layout->route != XG_ROUTE_AUTO)
 		return layout->route == XG_ROUTE_SWITCHED;
-	table_model_assume(&table, opts);
+	table_model_assume(&table, opts, 0);
 	return cost_prefers_switch(
 		&scenario, &table, shape,
 		(struct cache_room){ .in_switch = config->fabric.switch_lines /

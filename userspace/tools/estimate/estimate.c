@@ -127,9 +127,9 @@ static struct xg_plan *plan_as_the_library(const struct estimate *run, struct pl
 
 	if (assumed && fixed) {
 		for (size_t i = 0; i < run->count; i++)
-			table_model_assume(&assumed[i], &request.opts[i]);
+			table_model_assume(&assumed[i], &request.opts[i],
+					   run->warm ? 0 : run->samples);
 		request.tables = assumed;
-		request.scenario.warm = true;
 		blind = planner_plan(&request);
 	} else {
 		error_null(error_no_memory());
@@ -138,7 +138,6 @@ static struct xg_plan *plan_as_the_library(const struct estimate *run, struct pl
 		for (size_t i = 0; i < run->count; i++)
 			fixed[i].layout = xg_plan_layout(blind, i);
 		request.tables = run->tables;
-		request.scenario.warm = run->warm;
 		request.opts = fixed;
 		plan = planner_plan(&request);
 	}

@@ -171,7 +171,7 @@ static int survey_table(struct estimate *run, size_t index)
 		      ?: survey_bags(run, index, &tally);
 	if (!err) {
 		opts->bag_length = (float)((double)tally.ids / (double)run->samples);
-		table_model_assume(&run->tables[index], opts);
+		table_model_assume(&run->tables[index], opts, 0);
 		describe_demand(&run->tables[index].demand, &tally, (double)run->samples);
 		run->ids += tally.ids;
 	}

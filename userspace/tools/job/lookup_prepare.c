@@ -183,7 +183,9 @@ static enum outcome measure_bags(struct lookup *run)
 
 static enum outcome plan_tables(struct lookup *run)
 {
-	struct xg_plan_opts opts = { .size = sizeof(opts), .batch = run->options.inputs.batch };
+	struct xg_plan_opts opts = { .size = sizeof(opts),
+				     .batch = run->options.inputs.batch,
+				     .samples = run->samples };
 	int err = xg_plan(run->self.job, run->opts, run->count, &opts, &run->plan);
 
 	if (err)
