@@ -58,7 +58,7 @@ enum xg_opcode {
 	XG_OP_PING = 0xe4,   /* struct xg_ping */
 	XG_OP_PONG = 0xe5,   /* the same, filled in */
 	XG_OP_ASK = 0xe8,    /* struct xg_ask, then pieces */
-	XG_OP_ANSWER = 0xe9, /* struct xg_answer, then lanes */
+	XG_OP_ANSWER = 0xe9, /* parts: struct xg_answer, then lanes */
 };
 
 enum xg_flag {
@@ -174,11 +174,13 @@ struct xg_vector {
 
 /* Asks an owner for vectors that no switch will touch. Pieces follow, with no padding between. */
 struct xg_ask {
-	__u64 wanted;	   /* bit i asks for frame i of the answer */
+	__u64 wanted;	   /* bit i asks for part i of the answer */
 	__u32 serial;	   /* its next 24 bits are the header's sequence number */
 	__u32 keys;	   /* the sum of the keys of the pieces' tables */
 	__u32 publication; /* the latest that the asker had applied when it planned the lookup */
-	__u32 piece_count;
+	__u16 piece_count;
+	__u16 lead : 15;    /* bytes of lanes in the first part of the answer */
+	__u16 followed : 1; /* the next ask's first part may share a frame with this one's last */
 } XG_WIRE_STRUCT;
 
 #define XG_PIECE_IDS 4096
@@ -200,20 +202,21 @@ struct xg_piece {
 	__u8 weighted : 1;
 };
 
-#define XG_ANSWER_ALIGNMENT 8 /* of each piece's vectors, and of the cuts between frames */
+#define XG_ANSWER_ALIGNMENT 8 /* of each piece's vectors, and of the cuts between parts */
 
-/* Once set, a flag stays set in the later frames of the answer. */
+/* Once set, a flag stays set in the later parts of the answer. */
 enum xg_answer_flag {
 	XG_ANSWER_STALE = 1 << 0,     /* a vector is all NaN because a row has been replaced */
 	XG_ANSWER_NONFINITE = 1 << 1, /* a vector of integers counts some NaN or Inf cell as zero */
 	XG_ANSWER_LATER = 1 << 2,     /* the owner lacks that publication yet; no lanes follow */
 };
 
+/* The head of a part of an answer. A frame holds parts of one or more answers. */
 struct xg_answer {
 	__u32 serial;
-	__u8 frame;
+	__u8 part;
 	__u8 flags;
-	__u16 reserved;
+	__u16 bytes; /* of lanes, which are padded to XG_ANSWER_ALIGNMENT */
 };
 
 /* The head of the frames that form a job and end it. */

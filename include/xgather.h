@@ -156,9 +156,12 @@ struct xg_layout {
 	enum xg_route route;
 	uint32_t row_groups;	/* default: as many as use every rank */
 	uint32_t column_groups; /* default 1 */
-	/* The ranks of row group 0's shards, then of row group 1's, and so on; default 0, 1, 2...
+	/*
+	 * The ranks of row group 0's shards, then of row group 1's, and so on, and then the same
+	 * for each further replica. The default is 0, 1, 2...
 	 */
 	const int *owners;
+	uint32_t replicas; /* of the whole table, each on ranks of its own; default 1 */
 };
 
 struct xg_table_opts {

@@ -24,7 +24,7 @@ HELP = {
     "command": "xgather lookup, on one table, from cold",
     "baseline": "the same from the build that --baseline names, with that build's switch",
     "mpi": "best MPI",
-    "mpi-cache": "best MPI with a cache on each host",
+    "mpi-cache": "best MPI with a cache on each host, or a second replica of the tables",
     "torch": "xgather.torch",
     "torchrec": "TorchRec on Gloo",
     "torch-model": "a whole DLRM, with dense layers, on xgather.torch",

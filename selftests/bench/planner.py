@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Lays a workload's tables out for the peers, in every way that is worth a trial.
 
-A table is copied to every host, or cut into groups of rows and slices of columns. Bytes are
-counted by the MPI peer's own router, caches included.
+A table is copied to every host, or cut into groups of rows and slices of columns. A peer that may
+have a cache may instead spend that memory on a second replica of all the tables, so that each half
+of the hosts keeps to itself. Bytes are counted by the MPI peer's own router, caches included.
 """
 
 import ctypes
@@ -39,11 +40,12 @@ class Layout(NamedTuple):
 class Plan(NamedTuple):
     link_bytes: float  # for each sample of a host, on the link that the step waits for
     layouts: tuple[Layout, ...]
+    replicas: int = 1
 
     def text(self) -> str:
         """As layout.h reads it."""
-        return " ".join(str(number) for layout in self.layouts
-                        for number in (*layout[:4], *layout.owners))
+        return " ".join([str(self.replicas), *(str(number) for layout in self.layouts
+                                               for number in (*layout[:4], *layout.owners))])
 
     def summary(self) -> str:
         def words(layout: Layout) -> str:
@@ -53,7 +55,7 @@ class Plan(NamedTuple):
 
         kinds = sorted(map(words, self.layouts))
         return ", ".join(f"{kinds.count(kind)} {kind}" if len(kinds) > 1 else kind
-                         for kind in dict.fromkeys(kinds))
+                         for kind in dict.fromkeys(kinds)) + ", twice" * (self.replicas == 2)
 
 
 class Choice(NamedTuple):
@@ -73,8 +75,9 @@ def traffic(inputs: Inputs, table: int, groups: int, alone_from: int, lines: int
 
 
 @functools.lru_cache(maxsize=None)
-def choices(inputs: Inputs, table: int, slices: int, alone_from: int, lines: int) -> list[Choice]:
-    hosts, dim = inputs.workload.hosts, inputs.workload.dim
+def choices(inputs: Inputs, hosts: int, table: int, slices: int, alone_from: int,
+            lines: int) -> list[Choice]:
+    dim = inputs.workload.dim
     fewest_pieces = inputs.rows[table] * hosts / sum(inputs.rows) / IMBALANCE
     found = []
     for groups in sorted({hosts // slices, *(2 ** power for power in range(9))}):
@@ -86,32 +89,33 @@ def choices(inputs: Inputs, table: int, slices: int, alone_from: int, lines: int
     return found
 
 
-def place(inputs: Inputs, chosen: dict[int, Choice]) -> Plan:
+def place(inputs: Inputs, hosts: int, chosen: dict[int, Choice]) -> Plan:
     """Give the busiest pieces to the idlest hosts."""
     workload, layouts = inputs.workload, [Layout()] * len(inputs.rows)
-    loads = np.zeros((workload.hosts, 2))
+    loads = np.zeros((hosts, 2))
     for table, choice in sorted(chosen.items(), key=lambda item: -item[1].largest):
         owners = np.argsort(loads.sum(axis=1), kind="stable")[:len(choice.loads)]
         loads[owners] += choice.loads
         layouts[table] = choice.layout._replace(owners=tuple(owners.tolist()))
     # The busiest owner takes every other host's requests, and then sends the answers.
-    busiest = loads.max(axis=0).sum() * (workload.hosts - 1) * HEADERS
-    messages = (2 + workload.training) * (workload.hosts - 1) * MESSAGE_BYTES
+    busiest = loads.max(axis=0).sum() * (hosts - 1) * HEADERS
+    messages = (2 + workload.training) * (hosts - 1) * MESSAGE_BYTES
     copied_rows = sum(rows for rows, layout in zip(inputs.rows, layouts) if not layout.slices)
     all_reduce = workload.training * 2 * copied_rows * workload.dim * 4 * HEADERS
-    return Plan(busiest + (messages + all_reduce) / workload.batch, tuple(layouts))
+    return Plan(busiest + (messages + all_reduce) / workload.batch, tuple(layouts),
+                workload.hosts // hosts)
 
 
-def balanced(inputs: Inputs, options: dict[int, list[Choice]]) -> Iterator[Plan]:
+def balanced(inputs: Inputs, hosts: int, options: dict[int, list[Choice]]) -> Iterator[Plan]:
     """The plan with the least traffic, and the one whose busiest link has the least."""
     def within(limit: float) -> Plan:
-        return place(inputs, {
+        return place(inputs, hosts, {
             table: min(some, key=lambda choice: (max(choice.largest, limit), round(choice.total, 3),
                                                  len(choice.loads)))
             for table, some in options.items()})
 
     mean_load = sum(min(choice.total for choice in some)
-                    for some in options.values()) / inputs.workload.hosts
+                    for some in options.values()) / hosts
     yield within(math.inf)
     yield min((within(mean_load * 2 ** (step / 3)) for step in range(6, -7, -1)),
               key=lambda plan: round(plan.link_bytes))
@@ -141,12 +145,18 @@ def spare_memory(inputs: Inputs, cached: bool) -> Iterator[dict[int, int]]:
 
 def plans(inputs: Inputs, cached: bool = False, for_torchrec: bool = False) -> list[Plan]:
     """Those with the fewest bytes come first. On CPUs, TorchRec can only split columns."""
-    found: dict[tuple[Layout, ...], Plan] = {}
+    found: dict[str, Plan] = {}
+    all_hosts = inputs.workload.hosts
     schemes = [(0,)] if for_torchrec else CACHED_SCHEMES if cached else UNCACHED_SCHEMES
-    for lines, scheme, most in itertools.product(spare_memory(inputs, cached), schemes, SLICES):
+    ways = list(itertools.product([all_hosts], spare_memory(inputs, cached), schemes, SLICES))
+    if cached and all_hosts % 2 == 0:
+        ways += itertools.product([all_hosts // 2], [dict.fromkeys(range(len(inputs.rows)), 0)],
+                                  UNCACHED_SCHEMES, SLICES)
+    for hosts, lines, scheme, most in ways:
         options = {table: [choice for slices in SLICES if slices <= most for alone_from in scheme
-                           for choice in choices(inputs, table, slices, alone_from, lines[table])
+                           for choice in choices(inputs, hosts, table, slices, alone_from,
+                                                 lines[table])
                            if choice.layout.groups == 1 or not for_torchrec] for table in lines}
         if all(options.values()):
-            found.update((plan.layouts, plan) for plan in balanced(inputs, options))
+            found.update((plan.text(), plan) for plan in balanced(inputs, hosts, options))
     return sorted(found.values())

@@ -58,7 +58,11 @@ static void repair(const struct engine *engine, struct outgoing *frame)
 	if (frame->header.bth.opcode == XG_OP_GET_REDUCE)
 		memcpy(frame->body + sizeof(struct xg_get), &key, sizeof(key));
 	else if (frame->header.bth.opcode == XG_OP_ASK)
-		ask->keys = ask->piece_count * key;
+		*ask = (struct xg_ask){
+			ask->wanted,	  ask->serial,	    ask->piece_count * key,
+			ask->publication, ask->piece_count, ask->lead & -XG_ANSWER_ALIGNMENT,
+			ask->followed
+		};
 	else if (frame->header.bth.opcode == XG_OP_CHUNK && chunk->step == STEP_PUBLICATION)
 		memcpy(chunk + 1, &key, sizeof(key));
 	else if (frame->header.bth.opcode == XG_OP_CHUNK)

@@ -271,6 +271,9 @@ static void try_layouts(void)
 		{ bytes, .column_groups = size },
 		{ bytes, .row_groups = (size + 1) / 3 ?: 1, .column_groups = size > 1 ? 2 : 1,
 		  .owners = reversed },
+		{ bytes, .route = XG_ROUTE_SWITCHED, .replicas = size > 1 ? 2 : 1 },
+		{ bytes, .row_groups = 1, .column_groups = size / 2, .owners = reversed,
+		  .replicas = size > 1 ? 2 : 1 },
 	};
 	const enum xg_precision precisions[] = { XG_PRECISION_AUTO, XG_PRECISION_FIXED,
 						 XG_PRECISION_HALF };

@@ -59,6 +59,7 @@ TEST(a_large_table_goes_through_a_switch_that_can_keep_up)
 	for (int i = 0; i < ARRAY_SIZE(rates); i++) {
 		begin(16, 8, rates[i]);
 		add(4 * MILLION, 64, 16);
+		request.cache_bytes /= 2;
 		ASSERT_TRUE(make_plan());
 		EXPECT_TRUE(has_shape(0, 16, 1, true));
 	}
@@ -72,7 +73,7 @@ TEST(a_large_table_goes_through_a_switch_that_can_keep_up)
 
 TEST(a_job_too_short_to_warm_the_switch_goes_direct)
 {
-	begin(16, 2, SLOW_LINKS);
+	begin(16, 8, SLOW_LINKS);
 	add(35000, 64, 23);
 	ASSERT_TRUE(make_plan());
 	EXPECT_TRUE(plan->tables[0].shape.switched);
@@ -91,6 +92,21 @@ TEST(without_a_switch_long_bags_split_columns_and_single_ids_split_rows)
 	opts->bag_length = 1;
 	ASSERT_TRUE(make_plan());
 	EXPECT_LE(8, plan->tables[0].shape.row_groups);
+}
+
+TEST(spare_memory_buys_a_replica_that_halves_the_peers)
+{
+	begin(8, 0, UINT64_C(10000000000));
+	add(4 * MILLION, 64, 16);
+	ASSERT_TRUE(make_plan());
+	EXPECT_EQ(2, plan->tables[0].shape.replicas);
+	EXPECT_EQ(4, shape_shards(plan->tables[0].shape));
+	EXPECT_NE(NULL,
+		  strstr(plan->text, "in 2 replicas on ranks 0-7, direct\n"
+				     "The fullest rank holds 256 MB, of which 128 MB is copies"));
+	request.cache_bytes--;
+	ASSERT_TRUE(make_plan());
+	EXPECT_EQ(1, plan->tables[0].shape.replicas);
 }
 
 TEST(many_like_tables_stay_whole_and_spread_evenly)
@@ -196,7 +212,8 @@ static uint64_t bytes_of_fullest_rank(uint64_t *copied)
 			bytes[rank] += shard.rows * shard.row_bytes;
 			most = MAX(most, bytes[rank]);
 		}
-		*copied += layout.copied ? planner_table_bytes(&models[i]) : 0;
+		*copied += layout_copy_bytes(planner_table_bytes(&models[i]), layout.copied,
+					     layout.replicas, plan->ranks);
 		layout_destroy(&layout);
 	}
 	return most;

@@ -163,6 +163,8 @@ static void choose_layout(uint64_t *random)
 	layout->row_groups = size / layout->column_groups;
 	if (seeded_below(random, 2))
 		layout->row_groups -= seeded_below(random, layout->row_groups);
+	layout->replicas =
+		1 + seeded_below(random, size / layout->row_groups / layout->column_groups);
 	for (uint32_t i = 0; i < size; i++)
 		job.owners[i] = (int)((i + turn) % size);
 }

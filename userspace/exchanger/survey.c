@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "common/cores.h"
 #include "common/error.h"
 #include "common/options.h"
 #include "sort.h"
@@ -134,7 +135,7 @@ static struct survey survey_own(struct sort *sort, unsigned int *cores)
 	sort->records.values = opts->values ?: &nothing;
 	sort->passes = type->passes;
 	sort->converted = type->tied_passes;
-	*cores = team_cores(&own.cores_name);
+	*cores = cores_allowed(&own.cores_name);
 	choose_threads(sort, *cores);
 	team_run(sort->threads, sort->threads, survey_part, &parts);
 	for (unsigned int part = 0; part < sort->threads; part++)

@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "team.h"
 
-#include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/param.h>
-#include <unistd.h>
-
-#include "common/hash.h"
-
-#define MAX_CPUS 8192 /* the most that Linux can be built for */
 
 static void *work(void *argument)
 {
@@ -58,19 +51,4 @@ void team_run(unsigned int threads, size_t tasks, task_fn *run, void *context)
 	team_start(&team, MIN(threads, tasks) - 1);
 	work(&team);
 	join(&team);
-}
-
-unsigned int team_cores(uint32_t *name)
-{
-	cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE] = {};
-	char host[HOST_NAME_MAX + 1] = "";
-	uint64_t hash;
-
-	sched_getaffinity(0, sizeof(cpus), cpus);
-	gethostname(host, sizeof(host) - 1);
-	hash = hash_text(0, host);
-	for (size_t i = 0; i < MAX_CPUS / ULONG_WIDTH; i++)
-		hash = xg_mix(hash + ((const unsigned long *)cpus)[i]);
-	*name = hash;
-	return MAX(CPU_COUNT_S(sizeof(cpus), cpus), 1);
 }

@@ -31,9 +31,6 @@ void team_finish(struct team *team);
 /* Returns when all the tasks are done. The caller is one of the threads. */
 void team_run(unsigned int threads, size_t tasks, task_fn *run, void *context);
 
-/* How many cores this thread may run on. Ranks that share them all get the same name. */
-unsigned int team_cores(uint32_t *name);
-
 /* Where a part starts, when some items are divided evenly. */
 static inline size_t part_start(size_t items, size_t part, size_t parts)
 {

@@ -33,7 +33,8 @@ static void read_table(struct layout *layout, const struct inputs *inputs, size_
 	router_create(&table->router, inputs, number, &scheme);
 	touch(table->router.lines, scheme.cache_lines * inputs->dim * sizeof(float));
 	for (unsigned int piece = 0; piece < scheme.groups * table->slices; piece++) {
-		unsigned int owner = table->owners[piece] = next_number(plan, ranks - 1);
+		unsigned int owner = table->owners[piece] =
+			layout->first_peer + next_number(plan, layout->peers - 1);
 
 		layout->holdings[owner][layout->holding_counts[owner]++] =
 			(struct holding){ table, piece };
@@ -71,6 +72,8 @@ void layout_create(struct layout *layout, const struct inputs *inputs, const cha
 
 	pieces = pieces ?: reserve(MOST_FLOATS, sizeof(float));
 	memset(layout->holding_counts, 0, sizeof(layout->holding_counts));
+	layout->peers = ranks / (next_number(&plan, ranks) ?: 1);
+	layout->first_peer = rank - rank % layout->peers;
 	layout->table_count = inputs->table_count;
 	layout->tables = reserve(inputs->table_count, sizeof(struct table));
 	next = layout->copies = pieces;
@@ -78,7 +81,9 @@ void layout_create(struct layout *layout, const struct inputs *inputs, const cha
 		struct table *table = &layout->tables[number];
 
 		read_table(layout, inputs, number, &plan);
-		spare_floats += table->router.scheme.cache_lines * inputs->dim;
+		spare_floats += table->router.scheme.cache_lines * inputs->dim +
+				inputs->tables[number].rows * inputs->dim *
+					(ranks / layout->peers - 1) / ranks;
 		if (table->slices)
 			continue;
 		next = place_piece(inputs, table, number, 0, next);

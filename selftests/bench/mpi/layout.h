@@ -21,6 +21,9 @@ struct table {
 
 struct layout {
 	struct table *tables;
+	/* The ranks of this rank's replica of all the tables. */
+	unsigned int first_peer;
+	unsigned int peers;
 	size_t table_count;
 	/* For each rank, its pieces in the order of the tables. It has at most one of each. */
 	struct holding {
@@ -34,8 +37,9 @@ struct layout {
 };
 
 /*
- * A plan has these numbers for each table: groups, alone_from, cache_lines, slices, and then the
- * owner of each piece. Makes the tables, with this rank's cells.
+ * A plan has the number of replicas, and then these for each table: groups, alone_from,
+ * cache_lines, slices, and the owner of each piece within a replica. Makes the tables, with this
+ * rank's cells.
  */
 void layout_create(struct layout *layout, const struct inputs *inputs, const char *plan);
 void layout_destroy(struct layout *layout);

@@ -312,7 +312,8 @@ void forward(const struct bags *bags, float *sums)
 	for (unsigned int from = 0; from < ranks; from++) {
 		requests[from] = MPI_REQUEST_NULL;
 		served[from].count = 0;
-		if (layout.holding_counts[rank] && from != rank)
+		if (layout.holding_counts[rank] && from != rank &&
+		    from - layout.first_peer < layout.peers)
 			MPI_Irecv(inboxes + from * inbox_bytes, inbox_bytes, MPI_BYTE, from,
 				  REQUEST, MPI_COMM_WORLD, &requests[from]);
 	}

@@ -50,7 +50,8 @@ static const char *read_shape(const char *text, uint32_t ranks, uint32_t dim,
 			return text + strlen(named[i].name);
 	}
 	rest = read_groups(text, &layout->row_groups);
-	return rest && *rest == 'x' ? read_groups(rest + 1, &layout->column_groups) : NULL;
+	rest = rest && *rest == 'x' ? read_groups(rest + 1, &layout->column_groups) : NULL;
+	return rest && *rest == 'x' ? read_groups(rest + 1, &layout->replicas) : rest;
 }
 
 static int parse_layout(const char *text, uint32_t ranks, uint32_t dim, struct xg_layout *layout)
@@ -66,7 +67,7 @@ static int parse_layout(const char *text, uint32_t ranks, uint32_t dim, struct x
 			return 0;
 	return error_set(
 		-EINVAL,
-		"--layout takes auto, copied, rows, columns, whole or groups as in 4x2, the last four perhaps with ,switched or ,direct; not '%s'",
+		"--layout takes auto, copied, rows, columns, whole or groups as in 4x2 or 4x2x2, the last four perhaps with ,switched or ,direct; not '%s'",
 		text);
 }
 
@@ -171,7 +172,7 @@ int table_flags_fix_layout(const struct table_flags *flags, size_t table,
 		return 0;
 	err = parse_layout(text, fixed->ranks, opts->dim, layout);
 	opts->layout = layout;
-	shards = layout->row_groups * layout->column_groups;
+	shards = layout->row_groups * layout->column_groups * (layout->replicas ?: 1);
 	if (err || shards >= fixed->ranks)
 		return err;
 	for (uint32_t i = 0; i < 2 * fixed->ranks; i++)
@@ -184,9 +185,12 @@ int table_flags_fix_layout(const struct table_flags *flags, size_t table,
 struct layout_flag layout_flag(const struct xg_layout *layout)
 {
 	struct layout_flag flag = { "copied" };
+	char replicas[12] = "";
 
+	if (layout->replicas > 1)
+		snprintf(replicas, sizeof(replicas), "x%u", layout->replicas);
 	if (!layout->copied)
-		snprintf(flag.text, sizeof(flag.text), "%ux%u%s", layout->row_groups,
-			 layout->column_groups, routes[layout->route]);
+		snprintf(flag.text, sizeof(flag.text), "%ux%u%s%s", layout->row_groups,
+			 layout->column_groups, replicas, routes[layout->route]);
 	return flag;
 }

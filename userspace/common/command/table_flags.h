@@ -89,7 +89,7 @@ int table_flags_fix_layout(const struct table_flags *flags, size_t table,
 			   struct fixed_layouts *fixed, struct xg_table_opts *opts);
 
 struct layout_flag {
-	char text[32];
+	char text[48];
 };
 
 /* The value of --layout that gives this layout's shape and route. */

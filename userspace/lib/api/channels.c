@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Once a job has formed on its first channel, the ranks agree on how many more to open. */
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/cores.h"
 #include "job.h"
 #include "lib/control/rendezvous.h"
+
+#define CORES_OF_A_CHANNEL 2 /* the rest are the application's */
+#define MOST_DEFAULT_CHANNELS 4
 
 struct opening {
 	struct xg_job *job;
@@ -14,13 +19,15 @@ struct opening {
 	uint16_t (*ports)[XG_MAX_CHANNELS]; /* by rank */
 };
 
-static void keep_least(void *into, const void *other, size_t bytes __attribute__((unused)))
-{
-	*(int *)into = (int)min(*(int *)into, *(const int *)other);
-}
+/* What a rank tells the others about itself. */
+struct wish {
+	uint32_t cores_name;
+	uint16_t cores;
+	uint16_t channels; /* 0 leaves them to its cores */
+};
 
 /* Each rank has zeros in the others' places. */
-static void merge_ports(void *into, const void *other, size_t bytes)
+static void merge_places(void *into, const void *other, size_t bytes)
 {
 	for (size_t i = 0; i < bytes / sizeof(uint16_t); i++)
 		((uint16_t *)into)[i] |= ((const uint16_t *)other)[i];
@@ -93,22 +100,52 @@ static int open_channels(struct opening *opening)
 	struct operation *op =
 		err ? agreement_new(NULL, err, xg_error())
 		    : combination_new(opening->ports, job->config.size * sizeof(*opening->ports),
-				      merge_ports);
+				      merge_places);
 
 	return job_run(job, "xg_join()", op) ?: err ?: start_channels(opening);
 }
 
-int job_open_channels(struct xg_job *job, const struct placement *placement)
+/* Ranks that may run on the same cores divide them. */
+static double own_cores(const struct wish *wishes, int size, int rank)
 {
-	struct opening opening = { .job = job,
-				   .placement = placement,
-				   .count = placement->channels };
+	int sharers = 0;
+
+	for (int other = 0; other < size; other++)
+		sharers += wishes[other].cores_name == wishes[rank].cores_name;
+	return (double)wishes[rank].cores / sharers;
+}
+
+/* The rank with the fewest cores sets the pace. */
+static int agree_on_count(struct opening *opening)
+{
+	struct job_config *config = &opening->job->config;
+	struct wish wishes[XG_MAX_RANKS] = {}, *own = &wishes[config->rank];
 	int err;
 
-	if (placement->most_channels == 1)
-		return 0;
-	err = job_run(job, "xg_join()",
-		      combination_new(&opening.count, sizeof(opening.count), keep_least));
+	own->cores = cores_allowed(&own->cores_name);
+	own->channels = opening->placement->channels;
+	err = job_run(opening->job, "xg_join()",
+		      combination_new(wishes, config->size * sizeof(*wishes), merge_places));
+	driver_lock(opening->job->crew.drivers);
+	opening->count = opening->placement->most_channels;
+	config->cores = INFINITY;
+	for (int rank = 0; rank < config->size && !err; rank++) {
+		double cores = own_cores(wishes, config->size, rank);
+		uint64_t usual =
+			clamp((uint64_t)cores / CORES_OF_A_CHANNEL, 1, MOST_DEFAULT_CHANNELS);
+
+		config->cores = fmin(config->cores, cores);
+		opening->count = (int)min(opening->count, wishes[rank].channels ?: usual);
+	}
+	driver_unlock(opening->job->crew.drivers);
+	return err;
+}
+
+int job_open_channels(struct xg_job *job, const struct placement *placement)
+{
+	struct opening opening = { .job = job, .placement = placement };
+	int err = agree_on_count(&opening);
+
 	if (err || opening.count == 1)
 		return err;
 	memset(opening.fds, -1, sizeof(opening.fds));

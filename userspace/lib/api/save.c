@@ -79,7 +79,9 @@ static struct xg_shard shard_of(const struct save *save, const struct array *arr
 static struct span span_of(const struct save *save, int owner, int writer, uint64_t start,
 			   uint64_t block_rows)
 {
-	if (save->table->layout.copied && owner != writer)
+	const struct layout *layout = &save->table->layout;
+
+	if (layout->first_owner[owner] != layout->first_owner[writer])
 		return (struct span){};
 	return shard_span(&save->shards[owner], start + writer * block_rows, block_rows);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Works out which rank of which job this process is. */
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -11,8 +10,6 @@
 #include "rendezvous.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
-#define CORES_OF_A_CHANNEL 2
-#define MOST_DEFAULT_CHANNELS 4
 #define DEFAULT_WAIT_LIMIT (3600 * SECOND)
 #define LONGEST_TIMEOUT_SECONDS 86400
 #define LONGEST_WAIT_SECONDS (49 * 86400) /* about what wait_ms can hold */
@@ -73,28 +70,12 @@ static int read_channels(const struct xg_job_opts *opts, struct placement *place
 	return 0;
 }
 
-/* A rank that is bound to some cores has them to itself. Otherwise its host's ranks share them all.
- */
-static void share_host(struct placement *placement)
+static void find_neighbours(struct job_config *config)
 {
-	struct job_config *config = &placement->config;
-	int neighbours = 0, cores = (int)sysconf(_SC_NPROCESSORS_ONLN);
-	cpu_set_t allowed;
-
-	for (int rank = 0; rank < config->size; rank++) {
-		if (rank != config->rank &&
-		    !endpoint_same_host(&config->addresses[rank], &config->addresses[config->rank]))
-			continue;
-		rank_set_add(&config->same_host, rank);
-		neighbours++;
-	}
-	cores /= neighbours ?: 1;
-	if (!sched_getaffinity(0, sizeof(allowed), &allowed))
-		cores = (int)min(cores, CPU_COUNT(&allowed));
-	if (!placement->channels)
-		placement->channels =
-			(int)clamp(cores / CORES_OF_A_CHANNEL, 1, MOST_DEFAULT_CHANNELS);
-	placement->channels = (int)min(placement->channels, placement->most_channels);
+	for (int rank = 0; rank < config->size; rank++)
+		if (rank == config->rank ||
+		    endpoint_same_host(&config->addresses[rank], &config->addresses[config->rank]))
+			rank_set_add(&config->same_host, rank);
 }
 
 static int take_rank(struct placement *placement, const struct launch *launch, int size)
@@ -276,6 +257,6 @@ int placement_find(const struct xg_job_opts *opts, struct placement *placement)
 					 .fd = -1 };
 	err = place(opts, placement);
 	if (!err)
-		share_host(placement);
+		find_neighbours(&placement->config);
 	return err;
 }

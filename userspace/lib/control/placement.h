@@ -10,7 +10,7 @@ struct placement {
 	/* The caller frees and closes these two, also after a failure. */
 	union endpoint *addresses;
 	int fd;		   /* a bound socket, or -1 */
-	int channels;	   /* that this rank would like */
+	int channels;	   /* that this rank would like, or 0 */
 	int most_channels; /* that any rank may have */
 	bool fixed_ports;  /* a channel's UDP port is the one after that of the channel before */
 	bool may_fragment; /* no switch would drop the pieces */

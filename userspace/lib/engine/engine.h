@@ -13,6 +13,7 @@
 #include "lib/control/gauge.h"
 #include "lib/control/membership.h"
 #include "lib/control/trace.h"
+#include "lib/lookup/owner.h"
 #include "lib/train/publication.h"
 
 struct worker {
@@ -20,6 +21,7 @@ struct worker {
 	struct engine *engine;
 	struct mailbox *mailbox;
 	struct requester *requester;
+	struct held_frame held;
 	TAILQ_HEAD(, xg_request) deferred; /* lookups in a table that an operation has closed */
 };
 

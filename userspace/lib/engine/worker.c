@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Hands a channel's frames and time to the parts of a rank. */
 #include "engine.h"
-#include "lib/lookup/owner.h"
 #include "lib/lookup/requester.h"
 
 static bool take_message(struct worker *worker, const struct incoming *frame)
@@ -43,13 +42,16 @@ static bool dispatch_to_engine(struct engine *engine, const struct incoming *fra
 
 static bool dispatch(struct worker *worker, const struct incoming *frame)
 {
+	if (frame->header->bth.opcode != XG_OP_ASK)
+		owner_send_held(&worker->channel, &worker->held);
 	switch (frame->header->bth.opcode) {
 	case XG_OP_GET_REDUCE:
 		return owner_serve_items(&worker->channel, &worker->engine->catalog, frame);
 	case XG_OP_RESPONSE:
 		return switched_receive(worker->requester->switched, frame);
 	case XG_OP_ASK:
-		return owner_serve_ask(&worker->channel, &worker->engine->catalog, frame);
+		return owner_serve_ask(&worker->channel, &worker->engine->catalog, &worker->held,
+				       frame);
 	case XG_OP_ANSWER:
 		return direct_receive(worker->requester->direct, frame);
 	case XG_OP_FETCH:
@@ -106,8 +108,10 @@ static uint64_t tick_engine(struct engine *engine, struct channel *channel)
 uint64_t worker_tick(struct worker *worker)
 {
 	struct channel *channel = &worker->channel;
-	uint64_t next = channel->failure ? NEVER : requester_tick(worker->requester);
+	uint64_t next;
 
+	owner_send_held(channel, &worker->held);
+	next = channel->failure ? NEVER : requester_tick(worker->requester);
 	if (!channel->failure && !channel->number)
 		next = min(next, tick_engine(worker->engine, channel));
 	/* A meeting may start to wait for a message, so the mailbox comes after it. */

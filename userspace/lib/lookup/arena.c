@@ -51,6 +51,12 @@ void *bump_take_zeros(struct bump_arena *arena, size_t count, size_t size)
 	return memory ? memset(memory, 0, count * size) : NULL;
 }
 
+void bump_prepare(struct bump_arena *arena, size_t bytes)
+{
+	if (add_block(arena, bytes))
+		explicit_bzero(arena->next, bytes);
+}
+
 void bump_empty(struct bump_arena *arena)
 {
 	struct arena_block *block = arena->blocks;

@@ -16,6 +16,8 @@ struct bump_arena {
 /* Returns NULL if there is no memory. The memory is not cleared. */
 void *bump_take(struct bump_arena *arena, size_t count, size_t size);
 void *bump_take_zeros(struct bump_arena *arena, size_t count, size_t size);
+/* Gives an empty arena this much memory, if it can be had, and takes its page faults now. */
+void bump_prepare(struct bump_arena *arena, size_t bytes);
 /* Keeps a modest amount of the memory, so that the next use takes no page faults. */
 void bump_empty(struct bump_arena *arena);
 void bump_free(struct bump_arena *arena);

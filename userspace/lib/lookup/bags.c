@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bags.h"
 #include "common/options.h"
@@ -135,25 +136,48 @@ static int check_arrays(const struct xg_bags *given, enum bags_pass pass, const 
 	return check_offsets(given, where);
 }
 
+VECTORISED static void widen(int64_t *restrict to, const int32_t *restrict from, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		to[i] = from[i];
+}
+
+static void copy_numbers(int64_t *to, const int64_t *wide, const int32_t *narrow, size_t count)
+{
+	if (wide)
+		memcpy(to, wide, count * sizeof(*to));
+	else
+		widen(to, narrow, count);
+}
+
+static void drop_padding(struct bags *bags, const struct bag_arrays *arrays, int64_t padding)
+{
+	int64_t kept = 0, at = 0;
+
+	for (size_t bag = 0; bag < bags->count; bag++) {
+		for (int64_t end = arrays->offsets[bag + 1]; at < end; at++) {
+			if (arrays->weights)
+				arrays->weights[kept] = arrays->weights[at];
+			arrays->ids[kept] = arrays->ids[at];
+			kept += arrays->ids[at] != padding;
+		}
+		arrays->offsets[bag + 1] = kept;
+	}
+	bags->id_count = kept;
+}
+
 static int copy_arrays(struct bags *bags, const struct xg_bags *given)
 {
 	struct bag_arrays arrays;
-	int64_t kept = 0, at = 0;
 
 	if (bags_allocate(bags, &arrays, given->weights))
 		return -ENOMEM;
-	for (size_t bag = 0; bag < given->count; bag++) {
-		for (int64_t end = offset_at(given, bag + 1); at < end; at++) {
-			int64_t id = given->ids ? given->ids[at] : given->ids32[at];
-
-			if (arrays.weights)
-				arrays.weights[kept] = given->weights[at];
-			arrays.ids[kept] = id;
-			kept += !given->padding || id != *given->padding;
-		}
-		arrays.offsets[bag + 1] = kept;
-	}
-	bags->id_count = kept;
+	copy_numbers(arrays.offsets, given->offsets, given->offsets32, given->count + 1);
+	copy_numbers(arrays.ids, given->ids, given->ids32, given->id_count);
+	if (arrays.weights)
+		memcpy(arrays.weights, given->weights, given->id_count * sizeof(float));
+	if (given->padding)
+		drop_padding(bags, &arrays, *given->padding);
 	return 0;
 }
 

@@ -82,7 +82,7 @@ static bool plan_pass(struct batch *batch, enum plan_kind kind, bool *any)
 			if (target->redo != REDO_DIRECTLY)
 				continue;
 			target->redo = REDO_NONE;
-			sum_clear(target->sum, part->type, table_dim(table));
+			target->doubtful = false;
 			chosen[count++] = target;
 		}
 		*any |= count != 0;
@@ -113,24 +113,23 @@ bool batch_open(struct batch *batch, const struct xg_request *request, size_t in
 	return batch->parts && plan_pass(batch, PLAN_FREELY, &any);
 }
 
-static void pool_columns(const struct leg *leg, const struct pooling *pooling)
+static void pool_columns(const struct leg *leg, struct pooling *pooling)
 {
 	uint32_t step = min(POOLED_BYTES / sizeof(float) / pooling->lanes, POOLED_ENTRIES);
-	struct entries left = list_entries(&leg->list), taken = entries_take(&left, 0);
 	struct target *const *targets = leg->list.targets;
+	struct entries left = list_entries(&leg->list);
 	_Alignas(64) char vectors[POOLED_BYTES];
 
-	while (taken.count || left.count) {
-		struct entries next = entries_take(&left, min(left.count, step));
+	pool_begin(pooling, leg->list.indexes, leg->list.id_count);
+	while (left.count) {
+		struct entries taken = entries_take(&left, min(left.count, step));
 
-		pool_prefetch(pooling, next.indexes, left.indexes - next.indexes);
 		if (!pool_entries(pooling, taken, vectors))
 			for (uint32_t i = 0; i < taken.count; i++)
 				targets[i]->redo = REDO_CAREFULLY;
-		sums_add(targets, taken.count, pooling->type, leg->first_column + pooling->first,
-			 pooling->lanes, vectors);
+		leg_deliver(leg, targets, taken.count, leg->first_column + pooling->first,
+			    pooling->lanes, vectors);
 		targets += taken.count;
-		taken = next;
 	}
 }
 
@@ -141,10 +140,7 @@ static void pool_legs(const struct leg_list *legs)
 	STAILQ_FOREACH(leg, legs, link)
 	{
 		const struct scales *scales = leg->table->scales;
-		/* Nothing here crosses a link, so nothing needs to be narrowed. */
-		struct pooling pooling = { .rows = leg->rows,
-					   .type = leg->type == LANES_HALF ? LANES_FLOAT
-									   : leg->type };
+		struct pooling pooling = { .rows = leg->rows, .type = leg->type };
 
 		for (; pooling.first < leg->rows->columns; pooling.first += pooling.lanes) {
 			pooling.lanes = min(leg->rows->columns - pooling.first,
@@ -218,6 +214,8 @@ static bool finish_bag(const struct part *part, const struct target *target, flo
 	if (part->type == LANES_MAXIMUM && (target->id_count > 1 || table->scales))
 		for (uint32_t j = 0; j < table_dim(table); j++)
 			out[j] += 0.0F;
+	if (part->type == LANES_FLOAT && divisor == 1 && !target->doubtful)
+		return true;
 	return sum_divide(out, table_dim(table), (float)divisor);
 }
 

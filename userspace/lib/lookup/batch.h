@@ -27,12 +27,23 @@ struct leg {
 	struct xg_table *table;
 	enum lane_type type;
 	struct list list;
+	bool sole;		 /* no target of it gets another vector for the same columns */
 	uint32_t row_group;	 /* on the direct route */
 	const struct rows *rows; /* if it is pooled here: the shard, or a cache's lines */
 	uint32_t first_column;	 /* of those rows */
 };
 
 STAILQ_HEAD(leg_list, leg);
+
+/* Gives some of the leg's targets their vectors. */
+static inline void leg_deliver(const struct leg *leg, struct target *const *targets, uint32_t count,
+			       uint32_t column, uint32_t lanes, const void *vectors)
+{
+	if (leg->sole)
+		sums_store(targets, count, column, lanes, vectors);
+	else
+		sums_add(targets, count, leg->type, column, lanes, vectors);
+}
 
 /* Rows that a pass fetches into a cache. */
 struct fills {
@@ -101,6 +112,7 @@ enum plan_kind {
 	PLAN_DIRECTLY,
 };
 
+/* The targets need not be cleared. */
 bool plan_targets(struct batch *batch, struct xg_table *table, enum lane_type type,
 		  struct target *const *targets, size_t count, enum plan_kind kind);
 

@@ -118,7 +118,8 @@ static void begin_items(struct switched *switched, uint32_t owner, const struct 
 static void stage_row(struct switched *switched, const struct slot *slot, uint32_t row)
 {
 	const struct layout *layout = &slot->table->layout;
-	uint32_t row_group = layout_row_group(layout, row), owner = layout->owners[row_group];
+	uint32_t row_group = layout_row_group(layout, row);
+	uint32_t owner = table_row_owner(slot->table, row_group);
 	uint64_t item =
 		xg_item_pack(slot - switched->slots, slot->count, 0, layout_index(layout, row));
 	struct staged *staged = &switched->staged[owner];

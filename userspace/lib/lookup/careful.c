@@ -62,7 +62,6 @@ bool careful_plan(struct batch *batch, bool *more)
 			rows[at] = &careful->rows[at];
 			*rows[at] = (struct target){ cells + at * dim, &target->ids[id],
 						     .id_count = 1 };
-			sum_clear(rows[at]->sum, LANES_MAXIMUM, dim);
 		}
 	}
 	/* The maximum of one row is that row, bit for bit, at any precision. */

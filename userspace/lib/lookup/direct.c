@@ -3,11 +3,8 @@
 #include <stdlib.h>
 
 #include "direct.h"
-#include "packing.h"
 
 #define EFFICIENT_FRAMES 64
-
-_Static_assert(sizeof(struct xg_checksum) >= PACKING_SLACK, "a body can be packed in place");
 
 struct direct *direct_new(struct channel *channel)
 {
@@ -40,7 +37,7 @@ static uint8_t *write_piece(uint8_t *to, const struct piece *piece)
 		.weighted = format->weighted,
 	};
 
-	return entries_pack(mempcpy(to, &head, sizeof(head)), format, piece->entries);
+	return mempcpy(mempcpy(to, &head, sizeof(head)), piece->packed, entries_bytes(format));
 }
 
 /* GSO needs frames of one size, so one that is nearly full is padded if another follows it. */
@@ -52,7 +49,9 @@ static void send_ask(struct direct *direct, struct ask *ask, bool followed)
 	struct outgoing *frame = frame_begin(channel, XG_OP_ASK, ask->owner);
 	struct xg_ask head = { .wanted = ask->grant.missing,
 			       .serial = ask->serial,
-			       .publication = ask->batch->publication };
+			       .publication = ask->batch->publication,
+			       .lead = ask->lead,
+			       .followed = followed && gso_frames > 1 };
 	uint32_t bytes = xg_padded(ask->request_bytes);
 	uint8_t *to = frame->body + sizeof(head);
 	const struct piece *piece;
@@ -72,22 +71,37 @@ static void send_ask(struct direct *direct, struct ask *ask, bool followed)
 	frame_send(channel, frame, bytes, gso_frames);
 }
 
+/* The room that an answer leaves in its last frame for the lanes of another, or else a whole frame.
+ */
+static uint32_t lead_after(const struct channel *channel, const struct ask *ask)
+{
+	uint32_t full = answer_frame_bytes(channel);
+	uint32_t room = ask->lead + (ask_parts(channel, ask) - 1) * full -
+			roundup(ask->answer_bytes, XG_ANSWER_ALIGNMENT);
+
+	return room > sizeof(struct xg_answer) ? room - sizeof(struct xg_answer) : full;
+}
+
 bool direct_send_turn(struct direct *direct, struct batch *batch)
 {
 	struct ask *ask = STAILQ_FIRST(&batch->unsent_asks), *next;
+	const struct channel *channel = direct->channel;
+	struct tracker *tracker = &direct->tracker;
 
-	if (!ask || !tracker_has_room(&direct->tracker, ask_frames(direct->channel, ask)))
+	if (!ask || !tracker_has_room(tracker, ask_parts(channel, ask)))
 		return false;
-	for (; ask; ask = next) {
+	for (uint32_t sent = 1; ask; ask = next, sent++) {
 		STAILQ_REMOVE_HEAD(&batch->unsent_asks, link);
 		ask->serial = direct->next_serial++;
-		tracker_add(&direct->tracker, &direct->queues[ask->owner], &ask->grant,
-			    ask_frames(direct->channel, ask));
+		tracker_add(tracker, &direct->queues[ask->owner], &ask->grant,
+			    ask_parts(channel, ask));
 		next = STAILQ_FIRST(&batch->unsent_asks);
-		if (next &&
-		    (next->owner != ask->owner ||
-		     !tracker_has_room(&direct->tracker, ask_frames(direct->channel, next))))
+		if (next && (next->owner != ask->owner ||
+			     !tracker_has_room(tracker, ask_parts(channel, next))))
 			next = NULL;
+		/* Only asks that leave in one piece are likely to arrive together. */
+		if (next && sent % window_gso_frames(&tracker->window))
+			next->lead = lead_after(channel, ask);
 		send_ask(direct, ask, next);
 	}
 	return true;
@@ -107,8 +121,8 @@ static void add_lanes(const struct piece *piece, uint32_t lane, uint32_t end, co
 			 lanes = min(piece->lanes - within, end - lane);
 		uint32_t count = lanes == piece->lanes ? (end - lane) / lanes : 1;
 
-		sums_add(piece->targets + lane / piece->lanes, count, type, piece->column + within,
-			 lanes, data);
+		leg_deliver(piece->leg, piece->targets + lane / piece->lanes, count,
+			    piece->column + within, lanes, data);
 		lane += count * lanes;
 		data += (size_t)count * lanes * lane_bytes(type);
 	}
@@ -133,9 +147,9 @@ static void add_answer(const struct ask *ask, uint32_t first, uint32_t end,
 	ask->batch->stale |= (answer->flags & XG_ANSWER_STALE) != 0;
 }
 
-static struct ask *find_ask(const struct grant_queue *queue, const struct incoming *frame)
+static struct ask *find_ask(const struct grant_queue *queue, const struct incoming *frame,
+			    const struct xg_answer *answer)
 {
-	const struct xg_answer *answer = (const struct xg_answer *)frame->body;
 	struct grant *grant;
 
 	TAILQ_FOREACH(grant, &queue->grants, link) {
@@ -148,18 +162,14 @@ static struct ask *find_ask(const struct grant_queue *queue, const struct incomi
 	return NULL;
 }
 
-bool direct_receive(struct direct *direct, const struct incoming *frame)
+static bool take_part(struct direct *direct, const struct incoming *frame,
+		      const struct xg_answer *answer)
 {
-	const struct xg_answer *answer = (const struct xg_answer *)frame->body;
 	struct grant_queue *queue = &direct->queues[frame->header->source];
-	uint32_t frame_bytes = answer_frame_bytes(direct->channel), first, end;
-	struct ask *ask;
-	DEFAULT_FLOAT_MODE;
+	uint32_t full = answer_frame_bytes(direct->channel), first, end;
+	struct ask *ask = find_ask(queue, frame, answer);
 
-	if (frame->bytes < sizeof(*answer))
-		return false;
-	ask = find_ask(queue, frame);
-	if (!ask || !grant_awaits(&ask->grant, answer->frame)) {
+	if (!ask || !grant_awaits(&ask->grant, answer->part)) {
 		tracker_unexpected(&direct->tracker);
 		return true;
 	}
@@ -167,13 +177,29 @@ bool direct_receive(struct direct *direct, const struct incoming *frame)
 		send_ask(direct, ask, false);
 		return true;
 	}
-	first = answer->frame * frame_bytes;
-	end = min(first + frame_bytes, ask->answer_bytes);
-	if (frame->bytes != sizeof(*answer) + xg_padded(end - first))
+	first = answer->part ? ask->lead + (answer->part - 1) * full : 0;
+	end = min(ask->lead + answer->part * full, ask->answer_bytes);
+	if (answer->bytes != end - first)
 		return false;
 	add_answer(ask, first, end, answer);
-	if (tracker_arrive(&direct->tracker, queue, &ask->grant, answer->frame, frame->marked))
+	if (tracker_arrive(&direct->tracker, queue, &ask->grant, answer->part, frame->marked))
 		ask->batch->pending--;
+	return true;
+}
+
+bool direct_receive(struct direct *direct, const struct incoming *frame)
+{
+	DEFAULT_FLOAT_MODE;
+
+	for (uint32_t at = 0; at < frame->bytes;) {
+		const struct xg_answer *answer = (const struct xg_answer *)(frame->body + at);
+
+		if (frame->bytes - at < sizeof(*answer))
+			return false;
+		at += sizeof(*answer) + roundup(answer->bytes, XG_ANSWER_ALIGNMENT);
+		if (at > frame->bytes || !take_part(direct, frame, answer))
+			return false;
+	}
 	return true;
 }
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The direct route, on which switches only forward. An ask is one frame with the entries of any
- * number of tables for one owner. Its answer is just their vectors, end to end, cut into frames.
+ * number of tables for one owner. Its answer is just their vectors, end to end, cut into parts
+ * that each fit in a frame. Asks that leave together have their answers cut so that all the frames
+ * but the last are full, which lets the kernel send and receive them in one piece.
  */
 #ifndef XG_DIRECT_H
 #define XG_DIRECT_H
@@ -16,6 +18,8 @@ struct piece {
 	const struct leg *leg;
 	struct entry_format format;
 	struct entries entries;
+	const uint8_t *packed; /* those entries, as they travel */
+	const struct piece *next_of_leg;
 	struct target *const *targets;
 	uint32_t column;
 	uint32_t lanes;
@@ -31,6 +35,7 @@ struct ask {
 	STAILQ_HEAD(, piece) pieces;
 	uint32_t request_bytes;
 	uint32_t answer_bytes;
+	uint32_t lead; /* the most bytes in the first part of the answer */
 };
 
 struct direct {
@@ -47,9 +52,10 @@ static inline uint32_t answer_frame_bytes(const struct channel *channel)
 	       XG_ANSWER_ALIGNMENT;
 }
 
-static inline uint32_t ask_frames(const struct channel *channel, const struct ask *ask)
+static inline uint32_t ask_parts(const struct channel *channel, const struct ask *ask)
 {
-	return howmany(ask->answer_bytes, answer_frame_bytes(channel));
+	return 1 + howmany(ask->answer_bytes - min(ask->answer_bytes, ask->lead),
+			   answer_frame_bytes(channel));
 }
 
 /* direct_plan.c */

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "direct.h"
+#include "packing.h"
 
 #define PADDING_BYTES 2 /* the lengths and the indexes each end on a whole byte */
 
@@ -11,6 +12,9 @@ struct packer {
 	uint32_t answer_limit;	 /* bytes */
 	struct ask_list *queues; /* by owner */
 	struct ask **open;	 /* by owner */
+	/* The pieces for a leg's other columns mostly have the same entries as those before. */
+	const struct piece *earlier;
+	const struct piece **tail;
 };
 
 static uint32_t bits_of_an_id(const struct xg_table *table, bool weighted)
@@ -40,7 +44,8 @@ static struct ask *begin_ask(struct packer *packer, int owner)
 		return NULL;
 	*ask = (struct ask){ .batch = packer->batch,
 			     .owner = owner,
-			     .request_bytes = sizeof(struct xg_ask) };
+			     .request_bytes = sizeof(struct xg_ask),
+			     .lead = answer_frame_bytes(packer->batch->channel) };
 	STAILQ_INIT(&ask->pieces);
 	STAILQ_INSERT_TAIL(&packer->queues[owner], ask, link);
 	packer->batch->pending++;
@@ -70,6 +75,24 @@ static void fit(const struct packer *packer, const struct ask *ask, struct piece
 	format->id_count = ids;
 }
 
+static bool pack_entries(struct packer *packer, struct piece *piece)
+{
+	const struct piece *earlier = packer->earlier;
+	uint8_t *packed;
+
+	packer->earlier = earlier ? earlier->next_of_leg : NULL;
+	*packer->tail = piece;
+	packer->tail = &piece->next_of_leg;
+	if (earlier && earlier->entries.indexes == piece->entries.indexes &&
+	    earlier->entries.count == piece->entries.count) {
+		piece->packed = earlier->packed;
+		return true;
+	}
+	piece->packed = packed = bump_take(&packer->batch->scratch,
+					   entries_bytes(&piece->format) + PACKING_SLACK, 1);
+	return packed && entries_pack(packed, &piece->format, piece->entries);
+}
+
 static bool add_piece(struct packer *packer, struct ask *ask, struct piece *rest)
 {
 	struct piece *piece = bump_take(&packer->batch->scratch, 1, sizeof(*piece));
@@ -84,7 +107,7 @@ static bool add_piece(struct packer *packer, struct ask *ask, struct piece *rest
 	ask->request_bytes += sizeof(struct xg_piece) + entries_bytes(&piece->format);
 	ask->answer_bytes =
 		piece->answer_offset + entries * piece->lanes * lane_bytes(piece->leg->type);
-	return true;
+	return pack_entries(packer, piece);
 }
 
 /* `rest` starts as all of a leg, for some columns. */
@@ -119,6 +142,7 @@ static bool pack_leg(struct packer *packer, const struct leg *leg)
 					 .weighted = leg->list.weights },
 			     .entries = list_entries(&leg->list),
 			     .targets = leg->list.targets };
+	const struct piece *pieces = NULL;
 	int rank = leg->table->config->rank;
 
 	stats->remote_rows += (uint64_t)leg->list.id_count * row_segments(layout->dim);
@@ -131,6 +155,8 @@ static bool pack_leg(struct packer *packer, const struct leg *leg)
 		     owner != rank && all.column < end; all.column += all.lanes) {
 			all.lanes = min(end - all.column, most_lanes);
 			stats->vectors_in += leg->list.entry_count;
+			packer->earlier = pieces;
+			packer->tail = &pieces;
 			if (!pack_columns(packer, owner, all))
 				return false;
 		}
@@ -154,7 +180,7 @@ static void take_turns(struct packer *packer, uint32_t turn)
 			     left--) {
 				STAILQ_REMOVE_HEAD(queue, link);
 				STAILQ_INSERT_TAIL(&packer->batch->unsent_asks, ask, link);
-				frames += ask_frames(channel, ask);
+				frames += ask_parts(channel, ask);
 			}
 		}
 	}
@@ -162,8 +188,9 @@ static void take_turns(struct packer *packer, uint32_t turn)
 
 bool direct_plan(struct direct *direct, struct batch *batch)
 {
-	uint32_t turn = tracker_turn(&direct->tracker);
-	struct packer packer = { batch, turn * answer_frame_bytes(batch->channel), NULL, NULL };
+	/* A short lead adds one part. */
+	uint32_t turn = min(tracker_turn(&direct->tracker), GRANT_FRAMES - 1);
+	struct packer packer = { batch, .answer_limit = turn * answer_frame_bytes(batch->channel) };
 	int size = batch->channel->config->size;
 	const struct leg *leg;
 

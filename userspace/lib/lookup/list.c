@@ -3,12 +3,11 @@
 #include "common/vectorised.h"
 #include "packing.h"
 
+#define FEW_LISTS 5 /* for which a pass over the ids for each is faster than one for all */
+
 bool sorting_init(struct sorting *sorting, struct bump_arena *arena, const struct layout *layout,
 		  struct target *const *targets, size_t target_count)
 {
-	const struct layout copy = *layout; /* which the stores below can't be taken to change */
-	size_t at = 0;
-
 	*sorting = (struct sorting){ .targets = targets, .target_count = target_count };
 	for (size_t i = 0; i < target_count; i++)
 		sorting->id_count += targets[i]->id_count;
@@ -16,13 +15,13 @@ bool sorting_init(struct sorting *sorting, struct bump_arena *arena, const struc
 	sorting->indexes = bump_take(arena, sorting->id_count, sizeof(*sorting->indexes));
 	if (!sorting->lists || !sorting->indexes || sorting->id_count > UINT32_MAX)
 		return false;
-	for (size_t i = 0; i < target_count; i++) {
-		const int64_t *ids = targets[i]->ids, *end = ids + targets[i]->id_count;
+	/* The targets' ids mostly lie end to end, and a long run is vectorised. */
+	for (size_t i = 0, at = 0, run; i < target_count; at += run) {
+		const int64_t *ids = targets[i]->ids;
 
-		for (; ids < end; ids++, at++) {
-			sorting->indexes[at] = layout_index(&copy, *ids);
-			sorting->lists[at] = layout_row_group(&copy, *ids);
-		}
+		for (run = 0; i < target_count && targets[i]->ids == ids + run; i++)
+			run += targets[i]->id_count;
+		layout_split_rows(layout, ids, run, sorting->lists + at, sorting->indexes + at);
 	}
 	return true;
 }
@@ -32,61 +31,132 @@ static bool is_weighted(const struct sorting *sorting)
 	return sorting->target_count && sorting->targets[0]->weights;
 }
 
-/* Gives each list room for as many entries as it has ids. */
-static struct list *make_room(const struct sorting *sorting, struct bump_arena *arena,
-			      uint32_t list_count)
+/* Room for as many entries as there are ids, and for one more of each, which is scribbled on. */
+static bool make_room(struct list *all, const struct sorting *sorting, struct bump_arena *arena)
 {
-	size_t ids = sorting->id_count, at = 0;
-	struct list *lists = bump_take_zeros(arena, list_count, sizeof(*lists));
-	struct list all = {
-		.lengths = bump_take(arena, ids, sizeof(*all.lengths)),
+	size_t ids = sorting->id_count + 1;
+
+	*all = (struct list){
+		.lengths = bump_take(arena, ids, sizeof(*all->lengths)),
 		.targets = bump_take(arena, ids, sizeof(struct target *)),
-		.indexes = bump_take(arena, ids, sizeof(*all.indexes)),
+		.indexes = bump_take(arena, ids, sizeof(*all->indexes)),
 		.weights =
-			is_weighted(sorting) ? bump_take(arena, ids, sizeof(*all.weights)) : NULL,
+			is_weighted(sorting) ? bump_take(arena, ids, sizeof(*all->weights)) : NULL,
 	};
-
-	if (!lists || !all.lengths || !all.targets || !all.indexes ||
-	    !all.weights == is_weighted(sorting))
-		return NULL;
-	for (size_t i = 0; list_count > 1 && i < ids; i++)
-		lists[sorting->lists[i]].id_count++;
-	for (struct list *list = lists; list < lists + list_count; list++) {
-		size_t length = list->id_count;
-
-		*list = (struct list){ .lengths = all.lengths + at,
-				       .targets = all.targets + at,
-				       .indexes = all.indexes + at,
-				       .weights = all.weights ? all.weights + at : NULL };
-		at += length;
-	}
-	return lists;
+	return all->lengths && all->targets && all->indexes &&
+	       !all->weights != is_weighted(sorting);
 }
 
-static void fill_only_list(struct list *list, const struct sorting *sorting, uint32_t longest)
+/* An empty list that starts after the room of another, which has so many ids. */
+static struct list list_after(const struct list *list, size_t ids)
 {
-	list->indexes = sorting->indexes;
-	for (size_t i = 0; i < sorting->target_count; i++) {
-		struct target *target = sorting->targets[i];
+	return (struct list){ .lengths = list->lengths + ids,
+			      .targets = list->targets + ids,
+			      .indexes = list->indexes + ids,
+			      .weights = list->weights ? list->weights + ids : NULL };
+}
 
-		if (list->weights)
-			memcpy(list->weights + list->id_count, target->weights,
-			       target->id_count * sizeof(*list->weights));
-		list->id_count += target->id_count;
-		for (size_t at = 0; at < target->id_count; at += longest) {
-			list->targets[list->entry_count] = target;
-			list->lengths[list->entry_count++] = min(target->id_count - at, longest);
+/* Sets ends[i] to how many of the first i + 1 ids it took. Neither loop has a branch to guess. */
+static void pick_ids(struct list *list, const struct sorting *sorting, uint32_t number,
+		     uint32_t *restrict ends)
+{
+	const uint32_t *indexes = sorting->indexes;
+	const uint16_t *numbers = sorting->lists;
+	uint32_t *restrict picked = list->indexes;
+	uint32_t count = 0;
+
+	for (size_t i = 0, ids = sorting->id_count; i < ids; i++) {
+		picked[count] = indexes[i];
+		ends[i] = count += numbers[i] == number;
+	}
+	list->id_count = count;
+	count = 0;
+	for (size_t i = 0; list->weights && i < sorting->target_count; i++) {
+		const struct target *target = sorting->targets[i];
+
+		for (size_t at = 0, ids = target->id_count; at < ids; at++) {
+			list->weights[count] = target->weights[at];
+			count += *numbers++ == number;
 		}
 	}
 }
 
-/* Whether an id starts an entry is a coin toss, so this has no branch for it. */
-static void fill_lists(struct list *lists, struct target **last_targets, uint32_t *last_lengths,
-		       const struct sorting *sorting, uint32_t longest)
+/* With no ends, the list has all the ids. */
+static void cut_into_entries(struct list *list, const struct sorting *sorting, const uint32_t *ends,
+			     uint32_t longest)
 {
+	uint32_t entries = 0, start = 0;
+
+	for (size_t i = 0, at = 0; i < sorting->target_count; i++) {
+		struct target *target = sorting->targets[i];
+		uint32_t end;
+
+		at += target->id_count;
+		end = ends ? ends[at - 1] : at;
+		for (; end - start > longest; start += longest) {
+			list->targets[entries] = target;
+			list->lengths[entries++] = longest;
+		}
+		list->targets[entries] = target;
+		list->lengths[entries] = end - start;
+		entries += end != start;
+		start = end;
+	}
+	list->entry_count = entries;
+}
+
+static void fill_only_list(struct list *list, const struct sorting *sorting, uint32_t longest)
+{
+	float *weights = list->weights;
+
+	list->indexes = sorting->indexes;
+	list->id_count = sorting->id_count;
+	for (size_t i = 0; weights && i < sorting->target_count; i++)
+		weights = mempcpy(weights, sorting->targets[i]->weights,
+				  sorting->targets[i]->id_count * sizeof(*weights));
+	cut_into_entries(list, sorting, NULL, longest);
+}
+
+static bool fill_few_lists(struct list *lists, uint32_t count, const struct sorting *sorting,
+			   struct bump_arena *arena, uint32_t longest)
+{
+	uint32_t *ends = bump_take(arena, sorting->id_count, sizeof(*ends));
+
+	for (uint32_t i = 0; ends && i < count; i++) {
+		if (i)
+			lists[i] = list_after(&lists[i - 1], lists[i - 1].id_count);
+		pick_ids(&lists[i], sorting, i, ends);
+		cut_into_entries(&lists[i], sorting, ends, longest);
+	}
+	return ends;
+}
+
+static void divide_room(struct list *lists, uint32_t count, const struct sorting *sorting)
+{
+	struct list next = *lists;
+
+	for (size_t i = 0; i < sorting->id_count; i++)
+		lists[sorting->lists[i]].id_count++;
+	for (struct list *list = lists; list < lists + count; list++) {
+		size_t ids = list->id_count;
+
+		*list = next;
+		next = list_after(list, ids);
+	}
+}
+
+/* Whether an id starts an entry is a coin toss, so this has no branch for it. */
+static bool fill_many_lists(struct list *lists, uint32_t list_count, const struct sorting *sorting,
+			    struct bump_arena *arena, uint32_t longest)
+{
+	struct target **last_targets = bump_take_zeros(arena, list_count, sizeof(struct target *));
+	uint32_t *last_lengths = bump_take_zeros(arena, list_count, sizeof(*last_lengths));
 	const uint32_t *index = sorting->indexes;
 	const uint16_t *number = sorting->lists;
 
+	if (!last_targets || !last_lengths)
+		return false;
+	divide_room(lists, list_count, sorting);
 	for (size_t i = 0; i < sorting->target_count; i++) {
 		struct target *target = sorting->targets[i];
 		const float *weights = target->weights;
@@ -104,22 +174,24 @@ static void fill_lists(struct list *lists, struct target **last_targets, uint32_
 			list->indexes[list->id_count++] = *index;
 		}
 	}
+	return true;
 }
 
 struct list *sorting_split(const struct sorting *sorting, struct bump_arena *arena,
 			   uint32_t list_count, uint32_t longest)
 {
-	struct list *lists = make_room(sorting, arena, list_count);
-	struct target **last_targets = bump_take_zeros(arena, list_count, sizeof(struct target *));
-	uint32_t *last_lengths = bump_take_zeros(arena, list_count, sizeof(*last_lengths));
+	struct list *lists = bump_take_zeros(arena, list_count, sizeof(*lists));
 
-	if (!lists || !last_targets || !last_lengths)
+	if (!lists || !make_room(lists, sorting, arena))
 		return NULL;
-	if (list_count == 1)
+	if (list_count == 1) {
 		fill_only_list(lists, sorting, longest);
-	else
-		fill_lists(lists, last_targets, last_lengths, sorting, longest);
-	return lists;
+		return lists;
+	}
+	return (list_count <= FEW_LISTS ? fill_few_lists : fill_many_lists)(lists, list_count,
+									    sorting, arena, longest)
+		       ? lists
+		       : NULL;
 }
 
 uint32_t list_length_bits(const struct list *list)

@@ -18,7 +18,8 @@ struct list {
 	float *weights; /* NULL for none */
 };
 
-/* Targets of one table, all with weights or all without, and where each of their ids goes. */
+/* Targets of one table, none empty, and all with weights or all without, and where each of their
+ * ids goes. */
 struct sorting {
 	struct target *const *targets;
 	size_t target_count;

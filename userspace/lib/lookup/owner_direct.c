@@ -10,7 +10,8 @@ struct answer {
 	struct xg_ask ask;
 	struct xg_answer head;
 	struct outgoing *frame; /* NULL until it has a byte */
-	uint32_t used;
+	uint32_t start;		/* of the part in hand, in the frame's body */
+	uint32_t used;		/* of that part's lanes */
 };
 
 /* A piece as it arrived. */
@@ -51,38 +52,72 @@ static uint8_t *room_in(struct answer *answer)
 {
 	if (!answer->frame)
 		answer->frame = frame_begin(answer->channel, XG_OP_ANSWER, answer->request->source);
-	return answer->frame->body + sizeof(answer->head) + answer->used;
+	return answer->frame->body + answer->start + sizeof(answer->head) + answer->used;
 }
 
-/* After a loss, the whole answer is computed again, but only the missing frames leave. */
-static void end_frame(struct answer *answer)
+/* Of the part in hand. */
+static uint32_t bytes_left(const struct answer *answer)
 {
-	uint8_t *end = room_in(answer);
+	return (answer->head.part ? answer_frame_bytes(answer->channel) : answer->ask.lead) -
+	       answer->used;
+}
 
-	if (answer->head.frame < GRANT_FRAMES && answer->ask.wanted >> answer->head.frame & 1) {
-		memset(end, 0, sizeof(uint32_t));
-		memcpy(answer->frame->body, &answer->head, sizeof(answer->head));
-		answer->frame->header.bth.psn = answer->request->bth.psn;
-		frame_send(answer->channel, answer->frame,
-			   sizeof(answer->head) + xg_padded(answer->used),
-			   answer->request->bth.gso_frames);
+/* After a loss, the whole answer is computed again, but only the missing parts leave. */
+static void end_frame(struct answer *answer, struct held_frame *held)
+{
+	uint32_t bytes = answer->start, gso_frames = answer->request->bth.gso_frames;
+
+	memset(room_in(answer), 0, -answer->used % XG_ANSWER_ALIGNMENT);
+	if (answer->head.part < GRANT_FRAMES && answer->ask.wanted >> answer->head.part & 1) {
+		answer->head.bytes = answer->used;
+		memcpy(answer->frame->body + bytes, &answer->head, sizeof(answer->head));
+		bytes += sizeof(answer->head) + roundup(answer->used, XG_ANSWER_ALIGNMENT);
 	}
-	answer->head.frame += answer->head.frame < GRANT_FRAMES;
+	answer->frame->header.bth.psn = answer->request->bth.psn;
+	if (held) {
+		held->bytes = bytes;
+		held->gso_frames = gso_frames;
+		memcpy(&held->frame, answer->frame, sizeof(held->frame.header) + bytes);
+	} else if (bytes) {
+		frame_send(answer->channel, answer->frame, bytes, gso_frames);
+	}
+	answer->head.part += answer->head.part < GRANT_FRAMES;
 	answer->frame = NULL;
-	answer->used = 0;
+	answer->start = answer->used = 0;
+}
+
+void owner_send_held(struct channel *channel, struct held_frame *held)
+{
+	if (held->bytes)
+		frame_send(channel, &held->frame, held->bytes, held->gso_frames);
+	held->bytes = 0;
+}
+
+static void join_held(struct answer *answer, struct held_frame *held)
+{
+	const struct xg_bth *bth = &held->frame.header.bth;
+
+	if (ntohl(bth->dest_qp) != answer->request->source ||
+	    bth->psn != answer->request->bth.psn ||
+	    held->bytes + answer->ask.lead > answer_frame_bytes(answer->channel))
+		owner_send_held(answer->channel, held);
+	room_in(answer);
+	memcpy(answer->frame->body, held->frame.body, held->bytes);
+	answer->start = held->bytes;
+	held->bytes = 0;
 }
 
 static void advance(struct answer *answer, uint32_t bytes)
 {
 	answer->used += bytes;
-	if (answer->used == answer_frame_bytes(answer->channel))
-		end_frame(answer);
+	if (!bytes_left(answer))
+		end_frame(answer, NULL);
 }
 
 static void append(struct answer *answer, const uint8_t *data, uint32_t bytes)
 {
 	while (bytes) {
-		uint32_t part = min(bytes, answer_frame_bytes(answer->channel) - answer->used);
+		uint32_t part = min(bytes, bytes_left(answer));
 
 		memcpy(room_in(answer), data, part);
 		advance(answer, part);
@@ -116,10 +151,9 @@ static void pool_order(struct answer *answer, const struct order *order, const s
 	struct entries left = list_entries(list);
 
 	answer->head.flags |= stale ? XG_ANSWER_STALE : 0;
-	pool_prefetch(&pooling, list->indexes, list->id_count);
+	pool_begin(&pooling, list->indexes, list->id_count);
 	while (left.count) {
-		uint32_t room =
-			stale ? 0 : (answer_frame_bytes(answer->channel) - answer->used) / bytes;
+		uint32_t room = stale ? 0 : bytes_left(answer) / bytes;
 		struct entries taken = entries_take(&left, clamp(room, 1, left.count));
 
 		if (!pool_entries(&pooling, taken, room ? room_in(answer) : vector))
@@ -168,7 +202,7 @@ static bool is_current(const struct answer *answer, const uint8_t *at, const uin
 }
 
 bool owner_serve_ask(struct channel *channel, const struct catalog *catalog,
-		     const struct incoming *frame)
+		     struct held_frame *held, const struct incoming *frame)
 {
 	struct answer answer = { .channel = channel, .catalog = catalog, .request = frame->header };
 	const uint8_t *at = frame->body + sizeof(answer.ask), *end = frame->body + frame->bytes;
@@ -178,13 +212,15 @@ bool owner_serve_ask(struct channel *channel, const struct catalog *catalog,
 	if (frame->bytes < sizeof(answer.ask))
 		return false;
 	memcpy(&answer.ask, frame->body, sizeof(answer.ask));
-	if (!answer.ask.wanted || !is_current(&answer, at, end))
+	if (!answer.ask.wanted || !answer.ask.lead || answer.ask.lead % XG_ANSWER_ALIGNMENT ||
+	    answer.ask.lead > answer_frame_bytes(channel) || !is_current(&answer, at, end))
 		return false;
 	answer.head.serial = answer.ask.serial;
+	join_held(&answer, held);
 	if ((int32_t)(catalog->publication - answer.ask.publication) < 0) {
-		answer.head.frame = __builtin_ctzll(answer.ask.wanted);
+		answer.head.part = __builtin_ctzll(answer.ask.wanted);
 		answer.head.flags = XG_ANSWER_LATER;
-		end_frame(&answer);
+		end_frame(&answer, NULL);
 		return true;
 	}
 	for (uint32_t i = 0; i < answer.ask.piece_count; i++) {
@@ -193,6 +229,6 @@ bool owner_serve_ask(struct channel *channel, const struct catalog *catalog,
 			return false;
 	}
 	if (answer.used)
-		end_frame(&answer);
+		end_frame(&answer, answer.ask.followed ? held : NULL);
 	return true;
 }

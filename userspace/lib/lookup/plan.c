@@ -24,6 +24,7 @@ struct plan {
 	uint32_t others;    /* the number of the first of the other lists */
 	uint32_t own_group; /* the row group of which this rank has every column, or NO_GROUP */
 	bool switched;
+	bool sole; /* each target has one entry */
 	struct row_cache *cache;
 	struct fills *fills;
 };
@@ -143,13 +144,13 @@ static bool consult_cache(struct plan *plan)
 static void divert_to_switch(struct plan *plan)
 {
 	const struct job_config *config = plan->table->config;
-	const uint16_t *owners = plan->table->layout.owners;
 	struct sorting *sorting = &plan->sorting;
 
 	for (size_t at = 0; at < sorting->id_count; at++) {
 		uint32_t list = sorting->lists[at];
 
-		if (list >= plan->others || rank_set_has(&config->same_host, owners[list]))
+		if (list >= plan->others ||
+		    rank_set_has(&config->same_host, table_row_owner(plan->table, list)))
 			continue;
 		sorting->indexes[at] = row_at(plan, at);
 		sorting->lists[at] = plan->others + LIST_SWITCHED;
@@ -181,8 +182,10 @@ static bool add_leg(const struct plan *plan, struct leg_list *legs, const struct
 	if (!leg)
 		return false;
 	*leg = (struct leg){ .table = table,
-			     .type = plan->type,
+			     /* What crosses no link needn't be narrowed. */
+			     .type = rows && plan->type == LANES_HALF ? LANES_FLOAT : plan->type,
 			     .list = *list,
+			     .sole = plan->sole,
 			     .row_group = row_group,
 			     .rows = rows,
 			     .first_column = rows == &table->rows ? table->shard.first_column : 0 };
@@ -190,7 +193,18 @@ static bool add_leg(const struct plan *plan, struct leg_list *legs, const struct
 	return true;
 }
 
-static bool make_legs(const struct plan *plan)
+/* Such a target needs no clearing, which spares one pass over its memory. */
+static bool each_has_one_entry(const struct plan *plan, const struct list *lists, uint32_t count)
+{
+	size_t entries = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		entries += lists[i].entry_count;
+	return entries == plan->sorting.target_count && plan->type == LANES_FLOAT &&
+	       !plan->switched;
+}
+
+static bool make_legs(struct plan *plan)
 {
 	uint32_t count = plan->others + (plan->cache || plan->switched ? OTHER_LISTS : 0);
 	struct batch *batch = plan->batch;
@@ -199,6 +213,7 @@ static bool make_legs(const struct plan *plan)
 	const struct xg_table *table = plan->table;
 	bool made = lists;
 
+	plan->sole = lists && each_has_one_entry(plan, lists, count);
 	for (uint32_t group = 0; made && group < plan->others; group++) {
 		if (group == table->own.row_group)
 			made = add_leg(plan, &batch->local, &lists[group], group, &table->rows);
@@ -240,6 +255,8 @@ bool plan_targets(struct batch *batch, struct xg_table *table, enum lane_type ty
 
 	if (!plan_from(&plan, targets, count, kind))
 		return false;
+	for (size_t i = 0; !plan.sole && i < count; i++)
+		sum_clear(targets[i]->sum, type, table_dim(table));
 	count = plan.fills ? plan.fills->count : 0;
 	if (!count)
 		return true;

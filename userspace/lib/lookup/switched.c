@@ -11,7 +11,8 @@
 #define EFFICIENT_FRAMES_OF_A_PEER 4
 #define EFFICIENT_TIME (10 * MS) /* on the link */
 #define MOST_ROWS 16384
-#define TURN_SLOTS 32	       /* of one batch, before it is the next one's turn */
+#define TURN_SLOTS 32 /* of one batch, before it is the next one's turn */
+#define DIRECT_EXPANSION 8
 #define LEAST_SHARE (1.0 / 16) /* so that a rank finds out when the switches have recovered */
 
 struct switched *switched_new(struct channel *channel)
@@ -45,15 +46,43 @@ uint32_t switched_longest_entry(const struct channel *channel, const struct xg_t
 	return min(room / xg_item_bytes(table->index_bits), XG_SLOT_ROWS);
 }
 
+static struct weighing weighing_now(const struct switched *switched)
+{
+	const struct xg_stats *stats = &switched->channel->stats;
+
+	return (struct weighing){ switched->window.delivered, stats->bytes_in, stats->bytes_out };
+}
+
+/* In the busier direction. */
+static uint64_t bytes_since(const struct switched *switched, const struct weighing *then)
+{
+	struct weighing now = weighing_now(switched);
+
+	return max(now.bytes_in - then->bytes_in, now.bytes_out - then->bytes_out);
+}
+
+/* The direct route takes several times the bytes, so it relieves nobody if the link is in use. */
+static bool link_has_room(const struct switched *switched)
+{
+	const struct channel *channel = switched->channel;
+	uint64_t frames = bytes_since(switched, &switched->at_last_batch) / channel->body_limit;
+
+	return frames * channel->path.frame_time * DIRECT_EXPANSION <
+	       channel->now - switched->last_batch_time;
+}
+
 bool switched_admit_batch(struct switched *switched)
 {
 	switched->credit += switched->share;
 	if (switched->credit < 1)
 		return false;
 	switched->credit--;
-	switched->share = switched->told_busy ? fmax(switched->share / 2, LEAST_SHARE)
-					      : fmin(switched->share + LEAST_SHARE, 1);
+	switched->share = switched->told_busy && link_has_room(switched)
+				  ? fmax(switched->share / 2, LEAST_SHARE)
+				  : fmin(switched->share + LEAST_SHARE, 1);
 	switched->told_busy = false;
+	switched->at_last_batch = weighing_now(switched);
+	switched->last_batch_time = switched->channel->now;
 	return true;
 }
 
@@ -127,15 +156,13 @@ static void weigh_rows(struct switched *switched)
 
 	if (rows < EFFICIENT_ROWS)
 		return;
-	bytes = max(channel->stats.bytes_in - switched->weighed.bytes_in,
-		    channel->stats.bytes_out - switched->weighed.bytes_out);
+	bytes = bytes_since(switched, &switched->weighed);
 	frames = max((uint64_t)EFFICIENT_FRAMES_OF_A_PEER * channel->config->size,
 		     EFFICIENT_TIME / max(channel->path.frame_time, US));
 	switched->window.efficient =
 		(double)clamp(frames * channel->switched_body_limit * rows / max(bytes, 1),
 			      FEWEST_EFFICIENT_ROWS, EFFICIENT_ROWS);
-	switched->weighed = (struct weighing){ switched->window.delivered, channel->stats.bytes_in,
-					       channel->stats.bytes_out };
+	switched->weighed = weighing_now(switched);
 }
 
 bool switched_begin_sending(struct switched *switched)

@@ -63,7 +63,7 @@ struct staged {
 	uint8_t body[XG_MAX_BODY + sizeof(struct xg_checksum)];
 };
 
-/* The channel's counts when the bytes of a row were last estimated. */
+/* The channel's counts at some moment. */
 struct weighing {
 	uint64_t rows;
 	uint64_t bytes_in;
@@ -81,13 +81,15 @@ struct switched {
 	uint32_t next_sequence;
 	uint16_t generation;
 	struct window window;
-	struct weighing weighed;
+	struct weighing weighed; /* when the bytes of a row were last estimated */
 	uint64_t paused_until;
 
 	/* The share of batches that take this route falls while a switch says that it is busy. */
 	double share;
 	double credit;
 	bool told_busy; /* since the last batch began */
+	struct weighing at_last_batch;
+	uint64_t last_batch_time;
 
 	/* The burst being filled. */
 	struct burst *filling;

@@ -5,16 +5,22 @@
 #include <math.h>
 
 #include "common/limits.h"
+#include "xg_cache_policy.h"
 #include "xg_wire.h"
 
 /* Nanoseconds of CPU on one core, kernel included. */
-#define HOST_BYTE 0.75	  /* to send a byte, or to receive one */
-#define OWNER_ID 4.0	  /* for an owner to find a row */
+#define HOST_BYTE 0.75 /* to send a byte, or to receive one */
+#define MESSAGE 5000.0 /* to send some frames to a peer, or to wake up and receive them */
+#define OWNER_ID 6.0   /* for an owner to find a row */
+#define COLD_ROW 10.0  /* more, in a shard that is larger than the CPU's caches */
+#define CPU_CACHE_BYTES 16e6
 #define CELL 0.25	  /* to add a cell */
+#define UPDATED_ID 15.0	  /* for an owner to bring a gradient to its row */
 #define ENTRY 5.0	  /* for a vector, at each end, beyond its cells */
-#define SLOT_ITEM 15.0	  /* to ask for a row through the switch */
-#define SWITCH_ITEM 180.0 /* for the switch to serve a segment, or to merge one */
-#define CACHED_USE 8.0	  /* to find a row in the host's cache, beyond adding its cells */
+#define SLOT_ITEM 30.0	  /* to ask for a row through the switch */
+#define SWITCH_ITEM 220.0 /* for the switch to serve a segment, or to merge one */
+#define CACHED_USE 16.0	  /* to look for a row in the host's cache */
+#define USUAL_HITS 0.3	  /* the share of such searches that succeed */
 
 /* What is assumed where nobody has said. */
 #define RATE_WITH_A_SWITCH 1e8 /* whoever installs one has links that are the limit */
@@ -34,6 +40,7 @@ struct sizes {
 	double index_bits;
 	double item;
 	double vector;
+	double owner_id;
 };
 
 /* What one bag moves between its asker and the other ranks. */
@@ -61,11 +68,16 @@ double cluster_rate(const struct cluster *cluster)
 	return cluster->switch_cores ? RATE_WITH_A_SWITCH : RATE_WITHOUT;
 }
 
+static double rank_cores(const struct cluster *cluster)
+{
+	return fmin(cluster->rank_cores ?: INFINITY, cluster->channels);
+}
+
 struct times cost_times(const struct cluster *cluster, struct load load, double switch_cpu)
 {
 	return (struct times){
 		.link = fmax(load.up, load.down) * 8e9 / cluster_rate(cluster),
-		.host = (load.cpu + (load.up + load.down) * HOST_BYTE) / cluster->channels,
+		.host = (load.cpu + (load.up + load.down) * HOST_BYTE) / rank_cores(cluster),
 		.in_switch = cluster->switch_cores
 				     ? switch_cpu * cluster->ranks / cluster->switch_cores
 				     : 0,
@@ -84,11 +96,15 @@ static struct sizes sizes_of(const struct row_use *use)
 {
 	uint64_t shard_rows = howmany(use->rows, use->shape.row_groups);
 	uint32_t index_bits = shard_rows > 1 ? 64 - __builtin_clzll(shard_rows - 1) : 1;
+	double shard_bytes =
+		(double)shard_rows * use->dim * sizeof(float) / use->shape.column_groups;
 
 	return (struct sizes){ .shape = use->shape,
 			       .dim = use->dim,
 			       .segments = row_segments(use->dim),
 			       .index_bits = index_bits,
+			       .owner_id = OWNER_ID +
+					   COLD_ROW * shard_bytes / (shard_bytes + CPU_CACHE_BYTES),
 			       .item = xg_item_bytes(index_bits),
 			       .vector = use->dim * (use->precision == XG_PRECISION_HALF ? 2 : 4) };
 }
@@ -103,7 +119,7 @@ static struct cost direct_cost(const struct sizes *sizes, struct traffic traffic
 		.asker = { request, answer, entries * ENTRY + traffic.vectors * sizes->dim * CELL },
 		.owners = { answer, request,
 			    entries * ENTRY +
-				    traffic.ids * (slices * OWNER_ID + sizes->dim * CELL) },
+				    traffic.ids * (slices * sizes->owner_id + sizes->dim * CELL) },
 	};
 }
 
@@ -115,8 +131,11 @@ static struct cost switched_cost(const struct sizes *sizes, struct traffic traff
 	return (struct cost){
 		.asker = { items * sizes->item, traffic.vectors * vector, items * SLOT_ITEM },
 		.owners = { traffic.missed_vectors * vector, missed * sizes->item,
-			    missed * (OWNER_ID + ENTRY) + traffic.missed_ids * sizes->dim * CELL },
-		.switch_cpu = (items + 2 * traffic.vectors * sizes->segments) * SWITCH_ITEM,
+			    missed * (sizes->owner_id + ENTRY) +
+				    traffic.missed_ids * sizes->dim * CELL },
+		.switch_cpu =
+			(items + 2 * (traffic.vectors + traffic.missed_vectors) * sizes->segments) *
+			SWITCH_ITEM,
 	};
 }
 
@@ -144,7 +163,7 @@ double cost_worth_of_a_use(const struct cluster *cluster, const struct row_use *
 	struct traffic spared = { .ids = 1,
 				  .vectors = pow(elsewhere, fmax(use->bag_length - 1, 0)) };
 	double saved = traffic_time(cluster, &sizes, spared) -
-		       (CACHED_USE + use->dim * CELL) / cluster->channels;
+		       (CACHED_USE / USUAL_HITS + use->dim * CELL) / rank_cores(cluster);
 	double worth =
 		saved / traffic_time(cluster, &sizes, (struct traffic){ .ids = 1, .vectors = 1 });
 
@@ -226,11 +245,25 @@ static double direct_skew(const struct study *study, struct cache_effect hot)
 		    1);
 }
 
+/* A row fills a line at its first miss if its owner has no other row of the bag to add it to. */
+static struct cache_effect switch_cache_effect(const struct study *study)
+{
+	struct cache_terms terms = { cache_lifetime(study), study->room.in_switch, 1, false };
+	struct cache_effect eager = cache_effect(study, terms), wary;
+	double alone;
+
+	terms.uses_to_fill = XG_MISSES_TO_FILL;
+	wary = cache_effect(study, terms);
+	alone = exp(-fmax(study->demand->mean_length - 1, 0) * (1 - wary.served + wary.fills) /
+		    study->sizes.shape.row_groups);
+	return (struct cache_effect){ alone * eager.served + (1 - alone) * wary.served,
+				      alone * eager.fills + (1 - alone) * wary.fills };
+}
+
 /* The switch fetches a row once for all ranks. Owners pool the rows for which it has no room. */
 static struct traffic switched_traffic(const struct study *study, struct cache_effect hot)
 {
-	struct cache_terms terms = { cache_lifetime(study), study->room.in_switch, 1, false };
-	struct cache_effect shared = cache_effect(study, terms);
+	struct cache_effect shared = switch_cache_effect(study);
 	double length = study->demand->mean_length, remote = study->remote;
 	double unserved = 1 - fmax(shared.served, hot.served);
 	struct traffic traffic = direct_traffic(study, hot);
@@ -257,7 +290,9 @@ static void add_framing(const struct study *study, struct cost *cost, double vec
 						  : xg_forwarded_body_limit)(cluster->mtu);
 	double asked =
 		shards * study->remote * -expm1(-vectors * scenario->batch / shape.row_groups);
-	double shared = frame / fmax(scenario->table_count * shards / cluster->ranks, 1);
+	double sharers =
+		fmax((double)scenario->table_count * shape_owners(shape) / cluster->ranks, 1);
+	double shared = frame / sharers, messages = asked / sharers / scenario->batch;
 	double naming = shape.switched ? sizeof(struct xg_section) * study->sizes.segments
 				       : sizeof(struct xg_piece);
 	double request = asked * (shared + naming) / scenario->batch;
@@ -265,6 +300,8 @@ static void add_framing(const struct study *study, struct cost *cost, double vec
 	/* The switch packs the acks of all owners into its own frames. */
 	double ack = asked * sizeof(struct xg_record) / scenario->batch;
 
+	cost->asker.cpu += messages * MESSAGE * (shape.switched ? 1 : 2);
+	cost->owners.cpu += messages * MESSAGE * 2;
 	cost->asker.up = cost->asker.up * full + request;
 	cost->asker.down = cost->asker.down * full + (shape.switched ? ack : answer);
 	cost->owners.up = cost->owners.up * full + answer;
@@ -306,12 +343,15 @@ static struct cost push_cost(struct study study)
 	struct cost cost;
 
 	study.sizes.shape.switched = false;
+	study.remote = 1 - 1.0 / study.scenario->cluster.ranks;
 	study.sizes.vector *= study.scenario->whole_gradients ? shape.column_groups : 1;
 	traffic = direct_traffic(&study, hot_rows(&study, study.step, INFINITY));
 	cost = direct_cost(&study.sizes, traffic);
 	add_framing(&study, &cost, traffic.vectors);
+	cost.owners.cpu += traffic.ids * shape.column_groups * UPDATED_ID;
 	cost.asker = (struct load){ cost.asker.up + cost.asker.down, 0, cost.asker.cpu };
 	cost.owners = (struct load){ 0, cost.owners.up + cost.owners.down, cost.owners.cpu };
+	cost_add(&cost, &cost, shape.replicas - 1);
 	return cost;
 }
 
@@ -337,16 +377,15 @@ static struct cost pull_cost(const struct study *study)
 static struct cost copy_cost(struct study study)
 {
 	struct cost cost = { .asker.cpu = study.demand->mean_length *
-					  (OWNER_ID + study.sizes.dim * CELL) };
+					  (study.sizes.owner_id + study.sizes.dim * CELL) };
 	struct cost push;
 
 	cost.hits = study.demand->mean_length * study.remote;
 	if (!study.scenario->training)
 		return cost;
-	study.remote = 1;
 	push = push_cost(study);
-	load_add(&cost.asker, push.asker, study.scenario->cluster.ranks - 1);
-	load_add(&cost.asker, push.owners, study.scenario->cluster.ranks - 1);
+	load_add(&cost.asker, push.asker, study.scenario->cluster.ranks);
+	load_add(&cost.asker, push.owners, study.scenario->cluster.ranks);
 	return cost;
 }
 
@@ -362,7 +401,7 @@ struct cost cost_of_bag(const struct scenario *scenario, const struct table_mode
 		.sizes = sizes_of(&use),
 		.room = room,
 		.worth_of_a_use = cost_worth_of_a_use(cluster, &use),
-		.remote = 1 - 1.0 / cluster->ranks,
+		.remote = 1 - (double)shape.replicas / cluster->ranks,
 		.step = fmin((double)scenario->batch * cluster->ranks / table->demand.bags, 1),
 	};
 	struct cost cost, update;
@@ -374,7 +413,7 @@ struct cost cost_of_bag(const struct scenario *scenario, const struct table_mode
 	cost = lookup_cost(&study);
 	if (!scenario->training)
 		return cost;
-	update = shape.switched ? pull_cost(&study) : push_cost(study);
+	update = shape.switched && shape.replicas == 1 ? pull_cost(&study) : push_cost(study);
 	cost_add(&cost, &update, 1);
 	return cost;
 }

@@ -19,6 +19,7 @@ struct cluster {
 	uint64_t rate;	       /* of a host's link in bits a second, or 0 if it is not known */
 	uint32_t switch_cores; /* 0 if no switch caches or merges */
 	uint64_t switch_lines;
+	double rank_cores; /* that a rank has to itself, or 0 for one for each channel */
 };
 
 /* A sample has one bag for each table. In a step, each rank takes a batch of samples. */
@@ -47,6 +48,7 @@ struct shape {
 	bool switched;
 	uint32_t row_groups;
 	uint32_t column_groups;
+	uint32_t replicas; /* 1 if it is copied */
 };
 
 /* The rows of a table that caches have room for. */
@@ -93,6 +95,11 @@ static inline double times_total(struct times times)
 static inline uint32_t shape_shards(struct shape shape)
 {
 	return shape.row_groups * shape.column_groups;
+}
+
+static inline uint32_t shape_owners(struct shape shape)
+{
+	return shape_shards(shape) * shape.replicas;
 }
 
 void table_model_assume(struct table_model *table, const struct xg_table_opts *opts, uint64_t bags);

@@ -38,6 +38,7 @@ struct job_config {
 	uint32_t buffer_frames; /* that the socket can hold */
 	bool per_row;
 	int channels;
+	double cores; /* of the rank that has the fewest to itself, which may be a part of one */
 	uint64_t host_cache_bytes;
 	struct fabric_facts fabric;
 	struct rank_set same_host; /* ranks that frames reach without a switch, this one too */

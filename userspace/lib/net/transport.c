@@ -166,7 +166,10 @@ int transport_open(int fd, const union endpoint *addresses, bool may_fragment,
 	opened->fd = fd;
 	opened->batch = RECEIVE_MESSAGES;
 	opened->addresses = addresses;
+	/* Page faults are taken now, and not in the middle of a lookup. */
+	explicit_bzero(opened->send_data, SEND_BYTES);
 	for (int i = 0; i < RECEIVE_MESSAGES; i++) {
+		explicit_bzero(opened->receive_data[i], DATAGRAM_BYTES / 4);
 		opened->receives[i].data =
 			(struct iovec){ opened->receive_data[i], DATAGRAM_BYTES };
 		opened->receive_headers[i].msg_hdr = header_for(&opened->receives[i]);

@@ -46,7 +46,9 @@ static void print_layout(FILE *file, const struct planned_table *table)
 	else
 		fprintf(file, "in %u row groups x %u column groups", shape.row_groups,
 			shape.column_groups);
-	print_owners(file, table->layout.owners, shape_shards(shape));
+	if (shape.replicas > 1)
+		fprintf(file, ", in %u replicas", shape.replicas);
+	print_owners(file, table->layout.owners, shape_owners(shape));
 	fputs(shape.switched ? ", through the switch" : ", direct", file);
 }
 

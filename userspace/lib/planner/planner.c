@@ -27,7 +27,7 @@ struct choice {
 	struct shape shape;
 	struct cost cost;
 	double time;	/* what it adds to a mean rank's */
-	uint64_t bytes; /* of its largest shard */
+	uint64_t bytes; /* of its largest shard, less what counts as copies */
 };
 
 struct candidate {
@@ -35,7 +35,9 @@ struct candidate {
 	const struct table_model *table;
 	struct layout fixed; /* its owners are NULL unless the user has chosen */
 	bool copied;
+	uint32_t replicas;   /* over all the ranks, unless it is 1 */
 	double gain;	     /* of copying it, for each byte */
+	double replica_gain; /* the most that replicas could gain, likewise */
 	uint64_t even_bytes; /* of its largest shard, if all ranks share it */
 	struct cache_room room;
 	struct choice *choices; /* the narrowest come first */
@@ -56,7 +58,7 @@ struct planner {
 	uint32_t count;
 	struct candidate *candidates;
 	uint64_t usual_limit;  /* on the bytes of a rank's shards */
-	uint64_t least_memory; /* with which the latest trial would surely have fitted */
+	uint64_t least_memory; /* with which some trial would surely have fitted */
 	uint64_t even_bytes;   /* that a rank needs for the tables that are not yet placed */
 	struct rank_state ranks[XG_MAX_RANKS];
 	double ceiling; /* the time up to which an owner's load holds no one up */
@@ -88,12 +90,20 @@ static uint64_t shard_bytes(const struct table_model *table, struct shape shape)
 	       cells_row_bytes(table->storage, howmany(table->dim, shape.column_groups));
 }
 
-static const struct shape whole = { .row_groups = 1, .column_groups = 1 };
-static const struct shape copy = { .copied = true, .row_groups = 1, .column_groups = 1 };
+static const struct shape whole = { .row_groups = 1, .column_groups = 1, .replicas = 1 };
+static const struct shape copy = {
+	.copied = true, .row_groups = 1, .column_groups = 1, .replicas = 1
+};
 
 uint64_t planner_table_bytes(const struct table_model *table)
 {
 	return shard_bytes(table, whole);
+}
+
+static uint64_t copy_bytes(const struct planner *planner, const struct candidate *candidate)
+{
+	return layout_copy_bytes(planner_table_bytes(candidate->table), candidate->copied,
+				 candidate->replicas, (int)planner->cluster->ranks);
 }
 
 static void add_choice(const struct planner *planner, struct candidate *candidate,
@@ -106,7 +116,7 @@ static void add_choice(const struct planner *planner, struct candidate *candidat
 	choice->cost =
 		cost_of_bag(&planner->request->scenario, candidate->table, shape, candidate->room);
 	choice->time = cost_mean_time(planner->cluster, &choice->cost);
-	choice->bytes = shard_bytes(candidate->table, shape);
+	choice->bytes = shard_bytes(candidate->table, shape) - copy_bytes(planner, candidate);
 	candidate->least_time = fmin(candidate->least_time, choice->time);
 }
 
@@ -114,7 +124,9 @@ static void add_routed_choice(const struct planner *planner, struct candidate *c
 			      uint32_t row_groups, uint32_t column_groups)
 {
 	const struct scenario *scenario = &planner->request->scenario;
-	struct shape shape = { .row_groups = row_groups, .column_groups = column_groups };
+	struct shape shape = { .row_groups = row_groups,
+			       .column_groups = column_groups,
+			       .replicas = candidate->replicas };
 
 	if (candidate->fixed.route)
 		shape.switched = candidate->fixed.route == XG_ROUTE_SWITCHED;
@@ -139,24 +151,33 @@ static int narrowest_first(const void *a, const void *b)
 		       ?: (int)(first->column_groups - second->column_groups);
 }
 
+/* Whoever has a switch and gives no rate is taken to need it. */
+static bool is_held_to_rows(const struct planner *planner, const struct table_model *table)
+{
+	return planner->request->scenario.per_row ||
+	       (planner->cluster->switch_cores && !planner->cluster->rate &&
+		table->demand.mean_length > 1);
+}
+
+/* Replicas use every rank, so that their memory is spread evenly. */
 static void list_free_choices(const struct planner *planner, struct candidate *candidate)
 {
 	const struct cluster *cluster = planner->cluster;
 	const struct table_model *table = candidate->table;
-	uint32_t ranks = cluster->ranks;
+	uint32_t ranks = cluster->ranks / candidate->replicas;
 
-	/* Whoever has a switch and gives no rate is taken to need it. */
-	if (planner->request->scenario.per_row ||
-	    (cluster->switch_cores && !cluster->rate && table->demand.mean_length > 1)) {
+	if (is_held_to_rows(planner, table)) {
 		add_routed_choice(planner, candidate, ranks, 1);
 		return;
 	}
 	for (uint32_t slices = 1; slices <= MIN(ranks, MOST_COLUMN_GROUPS); slices++) {
 		if (!may_split_columns(table, slices, ranks))
 			continue;
-		for (uint32_t groups = 1; groups < ranks / slices; groups *= 2)
+		for (uint32_t groups = 1; candidate->replicas == 1 && groups < ranks / slices;
+		     groups *= 2)
 			add_routed_choice(planner, candidate, groups, slices);
-		add_routed_choice(planner, candidate, ranks / slices, slices);
+		if (candidate->replicas == 1 || ranks % slices == 0)
+			add_routed_choice(planner, candidate, ranks / slices, slices);
 	}
 	qsort(candidate->choices, candidate->choice_count, sizeof(struct choice), narrowest_first);
 }
@@ -222,6 +243,13 @@ static int most_gain_first(const void *a, const void *b)
 	return order_by(first, second, first->gain - second->gain);
 }
 
+static int most_replica_gain_first(const void *a, const void *b)
+{
+	const struct candidate *first = a, *second = b;
+
+	return order_by(first, second, first->replica_gain - second->replica_gain);
+}
+
 static int busiest_first(const void *a, const void *b)
 {
 	const struct candidate *first = a, *second = b;
@@ -255,9 +283,29 @@ static uint64_t choose_copies(struct planner *planner, double part)
 		candidate->copied =
 			candidate->fixed.copied ||
 			(candidate->gain > 0 && (double)(copied + bytes) <= part * (double)budget);
-		copied += candidate->copied ? bytes : 0;
+		candidate->replicas = candidate->copied ? 1 : candidate->fixed.replicas ?: 1;
+		copied += copy_bytes(planner, candidate);
 	}
 	return copied;
+}
+
+/* Spends what the copies have left on up to so many replicas of each table. Returns all spent. */
+static uint64_t choose_replicas(struct planner *planner, uint32_t most, uint64_t spent)
+{
+	uint32_t ranks = planner->cluster->ranks;
+
+	sort_candidates(planner, most_replica_gain_first);
+	FOR_EACH_CANDIDATE(candidate, planner)
+	{
+		if (candidate->copied || candidate->replica_gain <= 0)
+			continue;
+		for (candidate->replicas = most; candidate->replicas > 1; candidate->replicas--)
+			if (ranks % candidate->replicas == 0 && candidate->replicas < ranks &&
+			    spent + copy_bytes(planner, candidate) <= planner->request->cache_bytes)
+				break;
+		spent += copy_bytes(planner, candidate);
+	}
+	return spent;
 }
 
 static double owner_time(const struct planner *planner, struct load load)
@@ -269,7 +317,7 @@ static struct load with_shard(const struct planner *planner, struct load load,
 			      const struct choice *choice)
 {
 	load_add(&load, choice->cost.owners,
-		 choice->cost.skew * planner->cluster->ranks / shape_shards(choice->shape));
+		 choice->cost.skew * planner->cluster->ranks / shape_owners(choice->shape));
 	return load;
 }
 
@@ -289,7 +337,7 @@ static int idlest_first(const void *a, const void *b)
 static const struct rank_state *last_owner(const struct planner *planner,
 					   const struct choice *choice, uint64_t limit)
 {
-	uint32_t wanted = shape_shards(choice->shape);
+	uint32_t wanted = shape_owners(choice->shape);
 
 	for (uint32_t i = 0; i < planner->cluster->ranks; i++)
 		if (planner->ranks[i].bytes + choice->bytes <= limit && !--wanted)
@@ -336,7 +384,7 @@ static void assign(struct planner *planner, const struct candidate *candidate,
 		   const struct choice *choice, uint64_t limit)
 {
 	int *owners = plan_owners(planner->trial, candidate->index);
-	uint32_t shards = shape_shards(choice->shape), taken = 0;
+	uint32_t shards = shape_owners(choice->shape), taken = 0;
 	const struct layout *fixed = &candidate->fixed;
 	struct shape shape = choice->shape;
 
@@ -360,7 +408,7 @@ static void assign(struct planner *planner, const struct candidate *candidate,
 		.shape = shape,
 		.layout = { sizeof(struct xg_layout), shape.copied,
 			    shape.switched ? XG_ROUTE_SWITCHED : XG_ROUTE_DIRECT, shape.row_groups,
-			    shape.column_groups, owners },
+			    shape.column_groups, owners, shape.replicas },
 		.cost = choice->cost,
 	};
 }
@@ -377,9 +425,8 @@ static void start_trial(struct planner *planner)
 		while (cheapest->time > candidate->least_time)
 			cheapest++;
 		load_add(&least, cheapest->cost.owners, 1);
-		if (candidate->copied)
-			planner->trial->copied_bytes += cheapest->bytes;
-		else if (!candidate->fixed.owners)
+		planner->trial->copied_bytes += copy_bytes(planner, candidate);
+		if (!candidate->copied && !candidate->fixed.owners)
 			planner->even_bytes += candidate->even_bytes;
 	}
 	planner->ceiling = owner_time(planner, least);
@@ -434,8 +481,8 @@ static void try_placing(struct planner *planner, order_fn *order, bool cautious)
 	FOR_EACH_CANDIDATE(candidate, planner)
 	if (candidate->copied || candidate->fixed.owners)
 		assign(planner, candidate, candidate->choices, 0);
-	planner->least_memory =
-		fullest(planner) + planner->even_bytes + planner->trial->copied_bytes;
+	planner->least_memory = MIN(planner->least_memory, fullest(planner) + planner->even_bytes +
+								   planner->trial->copied_bytes);
 	if (memory && memory < fullest(planner) + planner->trial->copied_bytes)
 		return;
 	limit = memory ? memory - planner->trial->copied_bytes
@@ -478,6 +525,7 @@ static int meet_candidates(struct planner *planner, struct choice *choices)
 		candidate->index = i;
 		candidate->table = table;
 		candidate->copied = candidate->fixed.copied;
+		candidate->replicas = candidate->copied ? 1 : candidate->fixed.replicas ?: 1;
 		candidate->even_bytes = shard_bytes(table, even);
 		candidate->choices = choices + (size_t)i * MOST_CHOICES;
 		bytes += (double)planner_table_bytes(table);
@@ -486,43 +534,71 @@ static int meet_candidates(struct planner *planner, struct choice *choices)
 	return 0;
 }
 
+static uint32_t fewest_replicas(uint32_t ranks)
+{
+	uint32_t replicas = 2;
+
+	while (replicas < ranks && ranks % replicas)
+		replicas++;
+	return replicas;
+}
+
 static void weigh_copies(struct planner *planner)
 {
 	const struct scenario *scenario = &planner->request->scenario;
+	uint32_t ranks = planner->cluster->ranks;
 
 	share_caches(planner, 0);
 	FOR_EACH_CANDIDATE(candidate, planner)
 	{
 		struct cost cost = cost_of_bag(scenario, candidate->table, copy, candidate->room);
+		double bytes = (double)(planner_table_bytes(candidate->table) + 1);
+		double time = candidate->least_time;
 
-		if (!candidate->fixed.owners && !scenario->per_row && planner->cluster->ranks > 1)
-			candidate->gain =
-				(candidate->least_time - cost_mean_time(planner->cluster, &cost)) /
-				(double)(planner_table_bytes(candidate->table) + 1);
+		if (candidate->fixed.owners || scenario->per_row || ranks == 1)
+			continue;
+		candidate->gain = (time - cost_mean_time(planner->cluster, &cost)) / bytes;
+		/* In training, each replica would need every gradient. */
+		if (!scenario->training && !is_held_to_rows(planner, candidate->table))
+			candidate->replica_gain = time / bytes;
 	}
+}
+
+static void try_spending(struct planner *planner, uint64_t spent)
+{
+	const struct plan_request *request = planner->request;
+
+	share_caches(planner, request->no_row_cache
+				      ? 0
+				      : request->cache_bytes - MIN(spent, request->cache_bytes));
+	try_placing(planner, busiest_first, false);
+	try_placing(planner, largest_first, false);
+	try_placing(planner, busiest_first, true);
 }
 
 static int search(struct planner *planner)
 {
 	static const double copied_parts[] = { 1, 1.0 / 4, 1.0 / 16, 0 };
-	const struct plan_request *request = planner->request;
+	uint32_t ranks = planner->cluster->ranks;
 	uint64_t tried = UINT64_MAX;
 
 	planner->best->times.link = INFINITY;
 	weigh_copies(planner);
 	for (size_t i = 0; i < sizeof(copied_parts) / sizeof(*copied_parts); i++) {
-		uint64_t copied = choose_copies(planner, copied_parts[i]);
+		uint64_t copied = choose_copies(planner, copied_parts[i]), spent = copied;
 
 		if (copied == tried)
 			continue;
 		tried = copied;
-		share_caches(planner,
-			     request->no_row_cache
-				     ? 0
-				     : request->cache_bytes - MIN(copied, request->cache_bytes));
-		try_placing(planner, busiest_first, false);
-		try_placing(planner, largest_first, false);
-		try_placing(planner, busiest_first, true);
+		try_spending(planner, copied);
+		for (uint32_t most = fewest_replicas(ranks);
+		     most < ranks && !planner->request->no_row_cache; most *= 2) {
+			uint64_t more = choose_replicas(planner, most, copied);
+
+			if (more != spent)
+				try_spending(planner, more);
+			spent = more;
+		}
 	}
 	if (isfinite(planner->best->times.link))
 		return plan_describe(planner->best, planner->request->tables);
@@ -542,6 +618,7 @@ struct xg_plan *planner_plan(const struct plan_request *request)
 		.request = request,
 		.cluster = cluster,
 		.count = count,
+		.least_memory = UINT64_MAX,
 		.candidates = calloc(count + 1, sizeof(*planner.candidates)),
 		.trial = plan_new(count, cluster->ranks),
 		.best = plan_new(count, cluster->ranks),

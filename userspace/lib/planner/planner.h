@@ -14,7 +14,7 @@ struct plan_request {
 	const struct xg_table_opts *opts; /* of the same tables; a layout here is kept */
 	uint64_t memory_bytes;		  /* for a rank's shards and copies; 0 for the default */
 	uint64_t cache_bytes;		  /* for a rank's copies and cached rows */
-	bool no_row_cache;		  /* those bytes only serve for copies */
+	bool no_row_cache;		  /* those bytes only serve for copies on every rank */
 };
 
 struct planned_table {
@@ -32,7 +32,7 @@ struct xg_plan {
 	struct times times;
 	double switch_cpu;     /* nanoseconds for a sample */
 	uint64_t most_bytes;   /* of shards and copies on any rank */
-	uint64_t copied_bytes; /* on every rank */
+	uint64_t copied_bytes; /* of those, in copies and further replicas */
 	char *text;
 	struct planned_table tables[]; /* and then each one's owners, with room for all the ranks */
 };

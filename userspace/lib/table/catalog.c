@@ -27,7 +27,9 @@ static void count_table(struct catalog *catalog, const struct xg_table *table, i
 	if (table->index >= FIRST_SCRATCH)
 		return;
 	catalog->bytes += sign * table_bytes(table);
-	catalog->copied_bytes += table->layout.copied ? sign * table_bytes(table) : 0;
+	catalog->copied_bytes +=
+		sign * layout_copy_bytes(table_bytes(table), table->layout.copied,
+					 table->layout.replicas, catalog->config->size);
 	catalog->budget.limit = catalog_cache_bytes(catalog, 0);
 }
 

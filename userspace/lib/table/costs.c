@@ -10,7 +10,8 @@ struct cluster costs_cluster(const struct job_config *config)
 				 .mtu = config->mtu,
 				 .rate = config->fabric.rate,
 				 .switch_cores = config->fabric.switch_cores,
-				 .switch_lines = config->fabric.switch_lines };
+				 .switch_lines = config->fabric.switch_lines,
+				 .rank_cores = config->cores };
 }
 
 /* The ranks' own caches may differ, so the answer can't depend on them. */
@@ -20,7 +21,8 @@ bool costs_prefer_switch(const struct job_config *config, const struct layout *l
 	struct scenario scenario = { costs_cluster(config), .table_count = 1, .batch = USUAL_BATCH,
 				     .warm = true };
 	struct shape shape = { .row_groups = layout->row_groups,
-			       .column_groups = layout->column_groups };
+			       .column_groups = layout->column_groups,
+			       .replicas = layout->replicas };
 	struct table_model table;
 
 	if (layout->copied || config->per_row)
@@ -47,7 +49,8 @@ uint32_t costs_points_of_a_use(const struct xg_table *table, bool switched, doub
 	struct row_use use = { layout->rows,
 			       layout->dim,
 			       table->precision,
-			       { false, switched, layout->row_groups, layout->column_groups },
+			       { false, switched, layout->row_groups, layout->column_groups,
+				 layout->replicas },
 			       bag_length };
 
 	return (uint32_t)(FILL_POINTS * cost_worth_of_a_use(&cluster, &use));

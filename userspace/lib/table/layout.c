@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cells.h"
 #include "common/error.h"
 #include "common/options.h"
+#include "common/vectorised.h"
 #include "layout.h"
 #include "lib/net/ranks.h"
 
@@ -15,11 +17,14 @@ static int check_groups(const struct xg_layout *given, uint32_t dim, int ranks)
 	if (given->column_groups > dim)
 		return error_set(-EINVAL, "a table of dim %u can't have %u column groups", dim,
 				 given->column_groups);
-	if (!given->row_groups ||
-	    (uint64_t)given->row_groups * given->column_groups > (uint64_t)ranks)
+	if ((uint64_t)given->row_groups * given->column_groups > (uint64_t)ranks)
 		return error_set(-EINVAL,
 				 "a layout of %u x %u shards needs more than the job's %d ranks",
-				 given->row_groups ?: 1, given->column_groups, ranks);
+				 given->row_groups, given->column_groups, ranks);
+	if ((uint64_t)given->row_groups * given->column_groups * given->replicas > (uint64_t)ranks)
+		return error_set(-EINVAL,
+				 "%u replicas of %u x %u shards need more than the job's %d ranks",
+				 given->replicas, given->row_groups, given->column_groups, ranks);
 	if (given->route == XG_ROUTE_SWITCHED && given->column_groups > 1)
 		return error_set(-EINVAL,
 				 "a table that is split by columns can't take the switched route");
@@ -28,13 +33,17 @@ static int check_groups(const struct xg_layout *given, uint32_t dim, int ranks)
 
 static int take_owners(struct layout *layout, const int *owners, int ranks)
 {
-	uint32_t shards = layout->row_groups * layout->column_groups;
+	uint32_t shards = layout_shards(layout), count = shards * layout->replicas;
 	struct rank_set seen = {};
 
-	layout->owners = calloc(shards, sizeof(*layout->owners));
+	layout->owners = calloc(count + ranks, sizeof(*layout->owners));
 	if (!layout->owners)
 		return error_no_memory();
-	for (uint32_t shard = 0; shard < shards; shard++) {
+	/* An owner asks its own replica, and the other ranks take the replicas in turn. */
+	layout->first_owner = layout->owners + count;
+	for (int rank = 0; rank < ranks; rank++)
+		layout->first_owner[rank] = rank % layout->replicas * shards;
+	for (uint32_t shard = 0; shard < count; shard++) {
 		int owner = owners ? owners[shard] : (int)shard;
 
 		if (owner < 0 || owner >= ranks)
@@ -45,6 +54,7 @@ static int take_owners(struct layout *layout, const int *owners, int ranks)
 			return error_set(-EINVAL, "rank %d is an owner of the layout twice", owner);
 		rank_set_add(&seen, owner);
 		layout->owners[shard] = owner;
+		layout->first_owner[owner] = shard - shard % shards;
 	}
 	return 0;
 }
@@ -59,11 +69,12 @@ int layout_init(struct layout *layout, const struct xg_layout *given, uint64_t r
 	if (err)
 		return err;
 	if (wanted.copied)
-		wanted = (struct xg_layout){ .copied = true, .row_groups = 1 };
+		wanted = (struct xg_layout){ .copied = true, .row_groups = 1, .replicas = ranks };
 	if (wanted.owners && !wanted.row_groups)
 		return error_set(-EINVAL, "the layout names no owner: its row_groups is 0");
 	wanted.column_groups = wanted.column_groups ?: 1;
-	wanted.row_groups = wanted.row_groups ?: ranks / wanted.column_groups;
+	wanted.replicas = wanted.replicas ?: 1;
+	wanted.row_groups = wanted.row_groups ?: ranks / wanted.column_groups / wanted.replicas ?: 1;
 	err = check_groups(&wanted, dim, ranks);
 	if (err)
 		return err;
@@ -73,6 +84,7 @@ int layout_init(struct layout *layout, const struct xg_layout *given, uint64_t r
 				   .route = wanted.route,
 				   .row_groups = wanted.row_groups,
 				   .column_groups = wanted.column_groups,
+				   .replicas = wanted.replicas,
 				   .reciprocal = UINT64_MAX / wanted.row_groups };
 	err = take_owners(layout, wanted.owners, ranks);
 	if (err)
@@ -86,10 +98,32 @@ void layout_destroy(struct layout *layout)
 	layout->owners = NULL;
 }
 
+VECTORISED static void split_rows(const struct layout *given, const int64_t *restrict rows,
+				  size_t count, uint16_t *restrict groups,
+				  uint32_t *restrict indexes)
+{
+	const struct layout layout = *given; /* which the stores below can't be taken to change */
+
+	for (size_t i = 0; powerof2(layout.row_groups) && i < count; i++) {
+		indexes[i] = (uint32_t)rows[i] >> __builtin_ctz(layout.row_groups);
+		groups[i] = rows[i] & (layout.row_groups - 1);
+	}
+	for (size_t i = 0; !powerof2(layout.row_groups) && i < count; i++) {
+		indexes[i] = layout_index(&layout, rows[i]);
+		groups[i] = layout_row_group(&layout, rows[i]);
+	}
+}
+
+void layout_split_rows(const struct layout *layout, const int64_t *rows, size_t count,
+		       uint16_t *groups, uint32_t *indexes)
+{
+	split_rows(layout, rows, count, groups, indexes);
+}
+
 struct place layout_place_of(const struct layout *layout, int rank)
 {
-	for (uint32_t shard = 0; shard < layout->row_groups * layout->column_groups; shard++)
-		if (layout->copied || layout->owners[shard] == rank)
+	for (uint32_t shard = 0; shard < layout_shards(layout); shard++)
+		if (layout->owners[layout->first_owner[rank] + shard] == rank)
 			return (struct place){ shard / layout->column_groups,
 					       shard % layout->column_groups };
 	return (struct place){ NO_GROUP, NO_GROUP };
@@ -116,7 +150,7 @@ struct layout_text layout_text(const struct layout *layout)
 	struct layout_text result = { "copied" };
 	uint64_t hash = 0;
 
-	for (uint32_t shard = 0; shard < layout->row_groups * layout->column_groups; shard++)
+	for (uint32_t shard = 0; shard < layout_shards(layout) * layout->replicas; shard++)
 		hash = xg_mix(hash + layout->owners[shard] + 1);
 	if (!layout->copied)
 		snprintf(result.text, sizeof(result.text), "%u x %u shards from rank %u (%016lx)%s",

@@ -10,12 +10,14 @@
 struct layout {
 	uint64_t rows;
 	uint32_t dim;
-	bool copied; /* it then has one shard, which every rank owns */
+	bool copied; /* it then has one shard, and a replica on every rank */
 	enum xg_route route;
 	uint32_t row_groups;
 	uint32_t column_groups;
-	uint64_t reciprocal; /* of row_groups, in units of 2^-64 */
-	uint16_t *owners;    /* by row group, and then by column group */
+	uint32_t replicas;
+	uint64_t reciprocal;   /* of row_groups, in units of 2^-64 */
+	uint16_t *owners;      /* by replica, then by row group, and then by column group */
+	uint16_t *first_owner; /* by rank: where the replica that it asks starts in `owners` */
 };
 
 /* Where a shard is in a layout. */
@@ -57,12 +59,16 @@ static inline uint32_t layout_columns(const struct layout *layout, uint32_t colu
 	       layout_first_column(layout, column_group);
 }
 
+static inline uint32_t layout_shards(const struct layout *layout)
+{
+	return layout->row_groups * layout->column_groups;
+}
+
 /* The rank from which `asker` gets a shard's rows. */
 static inline int layout_owner(const struct layout *layout, struct place place, int asker)
 {
-	if (layout->copied)
-		return asker;
-	return layout->owners[place.row_group * layout->column_groups + place.column_group];
+	return layout->owners[layout->first_owner[asker] + place.row_group * layout->column_groups +
+			      place.column_group];
 }
 
 /* The bits that any index takes. */
@@ -73,6 +79,15 @@ static inline uint32_t layout_index_bits(const struct layout *layout)
 	return rows > 1 ? 64 - __builtin_clzll(rows - 1) : 1;
 }
 
+/* What each rank holds of a table of so many bytes, beyond its share of one replica. */
+static inline uint64_t layout_copy_bytes(uint64_t bytes, bool copied, uint32_t replicas, int ranks)
+{
+	return copied ? bytes : bytes * (replicas - 1) / ranks;
+}
+
+/* Gives each row's group, and its place there. */
+void layout_split_rows(const struct layout *layout, const int64_t *rows, size_t count,
+		       uint16_t *groups, uint32_t *indexes);
 struct place layout_place_of(const struct layout *layout, int rank);
 struct xg_shard layout_shard(const struct layout *layout, struct place place,
 			     enum xg_storage storage);

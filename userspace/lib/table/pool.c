@@ -6,13 +6,13 @@
 #include "pool.h"
 
 #define BLOCK_LANES 64 /* pooled at a time, in registers */
-#define CACHE_LINE 64
-#define PREFETCHED_BYTES 512 /* of a row; the CPU fetches the rest by itself */
+#define ROWS_AHEAD 16  /* of the one being added, to prefetch */
 
 typedef float lane_float __attribute__((may_alias));
 typedef uint32_t lane_bits __attribute__((may_alias));
 typedef uint16_t lane_half __attribute__((may_alias));
 typedef float floats4 __attribute__((vector_size(16), aligned(4), may_alias));
+typedef uint32_t bits8 __attribute__((vector_size(32)));
 typedef float floats8 __attribute__((vector_size(32), aligned(4), may_alias));
 
 /* With a usual width as a constant, the compiler unrolls the loops over lanes. */
@@ -37,28 +37,46 @@ void pool_prefetch(const struct pooling *pooling, const uint32_t *indexes, size_
 			__builtin_prefetch(first + indexes[i] * rows->row_bytes + at);
 }
 
+void pool_begin(struct pooling *pooling, const uint32_t *indexes, size_t count)
+{
+	pooling->last_index = count ? indexes + count - 1 : NULL;
+	pool_prefetch(pooling, indexes, min(count, ROWS_AHEAD));
+}
+
+XG_INLINE void prefetch_ahead(size_t bytes, const char *cells, size_t row_bytes,
+			      const uint32_t *index, const uint32_t *last)
+{
+	const char *row = cells + index[min(last - index, ROWS_AHEAD)] * row_bytes;
+
+	for (size_t at = 0; at < bytes; at += CACHE_LINE)
+		__builtin_prefetch(row + at);
+}
+
 /* The first row is copied, so that a lone one keeps every bit. */
-#define DEFINE_BLOCK_SUM(name, type)                                                        \
-	XG_INLINE void name(int registers, const char *cells, size_t row_bytes,             \
-			    const uint32_t *indexes, const float *weights, uint32_t length, \
-			    lane_float *out)                                                \
-	{                                                                                   \
-		const type *row = (const type *)(cells + indexes[0] * row_bytes);           \
-		type sums[BLOCK_LANES / 8];                                                 \
-                                                                                            \
-		for (int k = 0; k < registers; k++)                                         \
-			sums[k] = row[k];                                                   \
-		for (int k = 0; weights && k < registers; k++)                              \
-			sums[k] *= weights[0];                                              \
-		for (uint32_t i = 1; i < length; i++) {                                     \
-			row = (const type *)(cells + indexes[i] * row_bytes);               \
-			for (int k = 0; weights && k < registers; k++)                      \
-				sums[k] += row[k] * weights[i];                             \
-			for (int k = 0; !weights && k < registers; k++)                     \
-				sums[k] += row[k];                                          \
-		}                                                                           \
-		for (int k = 0; k < registers; k++)                                         \
-			((type *)out)[k] = sums[k];                                         \
+#define DEFINE_BLOCK_SUM(name, type)                                                             \
+	XG_INLINE void name(int registers, const char *cells, size_t row_bytes,                  \
+			    const uint32_t *indexes, const uint32_t *last, const float *weights, \
+			    uint32_t length, lane_float *out)                                    \
+	{                                                                                        \
+		const type *row = (const type *)(cells + indexes[0] * row_bytes);                \
+		type sums[BLOCK_LANES / 8];                                                      \
+                                                                                                 \
+		prefetch_ahead(registers * sizeof(type), cells, row_bytes, indexes, last);       \
+		for (int k = 0; k < registers; k++)                                              \
+			sums[k] = row[k];                                                        \
+		for (int k = 0; weights && k < registers; k++)                                   \
+			sums[k] *= weights[0];                                                   \
+		for (uint32_t i = 1; i < length; i++) {                                          \
+			row = (const type *)(cells + indexes[i] * row_bytes);                    \
+			prefetch_ahead(registers * sizeof(type), cells, row_bytes, indexes + i,  \
+				       last);                                                    \
+			for (int k = 0; weights && k < registers; k++)                           \
+				sums[k] += row[k] * weights[i];                                  \
+			for (int k = 0; !weights && k < registers; k++)                          \
+				sums[k] += row[k];                                               \
+		}                                                                                \
+		for (int k = 0; k < registers; k++)                                              \
+			((type *)out)[k] = sums[k];                                              \
 	}
 
 DEFINE_BLOCK_SUM(sum_eights, floats8)
@@ -66,14 +84,14 @@ DEFINE_BLOCK_SUM(sum_fours, floats4)
 DEFINE_BLOCK_SUM(sum_ones, lane_float)
 
 XG_INLINE void sum_entry(uint32_t lanes, const char *cells, size_t row_bytes,
-			 const uint32_t *indexes, const float *weights, uint32_t length,
-			 lane_float *out)
+			 const uint32_t *indexes, const uint32_t *last, const float *weights,
+			 uint32_t length, lane_float *out)
 {
 	size_t at = 0;
 
-#define SUM_BLOCKS(function, registers, block_lanes)                                         \
-	for (; lanes - at >= (block_lanes); at += (block_lanes))                             \
-	function(registers, cells + at * sizeof(float), row_bytes, indexes, weights, length, \
+#define SUM_BLOCKS(function, registers, block_lanes)                                               \
+	for (; lanes - at >= (block_lanes); at += (block_lanes))                                   \
+	function(registers, cells + at * sizeof(float), row_bytes, indexes, last, weights, length, \
 		 out + at)
 	SUM_BLOCKS(sum_eights, 8, 64);
 	SUM_BLOCKS(sum_eights, 4, 32);
@@ -88,9 +106,11 @@ XG_INLINE void sum_entries(uint32_t lanes, const struct pooling *pooling, struct
 {
 	const char *cells = pooling->rows->cells + pooling->first * sizeof(float);
 	size_t row_bytes = pooling->rows->row_bytes, at = 0;
+	const uint32_t *last = pooling->last_index;
 
 	for (uint32_t i = 0; i < entries.count; at += entries.lengths[i++], out += lanes)
 		sum_entry(lanes, cells, row_bytes, entries.indexes + at,
+			  last ?: entries.indexes + at + entries.lengths[i] - 1,
 			  weights ? weights + at : NULL, entries.lengths[i], out);
 }
 
@@ -197,8 +217,12 @@ VECTORISED static bool pool_any(const struct pooling *pooling, struct entries en
 
 	while (entries.count) {
 		struct entries entry = entries_take(&entries, 1);
+		size_t left = pooling->last_index ? pooling->last_index + 1 - entry.indexes : 0;
 		uint32_t at = 0;
 
+		if (left > ROWS_AHEAD)
+			pool_prefetch(pooling, entry.indexes + ROWS_AHEAD,
+				      min(left - ROWS_AHEAD, *entry.lengths));
 		for (; pooling->lanes - at >= BLOCK_LANES; at += BLOCK_LANES)
 			finite &= pool_block(BLOCK_LANES, pooling, entry, at, out + at * bytes);
 		if (at < pooling->lanes)
@@ -234,15 +258,45 @@ void sum_clear(void *sum, enum lane_type type, uint32_t dim)
 		fill_floats(sum, dim, type == LANES_MAXIMUM ? -INFINITY : -0.0F);
 }
 
-XG_INLINE void add_floats(uint32_t lanes, struct target *const *targets, uint32_t count,
-			  uint32_t column, const lane_float *restrict vectors)
+/* x - x is +0 if x is finite, so one test at the end covers all the sums. */
+XG_INLINE void put_floats(uint32_t lanes, bool adding, struct target *const *targets,
+			  uint32_t count, uint32_t column, const lane_float *vectors)
 {
-	for (uint32_t i = 0; i < count; i++, vectors += lanes) {
-		lane_float *restrict sum = (lane_float *)targets[i]->sum + column;
+	bits8 doubts = {};
 
-		for (size_t j = 0; j < lanes; j++)
-			sum[j] += vectors[j];
+	for (uint32_t i = 0; i < count; i++, vectors += lanes) {
+		lane_float *sum = (lane_float *)targets[i]->sum + column;
+		size_t j = 0;
+
+		for (; j + 8 <= lanes; j += 8) {
+			floats8 cells = *(const floats8 *)(vectors + j);
+
+			if (adding)
+				cells += *(floats8 *)(sum + j);
+			*(floats8 *)(sum + j) = cells;
+			doubts |= (bits8)(cells - cells); // NOLINT(misc-redundant-expression)
+		}
+		for (uint32_t rest = lanes % 8; rest--; j++) {
+			sum[j] = adding ? sum[j] + vectors[j] : vectors[j];
+			doubts[0] |= !is_finite(sum[j]);
+		}
 	}
+	for (int j = 1; j < 8; j++)
+		doubts[0] |= doubts[j];
+	for (uint32_t i = 0; doubts[0] && i < count; i++)
+		targets[i]->doubtful = true;
+}
+
+VECTORISED static void store_floats(struct target *const *targets, uint32_t count, uint32_t column,
+				    uint32_t lanes, const lane_float *vectors)
+{
+	WITH_WIDTH(lanes, put_floats, false, targets, count, column, vectors);
+}
+
+void sums_store(struct target *const *targets, uint32_t count, uint32_t column, uint32_t lanes,
+		const void *vectors)
+{
+	store_floats(targets, count, column, lanes, vectors);
 }
 
 XG_INLINE void add_vector(void *restrict sum, enum lane_type type, uint32_t column, uint32_t lanes,
@@ -268,7 +322,8 @@ VECTORISED static void add_vectors(struct target *const *targets, uint32_t count
 				   const char *vectors)
 {
 	if (type == LANES_FLOAT) {
-		WITH_WIDTH(lanes, add_floats, targets, count, column, (const lane_float *)vectors);
+		WITH_WIDTH(lanes, put_floats, true, targets, count, column,
+			   (const lane_float *)vectors);
 		return;
 	}
 	for (uint32_t i = 0; i < count; i++, vectors += lanes * lane_bytes(type))

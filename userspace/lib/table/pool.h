@@ -46,13 +46,23 @@ static inline const char *rows_at(const struct rows *rows, uint64_t index)
 	return rows->cells + index * rows->row_bytes;
 }
 
+#define CACHE_LINE 64
+#define PREFETCHED_BYTES 512 /* of a row; the CPU fetches the rest by itself */
+
+static inline void rows_prefetch(const struct rows *rows, uint64_t index)
+{
+	for (size_t at = 0; at < rows->row_bytes && at < PREFETCHED_BYTES; at += CACHE_LINE)
+		__builtin_prefetch(rows->cells + index * rows->row_bytes + at);
+}
+
 /* Which cells of some rows to pool, and how. */
 struct pooling {
 	const struct rows *rows;
 	uint32_t first; /* of a row's cells */
 	uint32_t lanes;
 	enum lane_type type;
-	const double *scale; /* for LANES_UNITS: of each lane's column */
+	const double *scale;	    /* for LANES_UNITS: of each lane's column */
+	const uint32_t *last_index; /* up to which rows are prefetched; see pool_begin() */
 };
 
 /* An entry is the rows of one bag that are pooled into one vector. It has at least one. */
@@ -79,6 +89,8 @@ static inline struct entries entries_take(struct entries *entries, uint32_t coun
 	return taken;
 }
 
+/* Names the indexes that the next calls of pool_entries() go through in order, for prefetching. */
+void pool_begin(struct pooling *pooling, const uint32_t *indexes, size_t count);
 void pool_prefetch(const struct pooling *pooling, const uint32_t *indexes, size_t count);
 /* Writes a vector for each entry. Returns false if units have counted some NaN or Inf as zero. */
 bool pool_entries(const struct pooling *pooling, struct entries entries, void *vectors);
@@ -97,6 +109,7 @@ struct target {
 	const float *weights;
 	size_t id_count;
 	enum redo redo;
+	bool doubtful; /* a sum of LANES_FLOAT is finite unless this is set */
 };
 
 /* Gives a sum the value that any vector replaces exactly, even a negative zero. */
@@ -104,6 +117,9 @@ void sum_clear(void *sum, enum lane_type type, uint32_t dim);
 /* Adds vector i, which has `lanes` lanes, to target i from a column on. */
 void sums_add(struct target *const *targets, uint32_t count, enum lane_type type, uint32_t column,
 	      uint32_t lanes, const void *vectors);
+/* The same for LANES_FLOAT, where each vector is all that its target gets for those columns. */
+void sums_store(struct target *const *targets, uint32_t count, uint32_t column, uint32_t lanes,
+		const void *vectors);
 /* Divides a sum of floats. Returns whether all of it is finite. */
 bool sum_divide(float *sum, uint32_t dim, float divisor);
 

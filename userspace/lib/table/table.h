@@ -54,6 +54,18 @@ static inline uint32_t table_dim(const struct xg_table *table)
 	return table->layout.dim;
 }
 
+/* The rank that this one asks for the first columns of a row group. */
+static inline int table_row_owner(const struct xg_table *table, uint32_t row_group)
+{
+	return layout_owner(&table->layout, (struct place){ row_group, 0 }, table->config->rank);
+}
+
+/* A switch adds in the order of arrival, so replicas that each used it would drift apart. */
+static inline bool table_pulls_gradients(const struct xg_table *table)
+{
+	return table->switched && table->layout.replicas == 1;
+}
+
 /* Of the whole table, as it is stored. */
 static inline uint64_t table_bytes(const struct xg_table *table)
 {
@@ -75,8 +87,12 @@ static inline enum lane_type table_lanes(const struct xg_table *table, bool maxi
 static inline struct pooling table_pooling(const struct xg_table *table, enum lane_type type,
 					   uint32_t column, uint32_t lanes)
 {
-	return (struct pooling){ &table->rows, column - table->shard.first_column, lanes, type,
-				 table->scales ? table->scales->scale + column : NULL };
+	return (struct pooling){ &table->rows,
+				 column - table->shard.first_column,
+				 lanes,
+				 type,
+				 table->scales ? table->scales->scale + column : NULL,
+				 NULL };
 }
 
 /* On the switched route, a row travels in segments, and switches know each by an address. */

@@ -29,6 +29,5 @@ void gradients_free(struct gradients *gradients);
 /* hot_rows.c. Gives each row that is touched often one vector of its own, where that saves bytes.
  */
 int gradients_sum_for_hot_rows(struct gradients *gradients);
-void add_to_doubles(double *restrict sum, const float *restrict vector, uint32_t lanes);
 
 #endif

@@ -10,13 +10,12 @@
 struct distinct {
 	size_t count;
 	int64_t *ids;	 /* in the order of their first appearance */
-	uint32_t *uses;	 /* of each of those */
 	uint32_t *index; /* for each id given, its place in those */
 };
 
-/* Returns false if there is no memory. */
+/* The ids are below `rows`. Returns false if there is no memory. */
 bool distinct_find(struct distinct *distinct, struct bump_arena *arena, const int64_t *ids,
-		   size_t count);
+		   size_t count, uint64_t rows);
 
 /*
  * A stable counting sort. Sets groups + 1 offsets, and replaces each item's group with its place in

@@ -7,9 +7,11 @@
 #include "gradients.h"
 #include "group.h"
 
+#define COMMONEST_SHARE 16	/* a row seldom is in more than one bag of so many */
 #define SWITCHED_TOUCH_BYTES 16 /* its index goes to the owner, and comes back as an item */
 
-VECTORISED void add_to_doubles(double *restrict sum, const float *restrict vector, uint32_t lanes)
+VECTORISED static void add_to_doubles(double *restrict sum, const float *restrict vector,
+				      uint32_t lanes)
 {
 	for (uint32_t j = 0; j < lanes; j++)
 		sum[j] += vector[j];
@@ -37,7 +39,7 @@ static uint32_t touches_worth_a_sum(const struct gradients *gradients, size_t di
 	/* A touch that is the only one of its bag for an owner takes a whole vector there. */
 	double touch = table->index_bits / 8.0 + pow(elsewhere, length - 1) * vector;
 
-	if (table->switched)
+	if (table_pulls_gradients(table))
 		return (uint32_t)fmax(vector / SWITCHED_TOUCH_BYTES, 2);
 	if ((double)distinct_ids <
 	    (double)gradients->count * groups * (1 - pow(elsewhere, length)) / 2)
@@ -115,16 +117,23 @@ static bool find_hot_rows(struct hot_rows *hot)
 	for (size_t i = 0; end && i < gradients->count; i++)
 		end = mempcpy(end, gradients->targets[i].ids,
 			      gradients->targets[i].id_count * sizeof(*end));
-	if (!end || !distinct_find(&hot->distinct, gradients->arena, hot->ids, gradients->id_count))
+	if (!end || !distinct_find(&hot->distinct, gradients->arena, hot->ids, gradients->id_count,
+				   gradients->table->layout.rows))
 		return false;
 	worth = touches_worth_a_sum(gradients, hot->distinct.count);
-	hot->places = hot->distinct.uses;
+	hot->places = bump_take_zeros(gradients->arena, hot->distinct.count, sizeof(*hot->places));
+	if (!hot->places)
+		return false;
+	/* The places first count the uses. */
+	for (size_t i = 0; i < gradients->id_count; i++)
+		hot->places[hot->distinct.index[i]]++;
 	/* No more sums than there were vectors, which keeps the number of both within its limit. */
 	for (size_t id = 0; id < hot->distinct.count; id++)
-		hot->places[id] = hot->distinct.uses[id] >= worth && (!gradients->table->switched ||
-								      hot->count < gradients->count)
-					  ? ++hot->count
-					  : 0;
+		hot->places[id] =
+			hot->places[id] >= worth && (!table_pulls_gradients(gradients->table) ||
+						     hot->count < gradients->count)
+				? ++hot->count
+				: 0;
 	return true;
 }
 
@@ -135,6 +144,10 @@ int gradients_sum_for_hot_rows(struct gradients *gradients)
 	struct target *targets;
 	double *sums;
 
+	/* So few rows are in that many bags that the search would cost more than it saves. */
+	if (!table_pulls_gradients(gradients->table) &&
+	    touches_worth_a_sum(gradients, SIZE_MAX) > max(gradients->count / COMMONEST_SHARE, 2))
+		return 0;
 	if (!find_hot_rows(&hot))
 		return error_set(-ENOMEM, "out of memory for %zu ids", gradients->id_count);
 	if (!hot.count)

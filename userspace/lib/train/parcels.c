@@ -77,14 +77,12 @@ static void add_parcels(const struct consignment *consignments, size_t count, st
 {
 	for (const struct consignment *one = consignments; one < consignments + count; one++) {
 		const struct layout *layout = &one->table->layout;
-		uint32_t shards = layout->row_groups * layout->column_groups;
+		uint32_t shards = layout_shards(layout);
 
-		for (int rank = 0; layout->copied && rank < one->table->config->size; rank++)
-			add_parcel(&send[rank], one, (struct place){});
-		for (uint32_t shard = 0; !layout->copied && shard < shards; shard++)
-			add_parcel(&send[layout->owners[shard]], one,
-				   (struct place){ shard / layout->column_groups,
-						   shard % layout->column_groups });
+		for (uint32_t i = 0; i < shards * layout->replicas; i++)
+			add_parcel(&send[layout->owners[i]], one,
+				   (struct place){ i % shards / layout->column_groups,
+						   i % layout->column_groups });
 	}
 }
 

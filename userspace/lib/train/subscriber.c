@@ -101,8 +101,9 @@ static void evict(struct switched *switched, const struct xg_table *table,
 	for (uint32_t i = 0; i < publication->count; i++) {
 		uint32_t row = rows[count] = publication->ids[i];
 
-		count += !rank_set_has(&table->config->same_host,
-				       table->layout.owners[layout_row_group(&table->layout, row)]);
+		count += !rank_set_has(
+			&table->config->same_host,
+			table_row_owner(table, layout_row_group(&table->layout, row)));
 		if (count < EVICTED_AT_ONCE && i + 1 < publication->count)
 			continue;
 		switched_evict(switched, table, rows, count);

@@ -6,6 +6,7 @@
 #include "lib/lookup/packing.h"
 #include "touches.h"
 
+#define BLOCK_LANES 16
 #define ROWS_AHEAD 8 /* of the one being stepped, to prefetch */
 
 static int64_t source_of(const struct consignment *consignment, int rank, const char *cargo)
@@ -50,7 +51,8 @@ bool touches_group(struct touches *touches, const struct consignment *consignmen
 	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++)
 		for (uint32_t i = 0; i < parcel->list.id_count; i++)
 			touches->sources[at++] = parcel->list.indexes[i];
-	if (!distinct_find(&touches->rows, arena, touches->sources, count))
+	if (!distinct_find(&touches->rows, arena, touches->sources, count,
+			   consignment->table->shard.rows))
 		return false;
 	touches->offsets = bump_take(arena, touches->rows.count + 1, sizeof(*touches->offsets));
 	if (!touches->offsets)
@@ -85,7 +87,6 @@ struct adder {
 	uint32_t lanes;
 	const double *scale; /* by lane, or NULL */
 	const double *unscale;
-	double *sum;
 	float *gradient;
 };
 
@@ -94,31 +95,42 @@ static const float *vector_at(int64_t source)
 	return (const float *)source; // NOLINT(performance-no-int-to-ptr): see struct touches
 }
 
-/* Whole numbers of units add exactly, so the result is what a lookup of them would give. */
-VECTORISED static void add_units(const struct adder *adder, const float *restrict vector)
+/*
+ * Sums some lanes of a row's gradients, in registers. Whole numbers of units add exactly, so at
+ * fixed precision the result is what a lookup of them would give.
+ */
+XG_INLINE void sum_block(size_t width, size_t at, const struct adder *adder, const int64_t *source,
+			 const int64_t *end)
 {
-	for (uint32_t j = 0; j < adder->lanes; j++)
-		adder->sum[j] += rint(vector[j] * adder->scale[j]) * adder->unscale[j];
+	double sum[BLOCK_LANES] = {};
+
+	for (; source < end; source++) {
+		const float *vector = vector_at(*source) + at;
+
+		for (size_t j = 0; adder->scale && j < width; j++)
+			sum[j] += rint(vector[j] * adder->scale[at + j]) * adder->unscale[at + j];
+		for (size_t j = 0; !adder->scale && j < width; j++)
+			sum[j] += vector[j];
+	}
+	for (size_t j = 0; j < width; j++)
+		adder->gradient[at + j] = sum[j] == sum[j] ? (float)sum[j] : NAN;
 }
 
-VECTORISED static void narrow(float *restrict to, const double *restrict from, uint32_t lanes)
+VECTORISED static const float *sum_of(const struct adder *adder, const int64_t *source,
+				      const int64_t *end)
 {
-	for (uint32_t j = 0; j < lanes; j++)
-		to[j] = from[j] == from[j] ? (float)from[j] : NAN;
-}
+	size_t at = 0;
 
-static const float *sum_of(const struct adder *adder, const int64_t *source, const int64_t *end)
-{
 	if (end - source == 1 && !adder->scale)
 		return vector_at(*source);
-	memset(adder->sum, 0, adder->lanes * sizeof(*adder->sum));
-	for (; source < end; source++) {
-		if (adder->scale)
-			add_units(adder, vector_at(*source));
-		else
-			add_to_doubles(adder->sum, vector_at(*source), adder->lanes);
+	for (; at + BLOCK_LANES <= adder->lanes; at += BLOCK_LANES)
+		sum_block(BLOCK_LANES, at, adder, source, end);
+	if (at + BLOCK_LANES / 2 <= adder->lanes) {
+		sum_block(BLOCK_LANES / 2, at, adder, source, end);
+		at += BLOCK_LANES / 2;
 	}
-	narrow(adder->gradient, adder->sum, adder->lanes);
+	if (at < adder->lanes)
+		sum_block((adder->lanes - at) % (BLOCK_LANES / 2), at, adder, source, end);
 	return adder->gradient;
 }
 
@@ -128,21 +140,18 @@ bool touches_apply(const struct touches *touches, struct xg_table *table,
 {
 	bool whole = optimiser_needs_whole_rows(optimiser);
 	uint32_t first = whole ? 0 : table->shard.first_column, dim = table_dim(table);
-	struct pooling shard = { &table->rows, .lanes = table->shard.columns };
 	float *cells = bump_take(arena, dim, sizeof(*cells));
 	struct adder adder = { .lanes = whole ? dim : table->shard.columns,
 			       .scale = scales ? scales->scale + first : NULL,
 			       .unscale = scales ? scales->unscale + first : NULL,
-			       .sum = bump_take(arena, dim, sizeof(*adder.sum)),
 			       .gradient = bump_take(arena, dim, sizeof(*adder.gradient)) };
 	DEFAULT_FLOAT_MODE;
 
-	if (!cells || !adder.sum || !adder.gradient)
+	if (!cells || !adder.gradient)
 		return false;
 	for (size_t i = 0; i < touches->rows.count; i++) {
-		uint32_t ahead = touches->rows.ids[min(i + ROWS_AHEAD, touches->rows.count - 1)];
-
-		pool_prefetch(&shard, &ahead, 1);
+		rows_prefetch(&table->rows,
+			      touches->rows.ids[min(i + ROWS_AHEAD, touches->rows.count - 1)]);
 		optimiser_step(optimiser, table, touches->rows.ids[i],
 			       touches->sums
 				       ? touches->sums + i * dim

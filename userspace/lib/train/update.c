@@ -2,9 +2,9 @@
 /*
  * xg_update_tables(). Each rank sends its gradients to the owners of their rows, who add them up.
  *
- * For a table on the switched route, only their numbers are sent. The gradients form a scratch
- * table, in which each owner looks up a bag for each of its rows, so that switches do the adding.
- * As in any lookup a retry is harmless, so each gradient counts exactly once.
+ * For an unreplicated table on the switched route, only their numbers are sent. The gradients form
+ * a scratch table, in which each owner looks up a bag for each of its rows, so that switches do the
+ * adding. As in any lookup a retry is harmless, so each gradient counts exactly once.
  */
 #include <inttypes.h>
 
@@ -66,7 +66,7 @@ static void sum_gradients(struct operation *op)
 		struct touches *touches = &update->tables[i].touches;
 
 		made = touches_group(touches, &revision->consignments[i], revision->op.arena) &&
-		       (!revision->tables[i]->switched ||
+		       (revision->consignments[i].cargo != CARGO_NUMBER ||
 			touches_request_sums(touches, revision->scratch[i], revision->op.arena,
 					     op->request));
 	}
@@ -110,17 +110,18 @@ static int consign(struct update *update, size_t number)
 {
 	struct table_update *one = &update->tables[number];
 	const struct xg_table *table = one->gradients.table;
+	bool pulled = table_pulls_gradients(table);
 	int err = gradients_compute(&one->gradients);
 
 	update->revision.consignments[number] = (struct consignment){
 		.table = table,
-		.cargo = table->switched			       ? CARGO_NUMBER
+		.cargo = pulled					       ? CARGO_NUMBER
 			 : optimiser_needs_whole_rows(&one->optimiser) ? CARGO_ALL_COLUMNS
 								       : CARGO_OWNED_COLUMNS,
 		.targets = one->gradients.targets,
 		.target_count = one->gradients.count,
 	};
-	if (err || !(table->switched || table->scales))
+	if (err || !(pulled || table->scales))
 		return err;
 	return make_scratch(&update->revision, number, &one->gradients);
 }

@@ -25,7 +25,8 @@ class Layout:
     """Row r is in row group r % row_groups, and the columns are divided among the column groups.
 
     Each pair of groups is a shard. owners has the ranks of row group 0's shards, then those of row
-    group 1's, and so on. By default there are as many row groups as use all the owners or ranks.
+    group 1's, and so on, and then the same for each further replica. By default there are as many
+    row groups as use all the owners or ranks.
     """
 
     owners: Sequence[int] | None = None
@@ -33,26 +34,33 @@ class Layout:
     column_groups: int = 1
     copied: bool = False  # every rank has the whole table
     route: str = "auto"
+    replicas: int = 1  # of the whole table, each on ranks of its own
 
     @classmethod
     def _from_native(cls, native: _native.Layout) -> Layout:
         if native.copied:
             return cls(copied=True)
-        return cls(tuple(native.owners[:native.row_groups * native.column_groups]),
-                   native.row_groups, native.column_groups, route=list(ROUTES)[native.route])
+        count = native.row_groups * native.column_groups * native.replicas
+        return cls(tuple(native.owners[:count]), native.row_groups, native.column_groups,
+                   route=list(ROUTES)[native.route], replicas=native.replicas)
 
     def _to_native(self) -> _native.Layout:
         columns = whole("column_groups", self.column_groups, 32)
+        replicas = whole("replicas", self.replicas, 32)
         if not columns or self.row_groups == 0:
             raise ArgumentError("a layout needs at least one row group and one column group")
+        if not replicas:
+            raise ArgumentError("a layout needs at least one replica")
         native = _native.Layout(ctypes.sizeof(_native.Layout), self.copied,
                                 choice("route", self.route, ROUTES),
-                                whole("row_groups", self.row_groups or 0, 32), columns)
+                                whole("row_groups", self.row_groups or 0, 32), columns,
+                                replicas=replicas)
         if self.owners is not None:
             count = len(self.owners)
-            native.row_groups = native.row_groups or count // columns
-            if not count or count != native.row_groups * columns:
+            native.row_groups = native.row_groups or count // columns // replicas
+            if not count or count != native.row_groups * columns * replicas:
                 raise ArgumentError(f"a layout of {native.row_groups or 1} x {columns} shards "
+                                    + f"in {replicas} replicas " * (replicas > 1) +
                                     f"cannot have {count} owners")
             native.owners = (ctypes.c_int * count)(*(whole("an owner", rank, 31)
                                                      for rank in self.owners))

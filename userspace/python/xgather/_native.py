@@ -73,7 +73,7 @@ class JobOpts(ctypes.Structure):
 
 class Layout(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("copied", c_bool), ("route", c_int), ("row_groups", c_uint32),
-                ("column_groups", c_uint32), ("owners", POINTER(c_int))]
+                ("column_groups", c_uint32), ("owners", POINTER(c_int)), ("replicas", c_uint32)]
 
 
 class Shard(ctypes.Structure):

@@ -76,11 +76,12 @@ local ping = layout("ping.", 20, {
 })
 local ask = layout("ask.", 24, {
 	{ "wanted", 0, 8, base = base.HEX }, { "serial", 8, 4 }, { "keys", 12, 4, base = base.HEX },
-	{ "publication", 16, 4 }, { "piece_count", 20, 4 },
+	{ "publication", 16, 4 }, { "piece_count", 20, 2 }, { "lead", 22, 2, mask = 0x7fff },
+	{ "followed", 22, 2, mask = 0x8000 },
 })
 local answer = layout("answer.", 8, {
-	{ "serial", 0, 4 }, { "frame", 4, 1 }, { "stale", 5, 1, mask = 0x01 },
-	{ "nonfinite", 5, 1, mask = 0x02 }, { "later", 5, 1, mask = 0x04 },
+	{ "serial", 0, 4 }, { "part", 4, 1 }, { "stale", 5, 1, mask = 0x01 },
+	{ "nonfinite", 5, 1, mask = 0x02 }, { "later", 5, 1, mask = 0x04 }, { "bytes", 6, 2 },
 })
 local nothing = layout("", 0, {})
 local trace = layout("trace.", 12, {
@@ -176,6 +177,24 @@ local function add_records(tree, frame, at, stop)
 	return at == stop and string.format(", %d records", count) or nil
 end
 
+local function add_parts(tree, frame, at, stop)
+	while at + answer.bytes <= stop do
+		local lane_bytes = frame(at + 6, 2):le_uint()
+		local bytes = answer.bytes + 8 * math.ceil(lane_bytes / 8)
+
+		if at + bytes > stop then
+			return nil
+		end
+		local branch = tree:add(frame(at, bytes), "Part")
+		add_fields(branch, answer, frame, at)
+		if lane_bytes > 0 then
+			branch:add(data, frame(at + answer.bytes, lane_bytes))
+		end
+		at = at + bytes
+	end
+	return at == stop and "" or nil
+end
+
 local function add_body(tree, frame, opcode, stop)
 	local head = heads[opcode] or control
 	local at = HEADER + head.bytes
@@ -184,6 +203,8 @@ local function add_body(tree, frame, opcode, stop)
 		return add_records(tree, frame, HEADER, stop)
 	elseif not opcodes[opcode] or at > stop then
 		return nil
+	elseif head == answer then
+		return add_parts(tree, frame, HEADER, stop)
 	end
 	add_fields(tree, head, frame, HEADER)
 	if head == get then
