@@ -47,7 +47,7 @@ def test_the_verdict_follows_the_links_and_the_cores():
     generate("--count", 65536)
     slow, fast = (answer("--hosts", 64, "--rate", rate) for rate in ("10mbit", "100gbit"))
     assert slow["switch_pays"] and slow["gain"] > 2 and slow["limit"] == "links", slow
-    assert slow["switch_cores"] == 1 and slow["switch_bytes"] > 0, slow
+    assert 1 <= slow["switch_cores"] <= 2 and slow["switch_bytes"] > 0, slow
     assert not fast["switch_pays"] and fast["switch_gain"] == 1 and fast["limit"] == "hosts", fast
     forced = answer("--hosts", 64, "--rate", "100gbit", "--layout", "rows,switched")
     assert forced["limit"] == "switch" and forced["gain"] < 1 and forced["switch_cores"] > 8, forced

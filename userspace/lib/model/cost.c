@@ -254,7 +254,7 @@ static struct cache_effect switch_cache_effect(const struct study *study)
 
 	terms.uses_to_fill = XG_MISSES_TO_FILL;
 	wary = cache_effect(study, terms);
-	alone = exp(-fmax(study->demand->mean_length - 1, 0) * (1 - wary.served + wary.fills) /
+	alone = exp(-fmax(study->demand->mean_length - 1, 0) * (1 - eager.served + eager.fills) /
 		    study->sizes.shape.row_groups);
 	return (struct cache_effect){ alone * eager.served + (1 - alone) * wary.served,
 				      alone * eager.fills + (1 - alone) * wary.fills };
