@@ -103,6 +103,43 @@ test_an_ipv6_switch_is_tried_with_frames() {
 	assert_eq 2 "$(in_box xgather doctor | grep -c 'it receives')"
 }
 
+# paths HOST: what its doctor says of them.
+paths() {
+	box=${hosts[$1]} examine --interface eth0
+	jq -r '.findings[] | select(.check == "path") | "\(.status) \(.finding)"' findings.json
+}
+
+# check_paths [PREFIX]
+check_paths() {
+	make_box "$@"
+	assert_match '^fail frames for b arrive, but no xgather switch' "$(paths 0)"
+	start_daemon
+	assert_eq 'ok frames for b arrive through the switches' "$(paths 0)"
+	xgather show stats --json >stats.json
+	assert_json stats.json '.jobs.train.forwarded >= 1 and .total.drop_checksum == 0'
+	ip netns exec "${hosts[1]}" ethtool -K eth0 gro off
+	assert_match '^warn frames for b get no answer' "$(paths 0)"
+}
+
+test_a_host_sends_frames_through_the_switch() {
+	check_paths
+}
+
+test_a_host_of_ipv6_sends_frames_through_the_switch() {
+	check_paths fd00::
+}
+
+# Host b's doctor holds its port while it waits for a host that doesn't exist.
+test_doctors_that_run_at_once_answer_each_other() {
+	make_box
+	sed -i 's/^hosts = a b/& c\n[host c]\naddress = 10.0.0.3/; /^port = p0/a port = p2 c' fabric.ini
+	start_daemon
+	ip netns exec "${hosts[1]}" xgather doctor --interface eth0 &
+	defer kill $!
+	wait_until 10 sh -c "ip netns exec ${hosts[1]} ss -Hlun | grep -q :4792"
+	assert_match '^ok frames for b arrive through' "$(paths 0)"
+}
+
 test_its_commands_mend_ports() {
 	make_box
 	start_daemon

@@ -47,6 +47,8 @@ test_jobs_run_over_several_queues() {
 	assert_eq "0 0" "$(sys_admin)"
 	check_lookups '.adder == "bpf"'
 	check_sort
+	assert_match 'frames for h1 and 1 more arrive through the switches' \
+		"$(ip netns exec h0 xgather doctor --config "$MACHINE/fabric.ini" --interface eth0)"
 	assert_match 'rx_queue_1_xdp_packets|rx1_xdp_packets' \
 		"$(guest 'for n in 0 1 2; do ethtool -S eth$n; done' | grep -v ': 0$')"
 }

@@ -50,6 +50,7 @@ static int check(struct doctor *doctor)
 		return check_switch(doctor);
 	check_host_machine(&doctor->findings);
 	check_host_interface(doctor);
+	check_paths(doctor);
 	return 0;
 }
 

@@ -58,6 +58,9 @@ void check_host_interface(struct doctor *doctor);
 uint32_t xdp_mtu_limit(const struct port *port);
 void check_xdp(struct doctor *doctor, const struct port *port);
 
+/* paths.c: on a host, sends frames of its jobs through the switches. */
+void check_paths(struct doctor *doctor);
+
 /* probe.c: sets each port's outcome. Without root, it tries none. */
 void probe_ports(struct doctor *doctor);
 
