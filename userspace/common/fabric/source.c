@@ -84,7 +84,8 @@ static void tidy(char *line, bool first)
 	*to = '\0';
 }
 
-/* Outside comments, only the name of a port's interface may have more than ASCII. */
+/* Outside comments, only the name of a port's interface may have more than ASCII, in any encoding.
+ */
 static int check_characters(const struct feed *feed)
 {
 	int start = 0, end = 0;
@@ -96,10 +97,10 @@ static int check_characters(const struct feed *feed)
 		if ((unsigned char)feed->line[at] <= '~')
 			continue;
 		stray = character_at(feed->line + at, strlen(feed->line + at));
-		if (!stray.visible || at < start || at >= end)
+		if ((stray.bytes && !stray.visible) || at < start || at >= end)
 			return fabric_fail(feed->source, feed->source->line,
 					   "%s doesn't belong in a fabric file", stray.text);
-		at += stray.bytes - 1;
+		at += (stray.bytes ?: 1) - 1;
 	}
 	return 0;
 }
