@@ -39,6 +39,7 @@ ARCHIVE = $(call short,AR)mkdir -p $(@D) && $(RM) $@ && $(AR) qcs $@ $^
 objects = $(patsubst %.c,$(O)/%.o,$(filter-out %.bpf.c,$(wildcard $(1:%=userspace/%/*.c))))
 
 LIB_OBJECTS := $(call objects,lib/* exchanger common common/collective common/fabric) \
+	$(patsubst %,$(O)/userspace/common/json/%.o,fields text) \
 	$(patsubst %,$(O)/userspace/common/files/%.o,array formats io npy npz output pair safetensors \
 		table_file)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c userspace/*/*.bpf.c userspace/*/*/*.bpf.c)

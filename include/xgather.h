@@ -346,6 +346,30 @@ XG_API const char *xg_plan_text(const struct xg_plan *plan);
 /* Tables that were created with its layouts don't need it. plan may be NULL. */
 XG_API void xg_plan_free(struct xg_plan *plan);
 
+/* The cluster and the work that an estimate is for. docs/cli.md has the defaults. */
+struct xg_estimate_opts {
+	size_t size;
+	uint32_t hosts;	  /* each with one rank, on one switch */
+	const char *rate; /* of their links, as in "25gbit"; with NULL, only bytes count */
+	bool training;
+	bool warm; /* the first half of the bags only warms the caches */
+	bool ipv6;
+	uint32_t batch;
+	uint32_t switch_cores;
+	uint32_t channels;
+	uint32_t mtu;
+	const uint64_t *cache_lines;	  /* of the switch */
+	const uint64_t *host_cache_bytes; /* as in xg_job_opts */
+};
+
+/*
+ * Predicts what xgather and a switch would gain, with no job. bags has the same number of real bags
+ * for each table, with 64-bit ids and offsets. If it is NULL, they are taken to have each table's
+ * bag_length, and Meta's reuse. The answer is that of `xgather estimate --json`; free() it.
+ */
+XG_API int xg_estimate(const struct xg_table_opts *tables, const struct xg_bags *bags, size_t count,
+		       const struct xg_estimate_opts *opts, char **json);
+
 /*
  * A table's files, in directories that all ranks share. They don't depend on the number of ranks.
  */

@@ -6,11 +6,16 @@ import json
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import ktap
+from binding import raises
 from estimates import compare
 from lookups import assert_refused
 from programs import XGATHER, run
+
+import xgather
+import xgather.torch
 
 ESTIMATE = [XGATHER, "estimate", "--bags", "bags"]
 
@@ -91,6 +96,34 @@ def test_bad_input_is_named():
         (["--table", "a.npy", "--dim", 2], "either --table"),
     ]:
         assert_refused([*ESTIMATE, "--hosts", 4, *options], cause)
+
+
+def test_python_gets_the_commands_answer():
+    generate("--indices", "i.npy", "--offsets", "o.npy")
+    ids, offsets = np.load("i.npy"), np.load("o.npy")
+    expected = answer("--hosts", 64, "--rate", "10mbit", "--rows", 30000, "--padding", ids[0],
+                      "--training", "--cores", 2, "--host-cache", 0, "--ipv6")
+    del expected["topology"], expected["tables"][0]["bags"]
+    cluster = {"hosts": 64, "cores": 2, "host_cache_bytes": 0, "ipv6": True}
+    table = {"rows": 30000, "dim": 64, "ids": ids.astype("i4"), "offsets": offsets}
+    got = xgather.estimate([{**table, "padding": ids[0]}], rate=1e7, training=True, **cluster)
+    assert got == expected, (got, expected)
+    model = torch.nn.ModuleDict(
+        {"users": torch.nn.EmbeddingBag(30000, 64, padding_idx=int(ids[0]), device="meta")})
+    inputs = {"users": (torch.from_numpy(ids), torch.from_numpy(offsets[:-1]))}
+    expected["tables"][0]["name"] = "users"
+    assert xgather.torch.estimate(model, rate="10mbit", inputs=inputs, **cluster) == expected
+    assumed = xgather.torch.estimate(model.eval(), 64, rate="10mbit", bag_length={"users": 30})
+    assert assumed["ids"] == 30 * assumed["bags"] and assumed["verdict"].startswith("Lookups")
+    for tables, options, cause in [
+        ([], {}, "from 1 to 4096 tables"), ([table], {"hosts": 0}, "hosts must be"),
+        ([table], {"rate": "fast"}, "not 'fast'"), ([{**table, "rows": 3}], {}, "of 3 rows"),
+        ([{**table, "offsets": offsets[:-1]}], {}, "table 0: offsets"),
+        ([table, {"rows": 9, "dim": 1}], {}, "or for none"),
+        ([table, {"rows": 9, "dim": 1, "ids": [[1]]}], {}, "table 1: it has 1 bags"),
+    ]:
+        with raises(ValueError, cause):
+            xgather.estimate(tables, **{"hosts": 4, **options})
 
 
 ktap.run_tests(globals())

@@ -15,7 +15,7 @@ LAYERS = ["net", "control", "model", "table", "planner", "lookup", "collective",
           "engine", "api"]
 
 # Headers that are open beyond their own part, and to which files.
-ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/planner/planner.h": "tools/estimate/",
+ENTRY_POINTS = {"tools/commands.h": "tools/", "lib/planner/estimate.h": "tools/estimate/",
                 "exchanger/exchanger.h": "lib/api/"}
 
 
@@ -51,7 +51,7 @@ def includes():
 
 def test_every_include_is_allowed():
     found = list(includes())
-    assert ("tools/estimate/estimate.h", "lib/planner/planner.h") in found
+    assert ("tools/estimate/command.h", "lib/planner/estimate.h") in found
     broken = [f"{source} includes {header}" for source, header in found
               if not allowed(source, header)]
     assert not broken, "\n".join(broken)
@@ -61,8 +61,8 @@ def test_the_rules_refuse_what_they_should():
     for source, header in [("tools/lab/lab.c", "tools/bench/bench.h"),
                            ("tools/main.c", "tools/lab/lab.h"),
                            ("tools/doctor/nic.c", "daemon/server.h"),
-                           ("tools/lab/lab.c", "lib/planner/planner.h"),
-                           ("tools/estimate/estimate.c", "lib/lookup/bags.h"),
+                           ("tools/lab/lab.c", "lib/planner/estimate.h"),
+                           ("tools/estimate/command.c", "lib/lookup/bags.h"),
                            ("daemon/main.c", "tools/commands.h"),
                            ("exchanger/sort.c", "lib/api/job.h"),
                            ("common/error.c", "lib/api/job.h"),

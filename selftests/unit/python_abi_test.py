@@ -18,6 +18,7 @@ STRUCTS = {"xg_job_opts": _native.JobOpts, "xg_table_opts": _native.TableOpts,
            "xg_files": _native.Files, "xg_sort_opts": _native.SortOpts,
            "xg_layout": _native.Layout, "xg_shard": _native.Shard,
            "xg_table_step": _native.TableStep, "xg_plan_opts": _native.PlanOpts,
+           "xg_estimate_opts": _native.EstimateOpts,
            "xg_stats": _native.Stats, "xg_acceleration": _native.Acceleration}
 ENUMS = {"xg_mode": ("XG_MODE_", _native.MODES), "xg_type": ("XG_", _native.TYPES),
          "xg_operator": ("XG_", _native.OPERATORS),

@@ -10,8 +10,6 @@
 
 #include "common/files/numeral.h"
 
-static const char *const routes[] = { "", ",switched", ",direct" };
-
 int table_flags_check_count(const char *name, const struct flag_list *list, size_t count,
 			    bool shared)
 {
@@ -63,7 +61,7 @@ static int parse_layout(const char *text, uint32_t ranks, uint32_t dim, struct x
 		return 0;
 	rest = read_shape(text, ranks, dim, layout);
 	for (; rest && layout->route <= XG_ROUTE_DIRECT; layout->route++)
-		if (!strcmp(rest, routes[layout->route]))
+		if (!strcmp(rest, route_suffixes[layout->route]))
 			return 0;
 	return error_set(
 		-EINVAL,
@@ -180,17 +178,4 @@ int table_flags_fix_layout(const struct table_flags *flags, size_t table,
 	layout->owners = fixed->owners + fixed->next_rank;
 	fixed->next_rank = (fixed->next_rank + shards) % fixed->ranks;
 	return 0;
-}
-
-struct layout_flag layout_flag(const struct xg_layout *layout)
-{
-	struct layout_flag flag = { "copied" };
-	char replicas[12] = "";
-
-	if (layout->replicas > 1)
-		snprintf(replicas, sizeof(replicas), "x%u", layout->replicas);
-	if (!layout->copied)
-		snprintf(flag.text, sizeof(flag.text), "%ux%u%s%s", layout->row_groups,
-			 layout->column_groups, replicas, routes[layout->route]);
-	return flag;
 }

@@ -4,6 +4,7 @@
 #define XG_TABLE_FLAGS_H
 
 #include "common/files/bags.h"
+#include "common/layout_flag.h"
 #include "flags.h"
 #include "xg_wire.h"
 
@@ -87,12 +88,5 @@ struct fixed_layouts {
 /* Call it for each table in order. It sets opts->layout, unless that is left to the planner. */
 int table_flags_fix_layout(const struct table_flags *flags, size_t table,
 			   struct fixed_layouts *fixed, struct xg_table_opts *opts);
-
-struct layout_flag {
-	char text[48];
-};
-
-/* The value of --layout that gives this layout's shape and route. */
-struct layout_flag layout_flag(const struct xg_layout *layout);
 
 #endif

@@ -66,7 +66,7 @@ static int64_t offset_at(const struct xg_bags *given, size_t index)
 	return given->offsets ? given->offsets[index] : given->offsets32[index];
 }
 
-static int check_offsets(const struct xg_bags *given, const char *where)
+int bags_check_offsets(const struct xg_bags *given, const char *where)
 {
 	int64_t last = offset_at(given, 0);
 
@@ -133,7 +133,7 @@ static int check_arrays(const struct xg_bags *given, enum bags_pass pass, const 
 	if (given->count && !(pass == BAGS_FORWARD ? given->out : given->gradient))
 		return error_set(-EINVAL, "%s%s is NULL", where,
 				 pass == BAGS_FORWARD ? "out" : "gradient");
-	return check_offsets(given, where);
+	return bags_check_offsets(given, where);
 }
 
 VECTORISED static void widen(int64_t *restrict to, const int32_t *restrict from, size_t count)

@@ -33,6 +33,9 @@ enum bags_pass {
 int bags_prepare(struct bags *bags, const struct catalog *catalog, const struct xg_bags *lookups,
 		 size_t index, size_t count, enum bags_pass pass);
 
+/* `where` starts the text of an error. */
+int bags_check_offsets(const struct xg_bags *given, const char *where);
+
 /* Writable arrays in bags->storage, for its count and id_count. */
 struct bag_arrays {
 	int64_t *offsets;

@@ -17,6 +17,7 @@ from ._native import ArgumentError, Error, FileError, JobEnded, OutOfMemory, Ran
 _NEED_NUMPY = {
     "_table": ["Adagrad", "Adam", "Bags", "RowwiseAdagrad", "SGD", "Table", "update"],
     "_layout": ["Layout", "Place", "Plan", "place_of", "plan"],
+    "_estimate": ["estimate"],
     "_lookups": ["Request", "lookup", "lookup_start"],
     "_collectives": ["allgather", "allgatherv", "allreduce", "alltoall", "broadcast",
                      "reduce_scatter", "sort"],
@@ -25,12 +26,13 @@ _NEED_NUMPY = {
 __all__ = ["Adagrad", "Adam", "ArgumentError", "Bags", "Error", "FileError", "Job", "JobEnded",
            "Layout", "OutOfMemory", "Place", "Plan", "RangeError", "Refused", "Request",
            "RowwiseAdagrad", "SGD", "Table", "allgather", "allgatherv", "allreduce", "alltoall",
-           "broadcast", "default_job", "join", "lookup", "lookup_start", "place_of", "plan",
-           "reduce_scatter", "sort", "update"]
+           "broadcast", "default_job", "estimate", "join", "lookup", "lookup_start", "place_of",
+           "plan", "reduce_scatter", "sort", "update"]
 
 if TYPE_CHECKING:
     from ._collectives import (allgather, allgatherv, allreduce, alltoall, broadcast,
                                reduce_scatter, sort)
+    from ._estimate import estimate
     from ._layout import Layout, Place, Plan, place_of, plan
     from ._lookups import Request, lookup, lookup_start
     from ._table import SGD, Adagrad, Adam, Bags, RowwiseAdagrad, Table, update

@@ -94,6 +94,13 @@ class PlanOpts(ctypes.Structure):
                 ("samples", c_uint64)]
 
 
+class EstimateOpts(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("hosts", c_uint32), ("rate", c_char_p), ("training", c_bool),
+                ("warm", c_bool), ("ipv6", c_bool), ("batch", c_uint32), ("switch_cores", c_uint32),
+                ("channels", c_uint32), ("mtu", c_uint32), ("cache_lines", POINTER(c_uint64)),
+                ("host_cache_bytes", POINTER(c_uint64))]
+
+
 class Bags(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("table", c_void_p), ("mode", c_int), ("count", c_size_t),
                 ("offsets", c_void_p), ("ids", c_void_p), ("id_count", c_size_t),
@@ -172,6 +179,8 @@ _PROTOTYPES: dict[str, list[Any]] = {
     "xg_plan_layout": [POINTER(Layout), c_void_p, c_size_t],
     "xg_plan_text": [c_char_p, c_void_p],
     "xg_plan_free": [None, c_void_p],
+    "xg_estimate": [c_int, POINTER(TableOpts), POINTER(Bags), c_size_t, POINTER(EstimateOpts),
+                    c_void_p],
     "xg_lookup": [c_int, c_void_p, c_void_p, c_size_t],
     "xg_lookup_start": [c_int, c_void_p, c_void_p, c_size_t, c_void_p],
     "xg_done": [c_bool, c_void_p],

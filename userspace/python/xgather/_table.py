@@ -311,6 +311,19 @@ def update(steps: Iterable[tuple[Table, Gradients, Optimiser]]) -> None:
             optimiser.step += 1
 
 
+def ids_and_offsets(ids: ArrayLike, offsets: ArrayLike | None) -> tuple[Array, Array]:
+    ids = integers("ids", ids)
+    if offsets is None and ids.ndim == 2:
+        offsets = np.arange(len(ids) + 1) * ids.shape[1]
+    elif offsets is None or ids.ndim != 1:
+        raise ArgumentError("give ids of 1 dimension with offsets, or of 2 without")
+    else:
+        offsets = integers("offsets", offsets)
+    if offsets.ndim != 1 or not offsets.size:
+        raise ArgumentError("offsets must have 1 dimension, and one more entry than the bags")
+    return ids, offsets
+
+
 class Bags:
     """Bags of one table's rows. It refers to plain arrays, and does not copy them.
 
@@ -323,15 +336,7 @@ class Bags:
     def __init__(self, table: Table, ids: ArrayLike, offsets: ArrayLike | None = None, *,
                  mode: str = "sum", weights: ArrayLike | None = None,
                  padding: int | None = None) -> None:
-        ids = integers("ids", ids)
-        if offsets is None and ids.ndim == 2:
-            offsets = np.arange(len(ids) + 1) * ids.shape[1]
-        elif offsets is None or ids.ndim != 1:
-            raise ArgumentError("give ids of 1 dimension with offsets, or of 2 without")
-        else:
-            offsets = integers("offsets", offsets)
-        if offsets.ndim != 1 or not offsets.size:
-            raise ArgumentError("offsets must have 1 dimension, and one more entry than the bags")
+        ids, offsets = ids_and_offsets(ids, offsets)
         if weights is not None:
             weights = floats("weights", weights, ids.shape)
         self._table, self._shape = table, (offsets.size - 1, table._dim)

@@ -1,105 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Finds the size of each table, and the demand that its bags make on it. */
-#include <math.h>
 #include <stdlib.h>
 
+#include "command.h"
 #include "common/command/pipe.h"
 #include "common/files/table_file.h"
 #include "common/limits.h"
-#include "estimate.h"
 
 #define BAGS_AT_A_TIME 1024
 #define DEFAULT_DIM "64"
 
-/* The uses of each row, in a hash table that is at most half full. */
-struct tally {
-	struct tally_entry {
-		uint32_t row;
-		uint32_t uses; /* 0 if the entry is free; it saturates */
-	} *entries;
-	size_t size;
-	size_t rows;
-	uint64_t ids;
-	uint64_t end;	       /* beyond the highest row */
-	double length_squares; /* of the bags */
-};
-
-static struct tally_entry *find_entry(const struct tally *tally, uint32_t row)
-{
-	size_t at = xg_mix(row) & (tally->size - 1);
-
-	while (tally->entries[at].uses && tally->entries[at].row != row)
-		at = (at + 1) & (tally->size - 1);
-	return &tally->entries[at];
-}
-
-static int make_room(struct tally *tally, size_t more)
-{
-	struct tally old = *tally;
-
-	while (tally->size <= 2 * (tally->rows + more))
-		tally->size = 2 * tally->size ?: 1;
-	if (tally->size == old.size)
-		return 0;
-	tally->entries = calloc(tally->size, sizeof(*tally->entries));
-	for (size_t i = 0; tally->entries && i < old.size; i++)
-		if (old.entries[i].uses)
-			*find_entry(tally, old.entries[i].row) = old.entries[i];
-	free(old.entries);
-	return tally->entries ? 0 : error_no_memory();
-}
-
-static int count_bags(struct tally *tally, const struct bag_list *bags)
-{
-	int err = make_room(tally, bags->ids.count);
-
-	if (err)
-		return err;
-	for (size_t i = 0; i < bags->ids.count; i++) {
-		struct tally_entry *entry = find_entry(tally, bags->ids.at[i]);
-
-		tally->rows += !entry->uses;
-		entry->row = bags->ids.at[i];
-		entry->uses += entry->uses < UINT32_MAX;
-		tally->end = MAX(tally->end, entry->row + UINT64_C(1));
-	}
-	for (size_t i = 1; i < bags->offsets.count; i++)
-		tally->length_squares +=
-			pow((double)(bags->offsets.at[i] - bags->offsets.at[i - 1]), 2);
-	tally->ids += bags->ids.count;
-	return 0;
-}
-
 static int count_file(struct tally *tally, struct bag_reader *reader)
 {
 	struct bag_list bags = {};
-	ssize_t count = 1;
+	ssize_t count = words_reserve(&bags.ids, 1) ?: 1;
 
 	while (count > 0) {
 		bags.offsets.count = bags.ids.count = 0;
 		count = words_push(&bags.offsets, 0) ?: reader->read(reader, BAGS_AT_A_TIME, &bags);
-		if (count > 0)
-			count = count_bags(tally, &bags) ?: count;
+		for (ssize_t i = 0; i < count; i++)
+			count = tally_add_bag(tally, bags.ids.at + bags.offsets.at[i],
+					      bags.offsets.at[i + 1] - bags.offsets.at[i], NULL)
+					?: count;
 	}
 	free(bags.offsets.at);
 	free(bags.ids.at);
 	return (int)count;
 }
 
-static void describe_demand(struct demand *demand, const struct tally *tally, double bags)
-{
-	double mean = (double)tally->ids / bags;
-
-	*demand = (struct demand){ .bags = bags,
-				   .mean_length = mean,
-				   .length_variance = tally->length_squares / bags - mean * mean };
-	for (size_t i = 0; i < tally->size; i++)
-		if (tally->entries[i].uses)
-			demand_add_row(demand, tally->entries[i].uses);
-}
-
 /* Leaves the rows 0 if only the bags can tell. */
-static int read_shape(const struct estimate *run, size_t index, struct xg_table_opts *opts)
+static int read_shape(const struct question *run, size_t index, struct xg_table_opts *opts)
 {
 	const char *path = run->inputs.tables.texts[index], *rows = flag_list_at(&run->rows, index);
 	const char *dim_text = flag_list_at(&run->dims, index) ?: DEFAULT_DIM;
@@ -136,9 +66,9 @@ static struct bag_reader *open_bags(const struct table_flags *flags, size_t inde
 	return reader;
 }
 
-static int survey_bags(struct estimate *run, size_t index, struct tally *tally)
+static int survey_bags(struct question *run, size_t index, struct tally *tally)
 {
-	struct xg_table_opts *opts = &run->opts[index];
+	struct xg_table_opts *opts = &run->estimate.opts[index];
 	bool sized = opts->rows || run->inputs.tables.count;
 	struct bag_reader *reader =
 		open_bags(&run->inputs, index, sized ? opts->rows : max_table_rows(opts->dim));
@@ -148,8 +78,10 @@ static int survey_bags(struct estimate *run, size_t index, struct tally *tally)
 		return error_from_errno();
 	err = count_file(tally, reader);
 	if (!index)
-		run->samples = reader->bags;
-	err = err ?: table_flags_check_samples(&run->inputs, index, reader->bags, run->samples);
+		run->estimate.samples = reader->bags;
+	err = err
+		      ?: table_flags_check_samples(&run->inputs, index, reader->bags,
+						   run->estimate.samples);
 	reader->close(reader);
 	if (!sized)
 		opts->rows = tally->end;
@@ -159,9 +91,9 @@ static int survey_bags(struct estimate *run, size_t index, struct tally *tally)
 	return err;
 }
 
-static int survey_table(struct estimate *run, size_t index)
+static int survey_table(struct question *run, size_t index)
 {
-	struct xg_table_opts *opts = &run->opts[index];
+	struct xg_table_opts *opts = &run->estimate.opts[index];
 	struct tally tally = {};
 	int err;
 
@@ -169,24 +101,16 @@ static int survey_table(struct estimate *run, size_t index)
 	err = read_shape(run, index, opts)
 		      ?: table_flags_fix_layout(&run->inputs, index, &run->fixed, opts)
 		      ?: survey_bags(run, index, &tally);
-	if (!err) {
-		opts->bag_length = (float)((double)tally.ids / (double)run->samples);
-		table_model_assume(&run->tables[index], opts, 0);
-		describe_demand(&run->tables[index].demand, &tally, (double)run->samples);
-		run->ids += tally.ids;
-	}
-	free(tally.entries);
+	if (!err)
+		estimate_take_table(&run->estimate, index, &tally);
+	tally_free(&tally);
 	return err;
 }
 
-int survey_tables(struct estimate *run)
+int survey_tables(struct question *run)
 {
 	int err = 0;
 
-	run->opts = calloc(run->count, sizeof(*run->opts));
-	run->tables = calloc(run->count, sizeof(*run->tables));
-	if (!run->opts || !run->tables)
-		return error_no_memory();
 	run->fixed.ranks = run->topology.host_count;
 	for (size_t i = 0; i < run->count && !err; i++)
 		err = survey_table(run, i);

@@ -11,16 +11,19 @@ import numpy as np
 import torch
 from torch import nn
 
+from .. import _estimate
 from .._collectives import allgather
 from .._job import Job, default_job
 from .._layout import plan
 from .._native import ArgumentError
+from ._calls import boundaries
 from ._devices import as_array
 from ._modules import Embedding, EmbeddingBag, Sharded
 
 Model = TypeVar("Model", bound=nn.Module)
 
 _SETTINGS = ("max_norm", "norm_type", "scale_grad_by_freq", "sparse", "padding_idx")
+_TABLE_OPTIONS = ("bag_length", "layout", "precision", "storage")
 _BAG_SETTINGS = (*_SETTINGS, "mode", "include_last_offset")
 
 
@@ -122,6 +125,39 @@ def shard(model: Model, *, job: Job | None = None, seed: int | None = None,
 
 def _is_trained(module: Any) -> bool:
     return bool(module.training and module.weight.requires_grad)
+
+
+def _sample_of(module: Any, given: Any) -> dict[str, Any]:
+    ids, offsets = (given, None) if isinstance(given, torch.Tensor) else [*given, None][:2]
+    ids = as_array("input", ids)
+    if isinstance(module, nn.Embedding):
+        return {"ids": ids.reshape(-1, 1)}
+    return {"ids": ids, "offsets": boundaries(ids, offsets, module.include_last_offset),
+            "padding": module.padding_idx}
+
+
+def estimate(model: nn.Module, hosts: int, *, inputs: Mapping[str, Any] | None = None,
+             **options: Any) -> dict[str, Any]:
+    """xgather.estimate() for the tables of a plain or sharded model. It reads none of their rows.
+
+    inputs has real bags for each module, by its name: a tensor, or a tuple of ids and offsets. The
+    options are those of xgather.estimate(), and those that shard() gives to tables.
+    """
+    tables = {name: module for name, module in model.named_modules()
+              if isinstance(module, (nn.Embedding, nn.EmbeddingBag))}
+    by_weight = _options_by_weight(tables, {name: options.pop(name) for name in _TABLE_OPTIONS
+                                            if name in options})
+    if inputs is not None and inputs.keys() != tables.keys():
+        raise ArgumentError(f"inputs names {list(inputs)}, but the tables are {list(tables)}")
+    # Modules that share a weight count as a table each, since each has bags of its own.
+    described = [{**by_weight[id(module.weight)],
+                  **({} if inputs is None else _sample_of(module, inputs[name]))}
+                 for name, module in tables.items()]
+    options.setdefault("training", any(map(_is_trained, tables.values())))
+    answer = _estimate.estimate(described, hosts, **options)
+    for name, table in zip(tables, answer["tables"]):
+        table["name"] = name
+    return answer
 
 
 def unshard(model: Model) -> Model:

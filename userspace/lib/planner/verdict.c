@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Turns the plans of an estimate into figures, and into a conclusion in plain words. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/fabric/fabric.h"
 #include "common/json/fields.h"
-#include "common/json/print.h"
+#include "common/layout_flag.h"
 #include "common/limits.h"
 #include "estimate.h"
 #include "xg_maps.h"
@@ -54,7 +54,7 @@ static double gain_of(const struct estimate *run, enum setting setting, enum set
 {
 	const struct xg_plan *plan = run->plans[setting], *other = run->plans[baseline];
 
-	if (run->topology.rate)
+	if (run->cluster.rate)
 		return times_total(other->times) / times_total(plan->times);
 	return link_bytes(plan) > 0 ? link_bytes(other) / link_bytes(plan) : 1;
 }
@@ -107,21 +107,20 @@ static void write_gains(FILE *file, const struct estimate *run, const struct ver
 	fprintf(file,
 		"Of that, the hosts' caches give a factor of %.2f, and the switch gives %.2f.\n",
 		verdict->gain / verdict->switch_gain, verdict->switch_gain);
-	if (run->topology.rate)
+	if (run->cluster.rate)
 		fprintf(file, "Most of the time goes to %s.\n", limits[verdict->limit].words);
 	else
-		fputs("This assumes that the links are the limit. Give --rate to count CPU time too.\n",
+		fputs("This assumes that the links are the limit. Give their rate to count CPU time too.\n",
 		      file);
 }
 
 static void write_caveats(FILE *file, const struct estimate *run)
 {
-	if (run->scenario.batch < run->inputs.batch)
+	if (run->scenario.batch < run->batch)
 		fprintf(file,
-			"There are too few bags to give each host a batch of %" PRIu64
-			", so these figures are for batches of %u.\n",
-			run->inputs.batch, run->scenario.batch);
-	if (run->topology.switch_count > 1)
+			"There are too few bags to give each host a batch of %u, so these figures are for batches of %u.\n",
+			run->batch, run->scenario.batch);
+	if (run->several_switches)
 		fputs("The fabric is counted as one switch: the links between its switches are taken to be fast enough.\n",
 		      file);
 }
@@ -138,22 +137,22 @@ static char *verdict_text(const struct estimate *run, const struct verdict *verd
 	if (verdict->cores)
 		fprintf(file,
 			"To keep up with the hosts%s, the switch needs %.0f core%s and %s, which holds %.0f cache lines.\n",
-			run->topology.rate ? "" : " at 1 Gbit/s", verdict->cores,
+			run->cluster.rate ? "" : " at 1 Gbit/s", verdict->cores,
 			verdict->cores > 1 ? "s" : "", size_text(verdict->memory).text,
 			verdict->lines);
 	write_caveats(file, run);
 	if (verdict->switch_gain >= GAIN_WORTH_A_SWITCH)
 		fputs("A switch pays here.\n", file);
 	else
-		fprintf(file, "A switch of %" PRIu64 " core%s does not pay here.\n",
-			run->topology.cores, run->topology.cores > 1 ? "s" : "");
+		fprintf(file, "A switch of %u core%s does not pay here.\n",
+			run->cluster.switch_cores, run->cluster.switch_cores > 1 ? "s" : "");
 	return fclose(file) ? NULL : text;
 }
 
 static void put_setting(struct json_object *rows, const struct estimate *run, enum setting setting)
 {
 	struct json_object *row = add_row(rows, "setting", setting_names[setting]);
-	double samples = (double)run->samples, hosts = run->topology.host_count, hits = 0;
+	double samples = (double)run->samples, hosts = run->cluster.ranks, hits = 0;
 	const struct xg_plan *plan = run->plans[setting];
 	struct load all = {};
 
@@ -166,7 +165,7 @@ static void put_setting(struct json_object *rows, const struct estimate *run, en
 	put_number(row, "all_link_bytes", llround(all.up + all.down));
 	put_ratio(row, "hit_ratio", fmax(hits, 0), (double)run->ids * (1 - 1 / hosts));
 	put_ratio(row, "gain", gain_of(run, setting, SETTING_NO_SWITCH), 1);
-	if (run->topology.rate)
+	if (run->cluster.rate)
 		put_number(row, "bags_per_s",
 			   llround(hosts * (double)run->count * 1e9 / times_total(plan->times)));
 }
@@ -177,12 +176,11 @@ static void put_details(struct json_object *answer, const struct estimate *run,
 	const struct xg_plan *plan = run->plans[SETTING_SWITCH];
 	struct json_object *tables = json_object_new_array();
 
-	put_text(answer, "topology", run->topology.name);
 	put_number(answer, "bags", run->samples * run->count);
 	put_number(answer, "ids", run->ids);
 	put_number(answer, "dim", run->tables->dim);
 	put_number(answer, "batch", run->scenario.batch);
-	put_number(answer, "cache_lines", run->topology.cache_lines);
+	put_number(answer, "cache_lines", run->cluster.switch_lines);
 	put_ratio(answer, "gain", verdict->gain, 1);
 	put_ratio(answer, "switch_gain", verdict->switch_gain, 1);
 	put(answer, "switch_pays",
@@ -193,28 +191,23 @@ static void put_details(struct json_object *answer, const struct estimate *run,
 	put_text(answer, "plan", plan->text);
 	put(answer, "tables", tables);
 	for (size_t i = 0; i < run->count; i++)
-		put_text(add_row(tables, "bags", table_flags_bags_path(&run->inputs, i)), "layout",
-			 layout_flag(&plan->tables[i].layout).text);
+		add_row(tables, "layout", layout_flag(&plan->tables[i].layout).text);
 }
 
-int print_verdict(const struct estimate *run)
+struct json_object *estimate_verdict(const struct estimate *run)
 {
 	struct verdict verdict = judge(run);
 	char *text = verdict_text(run, &verdict);
 	struct json_object *answer, *settings;
 
 	if (!text)
-		return error_no_memory();
+		return error_null(error_no_memory());
 	answer = json_object_new_object();
-	if (run->json) {
-		put_details(answer, run, &verdict);
-		put_text(answer, "verdict", text);
-	} else {
-		printf("%s\n%s", run->plans[SETTING_SWITCH]->text, text);
-	}
+	put_details(answer, run, &verdict);
+	put_text(answer, "verdict", text);
 	settings = put(answer, "settings", json_object_new_array());
 	for (int i = 0; i < SETTING_COUNT; i++)
 		put_setting(settings, run, i);
 	free(text);
-	return print_answer(answer, run->json);
+	return answer;
 }

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather estimate: what xgather and a switch would gain on a model's bags. */
-#include "estimate.h"
+#include "command.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "common/json/fields.h"
+#include "common/json/print.h"
 #include "common/limits.h"
 #include "tools/commands.h"
 
@@ -33,7 +35,7 @@ static int choose_topology(struct topology *topology, uint64_t hosts)
 	return err;
 }
 
-static int check_tables(struct estimate *run)
+static int check_tables(struct question *run)
 {
 	const struct flag_list *tables = &run->inputs.tables;
 
@@ -48,7 +50,7 @@ static int check_tables(struct estimate *run)
 		       ?: table_flags_check_count("dim", &run->dims, run->count, true);
 }
 
-static int parse_flags(struct estimate *run, int argc, char **argv)
+static int parse_flags(struct question *run, int argc, char **argv)
 {
 	struct topology *topology = &run->topology;
 	const char *rate = NULL;
@@ -87,107 +89,58 @@ static int parse_flags(struct estimate *run, int argc, char **argv)
 	return err ?: check_tables(run) ?: choose_topology(topology, hosts);
 }
 
-/* The bags are a sample of a job in which every host works, so each gets some of them. */
-static struct scenario scenario_of(const struct estimate *run)
+static int print_estimate(const struct question *run, struct json_object *answer)
+{
+	struct json_object *figures;
+
+	if (run->json) {
+		put_text(answer, "topology", run->topology.name);
+		for (size_t i = 0; i < run->count; i++)
+			put_text(get_row(answer, "tables", i), "bags",
+				 table_flags_bags_path(&run->inputs, i));
+		return print_answer(answer, true);
+	}
+	printf("%s\n%s", get_text(answer, "plan"), get_text(answer, "verdict"));
+	figures = json_object_new_object();
+	put(figures, "settings", json_object_get(json_object_object_get(answer, "settings")));
+	json_object_put(answer);
+	return print_answer(figures, false);
+}
+
+static int estimate(struct question *run)
 {
 	const struct topology *topology = &run->topology;
-	uint32_t hosts = topology->host_count;
+	uint64_t host_cache_bytes = run->inputs.host_cache_mb * MEGABYTE;
+	struct json_object *answer;
+	int err;
 
-	return (struct scenario){
-		.cluster = { .ranks = hosts,
+	run->estimate = (struct estimate){
+		.cluster = { .ranks = topology->host_count,
 			     .channels = topology->channels,
 			     .mtu = topology->mtu - (topology->ipv6 ? IPV6_EXTRA_BYTES : 0),
 			     .rate = topology->rate,
 			     .switch_cores = topology->cores,
 			     .switch_lines = topology->cache_lines },
-		.table_count = run->count,
-		.batch = MIN(run->inputs.batch, howmany(run->samples, hosts)),
+		.several_switches = topology->switch_count > 1,
+		.batch = run->inputs.batch,
 		.warm = run->warm,
 		.training = run->training,
+		.host_cache_bytes =
+			run->inputs.host_cache_mb == NO_HOST_CACHE_MB ? NULL : &host_cache_bytes,
 	};
-}
-
-static uint64_t cache_bytes(const struct estimate *run)
-{
-	uint64_t bytes = 0;
-
-	if (run->inputs.host_cache_mb != NO_HOST_CACHE_MB)
-		return run->inputs.host_cache_mb * MEGABYTE;
-	for (size_t i = 0; i < run->count; i++)
-		bytes += planner_table_bytes(&run->tables[i]);
-	return bytes / run->topology.host_count;
-}
-
-/* The library plans before it has seen a bag. Its plan is then costed with the real ones. */
-static struct xg_plan *plan_as_the_library(const struct estimate *run, struct plan_request request)
-{
-	struct table_model *assumed = calloc(run->count, sizeof(*assumed));
-	struct xg_table_opts *fixed = calloc(run->count, sizeof(*fixed));
-	struct xg_plan *blind = NULL, *plan = NULL;
-
-	if (assumed && fixed) {
-		for (size_t i = 0; i < run->count; i++)
-			table_model_assume(&assumed[i], &request.opts[i],
-					   run->warm ? 0 : run->samples);
-		request.tables = assumed;
-		blind = planner_plan(&request);
-	} else {
-		error_null(error_no_memory());
+	err = estimate_allocate(&run->estimate, run->count) ?: survey_tables(run);
+	if (!err) {
+		answer = estimate_answer(&run->estimate);
+		err = answer ? print_estimate(run, answer) : error_from_errno();
 	}
-	if (blind) {
-		for (size_t i = 0; i < run->count; i++)
-			fixed[i].layout = xg_plan_layout(blind, i);
-		request.tables = run->tables;
-		request.opts = fixed;
-		plan = planner_plan(&request);
-	}
-	xg_plan_free(blind);
-	free(assumed);
-	free(fixed);
-	return plan;
-}
-
-/* The layouts that the user has fixed are xgather's. The baselines have their own. */
-static struct xg_plan *plan_setting(const struct estimate *run, enum setting setting)
-{
-	static const struct xg_table_opts unfixed[FLAG_MOST_REPEATS];
-	struct plan_request request = { .scenario = run->scenario,
-					.tables = run->tables,
-					.opts = setting < SETTING_HOST_CACHE ? unfixed : run->opts,
-					.cache_bytes = cache_bytes(run),
-					.no_row_cache = setting < SETTING_HOST_CACHE };
-	struct cluster *cluster = &request.scenario.cluster;
-
-	request.scenario.per_row = setting == SETTING_PER_ROW;
-	if (setting != SETTING_SWITCH) {
-		cluster->rate = (uint64_t)cluster_rate(cluster);
-		cluster->switch_cores = 0;
-	}
-	return setting < SETTING_HOST_CACHE ? planner_plan(&request)
-					    : plan_as_the_library(run, request);
-}
-
-static int estimate(struct estimate *run)
-{
-	int err = survey_tables(run);
-
-	if (!err)
-		run->scenario = scenario_of(run);
-	for (int i = 0; i < SETTING_COUNT && !err; i++) {
-		run->plans[i] = plan_setting(run, i);
-		err = run->plans[i] ? 0 : error_from_errno();
-	}
-	err = err ?: print_verdict(run);
-	for (int i = 0; i < SETTING_COUNT; i++)
-		xg_plan_free(run->plans[i]);
-	free(run->opts);
-	free(run->tables);
+	estimate_free(&run->estimate);
+	run->estimate = (struct estimate){};
 	return err;
 }
 
 int cmd_estimate(int argc, char **argv)
 {
-	struct estimate run = { .inputs = TABLE_FLAGS_DEFAULTS, .topology = topology_defaults };
+	struct question run = { .inputs = TABLE_FLAGS_DEFAULTS, .topology = topology_defaults };
 	int status;
 
 	run.topology.name = NULL;
