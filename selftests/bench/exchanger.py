@@ -20,7 +20,7 @@ from programs import Failed, lab_command, run, sort_command
 
 HOSTS = 8
 OWN_REGIMES = ["link", "wire", "jumbo", "veth"]
-KEY_BITS = range(4, 33, 4)
+KEY_BITS = [8, 16, 20, 24, 32]  # the sorts change their methods between 16 and 24
 # An all-reduce of counts beats the peer's exchange only with this many keys a rank for each count.
 PEER_KEYS_PER_COUNT = {"link": 1, "wire": 4, "jumbo": 4, "veth": 4}
 # Open MPI's numbered algorithms, and whether its ranks poll or sleep. The peer's best counts.
@@ -38,11 +38,14 @@ COLLECTIVES = {"allreduce, 4 MB of floats": 4 << 20, "alltoallv, 1 MB a pair": 1
                "alltoallv, 8 KB a pair": 8 << 10, "broadcast, 512 KB": 512 << 10}
 WITHOUT_AVX512 = ["GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F"]
 CHUNK_KEYS = 2**16
+MOST_TRIAL_KEYS = 2**24
 PLOTTED = ["range", "size"]
 SECTIONS = ["sort", "collectives", "pairs", "wide", "single", *PLOTTED, "large"]
 
 # GB/s, by section, regime and case. "memory" is the peak over a rank's share of the data.
 Samples = dict[str, dict[str, dict[str, Runs]]]
+# The label of a case, a contender, and its figure in one run.
+Sample = tuple[str, str, float]
 
 
 class Case(NamedTuple):
@@ -62,8 +65,8 @@ def cases(section: str, size: int) -> list[Case]:
     single = Case(f"2^{size - 2} keys on one rank", 2**(size - 2), hosts=1)
     return {
         "sort": [plain, narrow] if "avx512f" in Path("/proc/cpuinfo").read_text() else [plain],
-        "wide": [Case(f"2^{size - 2} keys of 64 bits", 2**(size - 2), 64)],
-        "pairs": [Case(f"2^{size - 2} keys and values", 2**(size - 2), pairs=True)],
+        "wide": [Case(f"2^{size - 3} keys of 64 bits", 2**(size - 3), 64)],
+        "pairs": [Case(f"2^{size - 3} keys and values", 2**(size - 3), pairs=True)],
         "single": [single._replace(label=f"{single.label}, against vqsort"),
                    single._replace(label=f"{single.label} and core",
                                    prefix=["taskset", "-c", "0"])],
@@ -165,19 +168,37 @@ def time_our_sort(regime: str, case: Case, workload: Workload) -> Iterator[tuple
     yield "memory", result["peak_bytes"] / (result["largest_share"] * item_bytes)
 
 
+def peer_counts(regime: str, case: Case) -> bool:
+    return not case.pairs and 2**case.bits * PEER_KEYS_PER_COUNT[regime] <= case.keys // case.hosts
+
+
 def time_their_sort(regime: str, case: Case, workload: Workload, settings: list[str]) -> float:
-    counting = not case.pairs and (2**case.bits * PEER_KEYS_PER_COUNT[regime]
-                                   <= case.keys / case.hosts)
+    method = "counts" if peer_counts(regime, case) else "exchange"
     workload.warm_memory()
     result = json.loads(run_mpi(regime, case.hosts, settings, [
-        *case.prefix, PROGRAMS / "mpi_sort", "counts" if counting else "exchange", case.bits,
-        *workload.files]))
+        *case.prefix, PROGRAMS / "mpi_sort", method, case.bits, *workload.files]))
     workload.check("MPI sort")
     return float(result["gb_per_s"])
 
 
-def time_collectives(regime: str) -> Iterator[tuple[str, str, float]]:
-    """Yield each label, contender and GB/s. The ranks check the results."""
+@functools.lru_cache(maxsize=None)
+def best_tuning(regime: str, trial: Case, scratch: Path) -> list[str]:
+    workload = Workload(trial, scratch)
+    return max(tunings_of(regime).values(),
+               key=lambda settings: time_their_sort(regime, trial, workload, settings))
+
+
+def tune_their_sort(regime: str, case: Case, scratch: Path) -> list[str]:
+    """One run with each tuning picks the peer's. Cases that make the same calls share a trial."""
+    if case.hosts == 1:
+        return []
+    if peer_counts(regime, case):
+        return best_tuning(regime, case, scratch)
+    return best_tuning(regime, Case("", min(case.keys, MOST_TRIAL_KEYS)), scratch)
+
+
+def time_collectives(regime: str) -> Iterator[Sample]:
+    """The ranks check the results."""
     words = [word for label, size in COLLECTIVES.items() for word in (label.split(",")[0], size)]
     outputs = {"xgather": run(*lab_command(HOSTS, REGIMES[regime].options,
                                            [PROGRAMS / "xg_collectives", *words]))}
@@ -190,23 +211,19 @@ def time_collectives(regime: str) -> Iterator[tuple[str, str, float]]:
 
 
 def time_section(section: str, regime: str, args: argparse.Namespace,
-                 scratch: Path) -> Iterator[tuple[str, str, float]]:
+                 scratch: Path) -> Iterator[Sample]:
     if section == "collectives":
         for _ in range(args.runs):
             yield from time_collectives(regime)
         return
     for case in cases(section, args.size - 2 if regime == "link" else args.size):
+        tuning = None if section == "large" else tune_their_sort(regime, case, scratch)
         workload = (LargeWorkload if section == "large" else Workload)(case, scratch)
-        # One run with each tuning picks the peer's.
-        tunings = [] if section == "large" else sorted(
-            tunings_of(regime).values(),
-            key=lambda settings: case.hosts > 1 and -time_their_sort(regime, case, workload,
-                                                                     settings))
         for _ in range(1 if section == "large" else args.runs):
             for contender, value in time_our_sort(regime, case, workload):
                 yield case.label, contender, value
-            if tunings:
-                yield case.label, "mpi", time_their_sort(regime, case, workload, tunings[0])
+            if tuning is not None:
+                yield case.label, "mpi", time_their_sort(regime, case, workload, tuning)
 
 
 def regimes_of(section: str, chosen: list[str] | None) -> list[str]:
