@@ -26,8 +26,11 @@ void gauge_receive(struct gauge *gauge, struct channel *channel)
 {
 	if (gauge->arrived == GAUGE_FRAMES)
 		return;
+	/* Frames that waited for this rank to run seem to have taken no time. */
 	if (!gauge->arrived++)
 		gauge->first_at = channel->now;
 	else
-		channel->path.frame_time = (channel->now - gauge->first_at) / (gauge->arrived - 1);
+		channel->path.frame_time =
+			max((channel->now - gauge->first_at) / (gauge->arrived - 1),
+			    nominal_frame_time(channel->config));
 }

@@ -11,6 +11,12 @@
 #define MOST_EARLY_CHUNKS (4 * GRANT_FRAMES)
 /* Openings mostly come early, and are then copied twice. */
 #define OPENING_BYTES (72 << 10)
+/*
+ * All of a rank's openings may be this long, unless losses or marks have cut its window. Ranks that
+ * send in step keep every link busy, which they can't when each fetch waits in its sender's queue.
+ */
+#define BURST_TIME (50 * MS)
+#define BURST_FRAMES 320
 /* Spare room for early chunks is kept up to this size, since new memory costs page faults. */
 #define SPARE_BYTES (1 << 20)
 
@@ -111,7 +117,13 @@ void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
 
 uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers)
 {
-	return clamp(window_limit(&mailbox->tracker.window) / max(peers, 1), 1,
+	const struct job_config *config = mailbox->channel->config;
+	const struct window *window = &mailbox->tracker.window;
+	uint64_t frame_time = nominal_frame_time(config) ?: mailbox->channel->path.frame_time;
+	uint64_t burst = min(BURST_TIME / max(frame_time, 1), BURST_FRAMES);
+
+	burst = max(min(burst, (uint64_t)window->congestion), window_limit(window));
+	return clamp(burst / max(peers, 1), 1,
 		     min(OPENING_BYTES / mailbox->chunk_bytes, GRANT_FRAMES));
 }
 

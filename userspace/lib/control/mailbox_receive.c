@@ -33,6 +33,7 @@ static struct grant *add_grant(struct mailbox *mailbox, struct receive *receive,
 	receive->begun = true;
 	receive->next_chunk += chunks;
 	tracker_add(&mailbox->tracker, &receive->queue, &added->grant, chunks);
+	added->grant.premature = mailbox->round - mailbox->channel->config->first_round <= 1;
 	return &added->grant;
 }
 

@@ -20,6 +20,7 @@ int channel_init(struct channel *channel, const struct job_config *config, struc
 		.number = number,
 		.body_limit = xg_forwarded_body_limit(config->mtu),
 		.switched_body_limit = xg_body_limit(config->mtu),
+		.path = { .frame_time = nominal_frame_time(config) },
 		.peers = calloc(config->size, sizeof(*channel->peers)),
 	};
 	return channel->peers ? 0 : -ENOMEM;

@@ -45,6 +45,12 @@ struct job_config {
 	const union endpoint *addresses; /* of the first channel, by rank */
 };
 
+/* That a full frame takes at the rate of the fabric file, or 0 if it gives none. */
+static inline uint64_t nominal_frame_time(const struct job_config *config)
+{
+	return config->fabric.rate ? 8 * SECOND * config->mtu / config->fabric.rate : 0;
+}
+
 #define MOST_PAYLOAD_BYTES (XG_MAX_FRAME - XG_IP_UDP_BYTES)
 
 /* A frame being written. */

@@ -76,13 +76,14 @@ uint8_t tracker_ask(struct tracker *tracker, struct grant_queue *queue, struct g
 	return grant->repeated ? 1 : window_gso_frames(&tracker->window);
 }
 
-/* An opening that arrived whole says nothing about the window. */
 static void land(struct tracker *tracker, struct grant *grant)
 {
 	uint64_t now = tracker->channel->now;
 
 	grant->flight.wholes_lost = count_of(grant->missing);
-	if (grant->asked || grant->missing)
+	if (!grant->asked && !grant->missing && !grant->flight.marked)
+		window_took_unasked(&tracker->window, grant->flight.wholes);
+	else if (grant->asked || !grant->premature)
 		window_land(&tracker->window, &grant->flight, now);
 	tracker->paused_until = now + window_pause(&tracker->window);
 }

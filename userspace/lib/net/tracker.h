@@ -19,6 +19,7 @@ struct grant {
 	uint64_t missing; /* a bit for each frame */
 	uint64_t lost_at; /* NEVER, until a later frame overtakes some of them */
 	bool asked;	  /* false for the opening of a message, which comes unasked */
+	bool premature;	  /* an opening that may have come before this rank had joined */
 	bool repeated;
 	struct flight flight;
 };

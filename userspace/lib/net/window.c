@@ -148,12 +148,17 @@ static void grow(struct window *window, const struct flight *flight)
 	window->congestion = fmin(window->congestion, window->most);
 }
 
+void window_took_unasked(struct window *window, uint32_t units)
+{
+	grow(window, &(struct flight){ .units = units, .limited = true });
+}
+
 void window_land(struct window *window, const struct flight *flight, uint64_t now)
 {
 	double loss = part_loss(flight);
 
 	window->delivered += flight->units;
-	if (!flight->wholes_lost)
+	if (flight->units && !flight->wholes_lost)
 		measure_rate(window, flight, now);
 	window->loss += SAMPLE_WEIGHT * (loss - window->loss);
 	if (window->loss < window->noise)

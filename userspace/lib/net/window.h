@@ -56,5 +56,7 @@ uint8_t window_gso_frames(const struct window *window);
 void window_launch(const struct window *window, struct flight *flight, uint64_t now);
 void window_answered(struct window *window, struct flight *flight, uint64_t now);
 void window_land(struct window *window, const struct flight *flight, uint64_t now);
+/* So many have come whole and unmarked, though nobody knows when they were sent. */
+void window_took_unasked(struct window *window, uint32_t units);
 
 #endif
