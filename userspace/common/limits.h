@@ -11,6 +11,9 @@
 /* What a host asks of the kernel for its socket, in bytes. */
 #define RECEIVE_BUFFER (4 << 20)
 
+/* Data up to this size travels with the meeting of a collective call, which saves round trips. */
+#define MOST_MEETING_BYTES 1024
+
 /* How much longer an IPv6 header is than an IPv4 header. */
 #define IPV6_EXTRA_BYTES (sizeof(struct ip6_hdr) - sizeof(struct iphdr))
 

@@ -5,6 +5,7 @@
  */
 #include <sys/param.h>
 
+#include "common/limits.h"
 #include "sort.h"
 
 /* Four waves are held at a time, so this many keep them within a quarter of a share. */
@@ -12,6 +13,12 @@
 /* A smaller wave would not be worth its round trips. */
 #define WAVE_BYTES (1 << 20)
 #define MESSAGE_BYTES (16 << 10)
+#define MODEST_SHARE_BYTES (16 << 20)
+/* Slow links are kept busiest by waves that are short enough to be sent unasked. */
+#define SLOW_LINK_RATE 1000000000
+#define MAX_SLOW_WAVES 32
+#define SLOW_MESSAGE_BYTES (50 << 10)
+#define MESSAGES_OF_A_SLOW_WAVE 8
 
 /* Consecutive buckets. */
 struct range {
@@ -31,15 +38,31 @@ static size_t wave_bytes(const struct sort *sort, uint64_t share)
 	return howmany(share, sort->waves) * record_bytes(sort);
 }
 
+static unsigned int count_waves(const struct sort *sort)
+{
+	size_t share = sort->largest_share, ranks = sort->ranks;
+	size_t waves = share * record_bytes(sort) / MAX(WAVE_BYTES, ranks * MESSAGE_BYTES);
+	size_t key_bits =
+		MIN(bit_width(sort->span.extent / share) + 2, 8 * sort->passes->key_bytes);
+	size_t encoded = share * key_bits / 8 + share * sort->opts.value_bytes;
+
+	if (ranks == 1)
+		return 1;
+	waves = MIN(MAX(waves, 1), MAX_WAVES);
+	if (!sort->link_rate || sort->link_rate >= SLOW_LINK_RATE)
+		return waves;
+	return MAX(waves,
+		   MIN(howmany(encoded, MIN(ranks, MESSAGES_OF_A_SLOW_WAVE) * SLOW_MESSAGE_BYTES),
+		       MAX_SLOW_WAVES));
+}
+
 void exchange_reserve(struct sort *sort)
 {
 	size_t count = sort->opts.count, own_buckets = buckets_bound(sort, count, 2);
 	size_t buckets = buckets_bound(sort, sort->total, sort->ranks);
-	size_t waves = sort->largest_share * record_bytes(sort) /
-		       MAX(WAVE_BYTES, (size_t)sort->ranks * MESSAGE_BYTES);
 	struct arena *arena = &sort->arena;
 
-	sort->waves = sort->ranks > 1 ? MIN(MAX(waves, 1), MAX_WAVES) : 1;
+	sort->waves = count_waves(sort);
 	sort->counts_out = arena_take(arena, buckets, sizeof(*sort->counts_out));
 	sort->counts_in = arena_take(arena, own_buckets * sort->ranks, sizeof(*sort->counts_in));
 	sort->send = arena_take(arena, sort->ranks, sizeof(*sort->send));
@@ -103,6 +126,19 @@ static struct block block_in(const struct stage *stage, unsigned int rank, size_
 	return (struct block){ stage->sort->buckets[bucket].span, stage->sort->counts_in[cell] };
 }
 
+/* A few counts travel with a meeting, which takes far fewer frames than an all-to-all. */
+static int gather_counts(struct sort *sort, struct range own)
+{
+	uint32_t all[MOST_MEETING_BYTES / sizeof(uint32_t)];
+	size_t count = own.end - own.first;
+	int err = xg_allgather(sort->job, sort->counts_out, sort->bucket_count * sizeof(*all), all);
+
+	for (unsigned int rank = 0; !err && rank < sort->ranks; rank++)
+		memcpy(sort->counts_in + rank * count, all + rank * sort->bucket_count + own.first,
+		       count * sizeof(*all));
+	return err;
+}
+
 /* The size of every block follows from its count, so each rank then knows all that it will get. */
 static int exchange_counts(struct sort *sort, struct range own)
 {
@@ -110,6 +146,8 @@ static int exchange_counts(struct sort *sort, struct range own)
 
 	for (size_t i = 0; i < sort->bucket_count; i++)
 		sort->counts_out[i] = sort->buckets[i].count;
+	if (sort->ranks * sort->bucket_count * sizeof(uint32_t) <= MOST_MEETING_BYTES)
+		return gather_counts(sort, own);
 	for (unsigned int rank = 0; rank < sort->ranks; rank++) {
 		struct range range = buckets_of(sort, rank, 0, sort->waves);
 
@@ -127,6 +165,13 @@ static bool is_within(const struct sort *sort, const struct bucket *bucket, unsi
 	       bucket->position + bucket->size <= sort->borders[rank + 1];
 }
 
+/* Beside a modest share, the boxes would weigh on the peak, so the first waves make room. */
+static bool makes_room(const struct sort *sort, unsigned int wave)
+{
+	return wave < sort->waves / 4 &&
+	       sort->opts.count * record_bytes(sort) <= MODEST_SHARE_BYTES;
+}
+
 /* Sets the messages to send, and lists their blocks if `blocks` is given. Returns how many. */
 static size_t lay_out_outbox(const struct sort *sort, unsigned int wave, struct outgoing *blocks)
 {
@@ -142,6 +187,7 @@ static size_t lay_out_outbox(const struct sort *sort, unsigned int wave, struct 
 			/* A rank's keys may crowd into one wave. Its outbox then takes their
 			 * memory. */
 			bool is_crowded =
+				makes_room(sort, wave) ||
 				(size_t)(body - outbox) > wave_bytes(sort, sort->opts.count);
 
 			if (blocks && bucket->count)

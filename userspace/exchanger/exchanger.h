@@ -5,6 +5,7 @@
 
 #include "xgather_sort.h"
 
-int exchanger_sort(struct xg_job *job, const struct xg_sort_opts *opts);
+/* The rate is in bits a second, or 0 if it is unknown. All ranks give the same. */
+int exchanger_sort(struct xg_job *job, const struct xg_sort_opts *opts, uint64_t link_rate);
 
 #endif

@@ -57,9 +57,12 @@ static int sort_surveyed(struct sort *sort)
 	return survey_agree(sort, !sort->arena.memory, -ENOMEM) ?: err;
 }
 
-int exchanger_sort(struct xg_job *job, const struct xg_sort_opts *opts)
+int exchanger_sort(struct xg_job *job, const struct xg_sort_opts *opts, uint64_t link_rate)
 {
-	struct sort sort = { .job = job, .rank = xg_rank(job), .ranks = xg_world_size(job) };
+	struct sort sort = { .job = job,
+			     .rank = xg_rank(job),
+			     .ranks = xg_world_size(job),
+			     .link_rate = link_rate };
 	struct survey surveys[sort.ranks];
 	uint64_t borders[sort.ranks + 1];
 	int err;

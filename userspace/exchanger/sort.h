@@ -42,6 +42,7 @@ struct sort {
 	struct xg_sort_opts opts;
 	unsigned int rank;
 	unsigned int ranks;
+	uint64_t link_rate;
 	const struct passes *passes;
 	struct records records; /* the caller's */
 	bool converted;		/* from floats */

@@ -179,7 +179,7 @@ int xg_sort(struct xg_job *job, const struct xg_sort_opts *opts)
 	struct call call;
 	int err = call_begin_collective(&call, job, "xg_sort()");
 
-	return call_end(&call, err ?: exchanger_sort(job, opts));
+	return call_end(&call, err ?: exchanger_sort(job, opts, job->config.fabric.rate));
 }
 
 int xg_table_create(struct xg_job *job, const struct xg_table_opts *opts, struct xg_table **table)

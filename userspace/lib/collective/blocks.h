@@ -7,13 +7,12 @@
 #ifndef XG_BLOCKS_H
 #define XG_BLOCKS_H
 
+#include "common/limits.h"
 #include "operation.h"
 
 #define BLOCK_BYTES (XG_VECTOR_WORDS * sizeof(uint64_t))
 /* Bounds the scratch memory, and keeps the rows of XG_MAX_RANKS slabs within 32 bits. */
 #define SLAB_BYTES (32UL << 20)
-/* Data up to this size travels with the meeting instead, which saves two round trips. */
-#define MOST_MEETING_BYTES 1024
 #define SLICES_IN_FLIGHT 3
 #define BLOCK_TABLES 2
 
