@@ -86,6 +86,16 @@ static void alltoall(size_t most)
 	exchange(uneven, most);
 }
 
+static size_t at_least(int from, int to, size_t least)
+{
+	return least + uneven(from, to, least);
+}
+
+static void nearly_even(size_t least)
+{
+	exchange(at_least, least);
+}
+
 static void transfer(size_t bytes)
 {
 	exchange(one_pair, bytes);
@@ -342,7 +352,7 @@ int main(int argc, char **argv)
 		{ "integers", integers },     { "floats", floats },
 		{ "barriers", barriers },     { "refusals", refusals },
 		{ "reductions", reductions }, { "rounding", rounding },
-		{ "allgatherv", allgatherv },
+		{ "allgatherv", allgatherv }, { "nearly_even", nearly_even },
 	};
 
 	join();

@@ -62,6 +62,18 @@ def test_long_messages_are_striped_over_the_channels():
     assert 1 << 20 <= carried < 2 << 20, report
 
 
+def test_slow_links_carry_an_alltoall_in_pieces():
+    for faults in [], FAULTS:
+        run_lab("star:3", SLOW + faults, [COLLECTIVE, "nearly_even", 100000, "alltoall", 200000])
+
+
+def test_no_rank_is_the_hub_of_a_large_job():
+    """Ranks 0, 1 and 2 each have 16 children."""
+    report = run_lab("star:49", [], [COLLECTIVE, *["integers", 4, "broadcast", 98] * 100])
+    frames = [link["tx_frames"] + link["rx_frames"] for link in report["links"]]
+    assert frames[0] < 1.25 * min(frames[1:3]), frames
+
+
 def test_switches_sum_an_allreduce():
     report = run_lab("star:8", SLOW, [COLLECTIVE, "floats", 1 << 18])
     # Each of the 4,096 sums has seven terms from other ranks.

@@ -5,6 +5,7 @@
 
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/param.h>
 
@@ -23,6 +24,12 @@
 static inline uint32_t row_segments(uint64_t dim)
 {
 	return howmany(dim, SEGMENT_COLUMNS);
+}
+
+/* On such a link, a frame takes much longer than the CPU spends on it. 0 is an unknown rate. */
+static inline bool is_slow_link(uint64_t bits_a_second)
+{
+	return bits_a_second && bits_a_second < 1000000000;
 }
 
 /* A request names a segment by a 32-bit number. */

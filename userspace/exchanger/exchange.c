@@ -15,7 +15,6 @@
 #define MESSAGE_BYTES (16 << 10)
 #define MODEST_SHARE_BYTES (16 << 20)
 /* Slow links are kept busiest by waves that are short enough to be sent unasked. */
-#define SLOW_LINK_RATE 1000000000
 #define MAX_SLOW_WAVES 32
 #define SLOW_MESSAGE_BYTES (50 << 10)
 #define MESSAGES_OF_A_SLOW_WAVE 8
@@ -49,7 +48,7 @@ static unsigned int count_waves(const struct sort *sort)
 	if (ranks == 1)
 		return 1;
 	waves = MIN(MAX(waves, 1), MAX_WAVES);
-	if (!sort->link_rate || sort->link_rate >= SLOW_LINK_RATE)
+	if (!is_slow_link(sort->link_rate))
 		return waves;
 	return MAX(waves,
 		   MIN(howmany(encoded, MIN(ranks, MESSAGES_OF_A_SLOW_WAVE) * SLOW_MESSAGE_BYTES),

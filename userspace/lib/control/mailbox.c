@@ -20,6 +20,11 @@
 /* Spare room for early chunks is kept up to this size, since new memory costs page faults. */
 #define SPARE_BYTES (1 << 20)
 
+static uint32_t chunk_bytes_of(const struct job_config *config)
+{
+	return xg_forwarded_body_limit(config->mtu) - sizeof(struct xg_chunk);
+}
+
 struct mailbox *mailbox_new(struct channel *channel)
 {
 	const struct job_config *config = channel->config;
@@ -29,7 +34,7 @@ struct mailbox *mailbox_new(struct channel *channel)
 	if (!mailbox)
 		return NULL;
 	mailbox->channel = channel;
-	mailbox->chunk_bytes = channel->body_limit - sizeof(struct xg_chunk);
+	mailbox->chunk_bytes = chunk_bytes_of(config);
 	mailbox->round = config->first_round;
 	TAILQ_INIT(&mailbox->receives);
 	TAILQ_INIT(&mailbox->spares);
@@ -115,16 +120,33 @@ void mailbox_forget_earlier_rounds(struct mailbox *mailbox)
 	offers_drop(mailbox, mailbox->round);
 }
 
+static uint64_t burst_frames(uint64_t frame_time)
+{
+	return min(BURST_TIME / max(frame_time, 1), BURST_FRAMES);
+}
+
+static uint32_t opening_of(const struct job_config *config, uint64_t burst, uint32_t peers)
+{
+	return clamp(burst / max(peers, 1), 1,
+		     min(OPENING_BYTES / chunk_bytes_of(config), GRANT_FRAMES));
+}
+
 uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers)
 {
-	const struct job_config *config = mailbox->channel->config;
+	const struct channel *channel = mailbox->channel;
 	const struct window *window = &mailbox->tracker.window;
-	uint64_t frame_time = nominal_frame_time(config) ?: mailbox->channel->path.frame_time;
-	uint64_t burst = min(BURST_TIME / max(frame_time, 1), BURST_FRAMES);
+	uint64_t burst =
+		burst_frames(nominal_frame_time(channel->config) ?: channel->path.frame_time);
 
-	burst = max(min(burst, (uint64_t)window->congestion), window_limit(window));
-	return clamp(burst / max(peers, 1), 1,
-		     min(OPENING_BYTES / mailbox->chunk_bytes, GRANT_FRAMES));
+	return opening_of(channel->config,
+			  max(min(burst, (uint64_t)window->congestion), window_limit(window)),
+			  peers);
+}
+
+size_t mailbox_nominal_opening(const struct job_config *config)
+{
+	return (size_t)chunk_bytes_of(config) *
+	       opening_of(config, burst_frames(nominal_frame_time(config)), config->size - 1);
 }
 
 void mailbox_expect(struct mailbox *mailbox, struct receive *receive)

@@ -63,6 +63,8 @@ void mailbox_forget_earlier_rounds(struct mailbox *mailbox);
 
 /* The chunks that each of so many peers may be sent unasked. */
 uint32_t mailbox_opening(const struct mailbox *mailbox, uint32_t peers);
+/* The bytes of that in an all-to-all that has met no congestion. All ranks get the same. */
+size_t mailbox_nominal_opening(const struct job_config *config);
 
 enum offer_kind {
 	OFFER_COPY,
