@@ -4,6 +4,7 @@
 Ranks are forks of this process, so they share one import of PyTorch and one copy of the tables.
 """
 
+import ctypes
 import functools
 import json
 import logging
@@ -35,6 +36,7 @@ import xgather.torch
 
 DENSE_FEATURES, DENSE_LAYERS, OVER_LAYERS = 13, [64, 128], [64, 1]
 MODEL_TABLE_RATE = 256  # so high that a wrong update of a table shows in the losses
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of malloc.h
 TORCHREC_PLANS = 2  # of ours, beside its own planner's
 # The losses of the first whole model that ran on some inputs. All later ones must have the same.
 LOSSES: dict[Inputs, Array] = {}
@@ -166,6 +168,17 @@ def stepper(inputs: Inputs, tables: Tables, whole_model: bool) -> Callable[[Any]
     return train if workload.training else torch.no_grad()(tables.look_up)
 
 
+def touch_heap(size: int) -> None:
+    """Every output is kept for the check, so each would otherwise be new to the process.
+
+    A real program reuses the last step's memory, and the contenders in C touch theirs beforehand.
+    """
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    torch.ones(size, dtype=torch.uint8)
+
+
 def take_part(contender: str, inputs: Inputs, plan: str, barrier: Any, times: Array,
               results: Array) -> None:
     rank, whole_model = int(os.environ["RANK"]), contender.endswith("-model")
@@ -182,6 +195,8 @@ def take_part(contender: str, inputs: Inputs, plan: str, barrier: Any, times: Ar
                                for ids, offsets in inputs.bags(number, rank)])
                for number in range(len(inputs.entries))]
     outputs = [step(batch) for batch in batches[:inputs.warm_steps]]
+    if not whole_model:
+        touch_heap(results.nbytes // inputs.workload.hosts)
     barrier.wait()
     times[rank, 0] = time.monotonic()
     outputs += [step(batch) for batch in batches[inputs.warm_steps:][:inputs.timed_steps]]
