@@ -464,6 +464,36 @@ def check_another_device():
     same(ours, plain)
 
 
+def check_lookups_with_and_without_gradients_agree():
+    ids, starts = torch.tensor([3, 1, 2, 3, 9, 4]), torch.tensor([0, 2, 2, 6])
+    for mode, last, padding in itertools.product(["sum", "mean", "max"], [False, True], [None, 3]):
+        plain = nn.EmbeddingBag(10, 3, mode=mode, include_last_offset=last, padding_idx=padding)
+        ours = xt.shard(copy.deepcopy(plain))
+        for given in [(ids, starts), (ids.int(), starts.int()), (ids.view(2, 3),),
+                      (ids.view(2, 3).T,), (ids.repeat_interleave(2)[::2], starts.short()),
+                      (ids[:0], starts[:2] * 0), (ids.view(2, 3)[:0],)]:
+            expected = ours(*given)
+            with torch.no_grad():
+                close(ours(*given), expected, (mode, last, padding, given))
+        close(ours(ids, starts), plain(ids, starts))
+    with torch.no_grad():
+        for given, cause in [((ids + 1, starts), "has id 10"), ((ids, starts.flip(0)), "offsets"),
+                             ((ids.float(), starts), "integers"), ((ids,), "1 dimension")]:
+            with raises(ValueError, "feature 'f'", cause):
+                xt.EmbeddingBagCollection({"f": ours})({"f": given})
+
+
+def current_optimiser_hooks():
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+    optimiser, seen = xt.SGD(models()[0], 0.1), []
+    with optimiser.register_step_pre_hook(lambda *_: seen.append("before")):
+        assert optimiser.step(lambda: 7) == 7
+    with register_optimizer_step_post_hook(lambda *_: seen.append("after")):
+        optimiser.step()
+    optimiser.step()
+    assert seen == ["before", "after"]
+
+
 def current_grad_scaler():
     ours, plain, (dense, tables, theirs) = replicated()
     scaler = torch.amp.GradScaler("cpu", 1024)

@@ -293,7 +293,7 @@ def update(steps: Iterable[tuple[Table, Gradients, Optimiser]]) -> None:
              for table, gradients, optimiser in steps]
     if not given:
         raise ArgumentError("there are no tables to update")
-    job, packed, pointed_at = given[0][0]._job, [], []
+    job, packed, pointed_at = given[0][0]._job, list[bytes](), []
     for table, pairs, optimiser in given:
         if table._job is not job:
             raise ArgumentError(f"step {len(packed)} is of a table of another job")

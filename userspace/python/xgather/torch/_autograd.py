@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Optional, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Optional, Sequence
 
 import torch
 from torch import Tensor
@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from ._modules import Sharded
 
 Inputs = Sequence[Optional[Tensor]]  # for each feature: its ids, offsets and per-sample weights
+
+# As torch.jit.is_tracing(), with none of its Python.
+is_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing")
+
+_NOTHING = contextlib.nullcontext()
 
 
 class Features(NamedTuple):
@@ -45,17 +50,18 @@ def make_calls(features: Features, inputs: Inputs) -> list[Call]:
 class Exchange:
     def __init__(self, features: Features, inputs: Inputs, background: bool = False) -> None:
         self.features, self.calls = features, make_calls(features, inputs)
-        self._buffers = [host_buffer(call.shape, module.device)
-                         for call, module in zip(self.calls, features.modules)]
         self._request: Request | None = None
-        self._remote, outputs = [], []
-        for index, (call, buffer) in enumerate(zip(self.calls, self._buffers)):
+        self._buffers: list[Tensor] = []
+        self._remote, bags, outputs = [], [], []
+        for index, (call, module) in enumerate(zip(self.calls, features.modules)):
+            buffer = host_buffer(call.shape, module.device)
+            self._buffers.append(buffer)
             if call.store.loaded is None:
                 self._remote.append(index)
+                bags.append(call.forward_bags)
                 outputs.append(buffer.numpy().reshape(call.bags._shape))
             else:
                 buffer.copy_(call.pool_locally())
-        bags = [self.calls[index].forward_bags for index in self._remote]
         try:
             if bags and background:
                 self._request = Request(bags, outputs)
@@ -103,21 +109,22 @@ class _Lookup(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any, **_: Any) -> tuple[Tensor, ...]:
-        exchange, ctx.count = arguments[0], len(arguments) // 4
-        inputs = arguments[1:-ctx.count]
-        with untraced():
+        exchange, count = arguments[0], len(arguments) // 4
+        inputs, tracing = arguments[1:-count], is_tracing()
+        with untraced() if tracing else _NOTHING:
             if not isinstance(exchange, Exchange):
                 exchange = Exchange(exchange, inputs)
             outputs = tuple(exchange.outputs())
-        if torch.jit.is_tracing():
+        if tracing:
             # The tracer needs to have seen them made.
             outputs = tuple(output.clone() for output in outputs)
         ctx.calls, wanted = exchange.calls, ctx.needs_input_grad
         ctx.devices = [None if factors is None else factors.device for factors in inputs[2::3]]
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*(
-            output for output, factors, weight in zip(outputs, wanted[3::3], wanted[-ctx.count:])
-            if not (factors or weight)))
+        if not all(wanted[-count:]):
+            ctx.mark_non_differentiable(*(
+                output for output, factors, weight in zip(outputs, wanted[3::3], wanted[-count:])
+                if not (factors or weight)))
         return outputs
 
     @staticmethod
@@ -126,25 +133,31 @@ class _Lookup(torch.autograd.Function):
         raise NotImplementedError("export the model itself, and not a trace of it")
 
     @staticmethod
-    @once_differentiable  # type: ignore[misc]
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad
-        results: list[Tensor | None] = [None] * len(wanted)
-        for index, (call, gradient) in enumerate(zip(ctx.calls, gradients)):
-            if gradient is None:
-                continue
-            piece = gradient_of(call, gradient)
-            if wanted[index - ctx.count]:
-                results[index - ctx.count] = Gradient.of(call.store, [piece])
-            if wanted[3 * index + 3]:
-                results[3 * index + 3] = call.factor_gradients(piece.gradient).to(
-                    ctx.devices[index])
-        return tuple(results)
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        return (_backward_once if torch.is_grad_enabled() else _backward)(ctx, *gradients)
+
+
+def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+    wanted, count = ctx.needs_input_grad, len(gradients)
+    results: list[Tensor | None] = [None] * len(wanted)
+    for index, (call, gradient) in enumerate(zip(ctx.calls, gradients)):
+        if gradient is None:
+            continue
+        piece = gradient_of(call, gradient)
+        if wanted[index - count]:
+            results[index - count] = Gradient.of(call.store, [piece])
+        if wanted[3 * index + 3]:
+            results[3 * index + 3] = call.factor_gradients(piece.gradient).to(ctx.devices[index])
+    return tuple(results)
+
+
+# For create_graph=True. It makes a second derivative an error.
+_backward_once = once_differentiable(_backward)
 
 
 def finish(source: Exchange | Features, inputs: Inputs) -> Sequence[Tensor]:
     """The outputs of an exchange that has been started, or of a new one."""
-    if not torch.is_grad_enabled() and not torch.jit.is_tracing():
+    if not torch.is_grad_enabled() and not is_tracing():
         return (source if isinstance(source, Exchange) else Exchange(source, inputs)).outputs()
     modules = (source.features if isinstance(source, Exchange) else source).modules
     outputs: Sequence[Tensor] = _Lookup.apply(

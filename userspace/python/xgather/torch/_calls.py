@@ -20,9 +20,10 @@ def boundaries(ids: Array, offsets: Tensor | None, include_last: bool) -> Array 
     """Offsets as the library takes them, with the end of the last bag."""
     if offsets is None:
         return None
-    starts = integers("offsets", as_array("offsets", offsets))
+    starts = as_array("offsets", offsets, copy=include_last)
     if include_last or starts.ndim != 1:
-        return starts.copy()
+        return starts
+    starts = integers("offsets", starts)
     if ids.size and not starts.size:
         raise ArgumentError(f"there are {ids.size} ids, but no bags: offsets is empty")
     if starts.size and starts[-1] > ids.size:

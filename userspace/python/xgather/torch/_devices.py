@@ -10,10 +10,14 @@ from .._arrays import Array
 
 CPU = torch.device("cpu")
 
+new_floats = torch.empty(0, dtype=torch.float32, device=CPU).new_empty
+
 
 def host_buffer(shape: tuple[int, ...], device: torch.device,
                 dtype: torch.dtype = torch.float32) -> Tensor:
     """Memory for a transfer to or from a device. PyTorch keeps a pool of pinned buffers."""
+    if device == CPU and dtype is torch.float32:
+        return new_floats(shape)
     return torch.empty(shape, dtype=dtype, device=CPU, pin_memory=device.type == "cuda")
 
 
@@ -23,7 +27,13 @@ def to_device(buffer: Tensor, device: torch.device) -> Tensor:
 
 def as_array(what: str, tensor: Tensor, copy: bool = False) -> Array:
     """A tensor's values on the host: a view where that is possible and no copy is asked for."""
-    if not isinstance(tensor, Tensor):
+    if type(tensor) is Tensor:
+        # Most are ready as they are, and asking first would take longer.
+        try:
+            return tensor.numpy().copy() if copy else tensor.numpy()  # type: ignore[no-any-return]
+        except (TypeError, RuntimeError):
+            pass
+    elif not isinstance(tensor, Tensor):
         raise TypeError(f"{what} must be a tensor, not {type(tensor).__name__}")
     if tensor.is_nested or tensor.layout != torch.strided or tensor.is_meta:
         raise NotImplementedError(f"{what} must be a dense tensor that has values")

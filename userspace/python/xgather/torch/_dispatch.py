@@ -13,6 +13,8 @@ from ._devices import CPU
 
 Kind = TypeVar("Kind", bound="Stand")
 
+_make_wrapper: Any = getattr(Tensor, "_make_wrapper_subclass")
+
 
 class Stand(Tensor):
     """Stands for values that are spread over the ranks."""
@@ -23,8 +25,7 @@ class Stand(Tensor):
 
     @classmethod
     def shaped(cls: type[Kind], shape: Sequence[int], **layout: Any) -> Kind:
-        make: Any = getattr(Tensor, "_make_wrapper_subclass")
-        made: Kind = make(cls, shape, dtype=torch.float32, device=CPU, **layout)
+        made: Kind = _make_wrapper(cls, shape, dtype=torch.float32, device=CPU, **layout)
         return made
 
     def values_now(self) -> Tensor:

@@ -23,6 +23,7 @@ from ._store import Store, ids_of
 
 # More pieces than this are added up, so that memory follows the rows and not the passes.
 _MOST_PIECES = 64
+_DETACH = torch.ops.aten.detach.default
 
 
 class Piece(NamedTuple):
@@ -165,6 +166,13 @@ class Gradient(Stand):
 
     def _compacted(self, pieces: Pieces) -> Pieces:
         return [piece_of_rows(self.store, *_local_rows(self.store, pieces))]
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Autograd does this to every gradient that it stores.
+        if func is _DETACH:
+            return cls.of(args[0].store, args[0].pieces)
+        return super().__torch_dispatch__(func, types, args, kwargs)
 
     @classmethod
     def dispatch(cls, name: str, func: Any, args: Any, kwargs: Any) -> Any:

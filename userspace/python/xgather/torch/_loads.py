@@ -69,9 +69,10 @@ class Loads:
 
     def collective(self, call: Callable[[], None]) -> None:
         """Make a collective call after this rank's loads, and any other rank's."""
-        if threading.current_thread() is self._thread:
-            return call()
-        self._await_own()
+        if self._thread:
+            if threading.current_thread() is self._thread:
+                return call()
+            self._await_own()
         while not self._unless_marked(call):
             self._take_over(None)
 

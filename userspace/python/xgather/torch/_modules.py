@@ -16,9 +16,10 @@ from .._layout import check_shape
 from .._native import MODES, ArgumentError, RangeError, choice
 from .._table import Table
 from . import _operators
-from ._autograd import Exchange, Features, Inputs, finish, untraced
+from ._autograd import Exchange, Features, Inputs, finish, is_tracing, untraced
 from ._calls import Call, boundaries
 from ._devices import CPU, as_array
+from ._inference import pool
 from ._loads import loads_of
 from ._snapshot import Snapshot
 from ._store import Store
@@ -61,9 +62,12 @@ def look_up(features: Features, inputs: Inputs) -> Sequence[Tensor]:
         return []
     if _operators.is_compiling():
         return _operators.compiled_lookup(features, inputs)
-    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
-        return [module._export(*inputs[3 * index:3 * index + 3])
-                for index, module in enumerate(features.modules)]
+    if is_tracing():
+        if torch.onnx.is_in_onnx_export():
+            return [module._export(*inputs[3 * index:3 * index + 3])
+                    for index, module in enumerate(features.modules)]
+    elif not torch.is_grad_enabled() and (outputs := pool(features.modules, inputs)):
+        return outputs
     return finish(features, inputs)
 
 
@@ -83,6 +87,7 @@ class Sharded(nn.Module):
     """What the two modules share. Making one is collective."""
 
     weight: Any
+    _pools = False  # takes bags, and not single ids
 
     def _set_up(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None,
                 max_norm: float | None, norm_type: float, scale_grad_by_freq: bool, sparse: bool,
@@ -205,6 +210,8 @@ class EmbeddingBag(Sharded, nn.EmbeddingBag):  # type: ignore[misc]
     options are those of xgather.Table.
     """
 
+    _pools = True
+
     def __init__(self, num_embeddings: int, embedding_dim: int, max_norm: float | None = None,
                  norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean",
                  sparse: bool = False, _weight: Tensor | Array | None = None,
@@ -235,7 +242,8 @@ class EmbeddingBag(Sharded, nn.EmbeddingBag):  # type: ignore[misc]
         if factors is not None and self.mode != "sum":
             raise NotImplementedError(f"per_sample_weights needs mode 'sum', not {self.mode!r}")
         ids = as_array("input", input, copy=True)
-        return Call(self.weight.store, ids, boundaries(ids, offsets, self.include_last_offset),
+        weight: Any = self._parameters["weight"]
+        return Call(weight.store, ids, boundaries(ids, offsets, self.include_last_offset),
                     self.mode,
                     None if factors is None else as_array("per_sample_weights", factors, copy=True),
                     self.padding_idx)
@@ -297,8 +305,9 @@ class EmbeddingBagCollection(nn.ModuleDict):
 
     def forward(self, features: Batch) -> dict[str, Tensor]:
         """For any of the names, take that module's input, or a tuple of its arguments."""
-        if not all(isinstance(self[name], Sharded) for name in features):
-            return {name: self[name](*_arguments(name, given)) for name, given in features.items()}
+        for name in features:
+            if not isinstance(self._modules[name], Sharded):
+                return {name: self[name](*_arguments(name, features[name])) for name in features}
         return dict(zip(features, look_up(*self._flatten(features))))
 
     def start(self, features: Batch) -> Pending[dict[str, Tensor]]:
@@ -310,7 +319,7 @@ class EmbeddingBagCollection(nn.ModuleDict):
         modules = []
         inputs: list[Any] = []
         for name, given in features.items():
-            module = self[name]
+            module = self._modules[name]
             if not isinstance(module, Sharded):
                 raise TypeError(f"{name!r} is not a sharded table")
             modules.append(module)
@@ -319,7 +328,7 @@ class EmbeddingBagCollection(nn.ModuleDict):
 
 
 def _arguments(name: str, given: Tensor | Inputs) -> Inputs:
-    if isinstance(given, Tensor):
+    if type(given) is not tuple and isinstance(given, Tensor):
         return [given]
     if not 1 <= len(given) <= 3:
         raise TypeError(f"feature {name!r}: give its ids, then any offsets and per-sample weights")

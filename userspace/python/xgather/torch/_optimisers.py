@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from itertools import compress
 from typing import Any, Callable, Iterable, Union
 
@@ -26,6 +27,9 @@ from ._weight import Weight
 Tables = Union[nn.Module, Tensor, Iterable[Any]]
 Settings = dict[str, Any]
 Step = tuple[Pieces, _table.Optimiser]
+
+# PyTorch 1.13 has no hooks.
+_with_hooks: Any = getattr(torch.optim.Optimizer, "profile_hook_step", None)
 
 
 def _weights_in(tables: Tables) -> list[Weight]:
@@ -82,6 +86,8 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
     """A torch.optim.Optimizer, so that schedulers and GradScaler accept it."""
 
     _NAME: str  # of the rule, in checkpoints
+    _optimizer_step_pre_hooks: Any
+    _optimizer_step_post_hooks: Any
 
     def __init__(self, module: Tables, average: bool, **settings: Any) -> None:
         items: list[Any] = [module] if isinstance(module, (nn.Module, Tensor)) else list(module)
@@ -107,25 +113,37 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
         return list(self._by_store.values())
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for weight in self.weights():
+        for weight in self._by_store.values():
             weight.grad = None
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Collective: apply all ranks' gradients, and use them up."""
-        with torch.enable_grad():
-            loss = closure() if closure else None
+        if not _watched_step or not (
+                torch.autograd._profiler_enabled() or self._optimizer_step_pre_hooks
+                or self._optimizer_step_post_hooks or any(_GLOBAL_HOOKS)):
+            return self._step(closure)
+        return _watched_step(self, *[closure] * bool(closure))
+
+    # PyTorch's wrapper for hooks and the profiler takes longer than the rest of a small step.
+    setattr(step, "hooked", bool(_with_hooks))
+
+    def _step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = torch.enable_grad()(closure)() if closure else None
         Join.notify_join_context(self)
-        by_job: dict[Any, list[Any]] = {}
+        by_job: dict[Any, tuple[list[Store], list[Pieces | None], list[Settings]]] = {}
         for group in self.param_groups:
             settings = numbers_in({**self.defaults, **group})
             for weight in group["params"]:
                 if weight.requires_grad:
                     store, gradient = weight.store, weight.grad
                     store.optimiser = self
-                    pieces = None if gradient is None else Gradient.wrap(store, gradient).pieces
-                    by_job.setdefault(store.job, []).append((store, pieces, settings))
-        for entries in by_job.values():
-            _uneven.run(_step, *(list(column) for column in zip(*entries)))
+                    stores, pieces, own = by_job.setdefault(store.job, ([], [], []))
+                    stores.append(store)
+                    pieces.append(None if gradient is None else
+                                  Gradient.wrap(store, gradient).pieces)
+                    own.append(settings)
+        for columns in by_job.values():
+            _uneven.run(_step, *columns)
         self.zero_grad()
         return loss
 
@@ -189,6 +207,11 @@ class TableOptimiser(torch.optim.Optimizer, Joinable):
     def _plan(self, store: Store, pieces: Pieces, scale: float, settings: Settings) -> Step:
         """Collective: what the library is to apply, for the gradient pieces * scale."""
         raise NotImplementedError
+
+
+_GLOBAL_HOOKS = [getattr(sys.modules[torch.optim.Optimizer.__module__],
+                         f"_global_optimizer_{when}_hooks", None) for when in ("pre", "post")]
+_watched_step = _with_hooks and _with_hooks(TableOptimiser._step)
 
 
 class SGD(TableOptimiser):
