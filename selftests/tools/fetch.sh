@@ -4,7 +4,7 @@
 #   fetch.sh kselftest DIR       kselftest's harness and runner, and checkpatch
 #   fetch.sh kernel DIR VERSION  Linux 6.1 or 6.12, with its modules and headers, for the guest
 #   fetch.sh prometheus DIR      promtool; installing its package would start a server
-#   fetch.sh qemu DIR            the QEMU of bookworm-backports, which emulates igb
+#   fetch.sh qemu DIR            the QEMU of bookworm-backports, for the guests
 #   fetch.sh unstable DIR        a root of Debian unstable, with DKMS and its kernel's headers (root)
 set -euo pipefail
 
@@ -83,7 +83,7 @@ fetch_unstable() {
 }
 
 mkdir -p "$(dirname "$2")"
-work=$(mktemp -d "$2.XXXXXX")
+work=$(realpath "$(mktemp -d "$2.XXXXXX")")
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/files"
 case $1 in

@@ -6,9 +6,6 @@ source "$(dirname "$0")/machine.sh"
 
 PORTS=(eth0 eth1 eth2)
 
-export QEMU_MODULE_DIR=$XG_DEPS/qemu/usr/lib/x86_64-linux-gnu/qemu
-PATH=$XG_DEPS/qemu/usr/bin:$PATH
-nics+=(-L "$XG_DEPS/qemu/usr/share/qemu" -L "$XG_DEPS/qemu/usr/share/seabios")
 for _ in "${PORTS[@]}"; do
 	add_host igb
 done

@@ -13,7 +13,11 @@ set -euo pipefail
 GUEST_FAILED=125
 
 here=$(dirname "$(realpath "$0")")
-kernel=$(realpath -m "${XG_DEPS:-$here/../../.deps}/linux-${XG_VM_KERNEL:-6.1}")
+deps=$(realpath -m "${XG_DEPS:-$here/../../.deps}")
+kernel=$deps/linux-${XG_VM_KERNEL:-6.1}
+# Debian 12's QEMU 7.2 may run code that another CPU has since patched, which crashes the guest.
+qemu=$deps/qemu/usr
+export QEMU_MODULE_DIR=$qemu/lib/x86_64-linux-gnu/qemu
 
 make_initramfs() {
 	local root=$work/root module
@@ -44,7 +48,8 @@ boot() {
 
 	read -ra options <<<"${XG_VM_OPTIONS:-}"
 	[ -z "${XG_VM_DISK:-}" ] || options+=(-drive "file=$XG_VM_DISK,format=raw,if=virtio,cache=unsafe")
-	timeout --foreground "${XG_VM_SECONDS:-800}" qemu-system-x86_64 \
+	timeout --foreground "${XG_VM_SECONDS:-800}" "$qemu/bin/qemu-system-x86_64" \
+		-L "$qemu/share/qemu" -L "$qemu/share/seabios" \
 		-accel tcg,thread=multi -cpu max -smp 2 -m 2G \
 		-nodefaults -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
@@ -60,7 +65,7 @@ guest_failed() {
 	exit $GUEST_FAILED
 }
 
-if [ $# -eq 0 ] || [ ! -f "$kernel/vmlinuz" ]; then
+if [ $# -eq 0 ] || [ ! -f "$kernel/vmlinuz" ] || [ ! -d "$qemu" ]; then
 	echo "usage: $0 COMMAND [ARGUMENT...], after 'make guest'" >&2
 	exit $GUEST_FAILED
 fi

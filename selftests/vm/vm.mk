@@ -2,8 +2,8 @@
 
 .PHONY: guest guest-programs guest-switch test-kernels test-virtio test-igb test-newest-kernel
 
-# What the guests boot.
-guest: $(GUEST_KERNELS:%=$(DEPS)/linux-%/release)
+# What the guests boot, and their emulator.
+guest: $(GUEST_KERNELS:%=$(DEPS)/linux-%/release) $(DEPS)/qemu/usr/bin/qemu-system-x86_64
 
 # What guest.sh runs in them.
 guest-programs: $(patsubst %,$(O)/selftests/xdp/%_test,adder cache guard reduce router stress transit) \
@@ -36,7 +36,6 @@ test-kernels:
 $(DEPS)/qemu/usr/bin/qemu-system-x86_64:
 	$(call short,FETCH,$(DEPS)/qemu)selftests/tools/fetch.sh qemu $(DEPS)/qemu
 
-test-igb: $(DEPS)/qemu/usr/bin/qemu-system-x86_64
 test-virtio test-igb: test-%: all guest guest-switch $(KSELFTEST)/run_kselftest.sh
 	@for kernel in $(GUEST_KERNELS); do \
 		echo "Linux $$kernel"; \
