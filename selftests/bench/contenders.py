@@ -20,8 +20,11 @@ HELP = {
     "no-switch": "the same on a kernel bridge",
     "per-row": "the same, with every row fetched alone",
     "half": "xgather with precision=half",
+    "publishing": "xgather while rank 0 replaces 1,000 rows a second",
+    "switched": "xgather with the table split by rows, through the switch",
+    "two-channels": "xgather with two channels in each rank",
     "one-core": "xgather with all ranks held to one core",
-    "command": "xgather lookup, on one table, from cold",
+    "command": "xgather lookup, on one table, from cold, through the switch",
     "baseline": "the same from the build that --baseline names, with that build's switch",
     "mpi": "best MPI",
     "mpi-cache": "best MPI with a cache on each host, or a second replica of the tables",
@@ -32,6 +35,7 @@ HELP = {
 }
 PLANS = CACHE / "plans"
 PER_ROW_SAMPLES = 8192
+MOST_CACHE_LINES = 1 << 20
 # On shaped links a plan gets a trial only if its bytes are this close to the fewest.
 SHAPED_MARGIN, SHAPED_PLANS, UNSHAPED_PLANS = 1.25, 3, 12
 FINALISTS = 2
@@ -58,6 +62,8 @@ class Setting(NamedTuple):
 def applies(contender: str, workload: Workload, is_trace: bool) -> bool:
     if contender in ("command", "baseline"):
         return len(workload.tables) == 1 and not workload.training and not workload.weighted
+    if contender in ("publishing", "switched"):
+        return len(workload.tables) == 1
     if contender.endswith("-model"):
         return len(workload.tables) > 1 and workload.training
     if contender == "torchrec":
@@ -115,10 +121,17 @@ def run_mpi(setting: Setting, runs: list[tuple[Inputs, str]],
                                       on_tuned_tcp(PROGRAMS / "mpi_steps"), list(some), checked)]
 
 
+def cache_options(inputs: Inputs) -> list[str]:
+    """The lab's usual cache is small, and the daemon's default would take a second to clear."""
+    return ["--cache-lines", str(min(max(4 * sum(inputs.rows), 1 << 16), MOST_CACHE_LINES))]
+
+
 def run_library(contender: str, setting: Setting, inputs: Inputs) -> Figures:
     """Each run has a new fabric, and so a cold switch."""
-    prefix = {"per-row": ["env", "BENCH_PER_ROW=1"], "one-core": ["taskset", "-c", "0"]}
-    options = ON_BRIDGE if contender in ("no-switch", "per-row") else []
+    prefix = {"per-row": ["env", "BENCH_PER_ROW=1"], "one-core": ["taskset", "-c", "0"],
+              "publishing": ["env", "BENCH_PUBLISH=1"], "switched": ["env", "BENCH_SWITCHED=1"],
+              "two-channels": ["env", "XGATHER_CHANNELS=2"]}
+    options = ON_BRIDGE if contender in ("no-switch", "per-row") else cache_options(inputs)
     figures, = take_steps(contender, setting, options,
                           [*prefix.get(contender, []), PROGRAMS / "xg_steps"], [(inputs, "")])
     return figures
@@ -135,6 +148,8 @@ def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
     command = [XGATHER, "lookup", "--table", table, "--indices", ids, "--offsets", offsets,
                "--out", scratch / "sums.npy", "--batch", workload.batch, "--mode", workload.mode,
                "--precision", workload.precision, "--json"]
+    if contender == "command":
+        command += ["--layout", "rows,switched"]
     lab = lab_command(workload.hosts, setting.links, command)
     if contender == "baseline":
         if not setting.baseline:

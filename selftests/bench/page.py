@@ -102,6 +102,8 @@ def torch_table(results: Results) -> Table:
 
 def cpu_table(results: Results) -> Table:
     keys = {"xgather:host_cpu": "xgather's hosts", "xgather:switch_cpu": "its switch",
+            "switched:host_cpu": "hosts, if all goes through the switch",
+            "switched:switch_cpu": "that switch",
             "mpi:host_cpu": "best MPI's hosts", "mpi:switch_cpu": "their bridge"}
     return [["µs a bag", *keys.values()],
             *([name, *(format_number(1e6 * results.figure("cpu", "wire", name, key))

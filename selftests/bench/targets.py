@@ -56,6 +56,8 @@ def on_slow_links(results: Results) -> Iterator[Target]:
             ("DLRM training / TorchRec",
              least("dlrm-multi-hot", "torchrec", "torch", "training"), 2, 0),
             ("`half` / the default, on traces", traces("xgather", "half"), 1.6, 0),
+            ("Lookups while 1,000 rows a second are replaced / without",
+             least("generated", "xgather", "publishing"), 0.9, 0.9),
         ]
         for what, measured, link_goal, large_goal in rows:
             yield Target(what, regime, measured, link_goal if regime == "link" else large_goal)
@@ -84,9 +86,9 @@ def on_fast_links(results: Results) -> Iterator[Target]:
     yield Target("One requester on two switch cores / one", "",
                  switch.two_core_gain(results.parts.get("switch")), 1.7)
     yield Target("One rank on two cores / one", "",
-                 results.mean("shapes", "1@wire", "batch 8,192", "one-core"), 1.7)
+                 results.mean("shapes", "1@wire", "batch 8,192", "one-core", "two-channels"), 1.7)
     yield Target("Retries and NACKs for each bag, on clean links", "queues", -100 * worst(
-        [-best(runs, "xgather:retries")
+        [-best(runs, "xgather:retries", "switched:retries")
          for runs in results.group("queues", "queues", "traces").values()]), most=0.1, unit="%")
 
 

@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather as a contender, through the library's public calls alone. */
+#include <sys/param.h>
+
+#include "common/command/ticker.h"
 #include "job.h"
 
+#define PUBLISHED_ROWS 50 /* at a time */
+#define PUBLISHED_ROWS_A_SECOND 1000
+
 static const struct inputs *inputs;
+static bool publishes;
 static struct xg_bags lookups[MAX_TABLES];
 
 /* The planner is told no more than the peers' is. */
@@ -13,6 +20,7 @@ static void create_planned_tables(void)
 						.training = inputs->training,
 						.batch = inputs->batch,
 						.samples = inputs->warm_steps ? 0 : samples };
+	const struct xg_layout switched = { .size = sizeof(switched), .route = XG_ROUTE_SWITCHED };
 	struct xg_table_opts opts[MAX_TABLES];
 	struct xg_plan *plan;
 
@@ -22,6 +30,7 @@ static void create_planned_tables(void)
 			.rows = inputs->tables[table].rows,
 			.dim = inputs->dim,
 			.precision = inputs->precision,
+			.layout = getenv("BENCH_SWITCHED") ? &switched : NULL,
 			.bag_length = (float)inputs->tables[table].mean_length,
 		};
 	must(xg_plan(job, opts, inputs->table_count, &plan_opts, &plan));
@@ -44,6 +53,7 @@ void create_tables(const struct inputs *workload, const char *plan)
 {
 	(void)plan;
 	inputs = workload;
+	publishes = !rank && getenv("BENCH_PUBLISH");
 	for (size_t table = 0; table < inputs->table_count; table++) {
 		lookups[table] = (struct xg_bags){ .size = sizeof(*lookups), .mode = inputs->mode };
 		lookups[table].out_stride = inputs->table_count * inputs->dim;
@@ -61,8 +71,28 @@ static void set_weights(const struct bags *bags, float *weights)
 			weights[i] = weight_at(i - bags->offsets[bag]);
 }
 
+/* The rows are ones in use. They get the values that they had, so the sums can be checked. */
+static void publish_if_due(const struct bags *bags)
+{
+	static double due;
+	size_t count = MIN(PUBLISHED_ROWS, (size_t)bags->offsets[bags->count]);
+	float values[PUBLISHED_ROWS][inputs->dim];
+	int64_t ids[PUBLISHED_ROWS];
+
+	if (seconds_now() < due)
+		return;
+	due = (due ?: seconds_now()) + (double)count / PUBLISHED_ROWS_A_SECOND;
+	for (size_t i = 0; i < count; i++) {
+		ids[i] = bags->ids[i];
+		fill_cells(inputs, &(struct piece){ 0, ids[i], 1, 1, 0, inputs->dim }, values[i]);
+	}
+	must(xg_publish(job, lookups->table, ids, *values, count));
+}
+
 void forward(const struct bags *bags, float *sums)
 {
+	if (publishes)
+		publish_if_due(bags);
 	for (size_t table = 0; table < inputs->table_count; table++, bags++) {
 		struct xg_bags *lookup = &lookups[table];
 
