@@ -132,6 +132,7 @@ def run_library(contender: str, setting: Setting, inputs: Inputs) -> Figures:
               "publishing": ["env", "BENCH_PUBLISH=1"], "switched": ["env", "BENCH_SWITCHED=1"],
               "two-channels": ["env", "XGATHER_CHANNELS=2"]}
     options = ON_BRIDGE if contender in ("no-switch", "per-row") else cache_options(inputs)
+    options = options + ["--channels", "2"] * (contender == "two-channels")
     figures, = take_steps(contender, setting, options,
                           [*prefix.get(contender, []), PROGRAMS / "xg_steps"], [(inputs, "")])
     return figures

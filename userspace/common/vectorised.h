@@ -13,4 +13,14 @@
 #define UP_TO_AVX2
 #endif
 
+/* With a usual width as a constant, the compiler unrolls the loops over lanes. */
+#define WITH_WIDTH(width, function, ...)               \
+	((width) == 4	  ? function(4, __VA_ARGS__)   \
+	 : (width) == 8	  ? function(8, __VA_ARGS__)   \
+	 : (width) == 16  ? function(16, __VA_ARGS__)  \
+	 : (width) == 32  ? function(32, __VA_ARGS__)  \
+	 : (width) == 64  ? function(64, __VA_ARGS__)  \
+	 : (width) == 128 ? function(128, __VA_ARGS__) \
+			  : function(width, __VA_ARGS__))
+
 #endif

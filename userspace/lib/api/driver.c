@@ -12,7 +12,7 @@
 /* Batches of frames between two ticks, so that a flood can't stop the timers. */
 #define BATCHES_PER_TICK 16
 
-/* Waking a thread costs more than a short collective call's frames do, so it looks for them. */
+/* Waking a thread costs more than a short call's frames do, so it looks for them. */
 #define SHORT_WAIT MS
 #define SPIN_TIME (50 * US)
 /* A thread that computes keeps a CPU that it is yielded. Spinning may lose 1% of the time so. */
@@ -201,9 +201,7 @@ static bool is_over(const struct driver *driver, const struct waiter *waiter)
 
 static void drive(struct driver *driver, struct waiter *waiter)
 {
-	const struct channel *channel = &driver->worker->channel;
-	bool collective = !channel->number && driver->crew->engine->operation;
-	uint64_t spin_until = collective ? channel->now + SHORT_WAIT : 0;
+	uint64_t spin_until = driver->worker->channel.now + SHORT_WAIT;
 
 	driver->poller = waiter;
 	watch_socket(driver, EPOLL_CTL_MOD, 0);

@@ -6,6 +6,7 @@
 #include "lib/lookup/requester.h"
 
 #define RECEIPT_DELAY MS
+#define PREPARED_BYTES (1 << 20) /* so that the first training steps take few page faults */
 
 static void destroy_worker(struct worker *worker)
 {
@@ -40,6 +41,7 @@ struct engine *engine_new(const struct job_config *config, struct wire *wire, ui
 	if (!engine)
 		return NULL;
 	engine->catalog.config = config;
+	bump_prepare(&engine->arena, PREPARED_BYTES);
 	first = new_worker(engine, wire, now);
 	if (first) {
 		engine->membership = membership_new(&first->channel);

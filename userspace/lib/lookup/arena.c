@@ -7,7 +7,7 @@
 
 #define ALIGNMENT 16
 #define LEAST_BLOCK_BYTES (16 << 10)
-#define MOST_KEPT_BYTES (4 << 20)
+#define MOST_KEPT_BYTES (8 << 20)
 
 struct arena_block {
 	struct arena_block *older;
@@ -15,16 +15,38 @@ struct arena_block {
 	_Alignas(ALIGNMENT) char data[];
 };
 
-static bool add_block(struct bump_arena *arena, size_t bytes)
+static struct arena_block *pop(struct arena_block **list)
 {
-	struct arena_block *block = malloc(sizeof(*block) + bytes);
+	struct arena_block *block = *list;
 
-	if (!block)
-		return false;
-	*block = (struct arena_block){ arena->blocks, bytes };
-	arena->blocks = block;
+	*list = block->older;
+	return block;
+}
+
+static void push(struct arena_block **list, struct arena_block *block)
+{
+	block->older = *list;
+	*list = block;
+}
+
+/* One use is much like the last, so the spare blocks come in the order in which they suit. */
+static bool add_block(struct bump_arena *arena, size_t least, size_t wanted)
+{
+	struct arena_block *block;
+
+	while (arena->spare && arena->spare->bytes < least)
+		free(pop(&arena->spare));
+	if (arena->spare) {
+		block = pop(&arena->spare);
+	} else {
+		block = malloc(sizeof(*block) + wanted);
+		if (!block)
+			return false;
+		block->bytes = wanted;
+	}
+	push(&arena->blocks, block);
 	arena->next = block->data;
-	arena->room = bytes;
+	arena->room = block->bytes;
 	return true;
 }
 
@@ -36,7 +58,9 @@ void *bump_take(struct bump_arena *arena, size_t count, size_t size)
 		return NULL;
 	bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT;
 	if (bytes > arena->room &&
-	    !add_block(arena, max(bytes, clamp(arena->taken, LEAST_BLOCK_BYTES, MOST_KEPT_BYTES))))
+	    !add_block(arena, bytes,
+		       max(bytes + bytes / 4,
+			   clamp(arena->taken, LEAST_BLOCK_BYTES, MOST_KEPT_BYTES / 4))))
 		return NULL;
 	arena->next += bytes;
 	arena->room -= bytes;
@@ -53,30 +77,32 @@ void *bump_take_zeros(struct bump_arena *arena, size_t count, size_t size)
 
 void bump_prepare(struct bump_arena *arena, size_t bytes)
 {
-	if (add_block(arena, bytes))
+	if (add_block(arena, bytes, bytes))
 		explicit_bzero(arena->next, bytes);
+}
+
+static void free_blocks(struct arena_block **list)
+{
+	while (*list)
+		free(pop(list));
 }
 
 void bump_empty(struct bump_arena *arena)
 {
-	struct arena_block *block = arena->blocks;
-	size_t wanted = min(arena->taken + arena->taken / 4, MOST_KEPT_BYTES);
+	struct arena_block **rest = &arena->spare;
+	size_t kept = 0;
 
-	if (!block)
-		return;
-	if (block->older || block->bytes > MOST_KEPT_BYTES) {
-		bump_free(arena);
-		add_block(arena, wanted);
-		return;
-	}
-	*arena = (struct bump_arena){ block, block->data, block->bytes, 0 };
+	while (arena->blocks)
+		push(&arena->spare, pop(&arena->blocks));
+	while (*rest && (kept += (*rest)->bytes) <= MOST_KEPT_BYTES)
+		rest = &(*rest)->older;
+	free_blocks(rest);
+	*arena = (struct bump_arena){ .spare = arena->spare };
 }
 
 void bump_free(struct bump_arena *arena)
 {
-	for (struct arena_block *block = arena->blocks, *older; block; block = older) {
-		older = block->older;
-		free(block);
-	}
+	free_blocks(&arena->blocks);
+	free_blocks(&arena->spare);
 	*arena = (struct bump_arena){};
 }

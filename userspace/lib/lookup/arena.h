@@ -8,6 +8,7 @@
 
 struct bump_arena {
 	struct arena_block *blocks;
+	struct arena_block *spare;
 	char *next;
 	size_t room;
 	size_t taken; /* since it was last emptied */

@@ -230,7 +230,7 @@ static enum redo finish_bags(struct batch *batch)
 
 			if (!target->redo && target->sum &&
 			    !finish_bag(part, target, part->outputs[i]))
-				target->redo = REDO_CAREFULLY;
+				target->redo = batch->stale ? REDO_DIRECTLY : REDO_CAREFULLY;
 			if (!target->redo)
 				target->sum = NULL; /* so that a later pass leaves it alone */
 			gravest = max(gravest, target->redo);

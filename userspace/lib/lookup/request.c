@@ -5,8 +5,10 @@
 
 /*
  * Work is counted in segments of rows and of bags. A batch's plan takes memory in proportion, and
- * other requests wait while it is made.
+ * other requests wait while it is made. But each batch sends a message to every peer.
  */
+#define BATCH_WORK_FOR_A_PEER 4096
+#define LEAST_BATCH_WORK 16384
 #define MOST_BATCH_WORK 65536
 #define LEAST_SHARED_WORK 8192 /* that is worth waking another channel's thread for */
 
@@ -88,7 +90,7 @@ bool request_uses_closed_table(const struct xg_request *request)
 
 void request_open(struct xg_request *request, int channels)
 {
-	size_t work = 0, most_bags = 1, sharers;
+	size_t work = 0, most_bags = 1, batch_work = LEAST_BATCH_WORK, sharers;
 
 	for (size_t i = 0; i < request->count; i++) {
 		const struct bags *bags = &request->lookups[i];
@@ -96,9 +98,13 @@ void request_open(struct xg_request *request, int channels)
 		bags->table->open_lookups++;
 		work += (bags->count + bags->id_count) * row_segments(table_dim(bags->table));
 		most_bags = max(most_bags, bags->count);
+		batch_work =
+			max(batch_work, BATCH_WORK_FOR_A_PEER * (size_t)bags->table->config->size /
+						bags->table->layout.replicas);
 	}
 	sharers = clamp(min(work / LEAST_SHARED_WORK, most_bags), 1, channels);
-	request->batch_count = min(howmany(work, MOST_BATCH_WORK * sharers) * sharers, most_bags);
+	request->batch_count =
+		min(howmany(work, min(batch_work, MOST_BATCH_WORK) * sharers) * sharers, most_bags);
 	request->holders = request->sharers = (int)sharers;
 }
 

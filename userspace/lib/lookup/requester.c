@@ -6,7 +6,7 @@
 
 /* One is planned while the other's answers arrive. More would only hold up other requests. */
 #define BATCHES_OF_A_CLAIM 2
-#define PREPARED_BYTES (256 << 10)
+#define PREPARED_BYTES (512 << 10)
 
 _Static_assert(LINE_FILLING + MOST_BATCHES <= UINT8_MAX, "a line's state names its batch");
 
@@ -29,8 +29,10 @@ struct requester *requester_new(struct channel *channel, struct catalog *catalog
 		TAILQ_INSERT_TAIL(&requester->free_batches, &requester->pool[i], link);
 	}
 	/* The first lookups would otherwise spend a tenth of their time on page faults. */
-	bump_prepare(&requester->pool->arena, PREPARED_BYTES / 4);
-	bump_prepare(&requester->pool->scratch, PREPARED_BYTES);
+	for (int i = 0; i < BATCHES_OF_A_CLAIM; i++) {
+		bump_prepare(&requester->pool[i].arena, PREPARED_BYTES / 4);
+		bump_prepare(&requester->pool[i].scratch, PREPARED_BYTES);
+	}
 	if (requester->direct && requester->switched)
 		return requester;
 	requester_free(requester);

@@ -15,7 +15,8 @@
 #define COLD_ROW 10.0  /* more, in a shard that is larger than the CPU's caches */
 #define CPU_CACHE_BYTES 16e6
 #define CELL 0.25	  /* to add a cell */
-#define UPDATED_ID 15.0	  /* for an owner to bring a gradient to its row */
+#define PIECE 150.0	  /* for the ids of one table in a message, at each end */
+#define UPDATED_ID 6.0	  /* for an owner to bring a gradient to its row */
 #define ENTRY 5.0	  /* for a vector, at each end, beyond its cells */
 #define SLOT_ITEM 30.0	  /* to ask for a row through the switch */
 #define SWITCH_ITEM 220.0 /* for the switch to serve a segment, or to merge one */
@@ -292,7 +293,8 @@ static void add_framing(const struct study *study, struct cost *cost, double vec
 		shards * study->remote * -expm1(-vectors * scenario->batch / shape.row_groups);
 	double sharers =
 		fmax((double)scenario->table_count * shape_owners(shape) / cluster->ranks, 1);
-	double shared = frame / sharers, messages = asked / sharers / scenario->batch;
+	double shared = frame / sharers, pieces = asked / scenario->batch,
+	       messages = pieces / sharers;
 	double naming = shape.switched ? sizeof(struct xg_section) * study->sizes.segments
 				       : sizeof(struct xg_piece);
 	double request = asked * (shared + naming) / scenario->batch;
@@ -300,8 +302,8 @@ static void add_framing(const struct study *study, struct cost *cost, double vec
 	/* The switch packs the acks of all owners into its own frames. */
 	double ack = asked * sizeof(struct xg_record) / scenario->batch;
 
-	cost->asker.cpu += messages * MESSAGE * (shape.switched ? 1 : 2);
-	cost->owners.cpu += messages * MESSAGE * 2;
+	cost->asker.cpu += messages * MESSAGE * (shape.switched ? 1 : 2) + pieces * PIECE;
+	cost->owners.cpu += messages * MESSAGE * 2 + pieces * PIECE;
 	cost->asker.up = cost->asker.up * full + request;
 	cost->asker.down = cost->asker.down * full + (shape.switched ? ack : answer);
 	cost->owners.up = cost->owners.up * full + answer;

@@ -15,16 +15,6 @@ typedef float floats4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef uint32_t bits8 __attribute__((vector_size(32)));
 typedef float floats8 __attribute__((vector_size(32), aligned(4), may_alias));
 
-/* With a usual width as a constant, the compiler unrolls the loops over lanes. */
-#define WITH_WIDTH(width, function, ...)               \
-	((width) == 4	  ? function(4, __VA_ARGS__)   \
-	 : (width) == 8	  ? function(8, __VA_ARGS__)   \
-	 : (width) == 16  ? function(16, __VA_ARGS__)  \
-	 : (width) == 32  ? function(32, __VA_ARGS__)  \
-	 : (width) == 64  ? function(64, __VA_ARGS__)  \
-	 : (width) == 128 ? function(128, __VA_ARGS__) \
-			  : function(width, __VA_ARGS__))
-
 void pool_prefetch(const struct pooling *pooling, const uint32_t *indexes, size_t count)
 {
 	const struct rows *rows = pooling->rows;

@@ -98,8 +98,8 @@ bool pool_entries(const struct pooling *pooling, struct entries entries, void *v
 /* Why a target must be looked up again. A higher value outranks a lower one. */
 enum redo {
 	REDO_NONE,
-	REDO_DIRECTLY,	/* the switched route has failed it */
-	REDO_CAREFULLY, /* it isn't finite, or its rows have changed: fetch them one by one */
+	REDO_DIRECTLY,	/* the switched route has failed it, or its rows have changed */
+	REDO_CAREFULLY, /* it isn't finite: fetch its rows one by one */
 };
 
 /* Where the pooled rows of some ids go: a bag's output, or a line of the cache. */

@@ -7,6 +7,8 @@
 #include "common/vectorised.h"
 #include "optimiser.h"
 
+#define ROWS_AHEAD 16 /* of the one being stepped, to prefetch */
+
 static const char *const rule_names[] = { "SGD", "row-wise Adagrad", "Adagrad", "Adam" };
 
 static bool is_fraction(double value)
@@ -196,10 +198,16 @@ static void step_rowwise(struct row row, const struct xg_table *table, float *su
 	descend(row, over_root(optimiser->rate, *sum, optimiser->epsilon));
 }
 
-void optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table, uint64_t index,
-		    const float *gradient, float *cells)
+static bool is_in_place(const struct xg_table *table)
 {
-	bool in_place = table->rows.storage == XG_STORAGE_FLOAT32 && !table->scales;
+	return table->rows.storage == XG_STORAGE_FLOAT32 && !table->scales;
+}
+
+/* `cells` is room for a row. */
+static void step_row(const struct xg_optimiser *optimiser, struct xg_table *table, uint64_t index,
+		     const float *gradient, float *cells)
+{
+	bool in_place = is_in_place(table);
 	struct row row = { in_place ? (float *)rows_at(&table->rows, index) : cells, gradient,
 			   table->shard.columns, optimiser->gradient_scale,
 			   optimiser->weight_decay };
@@ -230,16 +238,14 @@ static bool moves_every_row(const struct xg_optimiser *optimiser)
 	       (optimiser->weight_decay || optimiser->momentum);
 }
 
-bool optimiser_step_other_rows(const struct xg_optimiser *optimiser, struct xg_table *table,
-			       const int64_t *stepped, size_t count, struct bump_arena *arena)
+static bool step_other_rows(const struct xg_optimiser *optimiser, struct xg_table *table,
+			    const int64_t *stepped, size_t count, struct bump_arena *arena)
 {
 	float *zeros, *cells;
 	uint8_t *done;
 
 	if (!moves_every_row(optimiser) || !table->shard.rows)
 		return true;
-	DEFAULT_FLOAT_MODE;
-
 	done = bump_take_zeros(arena, howmany(table->shard.rows, NBBY), 1);
 	zeros = bump_take_zeros(arena, table->shard.columns, sizeof(*zeros));
 	cells = bump_take(arena, table->shard.columns, sizeof(*cells));
@@ -249,6 +255,48 @@ bool optimiser_step_other_rows(const struct xg_optimiser *optimiser, struct xg_t
 		setbit(done, stepped[i]);
 	for (uint64_t index = 0; index < table->shard.rows; index++)
 		if (isclr(done, index))
-			optimiser_step(optimiser, table, index, zeros, cells);
+			step_row(optimiser, table, index, zeros, cells);
 	return true;
+}
+
+XG_INLINE void descend_rows(uint32_t columns, const struct xg_optimiser *optimiser,
+			    const struct rows *rows, const struct touches *touches)
+{
+	const int64_t *ids = touches->rows.ids;
+	size_t count = touches->rows.count;
+	float rate = optimiser->rate, scale = optimiser->gradient_scale;
+
+	for (size_t i = 0; i < count; i++) {
+		const float *restrict gradient = touches->sums + i * columns;
+		float *restrict cells = (float *)rows->cells + ids[i] * columns;
+
+		rows_prefetch(rows, ids[min(i + ROWS_AHEAD, count - 1)]);
+		for (size_t j = 0; j < columns; j++)
+			cells[j] -= rate * (scale * gradient[j]);
+	}
+}
+
+/* A narrow row takes less time than the calls that step_row() makes for it. */
+VECTORISED static void step_plain_sgd(const struct xg_optimiser *optimiser, const struct rows *rows,
+				      const struct touches *touches)
+{
+	WITH_WIDTH(rows->columns, descend_rows, optimiser, rows, touches);
+}
+
+bool optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table,
+		    const struct touches *touches, struct bump_arena *arena)
+{
+	float *cells = bump_take(arena, table_dim(table), sizeof(*cells));
+	const struct distinct *rows = &touches->rows;
+	DEFAULT_FLOAT_MODE;
+
+	if (optimiser->rule == XG_RULE_SGD && !moves_every_row(optimiser) && is_in_place(table)) {
+		step_plain_sgd(optimiser, &table->rows, touches);
+		return true;
+	}
+	for (size_t i = 0; cells && i < rows->count; i++) {
+		rows_prefetch(&table->rows, rows->ids[min(i + ROWS_AHEAD, rows->count - 1)]);
+		step_row(optimiser, table, rows->ids[i], touches->sums + i * touches->lanes, cells);
+	}
+	return cells && step_other_rows(optimiser, table, rows->ids, rows->count, arena);
 }

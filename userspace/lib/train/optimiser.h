@@ -3,8 +3,7 @@
 #ifndef XG_OPTIMISER_H
 #define XG_OPTIMISER_H
 
-#include "lib/lookup/arena.h"
-#include "lib/table/table.h"
+#include "touches.h"
 
 struct optimiser_text {
 	char text[224];
@@ -25,12 +24,8 @@ static inline bool optimiser_needs_whole_rows(const struct xg_optimiser *optimis
 /* Call it once, before the rows are stepped. It works Adam's bias correction into the rate. */
 void optimiser_prepare(struct xg_optimiser *optimiser);
 
-/* Steps a row of this rank's shard. `cells` is room for one. It needs DEFAULT_FLOAT_MODE. */
-void optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table, uint64_t index,
-		    const float *gradient, float *cells);
-
-/* Steps all rows but these, if the rule moves rows with no gradient. Is false without memory. */
-bool optimiser_step_other_rows(const struct xg_optimiser *optimiser, struct xg_table *table,
-			       const int64_t *stepped, size_t count, struct bump_arena *arena);
+/* Steps the rows that were touched, and any others that the rule moves. Is false without memory. */
+bool optimiser_step(const struct xg_optimiser *optimiser, struct xg_table *table,
+		    const struct touches *touches, struct bump_arena *arena);
 
 #endif

@@ -2,162 +2,162 @@
 #include <math.h>
 
 #include "common/vectorised.h"
-#include "gradients.h"
 #include "lib/lookup/packing.h"
 #include "touches.h"
 
-#define BLOCK_LANES 16
-#define ROWS_AHEAD 8 /* of the one being stepped, to prefetch */
-
-static int64_t source_of(const struct consignment *consignment, int rank, const char *cargo)
+/* The distinct rows of the shard that the parcels name. */
+static bool find_rows(struct touches *touches, const struct consignment *consignment,
+		      struct bump_arena *arena)
 {
-	if (consignment->cargo == CARGO_NUMBER)
-		return (int64_t)*(const uint32_t *)cargo * consignment->table->config->size + rank;
-	return (intptr_t)cargo;
+	const struct parcel *end = consignment->parcels + consignment->table->config->size;
+	int64_t *ids, *next;
+
+	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++)
+		touches->count += parcel->list.id_count;
+	next = ids = bump_take(arena, touches->count, sizeof(*ids));
+	for (const struct parcel *parcel = consignment->parcels; ids && parcel < end; parcel++)
+		for (size_t i = 0, count = parcel->list.id_count; i < count; i++)
+			*next++ = parcel->list.indexes[i];
+	return ids && distinct_find(&touches->rows, arena, ids, touches->count,
+				    consignment->table->shard.rows);
 }
 
-static void place_sources(struct touches *touches, const struct consignment *consignment)
+/* Sets the rows of the scratch table that each row of the shard needs. Returns the highest. */
+static int64_t place_sources(int64_t *sources, const uint32_t *place,
+			     const struct consignment *consignment)
 {
-	size_t bytes = consignment_cargo_bytes(consignment);
-	const uint32_t *place = touches->rows.index;
+	int size = consignment->table->config->size;
+	int64_t last = 1;
 
-	for (int rank = 0; rank < consignment->table->config->size; rank++) {
+	for (int rank = 0; rank < size; rank++) {
 		const struct parcel *parcel = &consignment->parcels[rank];
 
 		for (size_t entry = 0; entry < parcel->list.entry_count; entry++) {
 			int64_t source =
-				source_of(consignment, rank, parcel->cargo + entry * bytes);
+				(int64_t)((const uint32_t *)parcel->cargo)[entry] * size + rank;
 
+			last = last > source ? last : source;
 			for (uint32_t i = 0; i < parcel->list.lengths[entry]; i++)
-				touches->sources[*place++] = source;
+				sources[*place++] = source;
 		}
 	}
+	return last;
 }
 
-/* The sources first hold the rows, in the order of arrival. */
-bool touches_group(struct touches *touches, const struct consignment *consignment,
-		   struct bump_arena *arena)
+bool touches_request_sums(struct touches *touches, const struct consignment *consignment,
+			  struct xg_table *scratch, struct bump_arena *arena,
+			  struct xg_request *request)
+{
+	int64_t *offsets, *sources, last;
+
+	if (!find_rows(touches, consignment, arena))
+		return false;
+	touches->lanes = table_dim(scratch);
+	touches->sums = bump_take(arena, touches->rows.count, touches->lanes * sizeof(float));
+	offsets = bump_take(arena, touches->rows.count + 1, sizeof(*offsets));
+	sources = bump_take(arena, touches->count, sizeof(*sources));
+	if (!touches->sums || !offsets || !sources)
+		return false;
+	group_places(touches->rows.index, touches->count, offsets, touches->rows.count);
+	last = place_sources(sources, touches->rows.index, consignment);
+	scratch->index_bits = bits_for(layout_index(&scratch->layout, last) | 1);
+	request_add(request, &(struct bags){ .table = scratch,
+					     .count = touches->rows.count,
+					     .id_count = touches->count,
+					     .offsets = offsets,
+					     .ids = sources,
+					     .out = touches->sums,
+					     .stride = touches->lanes });
+	return true;
+}
+
+XG_INLINE void lanes_add(uint32_t lanes, float *restrict sum, const float *restrict vector)
+{
+	for (size_t j = 0; j < lanes; j++)
+		sum[j] += vector[j];
+}
+
+XG_INLINE void spread_floats(uint32_t lanes, float *sums, const uint32_t *place,
+			     const struct parcel *parcel)
+{
+	const float *vector = (const float *)parcel->cargo;
+
+	for (size_t entry = 0; entry < parcel->list.entry_count; entry++, vector += lanes)
+		for (const uint32_t *end = place + parcel->list.lengths[entry]; place < end;
+		     place++)
+			lanes_add(lanes, sums + (size_t)*place * lanes, vector);
+}
+
+/* Returns whether all the sums are finite. */
+VECTORISED static bool sum_in_floats(const struct touches *touches,
+				     const struct consignment *consignment)
 {
 	const struct parcel *end = consignment->parcels + consignment->table->config->size;
-	size_t count = 0, at = 0;
+	const uint32_t *place = touches->rows.index;
+	uint32_t nonfinite = 0;
 
-	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++)
-		count += parcel->list.id_count;
-	if (!count)
-		return true;
-	touches->sources = bump_take(arena, count, sizeof(*touches->sources));
-	if (!touches->sources)
+	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++) {
+		WITH_WIDTH(touches->lanes, spread_floats, touches->sums, place, parcel);
+		place += parcel->list.id_count;
+	}
+	for (size_t i = 0; i < touches->rows.count * touches->lanes; i++)
+		nonfinite |= !is_finite(touches->sums[i]);
+	return !nonfinite;
+}
+
+/* Whole numbers of units add exactly, so the result is what a lookup of them would give. */
+VECTORISED static void spread_doubles(uint32_t lanes, double *sums, const uint32_t *place,
+				      const struct parcel *parcel, const struct scales *scales,
+				      uint32_t first)
+{
+	const float *vector = (const float *)parcel->cargo;
+	double *restrict terms = sums - lanes;
+
+	for (size_t entry = 0; entry < parcel->list.entry_count; entry++, vector += lanes) {
+		for (size_t j = 0; scales && j < lanes; j++)
+			terms[j] = rint(vector[j] * scales->scale[first + j]) *
+				   scales->unscale[first + j];
+		for (size_t j = 0; !scales && j < lanes; j++)
+			terms[j] = vector[j];
+		for (uint32_t i = 0; i < parcel->list.lengths[entry]; i++, place++)
+			for (size_t j = 0; j < lanes; j++)
+				sums[(size_t)*place * lanes + j] += terms[j];
+	}
+}
+
+static bool sum_in_doubles(const struct touches *touches, const struct consignment *consignment,
+			   const struct scales *scales, struct bump_arena *arena)
+{
+	const struct xg_table *table = consignment->table;
+	const struct parcel *end = consignment->parcels + table->config->size;
+	uint32_t first = consignment->cargo == CARGO_ALL_COLUMNS ? 0 : table->shard.first_column;
+	/* The first row is room for a vector. */
+	double *sums =
+		bump_take_zeros(arena, 1 + touches->rows.count, touches->lanes * sizeof(*sums));
+	const uint32_t *place = touches->rows.index;
+
+	if (!sums)
 		return false;
-	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++)
-		for (uint32_t i = 0; i < parcel->list.id_count; i++)
-			touches->sources[at++] = parcel->list.indexes[i];
-	if (!distinct_find(&touches->rows, arena, touches->sources, count,
-			   consignment->table->shard.rows))
-		return false;
-	touches->offsets = bump_take(arena, touches->rows.count + 1, sizeof(*touches->offsets));
-	if (!touches->offsets)
-		return false;
-	group_places(touches->rows.index, count, touches->offsets, touches->rows.count);
-	place_sources(touches, consignment);
+	sums += touches->lanes;
+	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++) {
+		spread_doubles(touches->lanes, sums, place, parcel, scales, first);
+		place += parcel->list.id_count;
+	}
+	for (size_t i = 0; i < touches->rows.count * touches->lanes; i++)
+		touches->sums[i] = isnan(sums[i]) ? NAN : (float)sums[i];
 	return true;
 }
 
-bool touches_request_sums(struct touches *touches, struct xg_table *scratch,
-			  struct bump_arena *arena, struct xg_request *request)
+bool touches_sum(struct touches *touches, const struct consignment *consignment,
+		 const struct scales *scales, struct bump_arena *arena)
 {
-	size_t rows = touches->rows.count, count = rows ? touches->offsets[rows] : 0;
-	int64_t last = 1;
-
-	for (size_t i = 0; i < count; i++)
-		last = last > touches->sources[i] ? last : touches->sources[i];
-	scratch->index_bits = bits_for(layout_index(&scratch->layout, last) | 1);
-	touches->sums = bump_take(arena, rows, table_dim(scratch) * sizeof(*touches->sums));
-	request_add(request, &(struct bags){ .table = scratch,
-					     .count = rows,
-					     .id_count = count,
-					     .offsets = touches->offsets,
-					     .ids = touches->sources,
-					     .out = touches->sums,
-					     .stride = table_dim(scratch) });
-	return touches->sums;
-}
-
-/* Room for the work on one row. */
-struct adder {
-	uint32_t lanes;
-	const double *scale; /* by lane, or NULL */
-	const double *unscale;
-	float *gradient;
-};
-
-static const float *vector_at(int64_t source)
-{
-	return (const float *)source; // NOLINT(performance-no-int-to-ptr): see struct touches
-}
-
-/*
- * Sums some lanes of a row's gradients, in registers. Whole numbers of units add exactly, so at
- * fixed precision the result is what a lookup of them would give.
- */
-XG_INLINE void sum_block(size_t width, size_t at, const struct adder *adder, const int64_t *source,
-			 const int64_t *end)
-{
-	double sum[BLOCK_LANES] = {};
-
-	for (; source < end; source++) {
-		const float *vector = vector_at(*source) + at;
-
-		for (size_t j = 0; adder->scale && j < width; j++)
-			sum[j] += rint(vector[j] * adder->scale[at + j]) * adder->unscale[at + j];
-		for (size_t j = 0; !adder->scale && j < width; j++)
-			sum[j] += vector[j];
-	}
-	for (size_t j = 0; j < width; j++)
-		adder->gradient[at + j] = sum[j] == sum[j] ? (float)sum[j] : NAN;
-}
-
-VECTORISED static const float *sum_of(const struct adder *adder, const int64_t *source,
-				      const int64_t *end)
-{
-	size_t at = 0;
-
-	if (end - source == 1 && !adder->scale)
-		return vector_at(*source);
-	for (; at + BLOCK_LANES <= adder->lanes; at += BLOCK_LANES)
-		sum_block(BLOCK_LANES, at, adder, source, end);
-	if (at + BLOCK_LANES / 2 <= adder->lanes) {
-		sum_block(BLOCK_LANES / 2, at, adder, source, end);
-		at += BLOCK_LANES / 2;
-	}
-	if (at < adder->lanes)
-		sum_block((adder->lanes - at) % (BLOCK_LANES / 2), at, adder, source, end);
-	return adder->gradient;
-}
-
-bool touches_apply(const struct touches *touches, struct xg_table *table,
-		   const struct xg_optimiser *optimiser, const struct scales *scales,
-		   struct bump_arena *arena)
-{
-	bool whole = optimiser_needs_whole_rows(optimiser);
-	uint32_t first = whole ? 0 : table->shard.first_column, dim = table_dim(table);
-	float *cells = bump_take(arena, dim, sizeof(*cells));
-	struct adder adder = { .lanes = whole ? dim : table->shard.columns,
-			       .scale = scales ? scales->scale + first : NULL,
-			       .unscale = scales ? scales->unscale + first : NULL,
-			       .gradient = bump_take(arena, dim, sizeof(*adder.gradient)) };
 	DEFAULT_FLOAT_MODE;
 
-	if (!cells || !adder.gradient)
+	if (!find_rows(touches, consignment, arena))
 		return false;
-	for (size_t i = 0; i < touches->rows.count; i++) {
-		rows_prefetch(&table->rows,
-			      touches->rows.ids[min(i + ROWS_AHEAD, touches->rows.count - 1)]);
-		optimiser_step(optimiser, table, touches->rows.ids[i],
-			       touches->sums
-				       ? touches->sums + i * dim
-				       : sum_of(&adder, touches->sources + touches->offsets[i],
-						touches->sources + touches->offsets[i + 1]),
-			       cells);
-	}
-	return true;
+	touches->lanes = consignment_cargo_bytes(consignment) / sizeof(float);
+	touches->sums = bump_take_zeros(arena, touches->rows.count, touches->lanes * sizeof(float));
+	/* A partial sum of floats may overflow although the whole would not. */
+	return touches->sums && ((!scales && sum_in_floats(touches, consignment)) ||
+				 sum_in_doubles(touches, consignment, scales, arena));
 }

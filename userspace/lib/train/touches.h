@@ -6,26 +6,23 @@
 
 #include "group.h"
 #include "lib/lookup/request.h"
-#include "optimiser.h"
 #include "parcels.h"
 
 struct touches {
+	size_t count;
 	struct distinct rows; /* of the shard */
-	int64_t *offsets;     /* by row */
-	/* Row after row. Each is a row of the scratch table, or the address of a vector in a
-	 * parcel. */
-	int64_t *sources;
-	float *sums; /* by row, if they are looked up in the scratch table */
+	uint32_t lanes;
+	float *sums; /* by row */
 };
 
-/* These return false if there is no memory. */
-bool touches_group(struct touches *touches, const struct consignment *consignment,
-		   struct bump_arena *arena);
-bool touches_request_sums(struct touches *touches, struct xg_table *scratch,
-			  struct bump_arena *arena, struct xg_request *request);
-/* `scales` are those of the gradients, at fixed precision. */
-bool touches_apply(const struct touches *touches, struct xg_table *table,
-		   const struct xg_optimiser *optimiser, const struct scales *scales,
-		   struct bump_arena *arena);
+/* These two return false if there is no memory. */
+
+/* Adds up the vectors in the parcels. `scales` are those of the gradients, at fixed precision. */
+bool touches_sum(struct touches *touches, const struct consignment *consignment,
+		 const struct scales *scales, struct bump_arena *arena);
+/* For parcels with only the vectors' numbers. The sums are there once the request is done. */
+bool touches_request_sums(struct touches *touches, const struct consignment *consignment,
+			  struct xg_table *scratch, struct bump_arena *arena,
+			  struct xg_request *request);
 
 #endif

@@ -11,6 +11,7 @@
 #include "common/hash.h"
 #include "common/options.h"
 #include "gradients.h"
+#include "optimiser.h"
 #include "revision.h"
 #include "touches.h"
 
@@ -45,12 +46,8 @@ static int step_rows(struct revision *revision)
 		struct table_update *one = &update->tables[i];
 
 		optimiser_prepare(&one->optimiser);
-		if (!touches_apply(&one->touches, revision->tables[i], &one->optimiser,
-				   revision->scratch[i] ? revision->scratch[i]->scales : NULL,
-				   revision->op.arena) ||
-		    !optimiser_step_other_rows(&one->optimiser, revision->tables[i],
-					       one->touches.rows.ids, one->touches.rows.count,
-					       revision->op.arena))
+		if (!optimiser_step(&one->optimiser, revision->tables[i], &one->touches,
+				    revision->op.arena))
 			err = error_no_memory();
 	}
 	return err;
@@ -63,12 +60,15 @@ static void sum_gradients(struct operation *op)
 	bool made = (op->request = request_new(update->count));
 
 	for (size_t i = 0; i < update->count && made; i++) {
+		const struct consignment *consignment = &revision->consignments[i];
 		struct touches *touches = &update->tables[i].touches;
+		struct xg_table *scratch = revision->scratch[i];
 
-		made = touches_group(touches, &revision->consignments[i], revision->op.arena) &&
-		       (revision->consignments[i].cargo != CARGO_NUMBER ||
-			touches_request_sums(touches, revision->scratch[i], revision->op.arena,
-					     op->request));
+		made = consignment->cargo == CARGO_NUMBER
+			       ? touches_request_sums(touches, consignment, scratch, op->arena,
+						      op->request)
+			       : touches_sum(touches, consignment, scratch ? scratch->scales : NULL,
+					     op->arena);
 	}
 	if (!made) {
 		operation_fail_job(op,
