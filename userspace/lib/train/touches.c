@@ -155,6 +155,8 @@ bool touches_sum(struct touches *touches, const struct consignment *consignment,
 
 	if (!find_rows(touches, consignment, arena))
 		return false;
+	if (!touches->count)
+		return true;
 	touches->lanes = consignment_cargo_bytes(consignment) / sizeof(float);
 	touches->sums = bump_take_zeros(arena, touches->rows.count, touches->lanes * sizeof(float));
 	/* A partial sum of floats may overflow although the whole would not. */
