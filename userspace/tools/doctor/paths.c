@@ -64,7 +64,9 @@ static void send_trace(const struct survey *survey, enum xg_opcode opcode, int r
 		       struct xg_trace trace)
 {
 	struct trace_frame frame = {
-		.header = { .bth = { opcode, 0, htons(survey->job->key), htonl(rank) },
+		.header = { .bth = { .opcode = opcode,
+				     .pkey = htons(survey->job->key),
+				     .dest_qp = htonl(rank) },
 			    .version = XG_WIRE_VERSION,
 			    .source = survey->rank },
 		.trace = trace,
