@@ -116,16 +116,19 @@ class Plan:
 
 
 def plan(job: Job, tables: Sequence[Mapping[str, Any]], *, training: bool = False,
-         batch: int | None = None, memory_bytes: int | None = None) -> Plan:
+         batch: int | None = None, memory_bytes: int | None = None,
+         samples: int | None = None) -> Plan:
     """Collective: choose layouts for tables that are to be looked up together.
 
     Each table is its rows, dim and other options, by name. A layout that is given is kept. batch is
     the bags of each table that a rank looks up at once, and memory_bytes bounds a rank's shards.
+    samples is the length of a job that is too short to warm the caches, over all ranks.
     """
     natives = (_native.TableOpts * len(tables))(*(table_options(**table) for table in tables))
     options = _native.PlanOpts(ctypes.sizeof(_native.PlanOpts), training, RULES["sgd"],
                                whole("batch", batch or 0, 32),
-                               whole("memory_bytes", memory_bytes or 0, 64))
+                               whole("memory_bytes", memory_bytes or 0, 64),
+                               whole("samples", samples or 0, 64))
     handle = ctypes.c_void_p()
     job._collective(lib.xg_plan, natives, len(tables), options, ctypes.byref(handle))
     try:

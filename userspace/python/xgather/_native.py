@@ -90,8 +90,7 @@ class TableOpts(ctypes.Structure):
 
 class PlanOpts(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("training", c_bool), ("rule", c_int), ("batch", c_uint32),
-                ("memory_bytes", c_uint64),
-                ("samples", c_uint64)]
+                ("memory_bytes", c_uint64), ("samples", c_uint64)]
 
 
 class EstimateOpts(ctypes.Structure):
