@@ -85,9 +85,9 @@ bench-exchange:
 bench-calls bench-switch:
 	$(call benchmark,$(@:bench-%=%))
 
-bench-fabric: $(O)/selftests/netns/training_rank
+bench-fabric: $(O)/selftests/netns/layouts_rank
 	$(call benchmark,fabric,$(ON_TRACES))
 
-performance: $(if $(filter soak,$(PARTS)),$(O)/selftests/netns/training_rank) \
+performance: $(if $(filter soak,$(PARTS)),$(O)/selftests/netns/layouts_rank) \
 	$(if $(filter torchrec% model binding,$(or $(PARTS),model)),torch-env)
 	$(call benchmark,performance,$(ON_TRACES) $(if $(PARTS),--parts $(PARTS)))

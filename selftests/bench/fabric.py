@@ -157,7 +157,7 @@ def kilobytes(path: Path, field: str) -> int:
 
 
 def memory_of_children(lab: int) -> list[str]:
-    sizes = {"training_rank": 0, "xgatherd": 0, "maps": 0}
+    sizes = {"layouts_rank": 0, "xgatherd": 0, "maps": 0}
     for pid in Path(f"/proc/{lab}/task/{lab}/children").read_text().split():
         name = Path(f"/proc/{pid}/comm").read_text().strip()
         if name in sizes:
@@ -169,14 +169,15 @@ def memory_of_children(lab: int) -> list[str]:
 
 
 def soak(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
-    """Lookups and updates under every fault, which the ranks check at each step."""
+    """Lookups, updates and publications under every fault. The ranks check each result."""
     faults = [word for fault in ("loss", "duplicate", "reorder", "corrupt")
               for word in (f"--{fault}", "0.01")]
     yield ["Soak, KB in all", "ranks", "daemons", "BPF maps"]
-    with subprocess.Popen([XGATHER, "lab", "run", "--topology", "fattree:2x2", "--rate", "20mbit",
-                           *faults, "--report", scratch / "soak.json", "--",
-                           BUILD / "selftests/netns/training_rank", "1", "0",
-                           str(args.soak_seconds + 5)]) as lab:
+    with subprocess.Popen([XGATHER, "lab", "run", "--topology", "fattree:2x2", "--channels", "2",
+                           "--queues", "4", *faults, "--report", scratch / "soak.json", "--",
+                           "env", "XGATHER_CHANNELS=2", "XGATHER_HOST_CACHE=1",
+                           f"SOAK_SECONDS={args.soak_seconds + 5}",
+                           BUILD / "selftests/netns/layouts_rank", "soak"]) as lab:
         for sample in range(1, SOAK_SAMPLES + 1):
             time.sleep(args.soak_seconds / SOAK_SAMPLES)
             if sample in (1, SOAK_SAMPLES - 1, SOAK_SAMPLES):
@@ -184,8 +185,9 @@ def soak(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
                        *memory_of_children(lab.pid)]
     if lab.returncode:
         raise Failed("the soak failed")
-    totals = json.loads((scratch / "soak.json").read_text())["host_total"]
-    yield [f"{totals['bags']:,} bags, {totals['retries']:,} retries", "", "", ""]
+    report = json.loads((scratch / "soak.json").read_text())
+    yield [f"{report['host_total']['bags']:,} bags, {report['cache_hits']:,} cache hits, "
+           f"{report['vectors_merged']:,} merges and {report['retries']:,} retries", "", "", ""]
 
 
 PARTS: dict[str, Callable[[argparse.Namespace, Path], Iterable[list[str]]]] = {

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 
 #include "lib/table/cells.h"
 #include "rank.h"
@@ -428,6 +429,24 @@ static void try_bad_input(void)
 	destroy(&sharded);
 }
 
+static bool any_before(time_t end)
+{
+	int32_t early = time(NULL) < end;
+
+	check(!xg_allreduce(job, &early, &early, 1, XG_INT32));
+	return early;
+}
+
+static void soak(void)
+{
+	time_t end = time(NULL) + strtol(getenv("SOAK_SECONDS") ?: "0", NULL, 10);
+
+	do {
+		try_layouts();
+		try_publishing();
+	} while (any_before(end));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -436,7 +455,8 @@ int main(int argc, char **argv)
 	} cases[] = { { "layouts", try_layouts },
 		      { "many", try_many_tables },
 		      { "publishing", try_publishing },
-		      { "bad", try_bad_input } };
+		      { "bad", try_bad_input },
+		      { "soak", soak } };
 	int ran = 0;
 
 	join();

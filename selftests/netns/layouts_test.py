@@ -32,7 +32,7 @@ def test_every_layout_with_host_caches_and_faults():
 
 def test_channels_ranks_that_share_hosts_and_jumbo_frames():
     options = ["--channels", 2, "--ranks-per-host", 2, "--mtu", 9000, "--queues", 4]
-    report = run_cases("star:2", options, "layouts", "publishing", channels=2, host_cache=1)
+    report = run_cases("star:2", options, "soak", channels=2, host_cache=1)
     assert report["switch_total"]["arrivals_merged"] > 0, report
     assert report["cache_hits"] > 0 and report["host_total"]["host_cache_hits"] > 0, report
 

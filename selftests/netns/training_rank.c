@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * One rank of a job that trains and replaces rows, and checks every lookup against its own copy of
- * the whole table: training_rank PRECISION STEPS [SECONDS]. All values are whole numbers, so any
- * gradient that is lost or doubled, and any stale row, shows exactly.
+ * the whole table: training_rank PRECISION STEPS. All values are whole numbers, so any gradient
+ * that is lost or doubled, and any stale row, shows exactly.
  */
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "rank.h"
@@ -193,28 +192,18 @@ static void check_adagrad(void)
 	}
 }
 
-static bool any_before(time_t end)
-{
-	int32_t early = time(NULL) < end;
-
-	check(!xg_allreduce(job, &early, &early, 1, XG_INT32));
-	return early;
-}
-
 int main(int argc, char **argv)
 {
 	struct xg_table_opts opts = {
 		.size = sizeof(opts), .rows = ROWS, .dim = DIM, .shard = *shard
 	};
-	time_t end;
 
-	check(argc >= 3);
-	end = time(NULL) + (argc > 3 ? strtol(argv[3], NULL, 10) : 0);
+	check(argc == 3);
 	join();
 	/* It starts as zeros, so the scales have to follow the values as they grow. */
 	opts.precision = strtol(argv[1], NULL, 10);
 	check(!xg_table_create(job, &opts, &table));
-	for (int step = 0; step < strtol(argv[2], NULL, 10) || any_before(end); step++)
+	for (int step = 0; step < strtol(argv[2], NULL, 10); step++)
 		train(step);
 	check_refusals();
 	check_adagrad();
