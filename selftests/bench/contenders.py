@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import statistics
 from pathlib import Path
@@ -26,6 +27,7 @@ HELP = {
     "one-core": "xgather with all ranks held to one core",
     "command": "xgather lookup, on one table, from cold, through the switch",
     "baseline": "the same from the build that --baseline names, with that build's switch",
+    "estimate": "what xgather estimate predicts for xgather, on shaped links",
     "mpi": "best MPI",
     "mpi-cache": "best MPI with a cache on each host, or a second replica of the tables",
     "torch": "xgather.torch",
@@ -169,6 +171,22 @@ def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
                for key, value in report.items() if key.endswith("_cpu_seconds")}}
 
 
+def run_estimate(setting: Setting, inputs: Inputs) -> Figures:
+    workload, cores = inputs.workload, len(os.sched_getaffinity(0))
+    words: list[object] = [*["--training"] * workload.training,
+                           *["--warm"] * bool(workload.warm_samples)]
+    for table, (rows, *arrays) in enumerate(bags_of(workload)):
+        words += ["--rows", rows]
+        for name, array in zip(("indices", "offsets"), arrays):
+            np.save(path := setting.scratch / f"{name}-{table}.npy", array)
+            words += [f"--{name}", path]
+    answer = json.loads(run(
+        XGATHER, "estimate", *words, "--dim", workload.dim, "--batch", workload.batch,
+        "--hosts", workload.hosts, *setting.regime.options, *cache_options(inputs),
+        "--cores", cores, "--shared-cores", cores, "--channels", 1, "--json"))
+    return {"rate": answer["settings"][-1]["bags_per_s"]}
+
+
 def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int, kept: int,
             one_step: bool) -> dict[Inputs, list[str]]:
     """Try some plans of each workload, and keep the best few."""
@@ -237,5 +255,7 @@ def run_once(contender: str, setting: Setting, workloads: list[Workload]) -> lis
     if contender.startswith("torch") and all_inputs:
         import torch_contenders
         return [torch_contenders.run_once(contender, setting, inputs) for inputs in all_inputs]
+    if contender == "estimate":
+        return [run_estimate(setting, inputs) for inputs in all_inputs]
     runner = run_command if contender in ("command", "baseline") else run_library
     return [runner(contender, setting, inputs) for inputs in all_inputs]

@@ -13,6 +13,7 @@ struct question {
 	struct flag_list rows;
 	struct flag_list dims;
 	struct topology topology;
+	uint64_t shared_cores;
 	bool warm;
 	bool training;
 	bool json;
