@@ -17,7 +17,7 @@ def generate(count=4096):
 
 
 def look_up(topology, *options):
-    report = run_lab(topology, options, LOOKUP)
+    report = run_lab(topology, options, [*LOOKUP, "--layout", "rows,switched"])
     checked_sums()
     assert report["proof_failures"] == 0, report
     return report

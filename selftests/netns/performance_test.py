@@ -67,7 +67,7 @@ def test_a_part_is_measured_alone():
 def test_the_exchangers_peers():
     output = benchmark("exchanger", "--runs", 1, "--size", 16, "--regimes", "jumbo", "--sections",
                        "wide")
-    assert re.search(r"Jumbo: 2\^14 keys of 64 bits( +[\d.]+){2} +[\d.]+x", output), output
+    assert re.search(r"Jumbo: 2\^13 keys of 64 bits( +[\d.]+){2} +[\d.]+x", output), output
 
 
 ktap.run_tests(globals())

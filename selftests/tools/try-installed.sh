@@ -16,7 +16,8 @@ awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' "$1/share/doc/xg
 # shellcheck disable=SC2046 # each flag is a word
 {
 	cc -Wall -Werror -o example example.c $(pkg-config --cflags --libs xgather)
-	cc -static -o example-static example.c $(pkg-config --static --cflags --libs xgather)
+	cc -o example-static example.c \
+		$(pkg-config --static --cflags --libs xgather | sed 's/-lxgather/-l:libxgather.a/')
 }
 [ "$(./example-static)" = 42 ]
 [ "$(xgather lab run --topology star:3 -- ./example | xargs)" = "42 42 42" ]

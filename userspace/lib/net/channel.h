@@ -8,7 +8,7 @@
 #define XG_CHANNEL_H
 
 #include "common/error.h"
-#include "endpoint.h"
+#include "common/endpoint.h"
 #include "ranks.h"
 #include "timers.h"
 #include "xg_wire.h"

@@ -3,7 +3,7 @@
 #ifndef XG_RESOLVER_H
 #define XG_RESOLVER_H
 
-#include "endpoint.h"
+#include "common/endpoint.h"
 
 #define MOST_ADDRESSES 16
 

@@ -8,16 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/command/ticker.h"
+#include "common/endpoint.h"
 #include "doctor.h"
-#include "lib/net/clock.h"
-#include "lib/net/endpoint.h"
 #include "xg_wire.h"
 
 /* It needs struct timespec. */
 #include <linux/errqueue.h>
 
 #define ROUNDS 4
-#define ROUND_MS 500
+#define ROUND_SECONDS 0.5
 
 /* Its nonce is 0, so a running rank ignores it. */
 struct trace_frame {
@@ -133,16 +133,16 @@ static void receive_frame(struct survey *survey)
 		note_arrival(survey, frame.header.source, &frame.trace);
 }
 
-static void receive_for(struct survey *survey, int ms)
+static void receive_for(struct survey *survey, double seconds)
 {
-	uint64_t end = clock_now() + (uint64_t)ms * MS, now = clock_now();
+	double now = seconds_now(), end = now + seconds;
 	struct pollfd ready = { .fd = survey->socket, .events = POLLIN };
 
 	do {
-		poll(&ready, 1, now < end ? (int)((end - now) / MS) : 0);
+		poll(&ready, 1, (int)((end - now) * 1000));
 		receive_errors(survey);
 		receive_frame(survey);
-		now = clock_now();
+		now = seconds_now();
 	} while (survey->awaited && now < end);
 }
 
@@ -169,7 +169,7 @@ static void trace_paths(struct survey *survey)
 			receive_for(survey, 0);
 		}
 		if (survey->awaited)
-			receive_for(survey, ROUND_MS);
+			receive_for(survey, ROUND_SECONDS);
 	}
 }
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/error.h"
 #include "endpoint.h"
+#include "error.h"
 
 bool endpoint_is_loopback(const union endpoint *endpoint)
 {
