@@ -65,10 +65,12 @@ static uint64_t bytes_since(const struct switched *switched, const struct weighi
 static bool link_has_room(const struct switched *switched)
 {
 	const struct channel *channel = switched->channel;
-	uint64_t frames = bytes_since(switched, &switched->at_last_batch) / channel->body_limit;
+	uint64_t frames =
+		howmany(bytes_since(switched, &switched->at_last_batch), channel->body_limit);
+	/* Cache hits make the measured time too short, since they move rows in few bytes. */
+	uint64_t frame_time = nominal_frame_time(channel->config) ?: channel->path.frame_time;
 
-	return frames * channel->path.frame_time * DIRECT_EXPANSION <
-	       channel->now - switched->last_batch_time;
+	return frames * frame_time * DIRECT_EXPANSION < channel->now - switched->last_batch_time;
 }
 
 bool switched_admit_batch(struct switched *switched)
@@ -90,8 +92,7 @@ void switched_plan(struct batch *batch)
 {
 	const struct leg *leg;
 
-	STAILQ_FOREACH(leg, &batch->switched, link)
-	{
+	STAILQ_FOREACH(leg, &batch->switched, link) {
 		size_t segments = row_segments(table_dim(leg->table));
 
 		batch->pending += leg->list.entry_count * segments;
