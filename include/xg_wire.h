@@ -200,7 +200,10 @@ struct xg_piece {
 	__u8 index_bits : 6;
 	__u8 maximum : 1;
 	__u8 weighted : 1;
+	__u16 memo; /* the number under which to keep the entries for an update, or 0 */
 };
+
+#define XG_MAX_MEMOS 64
 
 #define XG_ANSWER_ALIGNMENT 8 /* of each piece's vectors, and of the cuts between parts */
 
@@ -294,7 +297,7 @@ _Static_assert(sizeof(struct xg_header) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_get) == 4, "wire layout");
 _Static_assert(sizeof(struct xg_section) == 24, "wire layout");
 _Static_assert(sizeof(struct xg_record) == 16, "wire layout");
-_Static_assert(sizeof(struct xg_piece) == 12, "wire layout");
+_Static_assert(sizeof(struct xg_piece) == 14, "wire layout");
 
 /* The finaliser of SplitMix64: a bijection, so rows of one table never share a proof. */
 XG_INLINE __u64 xg_mix(__u64 x)

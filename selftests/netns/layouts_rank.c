@@ -185,6 +185,7 @@ static void train(struct sharded *sharded, enum xg_rule rule)
 
 	samples++;
 	make_sample(&sample, sharded, rank, BAGS / 4);
+	check(!xg_lookup(job, &sample.bags, 1));
 	check(!xg_update(job, sharded->table, &sample.bags, 1, &optimiser));
 	step_truth(sharded, &optimiser, BAGS / 4);
 }
@@ -393,6 +394,76 @@ static void try_publishing(void)
 		&(struct xg_layout){ sizeof(struct xg_layout), .column_groups = size });
 }
 
+static uint64_t bytes_sent(void)
+{
+	struct xg_stats stats = { .size = sizeof(stats) };
+
+	xg_get_stats(job, &stats);
+	return stats.bytes_out;
+}
+
+/* Each letter names a sample, which is the same on all ranks. Returns the update's bytes. */
+static uint64_t look_up_and_step(struct sharded *sharded, struct sample *choices,
+				 const char *looked_up, const char *stepped)
+{
+	static const struct xg_optimiser sgd = { sizeof(sgd), .rate = 1 };
+	struct xg_bags bags[4];
+	uint64_t before;
+
+	for (; *looked_up; looked_up++) {
+		check(!xg_lookup(job, &choices[*looked_up - 'a'].bags, 1));
+		check_outputs(&choices[*looked_up - 'a'], sharded, 0);
+	}
+	for (size_t i = 0; stepped[i]; i++) {
+		const struct sample *sample = &choices[stepped[i] - 'a'];
+
+		bags[i] = sample->bags;
+		for (size_t bag = 0; bag < bags[i].count; bag++)
+			for (int64_t at = sample->offsets[bag]; at < sample->offsets[bag + 1]; at++)
+				for (int j = 0; j < DIM; j++)
+					sharded->truth[sample->ids[at]][j] -=
+						(float)size * sample->gradient[bag][j];
+	}
+	check(!xg_barrier(job));
+	before = bytes_sent();
+	check(!xg_update(job, sharded->table, bags, strlen(stepped), &sgd));
+	return bytes_sent() - before;
+}
+
+/* Sample c differs from a in its last id, and d is one bag that is too long for a frame. */
+static void try_memos_in(const struct xg_layout *layout, bool counted)
+{
+	static const char *const steps[][2] = { { "ab", "ab" },	 { "ab", "ba" }, { "ab", "a" },
+						{ "ba", "ab" },	 { "a", "ab" },	 { "a", "c" },
+						{ "a", "aa" },	 { "ca", "ac" }, { "dab", "bda" },
+						{ "dab", "bda" } };
+	static struct sample choices[4];
+	static struct sharded sharded;
+	struct sample *long_bag = &choices[3];
+	uint64_t recalled, repeated;
+
+	create(&sharded, layout, XG_STORAGE_FLOAT32, XG_PRECISION_AUTO);
+	for (int i = 0; i < 4; i++)
+		make_sample(&choices[i], &sharded, i % 2, BAGS);
+	choices[2].ids[choices[2].bags.id_count - 1] ^= 1;
+	long_bag->bags.count = 1;
+	long_bag->offsets[1] = (int64_t)long_bag->bags.id_count;
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)
+		look_up_and_step(&sharded, choices, steps[i][0], steps[i][1]);
+	recalled = look_up_and_step(&sharded, choices, "d", "d");
+	repeated = look_up_and_step(&sharded, choices, "", "d");
+	check(!counted || recalled < repeated / 2);
+	look_up_and_step(&sharded, choices, "abd", "a");
+	destroy(&sharded);
+}
+
+static void try_memos(void)
+{
+	try_memos_in(&(struct xg_layout){ sizeof(struct xg_layout), .column_groups = size },
+		     getenv("COUNT_BYTES"));
+	try_memos_in(&(struct xg_layout){ sizeof(struct xg_layout), .column_groups = 2 }, false);
+}
+
 static void refuse(struct xg_layout layout, enum xg_storage storage, const char *cause)
 {
 	static float cells[ROWS][DIM];
@@ -443,6 +514,7 @@ static void soak(void)
 
 	do {
 		try_layouts();
+		try_memos();
 		try_publishing();
 	} while (any_before(end));
 }
@@ -452,11 +524,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} cases[] = { { "layouts", try_layouts },
-		      { "many", try_many_tables },
-		      { "publishing", try_publishing },
-		      { "bad", try_bad_input },
-		      { "soak", soak } };
+	} cases[] = { { "layouts", try_layouts },	{ "many", try_many_tables },
+		      { "publishing", try_publishing }, { "memos", try_memos },
+		      { "bad", try_bad_input },		{ "soak", soak } };
 	int ran = 0;
 
 	join();

@@ -37,6 +37,12 @@ def test_channels_ranks_that_share_hosts_and_jumbo_frames():
     assert report["cache_hits"] > 0 and report["host_total"]["host_cache_hits"] > 0, report
 
 
+def test_an_update_recalls_the_ids_of_lookups():
+    run_lab("star:4", [], ["env", "COUNT_BYTES=1", "XGATHER_HOST_CACHE=0", RANK, "memos"])
+    report = run_cases("star:4", [*FAULTS, "--nominal-rate", "100mbit"], "memos", host_cache=1)
+    assert report["retries"] > 0 and report["host_total"]["host_cache_hits"] > 0, report
+
+
 def test_many_tables_share_frames():
     assert run_cases("star:4", [], "many")["vectors_merged"] > 0
 

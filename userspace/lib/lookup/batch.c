@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <math.h>
+#include <stdlib.h>
 
 #include "batch.h"
 
@@ -17,6 +18,7 @@ void batch_begin_pass(struct batch *batch)
 	STAILQ_INIT(&batch->local);
 	STAILQ_INIT(&batch->awaited);
 	STAILQ_INIT(&batch->fills);
+	STAILQ_INIT(&batch->drafts);
 	STAILQ_INIT(&batch->unsent_asks);
 	batch->unsent_entries.count = 0;
 	batch->unsent_segment = 0;
@@ -137,8 +139,7 @@ static void pool_legs(const struct leg_list *legs)
 {
 	const struct leg *leg;
 
-	STAILQ_FOREACH(leg, legs, link)
-	{
+	STAILQ_FOREACH(leg, legs, link) {
 		const struct scales *scales = leg->table->scales;
 		struct pooling pooling = { .rows = leg->rows, .type = leg->type };
 
@@ -159,8 +160,8 @@ void batch_pool_locally(struct batch *batch)
 
 	pool_legs(&batch->cached);
 	STAILQ_FOREACH(fills, &batch->fills, link)
-	for (size_t i = 0; i < fills->count; i++)
-		sum_clear(fills->targets[i].sum, LANES_FLOAT, table_dim(fills->table));
+		for (size_t i = 0; i < fills->count; i++)
+			sum_clear(fills->targets[i].sum, LANES_FLOAT, table_dim(fills->table));
 	pool_legs(&batch->local);
 }
 
@@ -183,13 +184,36 @@ static void conclude_fills(const struct batch *batch, const struct fills *fills)
 	}
 }
 
+/* Without the memory for it, an update sends the ids again. */
+static void write_memo(const struct draft *draft)
+{
+	const struct sorting *sorting = &draft->sorting;
+	struct memo *memo = malloc(sizeof(*memo) + sorting->id_count * sizeof(*memo->ids) +
+				   sorting->target_count * sizeof(*memo->lengths));
+	uint32_t row_groups = draft->table->layout.row_groups;
+
+	if (!memo)
+		return;
+	*memo = (struct memo){ draft->longest_entry, sorting->target_count,
+			       (uint32_t *)(memo->ids + sorting->id_count) };
+	for (size_t i = 0, at = 0; i < sorting->target_count; i++) {
+		const struct target *target = sorting->targets[i];
+
+		memo->lengths[i] = target->id_count;
+		for (size_t j = 0; j < target->id_count; j++, at++)
+			memo->ids[at] =
+				target->ids[j] ^ -(int64_t)(sorting->lists[at] >= row_groups);
+	}
+	draft->table->memos->own[draft->number - 1] = memo;
+}
+
 void batch_abandon(struct batch *batch)
 {
 	const struct fills *fills;
 
 	STAILQ_FOREACH(fills, &batch->fills, link)
-	for (size_t i = 0; i < fills->count; i++)
-		fills->tags[i]->state = LINE_ABSENT;
+		for (size_t i = 0; i < fills->count; i++)
+			fills->tags[i]->state = LINE_ABSENT;
 	batch_begin_pass(batch);
 }
 
@@ -242,6 +266,7 @@ static enum redo finish_bags(struct batch *batch)
 bool batch_conclude_pass(struct batch *batch, bool *more)
 {
 	const struct fills *fills;
+	const struct draft *draft;
 
 	*more = false;
 	batch->met_publication |= batch->stale;
@@ -250,7 +275,9 @@ bool batch_conclude_pass(struct batch *batch, bool *more)
 		return careful_plan(batch, more);
 	}
 	STAILQ_FOREACH(fills, &batch->fills, link)
-	conclude_fills(batch, fills);
+		conclude_fills(batch, fills);
+	STAILQ_FOREACH(draft, &batch->drafts, link)
+		write_memo(draft);
 	pool_legs(&batch->awaited);
 	if (!finish_bags(batch))
 		return true;

@@ -29,6 +29,7 @@ struct leg {
 	struct list list;
 	bool sole;		 /* no target of it gets another vector for the same columns */
 	uint32_t row_group;	 /* on the direct route */
+	uint32_t memo;		 /* likewise: its number, or 0 */
 	const struct rows *rows; /* if it is pooled here: the shard, or a cache's lines */
 	uint32_t first_column;	 /* of those rows */
 };
@@ -52,6 +53,15 @@ struct fills {
 	struct target *targets;
 	struct cache_tag **tags;
 	size_t count;
+};
+
+/* What a pass writes a memo from, once it knows that the owners have theirs. */
+struct draft {
+	STAILQ_ENTRY(draft) link;
+	struct xg_table *table;
+	uint32_t number;
+	uint32_t longest_entry;
+	struct sorting sorting;
 };
 
 /* How far the careful passes have got; see careful.c. */
@@ -87,6 +97,7 @@ struct batch {
 	struct leg_list local;	 /* in this rank's shards */
 	struct leg_list awaited; /* in lines that this pass fills */
 	STAILQ_HEAD(, fills) fills;
+	STAILQ_HEAD(, draft) drafts;
 
 	/* What the two routes have yet to send, and how much is unanswered, sent or not. */
 	STAILQ_HEAD(ask_list, ask) unsent_asks;

@@ -35,6 +35,7 @@ static uint8_t *write_piece(uint8_t *to, const struct piece *piece)
 		.index_bits = format->index_bits,
 		.maximum = piece->leg->type == LANES_MAXIMUM,
 		.weighted = format->weighted,
+		.memo = piece->memo,
 	};
 
 	return mempcpy(mempcpy(to, &head, sizeof(head)), piece->packed, entries_bytes(format));
@@ -56,8 +57,7 @@ static void send_ask(struct direct *direct, struct ask *ask, bool followed)
 	uint8_t *to = frame->body + sizeof(head);
 	const struct piece *piece;
 
-	STAILQ_FOREACH(piece, &ask->pieces, link)
-	{
+	STAILQ_FOREACH(piece, &ask->pieces, link) {
 		to = write_piece(to, piece);
 		head.keys += piece->leg->table->key;
 		head.piece_count++;
@@ -134,8 +134,7 @@ static void add_answer(const struct ask *ask, uint32_t first, uint32_t end,
 {
 	const struct piece *piece;
 
-	STAILQ_FOREACH(piece, &ask->pieces, link)
-	{
+	STAILQ_FOREACH(piece, &ask->pieces, link) {
 		uint32_t size = lane_bytes(piece->leg->type), start = piece->answer_offset;
 		uint32_t from = max(first, start);
 		uint32_t to = min(end, start + piece->entries.count * piece->lanes * size);

@@ -24,6 +24,7 @@ struct piece {
 	uint32_t column;
 	uint32_t lanes;
 	uint32_t answer_offset;
+	uint32_t memo;
 };
 
 struct ask {

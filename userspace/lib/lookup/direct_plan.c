@@ -14,6 +14,7 @@ struct packer {
 	struct ask **open;	 /* by owner */
 	/* The pieces for a leg's other columns mostly have the same entries as those before. */
 	const struct piece *earlier;
+	const struct piece *pieces; /* for the columns in hand */
 	const struct piece **tail;
 };
 
@@ -142,23 +143,25 @@ static bool pack_leg(struct packer *packer, const struct leg *leg)
 					 .weighted = leg->list.weights },
 			     .entries = list_entries(&leg->list),
 			     .targets = leg->list.targets };
-	const struct piece *pieces = NULL;
 	int rank = leg->table->config->rank;
 
+	packer->pieces = NULL;
 	stats->remote_rows += (uint64_t)leg->list.id_count * row_segments(layout->dim);
 	for (struct place place = { leg->row_group, 0 }; place.column_group < layout->column_groups;
 	     place.column_group++) {
 		uint32_t end = layout_first_column(layout, place.column_group + 1);
 		int owner = layout_owner(layout, place, rank);
 
+		all.memo = leg->memo;
 		for (all.column = layout_first_column(layout, place.column_group);
 		     owner != rank && all.column < end; all.column += all.lanes) {
 			all.lanes = min(end - all.column, most_lanes);
 			stats->vectors_in += leg->list.entry_count;
-			packer->earlier = pieces;
-			packer->tail = &pieces;
+			packer->earlier = packer->pieces;
+			packer->tail = &packer->pieces;
 			if (!pack_columns(packer, owner, all))
 				return false;
+			all.memo = 0; /* The owner's other columns have the same entries. */
 		}
 	}
 	return true;
@@ -203,8 +206,8 @@ bool direct_plan(struct direct *direct, struct batch *batch)
 	for (int owner = 0; owner < size; owner++)
 		STAILQ_INIT(&packer.queues[owner]);
 	STAILQ_FOREACH(leg, &batch->direct, link)
-	if (!pack_leg(&packer, leg))
-		return false;
+		if (!pack_leg(&packer, leg))
+			return false;
 	take_turns(&packer, turn);
 	return true;
 }

@@ -252,3 +252,18 @@ bool entries_unpack(struct list *list, const uint8_t *from, const struct entry_f
 	return format->entry_count && format->length_bits <= 32 && format->index_bits <= 32 &&
 	       unpack_all(list, from, format, rows);
 }
+
+bool entries_append(struct list *list, const struct entry_format *room, const uint8_t *from,
+		    const struct entry_format *format, uint64_t rows)
+{
+	struct list tail = { .lengths = list->lengths + list->entry_count,
+			     .indexes = list->indexes + list->id_count };
+
+	if (format->weighted || format->entry_count > room->entry_count - list->entry_count ||
+	    format->id_count > room->id_count - list->id_count ||
+	    !entries_unpack(&tail, from, format, rows))
+		return false;
+	list->entry_count += tail.entry_count;
+	list->id_count += tail.id_count;
+	return true;
+}

@@ -55,6 +55,12 @@ struct entry_format {
 	bool weighted;
 };
 
+static inline struct entry_format piece_format(const struct xg_piece *head)
+{
+	return (struct entry_format){ head->entry_count, head->id_count, head->length_bits,
+				      head->index_bits, head->weighted };
+}
+
 size_t entries_bytes(const struct entry_format *format);
 /* Returns the end. */
 uint8_t *entries_pack(uint8_t *to, const struct entry_format *format, struct entries entries);
@@ -62,5 +68,8 @@ uint8_t *entries_pack(uint8_t *to, const struct entry_format *format, struct ent
  */
 bool entries_unpack(struct list *list, const uint8_t *from, const struct entry_format *format,
 		    uint64_t rows);
+/* The same, after a list's other entries, and only if it has the room. There are no weights. */
+bool entries_append(struct list *list, const struct entry_format *room, const uint8_t *from,
+		    const struct entry_format *format, uint64_t rows);
 
 #endif

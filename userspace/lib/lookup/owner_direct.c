@@ -37,11 +37,10 @@ static const uint8_t *read_order(struct order *order, const struct catalog *cata
 	if (!table || head->column < table->shard.first_column || !head->lanes ||
 	    head->column + head->lanes > table->shard.first_column + table->shard.columns ||
 	    head->lanes > XG_PIECE_LANES || head->id_count > XG_PIECE_IDS ||
-	    head->entry_count > head->id_count)
+	    head->entry_count > head->id_count || head->memo > (table->memos ? XG_MAX_MEMOS : 0))
 		return NULL;
 	order->type = table_lanes(table, head->maximum);
-	order->format = (struct entry_format){ head->entry_count, head->id_count, head->length_bits,
-					       head->index_bits, head->weighted };
+	order->format = piece_format(head);
 	order->packed = at + sizeof(*head);
 	if (entries_bytes(&order->format) > (size_t)(end - order->packed))
 		return NULL;
@@ -168,6 +167,18 @@ static void pool_order(struct answer *answer, const struct order *order, const s
 	answer->channel->stats.vectors_out += list->entry_count;
 }
 
+static void keep_order(const struct answer *answer, const struct order *order, uint16_t place)
+{
+	struct memo_piece piece = { .requester = answer->request->source,
+				    .serial = answer->ask.serial,
+				    .place = place,
+				    .head = order->head };
+
+	if (!memos_keep_piece(order->table->memos, &piece, order->packed,
+			      entries_bytes(&order->format)))
+		channel_fail(answer->channel, -ENOMEM, "out of memory");
+}
+
 static bool serve_order(struct answer *answer, const struct order *order)
 {
 	static const uint8_t zeros[XG_ANSWER_ALIGNMENT];
@@ -227,6 +238,8 @@ bool owner_serve_ask(struct channel *channel, const struct catalog *catalog,
 		at = read_order(&order, catalog, at, end);
 		if (!at || !serve_order(&answer, &order))
 			return false;
+		if (order.head.memo)
+			keep_order(&answer, &order, i);
 	}
 	if (answer.used)
 		end_frame(&answer, answer.ask.followed ? held : NULL);

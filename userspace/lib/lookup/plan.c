@@ -25,6 +25,7 @@ struct plan {
 	uint32_t own_group; /* the row group of which this rank has every column, or NO_GROUP */
 	bool switched;
 	bool sole; /* each target has one entry */
+	uint32_t memo;
 	struct row_cache *cache;
 	struct fills *fills;
 };
@@ -187,6 +188,7 @@ static bool add_leg(const struct plan *plan, struct leg_list *legs, const struct
 			     .list = *list,
 			     .sole = plan->sole,
 			     .row_group = row_group,
+			     .memo = plan->memo,
 			     .rows = rows,
 			     .first_column = rows == &table->rows ? table->shard.first_column : 0 };
 	STAILQ_INSERT_TAIL(legs, leg, link);
@@ -230,6 +232,26 @@ static bool make_legs(struct plan *plan)
 		add_leg(plan, &batch->awaited, &lists[LIST_AWAITED], 0, &plan->cache->lines));
 }
 
+/* Updates never send the ids of weighted bags and maxima as lookups do. */
+static void draft_memo(struct plan *plan)
+{
+	struct xg_table *table = plan->table;
+	uint32_t number;
+	struct draft *draft;
+
+	if (!table->memos || plan->type == LANES_MAXIMUM || plan->sorting.targets[0]->weights)
+		return;
+	number = memos_next_number(table->memos);
+	draft = number ? bump_take(&plan->batch->scratch, 1, sizeof(*draft)) : NULL;
+	if (!draft)
+		return;
+	*draft = (struct draft){ .table = table,
+				 .number = plan->memo = number,
+				 .longest_entry = longest_entry(plan),
+				 .sorting = plan->sorting };
+	STAILQ_INSERT_TAIL(&plan->batch->drafts, draft, link);
+}
+
 static bool plan_from(struct plan *plan, struct target *const *targets, size_t count,
 		      enum plan_kind kind)
 {
@@ -244,6 +266,8 @@ static bool plan_from(struct plan *plan, struct target *const *targets, size_t c
 		return false;
 	if (plan->switched)
 		divert_to_switch(plan);
+	if (kind == PLAN_FREELY)
+		draft_memo(plan);
 	return make_legs(plan);
 }
 

@@ -161,12 +161,14 @@ double cost_worth_of_a_use(const struct cluster *cluster, const struct row_use *
 {
 	struct sizes sizes = sizes_of(use);
 	double elsewhere = use->shape.switched ? 0 : 1 - 1.0 / use->shape.row_groups;
+	/* Each vector comes back as a gradient, and an id too unless there are memos. */
+	double trips = use->training && shape_keeps_memos(use->shape) ? 2 : 1;
 	struct traffic spared = { .ids = 1,
-				  .vectors = pow(elsewhere, fmax(use->bag_length - 1, 0)) };
+				  .vectors = trips * pow(elsewhere, fmax(use->bag_length - 1, 0)) };
 	double saved = traffic_time(cluster, &sizes, spared) -
 		       (CACHED_USE / USUAL_HITS + use->dim * CELL) / rank_cores(cluster);
-	double worth =
-		saved / traffic_time(cluster, &sizes, (struct traffic){ .ids = 1, .vectors = 1 });
+	double worth = saved / traffic_time(cluster, &sizes,
+					    (struct traffic){ .ids = 1, .vectors = trips });
 
 	return worth < LEAST_WORTH ? 0 : fmin(worth, MOST_WORTH);
 }
@@ -349,6 +351,8 @@ static struct cost push_cost(struct study study)
 	study.sizes.vector *= study.scenario->whole_gradients ? shape.column_groups : 1;
 	traffic = direct_traffic(&study, hot_rows(&study, study.step, INFINITY));
 	cost = direct_cost(&study.sizes, traffic);
+	if (shape_keeps_memos(shape))
+		cost.asker.up = cost.owners.down = 0;
 	add_framing(&study, &cost, traffic.vectors);
 	cost.owners.cpu += traffic.ids * shape.column_groups * UPDATED_ID;
 	cost.asker = (struct load){ cost.asker.up + cost.asker.down, 0, cost.asker.cpu };
@@ -395,8 +399,10 @@ struct cost cost_of_bag(const struct scenario *scenario, const struct table_mode
 			struct shape shape, struct cache_room room)
 {
 	const struct cluster *cluster = &scenario->cluster;
-	struct row_use use = { table->rows, table->dim, table->precision, shape,
-			       table->demand.mean_length };
+	struct row_use use = {
+		table->rows,	   table->dim, table->precision, shape, table->demand.mean_length,
+		scenario->training
+	};
 	struct study study = {
 		.scenario = scenario,
 		.demand = &table->demand,

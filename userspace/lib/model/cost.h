@@ -102,6 +102,12 @@ static inline uint32_t shape_owners(struct shape shape)
 	return shape_shards(shape) * shape.replicas;
 }
 
+/* Whether an update can leave out the ids that a lookup has sent. A replica sees only some. */
+static inline bool shape_keeps_memos(struct shape shape)
+{
+	return shape.column_groups > 1 && shape.replicas == 1;
+}
+
 void table_model_assume(struct table_model *table, const struct xg_table_opts *opts, uint64_t bags);
 
 /* The link rate that the model works with. */
@@ -127,6 +133,7 @@ struct row_use {
 	enum xg_precision precision;
 	struct shape shape;
 	double bag_length;
+	bool training;
 };
 
 /*

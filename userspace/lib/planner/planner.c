@@ -204,15 +204,13 @@ static void share_caches(struct planner *planner, uint64_t cache_bytes)
 {
 	double bytes = 1, ids = 0;
 
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		if (candidate->copied)
 			continue;
 		bytes += (double)planner_table_bytes(candidate->table);
 		ids += candidate->table->demand.mean_length;
 	}
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		const struct table_model *table = candidate->table;
 		double busy = ids > 0 ? table->demand.mean_length / ids : 0;
 		double share = fmin(busy, MOST_SHARES * (double)planner_table_bytes(table) / bytes);
@@ -276,8 +274,7 @@ static uint64_t choose_copies(struct planner *planner, double part)
 	uint64_t budget = planner->request->cache_bytes, copied = 0;
 
 	sort_candidates(planner, most_gain_first);
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		uint64_t bytes = planner_table_bytes(candidate->table);
 
 		candidate->copied =
@@ -295,8 +292,7 @@ static uint64_t choose_replicas(struct planner *planner, uint32_t most, uint64_t
 	uint32_t ranks = planner->cluster->ranks;
 
 	sort_candidates(planner, most_replica_gain_first);
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		if (candidate->copied || candidate->replica_gain <= 0)
 			continue;
 		for (candidate->replicas = most; candidate->replicas > 1; candidate->replicas--)
@@ -418,8 +414,7 @@ static void start_trial(struct planner *planner)
 	struct load least = {};
 
 	planner->trial->copied_bytes = planner->even_bytes = 0;
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		const struct choice *cheapest = candidate->choices;
 
 		while (cheapest->time > candidate->least_time)
@@ -479,16 +474,15 @@ static void try_placing(struct planner *planner, order_fn *order, bool cautious)
 	sort_candidates(planner, order);
 	start_trial(planner);
 	FOR_EACH_CANDIDATE(candidate, planner)
-	if (candidate->copied || candidate->fixed.owners)
-		assign(planner, candidate, candidate->choices, 0);
+		if (candidate->copied || candidate->fixed.owners)
+			assign(planner, candidate, candidate->choices, 0);
 	planner->least_memory = MIN(planner->least_memory, fullest(planner) + planner->even_bytes +
 								   planner->trial->copied_bytes);
 	if (memory && memory < fullest(planner) + planner->trial->copied_bytes)
 		return;
 	limit = memory ? memory - planner->trial->copied_bytes
 		       : MAX(planner->usual_limit, fullest(planner) + planner->even_bytes);
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		const struct choice *choice;
 		uint64_t room;
 
@@ -549,8 +543,7 @@ static void weigh_copies(struct planner *planner)
 	uint32_t ranks = planner->cluster->ranks;
 
 	share_caches(planner, 0);
-	FOR_EACH_CANDIDATE(candidate, planner)
-	{
+	FOR_EACH_CANDIDATE(candidate, planner) {
 		struct cost cost = cost_of_bag(scenario, candidate->table, copy, candidate->room);
 		double bytes = (double)(planner_table_bytes(candidate->table) + 1);
 		double time = candidate->least_time;

@@ -78,8 +78,8 @@ bool catalog_drained(const struct catalog *catalog)
 	const struct xg_table *table;
 
 	SLIST_FOREACH(table, &catalog->closed, closed_link)
-	if (table->open_lookups)
-		return false;
+		if (table->open_lookups)
+			return false;
 	return true;
 }
 
@@ -88,7 +88,7 @@ void catalog_reopen(struct catalog *catalog)
 	struct xg_table *table;
 
 	SLIST_FOREACH(table, &catalog->closed, closed_link)
-	table->closed = false;
+		table->closed = false;
 	SLIST_INIT(&catalog->closed);
 }
 

@@ -14,15 +14,25 @@ struct cluster costs_cluster(const struct job_config *config)
 				 .rank_cores = config->cores };
 }
 
+static struct shape shape_of(const struct layout *layout, bool switched)
+{
+	return (struct shape){ .switched = switched,
+			       .row_groups = layout->row_groups,
+			       .column_groups = layout->column_groups,
+			       .replicas = layout->replicas };
+}
+
+bool costs_keep_memos(const struct layout *layout)
+{
+	return shape_keeps_memos(shape_of(layout, false));
+}
+
 /* The ranks' own caches may differ, so the answer can't depend on them. */
 bool costs_prefer_switch(const struct job_config *config, const struct layout *layout,
 			 const struct xg_table_opts *opts)
 {
 	struct scenario scenario = { costs_cluster(config), .table_count = 1, .batch = USUAL_BATCH,
 				     .warm = true };
-	struct shape shape = { .row_groups = layout->row_groups,
-			       .column_groups = layout->column_groups,
-			       .replicas = layout->replicas };
 	struct table_model table;
 
 	if (layout->copied || config->per_row)
@@ -31,7 +41,7 @@ bool costs_prefer_switch(const struct job_config *config, const struct layout *l
 		return layout->route == XG_ROUTE_SWITCHED;
 	table_model_assume(&table, opts, 0);
 	return cost_prefers_switch(
-		&scenario, &table, shape,
+		&scenario, &table, shape_of(layout, false),
 		(struct cache_room){ .in_switch = config->fabric.switch_lines /
 						  (double)row_segments(layout->dim) });
 }
@@ -46,12 +56,9 @@ uint32_t costs_points_of_a_use(const struct xg_table *table, bool switched, doub
 {
 	const struct layout *layout = &table->layout;
 	struct cluster cluster = costs_cluster(table->config);
-	struct row_use use = { layout->rows,
-			       layout->dim,
-			       table->precision,
-			       { false, switched, layout->row_groups, layout->column_groups,
-				 layout->replicas },
-			       bag_length };
+	struct row_use use = { layout->rows,	 layout->dim,
+			       table->precision, shape_of(layout, switched),
+			       bag_length,	 table->memos && table->memos->batches_of_a_step };
 
 	return (uint32_t)(FILL_POINTS * cost_worth_of_a_use(&cluster, &use));
 }

@@ -21,4 +21,6 @@ bool costs_prefer_switch_for_blocks(const struct job_config *config, uint64_t ra
  */
 uint32_t costs_points_of_a_use(const struct xg_table *table, bool switched, double bag_length);
 
+bool costs_keep_memos(const struct layout *layout);
+
 #endif

@@ -42,6 +42,8 @@ static int fill_in(struct xg_table *table, const struct xg_table_opts *opts)
 	table->rows = (struct rows){ opts->cells, table->shard.row_bytes, table->shard.columns,
 				     opts->storage, .last_row = NULL };
 	table->switched = costs_prefer_switch(config, &table->layout, opts);
+	if (costs_keep_memos(&table->layout) && !(table->memos = calloc(1, sizeof(*table->memos))))
+		return error_no_memory();
 	if (opts->precision != XG_PRECISION_FIXED)
 		return 0;
 	table->scales = scales_new(opts->dim);
@@ -77,6 +79,9 @@ void table_free(struct xg_table *table)
 	for (int channel = 0; channel < XG_MAX_CHANNELS; channel++)
 		row_cache_free(table->caches[channel]);
 	layout_destroy(&table->layout);
+	if (table->memos)
+		memos_clear(table->memos);
+	free(table->memos);
 	free(table->epochs);
 	free(table->scales);
 	free(table);
@@ -86,6 +91,8 @@ void table_set_version(struct xg_table *table, uint64_t version)
 {
 	uint64_t identity = (uint64_t)table->index << 16 | table->precision << 8;
 
+	if (table->memos)
+		memos_clear(table->memos);
 	table->version = version;
 	table->key = xg_mix(xg_mix(table->nonce + xg_mix(identity)) + version);
 }

@@ -8,6 +8,7 @@
 #include "common/limits.h"
 #include "layout.h"
 #include "lib/net/channel.h"
+#include "memos.h"
 #include "pool.h"
 #include "scales.h"
 
@@ -27,6 +28,7 @@ struct xg_table {
 	struct xg_shard shard;
 	struct rows rows;      /* of that shard */
 	struct scales *scales; /* at fixed precision; otherwise NULL */
+	struct memos *memos;   /* if they pay in this layout; otherwise NULL */
 
 	uint64_t nonce;
 	uint64_t version; /* changes with every collective write */

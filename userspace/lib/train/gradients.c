@@ -143,8 +143,12 @@ int gradients_compute(struct gradients *gradients)
 				err = error_no_memory();
 		}
 	}
+	if (!err && table->memos &&
+	    !recall_find(&gradients->recall, gradients->table, gradients->arena,
+			 &gradients->targets, &gradients->count))
+		return error_no_memory();
 	/* At fixed precision, large sums would take bits from all the other gradients. */
-	if (err || table->scales || table->config->per_row || !gradients->count)
+	if (err || table->scales || table->config->per_row)
 		return err;
 	return gradients_sum_for_hot_rows(gradients);
 }

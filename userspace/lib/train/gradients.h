@@ -6,6 +6,7 @@
 
 #include "lib/lookup/arena.h"
 #include "lib/lookup/request.h"
+#include "recall.h"
 
 struct gradients {
 	struct xg_table *table;
@@ -15,6 +16,7 @@ struct gradients {
 	struct target *targets; /* each one's sum is its vector */
 	size_t count;
 	size_t id_count;
+	struct recall recall; /* of the first targets */
 };
 
 /* Set the first two fields. On an error, these set the thread's text. */

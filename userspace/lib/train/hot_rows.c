@@ -39,6 +39,9 @@ static uint32_t touches_worth_a_sum(const struct gradients *gradients, size_t di
 	/* A touch that is the only one of its bag for an owner takes a whole vector there. */
 	double touch = table->index_bits / 8.0 + pow(elsewhere, length - 1) * vector;
 
+	/* These rows were worth fetching on their own, and their bags' vectors go anyway. */
+	if (gradients->recall.complete)
+		return 1;
 	if (table_pulls_gradients(table))
 		return (uint32_t)fmax(vector / SWITCHED_TOUCH_BYTES, 2);
 	if ((double)distinct_ids <
@@ -137,9 +140,11 @@ static bool find_hot_rows(struct hot_rows *hot)
 	return true;
 }
 
-int gradients_sum_for_hot_rows(struct gradients *gradients)
+/* It leaves room for the recalled targets before the new ones. */
+static int sum_for_hot_rows(struct gradients *gradients)
 {
 	struct hot_rows hot = { .gradients = gradients };
+	size_t recalled = gradients->recall.target_count;
 	uint32_t dim = table_dim(gradients->table);
 	struct target *targets;
 	double *sums;
@@ -154,10 +159,32 @@ int gradients_sum_for_hot_rows(struct gradients *gradients)
 		return 0;
 	sums = bump_take_zeros(gradients->arena, hot.count, dim * sizeof(*sums));
 	hot.vectors = bump_take(gradients->arena, hot.count, dim * sizeof(*hot.vectors));
-	targets = bump_take(gradients->arena, gradients->count + hot.count, sizeof(*targets));
+	targets = bump_take(gradients->arena, recalled + gradients->count + hot.count,
+			    sizeof(*targets));
 	if (!sums || !hot.vectors || !targets)
 		return error_set(-ENOMEM, "out of memory for %zu gradients", hot.count);
 	sum_up(&hot, sums);
-	retarget(&hot, targets);
+	retarget(&hot, targets + recalled);
+	return 0;
+}
+
+int gradients_sum_for_hot_rows(struct gradients *gradients)
+{
+	size_t recalled = gradients->recall.target_count, recalled_ids = 0;
+	struct gradients rest = *gradients;
+	int err;
+
+	rest.targets += recalled;
+	rest.count -= recalled;
+	for (size_t i = 0; i < recalled; i++)
+		recalled_ids += gradients->targets[i].id_count;
+	rest.id_count -= recalled_ids;
+	err = rest.count ? sum_for_hot_rows(&rest) : 0;
+	if (rest.targets == gradients->targets + recalled)
+		return err;
+	gradients->targets = memcpy(rest.targets - recalled, gradients->targets,
+				    recalled * sizeof(*rest.targets));
+	gradients->count = recalled + rest.count;
+	gradients->id_count = recalled_ids + rest.id_count;
 	return 0;
 }

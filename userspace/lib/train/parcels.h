@@ -2,14 +2,14 @@
 /*
  * Sends vectors to the owners of the rows that they are for. One message to each rank holds a
  * parcel for each table. A parcel has packed entries, as an ask does, and then some cargo for each
- * entry.
+ * entry. It leaves out its first entries if the owner has them in memos.
  */
 #ifndef XG_PARCELS_H
 #define XG_PARCELS_H
 
 #include <sys/uio.h>
 
-#include "lib/lookup/list.h"
+#include "recall.h"
 
 enum cargo {
 	CARGO_OWNED_COLUMNS,
@@ -28,8 +28,10 @@ struct consignment {
 	enum cargo cargo;
 	struct target *targets; /* each one's sum is its vector, of dim floats */
 	size_t target_count;
+	struct recall recall;
 
-	struct list *lists;	/* by row group */
+	struct list *lists; /* by row group */
+	struct recollection recollection;
 	struct parcel *parcels; /* that have come, by rank */
 };
 

@@ -120,6 +120,7 @@ static int consign(struct update *update, size_t number)
 								       : CARGO_OWNED_COLUMNS,
 		.targets = one->gradients.targets,
 		.target_count = one->gradients.count,
+		.recall = one->gradients.recall,
 	};
 	if (err || !(pulled || table->scales))
 		return err;
