@@ -121,7 +121,7 @@ Installing:
   install-dkms    the module's sources, for DKMS
   deb             the Debian packages, in $(O)/deb/
 Trying and testing:
-  demo            eight hosts and a switch in network namespaces (root)
+  demo            64 hosts and a switch in network namespaces (root)
   test            all tests, or those that match TESTS='a b' (root for most)
   test-vm         only the tests in guest kernels
   test-torch      the PyTorch tests on a current PyTorch, with TorchRec (needs micromamba)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Eight hosts look up the same bags in four ways, and every sum is checked."""
+"""Many hosts look up the same bags in four ways, and every sum is checked."""
 
 import contextlib
 import json
@@ -19,44 +19,38 @@ import planner  # noqa: E402
 from harness import Regime  # noqa: E402
 from workloads import Workload, inputs_of  # noqa: E402
 
-HOSTS, LINKS = 16, ["--rate", "100mbit"]
+# The links are slow, so that they are the limit although all hosts share this machine's cores.
+HOSTS, MBITS = 64, 10
+LINKS = ["--rate", f"{MBITS}mbit"]
 WAYS: list[tuple[str, str, list[str]]] = [
     ("Per-row get, plain bridge", "bridge", ["--per-row"]),
     ("xgather, plain bridge", "bridge", []),
-    ("xgather, XDP switch", "full", ["--layout", "rows,switched"]),
+    ("xgather, XDP switch", "full", []),
 ]
 
 
 def make_workload() -> Oracle:
-    run(XGATHER, "generate", "--table", "table.npy", "--bags", "bags.txt", "--count", 65536,
-        "--rows", 200000)
+    # Each owner reads a table this small for itself, so the links carry only the lookups.
+    run(XGATHER, "generate", "--table", "table.npy", "--bags", "bags.txt", "--count", 49152,
+        "--rows", 120000)
     table = np.load("table.npy")
     ids, offsets = read_bags("bags.txt")
-    print(f"{HOSTS} hosts on 100 Mbit/s links share a table of {len(table):,} rows x "
+    print(f"{HOSTS} hosts on {MBITS} Mbit/s links share a table of {len(table):,} rows x "
           f"{table.shape[1]} floats.\nThey sum {len(offsets) - 1:,} bags of {len(ids):,} rows "
           "in all, reused as in Meta's DLRM traces.\n")
     return Oracle(table, ids, offsets)
-
-
-def loading_bytes() -> int:
-    """The ranks read a share of the table each, and trade rows. That is not the lookups' cost."""
-    Path("one.txt").write_text("0\n")
-    return link_bytes(measure(HOSTS, ["--switch", "bridge", *LINKS],
-                              lookup_command("table.npy", "one.txt", "one.npy",
-                                             "--layout", "rows")))
 
 
 def print_result(traffic: int, seconds: float) -> None:
     print(f"{traffic / 1e6:6.0f} MB {seconds:7.2f} s   all right")
 
 
-def show_way(oracle: Oracle, loading: int, name: str, switch: str,
-             options: list[str]) -> dict[str, Any]:
+def show_way(oracle: Oracle, name: str, switch: str, options: list[str]) -> dict[str, Any]:
     print(f"  {name:28}", end="", flush=True)
-    report = measure(HOSTS, ["--switch", switch, *LINKS],
+    report = measure(HOSTS, ["--switch", switch, "--cache-lines", 1 << 19, *LINKS],
                      lookup_command("table.npy", "bags.txt", "sums.npy", *options))
     oracle.check(np.load("sums.npy"))
-    report["traffic"] = link_bytes(report) - loading
+    report["traffic"] = link_bytes(report)
     print_result(report["traffic"], report["seconds"])
     return report
 
@@ -74,9 +68,8 @@ def show_peer() -> None:
 
 def demo() -> None:
     oracle = make_workload()
-    loading = loading_bytes()
     print(f"  {'':28}{'traffic':>9} {'time':>9}   sums against float64")
-    per_row, bridge, switch = [show_way(oracle, loading, *way) for way in WAYS]
+    per_row, bridge, switch = [show_way(oracle, *way) for way in WAYS]
     show_peer()
     print(f"\nThe switch served {switch['cache_hits']:,} rows from its cache and merged "
           f"{switch['vectors_merged']:,} vectors,\nwith {switch['proof_failures']} proof failures "
