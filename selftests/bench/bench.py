@@ -44,7 +44,7 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
             harness.progress(f"{regime}: run {turn + 1}")
             for contender in args.contenders:
                 names = [name for name, workload in chosen.items()
-                         if contenders.applies(contender, workload, name in traces)]
+                         if contenders.applies(contender, setting.regime, workload, name in traces)]
                 results = contenders.run_once(contender, setting, [chosen[name] for name in names])
                 for name, figures in zip(names, results):
                     for figure, value in figures.items():

@@ -61,7 +61,7 @@ class Setting(NamedTuple):
         return [*self.regime.options, *report]
 
 
-def applies(contender: str, workload: Workload, is_trace: bool) -> bool:
+def applies(contender: str, regime: Regime, workload: Workload, is_trace: bool) -> bool:
     if contender in ("command", "baseline"):
         return len(workload.tables) == 1 and not workload.training and not workload.weighted
     if contender in ("publishing", "switched"):
@@ -70,7 +70,7 @@ def applies(contender: str, workload: Workload, is_trace: bool) -> bool:
         return len(workload.tables) > 1 and workload.training
     if contender == "torchrec":
         return len(workload.tables) > 1
-    return {"per-row": is_trace, "half": is_trace,
+    return {"per-row": is_trace, "half": is_trace, "estimate": regime.shaped,
             "mpi-cache": not workload.training}.get(contender, True)
 
 

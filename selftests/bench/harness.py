@@ -33,7 +33,7 @@ REGIMES = {
     "large": Regime("Large", 64, ["--rate", "10mbit"]),
     "wire": Regime("Wire frames", 8, ["--offload", "off"]),
     "jumbo": Regime("Jumbo", 8, ["--offload", "off", "--mtu", "9000"]),
-    "veth": Regime("Open veth", 8, []),
+    "veth": Regime("Open veth", 8, ["--nominal-rate", "10gbit"]),
     "queues": Regime("Four queues", 8, ["--queues", "4"]),
 }
 LINK_BYTES_PER_SECOND = 100e6 / 8

@@ -70,12 +70,12 @@ def summary_table(results: Results) -> Table:
 
 def comparison_table(results: Results, kind: str, groups: list[str]) -> Table:
     """A row for each workload that ran from C, and one for the traces together."""
-    table = [["", "xgather, bags/s", "best MPI, bags/s",
+    table = [["", "xgather, bags/s", "… all through the switch", "best MPI, bags/s",
               *(f"over {name}" for name in PEERS.values())]]
     for regime in MAIN_REGIMES:
         rows = [[name if name != "traces" else "*traces, geometric mean*",
                  *(format_number(results.figure(kind, regime, name, key))
-                   for key in ("xgather", "mpi")),
+                   for key in ("xgather", "switched", "mpi")),
                  *(format_ratio(results.mean(kind, regime, name, peer)) for peer in PEERS)]
                 for group in groups
                 for name in [*results.group(kind, regime, group), *[group] * (group == "traces")]]
@@ -117,11 +117,11 @@ def buyer_table(results: Results) -> Table:
         mbits = SWEEP_MBITS // hosts
         switch_cpu, our_cpu, their_cpu = (
             results.figure("cpu", f"{hosts}@jumbo", "generated", key)
-            for key in ("xgather:switch_cpu", "xgather:host_cpu", "mpi:host_cpu"))
+            for key in ("switched:switch_cpu", "switched:host_cpu", "mpi:host_cpu"))
         for gbits in BUYER_GBITS:
             # The bags a second that the links could carry.
             ours, theirs = (results.figure("sweeps", f"{hosts}@{mbits}mbit", "generated", key)
-                            * 1000 * gbits / mbits for key in ("xgather", "mpi"))
+                            * 1000 * gbits / mbits for key in ("switched", "mpi"))
             cores = ours * switch_cpu, ours * our_cpu / hosts, theirs * their_cpu / hosts
             if not math.isnan(sum(cores)):
                 gain = (ours / max(1, cores[0] / SWITCH_CORES, cores[1] / HOST_CORES)
@@ -129,6 +129,16 @@ def buyer_table(results: Results) -> Table:
                 table.append([str(hosts), str(gbits), f"{ours / theirs:.1f}x",
                               *(f"{float(f'{count:.2g}'):,g}" for count in cores), f"{gain:.1f}x"])
     return table
+
+
+def estimates_table(results: Results) -> Table:
+    columns = [(kind, regime) for kind in ("lookups", "training") for regime in ("link", "large")]
+    names = dict.fromkeys(name for group in ("traces", "giant", "dlrm")
+                          for name in results.group("lookups", "link", group))
+    return [["Estimated / measured", *(f"{kind}, {REGIMES[regime].hosts} hosts"
+                                       for kind, regime in columns)],
+            *([name, *(format_ratio(results.mean(kind, regime, name, "xgather", "estimate"))
+                       for kind, regime in columns)] for name in names)]
 
 
 def shapes_table(results: Results) -> Table:
@@ -150,6 +160,7 @@ def tables_of(results: Results) -> dict[str, Table]:
         "torch": torch_table(results),
         "cpu": cpu_table(results),
         "buyer": buyer_table(results),
+        "estimates": estimates_table(results),
         "shapes": shapes_table(results),
         "calls": calls.tables(parts["calls"])[0] if "calls" in parts else unmeasured,
         "sort": exchanger.tables(parts.get("sort", {}) | parts.get("large", {}))[0],

@@ -40,21 +40,21 @@ def bench(workloads: str, regimes: str, names: str, flags: str = "",
                 + flags, by_default=by_default)
 
 
-ALL_FOUR = "xgather no-switch mpi mpi-cache"
+USUAL = "xgather switched no-switch mpi mpi-cache"
 SWEPT_HOSTS = " ".join(f"{hosts}@{page.SWEEP_MBITS // hosts}mbit" for hosts in (4, 8, 16, 32, 64))
 PARTS = {
-    "lookups": bench("traces", "link large", f"{ALL_FOUR} per-row"),
-    "large-tables": bench("giant dlrm", "link large", "xgather mpi mpi-cache"),
-    "unshaped": bench("traces", "wire jumbo veth", ALL_FOUR),
+    "lookups": bench("traces", "link large", f"{USUAL} per-row estimate"),
+    "large-tables": bench("giant dlrm", "link large", "xgather mpi mpi-cache estimate"),
+    "unshaped": bench("traces", "wire jumbo veth", USUAL),
     "large-tables-unshaped": bench("giant dlrm", "wire jumbo veth", "xgather mpi"),
-    "training": bench("traces", "link large wire", "xgather mpi per-row", "--train"),
-    "hosts": bench("generated", SWEPT_HOSTS, "xgather no-switch mpi"),
+    "training": bench("traces", "link large wire", "xgather mpi per-row estimate", "--train"),
+    "hosts": bench("generated", SWEPT_HOSTS, "xgather switched no-switch mpi"),
     "bytes": Part("model", most_runs=1),
     "rates": bench("generated", "16@50mbit 16@100mbit 16@250mbit 16@1gbit 16@veth",
                    "xgather no-switch mpi"),
     "cpu": bench("traces giant-128", "wire", "xgather switched mpi", "--cpu"),
     "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
-                       "xgather switched mpi", "--cpu"),
+                       "switched mpi", "--cpu"),
     "queues": bench("traces", "queues", "xgather switched"),
     "shapes": bench("shapes", "wire", "xgather mpi"),
     "cores": bench("'batch 8,192'", "1@wire", "two-channels one-core"),

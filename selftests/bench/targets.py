@@ -61,6 +61,11 @@ def on_slow_links(results: Results) -> Iterator[Target]:
         ]
         for what, measured, link_goal, large_goal in rows:
             yield Target(what, regime, measured, link_goal if regime == "link" else large_goal)
+        yield Target("The error of `xgather estimate`, at worst", regime, -100 * worst([
+            -abs(ratio - 1) for kind in ("lookups", "training")
+            for name in ("traces", "giant", "dlrm")
+            for ratio in results.ratios(kind, regime, name, "xgather", "estimate")]),
+            most=20, unit="%")
 
 
 def on_fast_links(results: Results) -> Iterator[Target]:

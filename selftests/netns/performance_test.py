@@ -47,9 +47,10 @@ def test_verdicts_follow_the_samples():
 
 
 def test_the_buyers_table_scales_what_was_measured():
-    cpu = {"xgather:switch_cpu": [4e-6], "xgather:host_cpu": [2e-6], "mpi:host_cpu": [3e-6]}
+    cpu = {"switched:switch_cpu": [4e-6], "switched:host_cpu": [2e-6], "mpi:host_cpu": [3e-6]}
     page = write_page({
-        "hosts": part({"16@40mbit": {"generated": {"xgather": [1e5], "mpi": [5e4]}}}),
+        "hosts": part({"16@40mbit": {"generated": {"xgather": [1e5], "switched": [1e5],
+                                                   "mpi": [5e4]}}}),
         "cpu-hosts": part({"16@jumbo": {"generated": cpu}})})
     # At 10 Gbit/s, 25 million bags a second need 100 cores of the switch, which has 64.
     assert "| 16 | 10 | 2.0x | 100 | 3.1 | 2.3 | 1.3x |" in page, page
