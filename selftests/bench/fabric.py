@@ -100,7 +100,7 @@ def loss(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
 
 
 def incast(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
-    """Every row is rank 0's. The cache is off, so each crosses that rank's link."""
+    """Every row is rank 0's. The caches are off, so each crosses that rank's link."""
     ids = np.random.default_rng(1).integers(0, 1000, 64 * 128 * 12) * 64
     np.savetxt(scratch / "incast.bags", ids, fmt="%d")
     workload = Workload(scratch / "incast.bags", scratch)
@@ -108,7 +108,8 @@ def incast(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
            "rows delivered, as FP32 / link rate"]
     for queue in 16, 64:
         options = ["--rate", "100mbit", "--queue", queue, "--switch", "reduce"]
-        reports = [look_up(workload, "star:64", options) for _ in range(args.runs)]
+        reports = [look_up(workload, "star:64", options, ["env", "XGATHER_HOST_CACHE=0"])
+                   for _ in range(args.runs)]
         rates = [(busiest_link(report) / report["seconds"],
                   report["host_total"]["remote_rows"] * ROW_BYTES / report["seconds"])
                  for report in reports]

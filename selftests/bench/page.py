@@ -151,7 +151,8 @@ def shapes_table(results: Results) -> Table:
 def tables_of(results: Results) -> dict[str, Table]:
     parts = results.parts
     unmeasured: Table = []
-    scenarios, adders = switch.tables(parts["switch"]) if "switch" in parts else [unmeasured] * 2
+    scenarios, adders, simd = (switch.tables(parts["switch"]) if "switch" in parts
+                               else [unmeasured] * 3)
     return {
         "summary": summary_table(results),
         "targets": targets.targets_table(results),
@@ -166,6 +167,7 @@ def tables_of(results: Results) -> dict[str, Table]:
         "sort": exchanger.tables(parts.get("sort", {}) | parts.get("large", {}))[0],
         "switch": scenarios,
         "adders": adders,
+        "simd": simd,
         **dict.fromkeys(fabric.PARTS, unmeasured),
         **parts.get("ablation", {}), **parts.get("stress", {}), **parts.get("soak", {}),
     }

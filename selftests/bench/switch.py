@@ -62,7 +62,7 @@ def tables(samples: Samples) -> list[Table]:
     for scenario, runs in samples["scenarios"].items():
         table.append([scenario, *(format_number(figure(samples, scenario, column))
                                   if column in runs else "" for column in COLUMNS)])
-    return [table, *(samples[key] for key in ("adders", "simd") if key in samples)]
+    return [table, samples["adders"], samples["simd"]]
 
 
 if __name__ == "__main__":
