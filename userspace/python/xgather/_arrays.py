@@ -3,6 +3,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+import mmap
 from ctypes import addressof, c_char
 from typing import Any
 
@@ -15,6 +18,7 @@ Array = NDArray[Any]
 
 FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
 _first_byte = c_char.from_buffer
+_HUGE_PAGE = 2 << 20
 
 
 def address(array: Any) -> int:
@@ -30,6 +34,20 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.empty(shape, dtype)
     except MemoryError as error:
         raise OutOfMemory(str(error)) from None
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """For a shard. NumPy would lay its rows across cache lines, which can double their cost."""
+    size = math.prod(shape) * dtype.itemsize
+    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 1
+    try:
+        memory = mmap.mmap(-1, size + alignment, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise OutOfMemory(f"cannot allocate {size:,} bytes: {error.strerror}") from None
+    skipped = -address(memory) % alignment
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE, skipped, size - size % _HUGE_PAGE)
+    return np.ndarray(shape, dtype, memory, skipped)
 
 
 def plain(given: ArrayLike) -> Array:

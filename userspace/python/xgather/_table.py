@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import FLOAT32, INT64, Array, address, allocate, floats, integers, writable
+from ._arrays import (FLOAT32, INT64, Array, address, aligned_zeros, allocate, floats, integers,
+                      writable)
 from ._job import Job
 from ._layout import CELL_TYPES, Place, place_of, table_options
 from ._native import (BAGS, MODES, OPTIMISER, RULES, TABLE_STEP, ArgumentError, c_path, choice,
@@ -137,7 +138,8 @@ class Table:
         """Collective."""
         shape = place_of(job, rows, dim, **options).shape
         try:
-            cells, problem = np.zeros(shape, CELL_TYPES[options.get("storage", "float32")]), None
+            cells = aligned_zeros(shape, CELL_TYPES[options.get("storage", "float32")])
+            problem = None
         except MemoryError as error:
             problem = f"rank {job.rank} is out of memory: {error}"
         job._agree_or_raise(_native.OutOfMemory, problem)
@@ -151,8 +153,10 @@ class Table:
             raise ArgumentError(f"a table has 2 dimensions, not {cells.ndim}")
         rows, dim = cells.shape
         if options.get("storage", "float32") == "float32":
-            return cls(job, rows, dim, cells[place_of(job, rows, dim, **options).index].copy(),
-                       **options)
+            own = cells[place_of(job, rows, dim, **options).index]
+            shard = aligned_zeros(own.shape, floats("the table", own[:0], own[:0].shape).dtype)
+            shard[...] = own
+            return cls(job, rows, dim, shard, **options)
         # The library narrows the rows.
         table = cls.zeros(job, rows, dim, **options)
         step = max(_CHUNK_CELLS // dim, 1) * job.world_size

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/collective/shards.h"
 #include "common/collective/snapshot.h"
@@ -205,11 +206,10 @@ static void *allocate_cells(size_t size)
 {
 	void *cells;
 
-	if (size < 4 * HUGE_PAGE)
-		return malloc(MAX(size, 1));
-	if (posix_memalign(&cells, HUGE_PAGE, size))
+	if (posix_memalign(&cells, size < HUGE_PAGE ? (size_t)getpagesize() : HUGE_PAGE,
+			   MAX(size, 1)))
 		return NULL;
-	madvise(cells, size, MADV_HUGEPAGE);
+	madvise(cells, size - size % HUGE_PAGE, MADV_HUGEPAGE);
 	return cells;
 }
 
