@@ -2,6 +2,7 @@
 """Runs a function on every host of a lab. Ranks are forks, so PyTorch is imported only once."""
 
 import ctypes
+import gc
 import json
 import multiprocessing
 import os
@@ -37,12 +38,14 @@ def run_rank(function: Callable[[], object], pid: int) -> None:
     function()
 
 
-def run_ranks(hosts: int, options: Sequence[object],
-              function: Callable[[], object]) -> dict[str, Any]:
+def run_ranks(hosts: int, options: Sequence[object], function: Callable[[], object],
+              reported: bool = True) -> dict[str, Any]:
     """Return the lab's report. The caller must not have run autograd, which forbids forking."""
+    # A rank's garbage collector would otherwise write to, and so copy, all of this heap.
+    gc.freeze()
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "report.json")
-        command = lab_command(hosts, [*options, "--report", report], PLACEHOLDER)
+        command = lab_command(hosts, [*options, *["--report", report] * reported], PLACEHOLDER)
         with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE) as lab:
             assert lab.stdout
@@ -58,4 +61,4 @@ def run_ranks(hosts: int, options: Sequence[object],
                 rank.join()
         if lab.returncode or any(rank.exitcode for rank in ranks):
             raise Failed("a rank failed")
-        return dict(json.loads(report.read_text()))
+        return dict(json.loads(report.read_text())) if reported else {}

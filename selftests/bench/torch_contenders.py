@@ -234,7 +234,8 @@ def run_plan(contender: str, setting: Setting, inputs: Inputs, plan: str) -> Fig
     results = shared("results", np.float32, (hosts, inputs.warm_steps + inputs.timed_steps)
                      if whole_model else inputs.sums_shape)
     cells_of(inputs)
-    run_ranks(hosts, [*setting.regime.options, *ON_BRIDGE * contender.startswith("torchrec")], rank)
+    run_ranks(hosts, [*setting.regime.options, *ON_BRIDGE * contender.startswith("torchrec")], rank,
+              reported=False)
     if not whole_model:
         inputs.check(contender, results)
     elif not np.allclose(results, LOSSES.setdefault(inputs, np.array(results)), 1e-5, 0):
