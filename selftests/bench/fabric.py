@@ -42,9 +42,9 @@ class Workload:
 
 
 def look_up(workload: Workload, topology: str, options: Sequence[object],
-            prefix: Sequence[object] = ()) -> dict[str, Any]:
+            prefix: Sequence[object] = (), layout: str = "rows,switched") -> dict[str, Any]:
     command = lookup_command(workload.table, workload.bags, workload.out, "--json",
-                             "--layout", "rows,switched")
+                             "--layout", layout)
     report = run_lab(topology, options, [*prefix, *command])
     try:
         workload.oracle.check(np.load(workload.out))
@@ -123,15 +123,16 @@ def tcp(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:
     algorithms, result = ["cubic", "bbr"], scratch / "tcp"
     yield [f"A TCP flow's share of a link of {args.tcp_megabits} Mbit/s", *algorithms]
 
-    def share(switch: str, algorithm: str) -> float:
-        look_up(workload, "star:4", ["--rate", f"{args.tcp_megabits}mbit", "--switch", switch],
-                [sys.executable, Path(__file__).with_name("tcp_flow.py"), algorithm, result])
+    def share(route: str, algorithm: str) -> float:
+        look_up(workload, "star:4", ["--rate", f"{args.tcp_megabits}mbit"],
+                [sys.executable, Path(__file__).with_name("tcp_flow.py"), algorithm, result],
+                f"rows,{route}")
         return float(result.read_text()) * 8 / (args.tcp_megabits * 1e6)
 
-    for switch, name in ("full", "through a switch"), ("bridge", "with no switch"):
-        shares = [statistics.median(share(switch, algorithm) for _ in range(args.runs))
+    for route in "switched", "direct":
+        shares = [statistics.median(share(route, algorithm) for _ in range(args.runs))
                   for algorithm in algorithms]
-        yield [f"beside lookups {name}", *(f"{share:.0%}" for share in shares)]
+        yield [f"beside lookups on the {route} route", *(f"{share:.0%}" for share in shares)]
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Iterable[list[str]]:

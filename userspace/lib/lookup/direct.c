@@ -4,7 +4,7 @@
 
 #include "direct.h"
 
-#define EFFICIENT_FRAMES 64
+#define EFFICIENT_FRAMES 32
 
 struct direct *direct_new(struct channel *channel)
 {

@@ -7,9 +7,9 @@
 
 #define FRAME_ROWS 5 /* full vectors */
 #define EFFICIENT_ROWS 4096
-#define FEWEST_EFFICIENT_ROWS 256
+#define FEWEST_EFFICIENT_ROWS 64
 #define EFFICIENT_FRAMES_OF_A_PEER 4
-#define EFFICIENT_TIME (10 * MS) /* on the link */
+#define EFFICIENT_TIME (2 * MS) /* on the link */
 #define MOST_ROWS 16384
 #define TURN_SLOTS 32 /* of one batch, before it is the next one's turn */
 #define DIRECT_EXPANSION 8

@@ -4,8 +4,8 @@
 #include "window.h"
 #include "xg_wire.h"
 
-/* The queue that a rank aims for. It rides out a peer that is briefly off its CPU. */
-#define QUEUE_TIME (5 * MS)
+/* The queue that a rank aims for. A longer one starves BBR, which keeps few frames in flight. */
+#define QUEUE_TIME (2 * MS)
 /* The longest queue that fuller frames are worth, on a slow link. */
 #define LONGEST_QUEUE_TIME (250 * MS)
 /* A queue of more frames than this overflows a NIC's default receive ring, of 256. */
