@@ -108,7 +108,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.fabric.switch_cores = size / 6 % 2,
 		.host_cache_bytes = size / 12 % 2 << 20,
 	};
-	struct xg_table_opts opts = { .rows = ROWS, .dim = DIM, .shard = shard };
+	struct xg_layout layout = { sizeof(layout), .column_groups = size / 24 % 2 ? RANKS : 1 };
+	struct xg_table_opts opts = { .rows = ROWS, .dim = DIM, .shard = shard, .layout = &layout };
 	static char sent[1200], received[RANKS][sizeof(sent)];
 	struct iovec send[RANKS] = { { sent, 700 }, { sent, 700 }, { sent, sizeof(sent) } };
 	struct iovec receive[RANKS] = { { received[0], 700 },
