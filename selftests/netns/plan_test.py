@@ -40,6 +40,16 @@ def test_the_plan_follows_the_fabric():
         assert (report["cache_hits"] > 0) == (route == "switched"), report
 
 
+def test_replicas_still_fetch_a_batchs_hot_rows_once():
+    table = random_table(5000, 70)
+    table[7, 3] = np.inf
+    write_inputs(table, [[7, 8, *bag] for bag in random_bags(2000, 5000)])
+    for options, least, most in ([], 3500, 8000), (["--host-cache", 0], 0, 0):
+        report = measure(8, ["--nominal-rate", "10mbit"], [*LOOKUP, "--layout", "1x4x2", *options])
+        checked_sums()
+        assert least <= report["host_total"]["host_cache_hits"] <= most, report
+
+
 def several_tables(shapes, samples):
     command = [XGATHER, "lookup"]
     for i, (rows, dim) in enumerate(shapes):

@@ -6,6 +6,7 @@
 #include "switched.h"
 
 #define TAGS_AHEAD 12 /* to prefetch */
+#define BATCH_TAG_BITS 10
 #define SHORTEST_LONG_ENTRY 16
 
 /* The lists of the row groups come first, and these follow them. */
@@ -116,6 +117,42 @@ static void divert_to_cache(struct plan *plan)
 	plan->batch->channel->stats.host_cache_hits += hits - plan->fills->count;
 }
 
+/* Where replicas have taken the whole budget, a batch still fetches its hottest rows only once. */
+static struct row_cache *cache_for_batch(const struct plan *plan)
+{
+	struct bump_arena *arena = &plan->batch->scratch;
+	uint32_t lines = min(plan->sorting.id_count, BATCH_CACHE_LINES),
+		 dim = table_dim(plan->table);
+	struct row_cache *cache = bump_take(arena, 1, sizeof(*cache));
+
+	if (!cache)
+		return NULL;
+	*cache = (struct row_cache){
+		.era = 1,
+		.tag_bits = BATCH_TAG_BITS,
+		.tags = bump_take_zeros(arena, 1 << BATCH_TAG_BITS, sizeof(*cache->tags)),
+		.lines = { bump_take(arena, lines, dim * sizeof(float)), dim * sizeof(float), dim },
+		.tag_of_line = bump_take(arena, lines, sizeof(*cache->tag_of_line)),
+		.paid_lines = lines,
+		.most_lines = lines,
+	};
+	return cache->tags && cache->lines.cells && cache->tag_of_line ? cache : NULL;
+}
+
+static struct row_cache *choose_cache(const struct plan *plan)
+{
+	struct xg_table *table = plan->table;
+	struct row_cache *cache;
+
+	/* Cached rows are floats, in which units would be rounded a second time. */
+	if (table->index >= FIRST_SCRATCH || table->scales)
+		return NULL;
+	cache = catalog_cache(plan->batch->catalog, table, plan->batch->channel->number);
+	return cache || table->layout.replicas == 1 || !table->config->host_cache_bytes
+		       ? cache
+		       : cache_for_batch(plan);
+}
+
 static bool consult_cache(struct plan *plan)
 {
 	uint32_t points = costs_points_of_a_use(plan->table, plan->switched, mean_length(plan));
@@ -123,8 +160,7 @@ static bool consult_cache(struct plan *plan)
 	size_t most = plan->sorting.id_count;
 	struct fills *fills;
 
-	plan->cache =
-		points ? catalog_cache(batch->catalog, plan->table, batch->channel->number) : NULL;
+	plan->cache = points ? choose_cache(plan) : NULL;
 	if (!plan->cache)
 		return true;
 	fills = plan->fills = bump_take(&batch->scratch, 1, sizeof(*fills));

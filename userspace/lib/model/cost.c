@@ -321,7 +321,10 @@ static void cost_add(struct cost *sum, const struct cost *cost, double times)
 
 static struct cost lookup_cost(const struct study *study)
 {
-	struct cache_effect hot = hot_rows(study, cache_lifetime(study), study->room.on_a_host);
+	struct cache_effect hot =
+		study->room.on_a_host < 1 && study->sizes.shape.replicas > 1
+			? hot_rows(study, study->step, BATCH_CACHE_LINES)
+			: hot_rows(study, cache_lifetime(study), study->room.on_a_host);
 	struct traffic direct = direct_traffic(study, hot);
 	struct traffic traffic = { direct.ids, direct.vectors, direct.ids, direct.vectors };
 	bool helped = study->sizes.shape.switched && study->scenario->cluster.switch_cores;

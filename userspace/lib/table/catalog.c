@@ -112,9 +112,6 @@ struct row_cache *catalog_cache(struct catalog *catalog, struct xg_table *table,
 {
 	struct row_cache **cache = &table->caches[channel];
 
-	/* Cached rows are floats, in which units would be rounded a second time. */
-	if (table->index >= FIRST_SCRATCH || table->scales)
-		return NULL;
 	if (!*cache)
 		*cache = row_cache_new(&catalog->budget, table->layout.rows, table_dim(table),
 				       share_of(catalog, table));

@@ -111,7 +111,8 @@ static uint32_t find_line(struct row_cache *cache)
 {
 	uint32_t more = min(PAID_AT_A_TIME, cache->most_lines - cache->paid_lines);
 
-	if (cache->line_count == cache->paid_lines && charge(cache, more * line_bytes(cache)))
+	if (more && cache->line_count == cache->paid_lines &&
+	    charge(cache, more * line_bytes(cache)))
 		cache->paid_lines += more;
 	if (cache->line_count < cache->paid_lines)
 		return cache->line_count++;
