@@ -138,7 +138,7 @@ Measuring (root; BENCH='--help' lists a benchmark's options):
   bench-calls     making, loading, changing and saving a table
   bench-exchange  the sort and the collectives
   bench-switch    the switch's cost per frame and per row
-  performance     all of these, written to docs/performance.md; takes PARTS='a b'
+  performance     measure lookups and training for docs/performance.md; PARTS='a b' picks others
 
 V=1 prints every command in full. O=DIR builds in another directory.
 endef

@@ -89,5 +89,5 @@ bench-fabric: $(O)/selftests/netns/layouts_rank
 	$(call benchmark,fabric,$(ON_TRACES))
 
 performance: $(if $(filter soak,$(PARTS)),$(O)/selftests/netns/layouts_rank) \
-	$(if $(filter torchrec% model binding,$(or $(PARTS),model)),torch-env)
+	$(if $(filter torchrec% model binding,$(PARTS)),torch-env)
 	$(call benchmark,performance,$(ON_TRACES) $(if $(PARTS),--parts $(PARTS)))

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The gain that bytes alone predict, for more hosts than the lab can time.
 
-xgather's bytes are those of xgather estimate, and the peers' those of their planner.
+xgather's bytes are those of xgather estimate, and the peer's those of its planner.
 """
 
 import argparse
@@ -29,13 +29,10 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
     samples = {}
     for hosts in HOSTS:
         answer = json.loads(run(XGATHER, "estimate", "--bags", scratch / "bags", "--hosts", hosts,
-                                "--json"))
-        ours = {row["setting"]: row["busiest_link_bytes"] * hosts / answer["bags"]
-                for row in answer["settings"]}
-        plain, cached = (planner.plans(inputs_of(GENERATED._replace(hosts=hosts)),
-                                       cached)[0].link_bytes for cached in (False, True))
-        samples[str(hosts)] = {"xgather": ours["switch"], "no-switch": ours["no-switch"],
-                               "mpi": plain, "mpi-cache": min(plain, cached)}
+                                "--layout", "rows,switched", "--json"))
+        switched = answer["settings"][-1]["busiest_link_bytes"] * hosts / answer["bags"]
+        peer = planner.plans(inputs_of(GENERATED._replace(hosts=hosts)))[0]
+        samples[str(hosts)] = {"switched": switched, "mpi": peer.link_bytes}
     return samples
 
 

@@ -49,14 +49,16 @@ def regime_title(regime: str) -> str:
 
 def summary_table(results: Results) -> Table:
     rows = [("Lookups in six traces, over best MPI", "lookups", "traces", "mpi", "xgather"),
-            ("… over best MPI with a cache on each host", "lookups", "traces", "mpi-cache",
-             "xgather"),
+            ("… over best MPI with the same spare memory", "lookups", "traces",
+             "mpi-cache", "xgather"),
             ("… over xgather with no switch", "lookups", "traces", "no-switch", "xgather"),
             ("Lookups in one giant table, over best MPI", "lookups", "giant", "mpi", "xgather"),
             ("Lookups in DLRM's 26 tables, over best MPI", "lookups", "dlrm", "mpi", "xgather"),
             ("… from PyTorch, over TorchRec", "lookups", "dlrm-multi-hot", "torchrec", "torch"),
             ("A training step on the traces, over best MPI", "training", "traces", "mpi",
-             "xgather")]
+             "xgather"),
+            ("A whole DLRM training step, over TorchRec", "training", "dlrm-multi-hot",
+             "torchrec-model", "torch-model")]
     regimes = {"link": "Link-bound, 16 hosts", "large": "Link-bound, 64 hosts",
                "wire": "CPU-bound, 8 hosts"}
     sorts = results.parts.get("sort", {}).get("sort", {})
@@ -182,9 +184,8 @@ def write(parts: dict[str, Any], directory: Path) -> None:
         {name: markdown(table) for name, table in tables.items()} | {
             name.replace("-", "_"): f"![{title}]({name}.svg)" if name in figures else UNMEASURED
             for name, title in PLOTS.items()},
-        parts=markdown([["Part", "Runs", "Minutes", "Measured on"], *(
-            [name, str(part["runs"]), f"{part['seconds'] / 60:.1f}",
-             part.get("release", "the present code")]
+        parts=markdown([["Part", "Runs", "Minutes"], *(
+            [name, str(part["runs"]), f"{part['seconds'] / 60:.1f}"]
             for name, part in parts.items())]),
         machine="; ".join(sorted({part["machine"] for part in parts.values()})),
         met=verdicts.count("met"), missed=verdicts.count("**missed**"),

@@ -31,18 +31,16 @@ class Part(NamedTuple):
     script: str
     options: str = ""
     most_runs: float = math.inf
-    by_default: bool = True
 
 
-def bench(workloads: str, regimes: str, names: str, flags: str = "",
-          by_default: bool = True) -> Part:
+def bench(workloads: str, regimes: str, names: str, flags: str = "") -> Part:
     return Part("bench", f"--workloads {workloads} --regimes {regimes} --contenders {names} "
-                + flags, by_default=by_default)
+                + flags)
 
 
 USUAL = "xgather switched no-switch mpi mpi-cache"
 SWEPT_HOSTS = " ".join(f"{hosts}@{page.SWEEP_MBITS // hosts}mbit" for hosts in (4, 8, 16, 32, 64))
-PARTS = {
+DEFAULT_PARTS = {
     "lookups": bench("traces", "link large", f"{USUAL} per-row estimate"),
     "large-tables": bench("giant dlrm", "link large", "xgather mpi mpi-cache estimate"),
     "unshaped": bench("traces", "wire jumbo veth", USUAL),
@@ -50,34 +48,33 @@ PARTS = {
     "training": bench("traces", "link large wire", "xgather mpi per-row estimate", "--train"),
     "hosts": bench("generated", SWEPT_HOSTS, "xgather switched no-switch mpi"),
     "bytes": Part("model", most_runs=1),
-    "rates": bench("generated", "16@50mbit 16@100mbit 16@250mbit 16@1gbit 16@veth",
+    "rates": bench("generated", "64@5mbit 64@10mbit 64@25mbit 64@100mbit 64@veth",
                    "xgather no-switch mpi"),
     "cpu": bench("traces giant-128", "wire", "xgather switched mpi", "--cpu"),
     "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
                        "switched mpi", "--cpu"),
-    "queues": bench("traces", "queues", "xgather switched"),
+    "queues": bench("traces", "queues", "switched"),
     "shapes": bench("shapes", "wire", "xgather mpi"),
     "cores": bench("'batch 8,192'", "1@wire", "two-channels one-core"),
     "publishing": bench("generated", "link large", "publishing xgather"),
+    "calls": Part("calls"),
+    "switch": Part("switch"),
+}
+PARTS = DEFAULT_PARTS | {
+    "half": bench("traces", "link large", "half xgather"),
+    "baseline": bench("giant-128", "wire", "command baseline", "--cpu"),
     "torchrec": bench("dlrm-multi-hot", "link", "torch torchrec"),
     "torchrec-training": bench("dlrm-multi-hot", "link", "torch torchrec", "--train"),
+    "torchrec-large": bench("dlrm-multi-hot", "large", "torch torchrec"),
+    "torchrec-large-training": bench("dlrm-multi-hot", "large", "torch torchrec", "--train"),
     "model": bench("dlrm-multi-hot", "link wire", "torch-model torchrec-model", "--train"),
     "binding": bench("binding", "wire", "xgather torch", "--train"),
     "sort": Part("exchanger"),
     "plots": Part("exchanger", "--sections range size --size 24"),
-    "calls": Part("calls"),
-    "switch": Part("switch"),
+    "large": Part("exchanger", "--sections large --scratch /var/tmp", most_runs=1),
     "ablation": Part("fabric", "--parts ablation", most_runs=1),
     "stress": Part("fabric", "--parts loss incast tcp memory", most_runs=3),
-    "large-tables-no-switch": bench("giant dlrm", "link large wire jumbo veth", "xgather no-switch",
-                                    by_default=False),
-    "half": bench("traces", "link large", "half xgather", by_default=False),
-    "baseline": bench("giant-128", "wire", "command baseline", "--cpu", False),
-    "torchrec-large": bench("dlrm-multi-hot", "large", "torch torchrec", by_default=False),
-    "torchrec-large-training": bench("dlrm-multi-hot", "large", "torch torchrec", "--train", False),
-    "soak": Part("fabric", "--parts soak large", most_runs=1, by_default=False),
-    "large": Part("exchanger", "--sections large --scratch /var/tmp", most_runs=1,
-                  by_default=False),
+    "soak": Part("fabric", "--parts soak large", most_runs=1),
 }
 
 
@@ -135,7 +132,7 @@ def update(args: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    default = [name for name, part in PARTS.items() if part.by_default]
+    default = list(DEFAULT_PARTS)
     parser = argparse.ArgumentParser(description=__doc__)
     harness.add_traces_option(parser)
     parser.add_argument("--parts", nargs="+", choices=[*PARTS, "none"], default=default,

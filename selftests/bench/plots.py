@@ -13,7 +13,9 @@ from results import Results
 
 SORT_AXES = {"range": "Key range, bits", "size": "Keys"}
 SORT_LINES = [("xgather", "xgather", "o-"), ("mpi", "MPI sort", "s--")]
-PEERS = {"mpi": "best MPI", "mpi-cache": "best MPI + cache", "no-switch": "xgather with no switch"}
+GAIN_LINES = [("xgather", "mpi", "xgather, over best MPI", "o-"),
+              ("switched", "mpi", "xgather held to the switch, over best MPI", "s-"),
+              ("xgather", "no-switch", "xgather, over itself with no switch", "^-")]
 
 
 def typeset(label: str) -> str:
@@ -45,17 +47,15 @@ def draw_gains(title: str, axis: str, measured: dict[str, Runs],
     """Both are by the label of a point. The model has bytes, and the runs have rates."""
     figure = Figure(figsize=(7, 3.6), layout="constrained")
     panel, places = figure.subplots(), list(dict.fromkeys([*modelled, *measured]))
-    for number, (peer, name) in enumerate(PEERS.items()):
-        gains = [bench.ratio(measured.get(place, {}), "xgather", peer) for place in places]
-        if all(map(math.isnan, gains)):
-            continue
-        panel.plot(places, gains, "os^"[number] + "-", color=f"C{number}", label=f"over {name}")
-        panel.plot(list(modelled), [row[peer] / row["xgather"] for row in modelled.values()], ":",
-                   color=f"C{number}")
+    for number, (ours, theirs, name, style) in enumerate(GAIN_LINES):
+        gains = [bench.ratio(measured.get(place, {}), ours, theirs) for place in places]
+        if not all(map(math.isnan, gains)):
+            panel.plot(places, gains, style, color=f"C{number}", label=name)
     if modelled:
-        panel.plot(places, [math.nan] * len(places), ":", color="gray", label="by bytes alone")
+        panel.plot(list(modelled), [row["mpi"] / row["switched"] for row in modelled.values()], ":",
+                   color="C1", label="held to the switch, by bytes alone")
     panel.axhline(1, color="black", linewidth=0.8)
-    panel.set(title=title, xlabel=axis, ylabel="xgather's speed-up", ylim=0)
+    panel.set(title=title, xlabel=axis, ylabel="Speed-up", ylim=0)
     panel.yaxis.set_major_formatter("{x:g}x")
     panel.grid(alpha=0.3)
     panel.legend()
@@ -84,6 +84,6 @@ def of_lookups(results: Results) -> dict[str, Figure]:
         figures["gain-hosts"] = draw_gains("Lookups, when links are the limit", "Hosts", by_hosts,
                                            results.parts.get("bytes", {}))
     if by_rate:
-        figures["gain-rate"] = draw_gains("Lookups, with 16 hosts and the switch on the same cores",
+        figures["gain-rate"] = draw_gains("Lookups, with 64 hosts and the switch on the same cores",
                                           "Rate of each link, a second", by_rate, {})
     return figures

@@ -10,7 +10,7 @@ from workloads import GROUPS
 
 # Where each kind of figure is kept: parts of performance.py whose samples are bench.py's.
 KINDS = {"lookups": ["lookups", "large-tables", "unshaped", "large-tables-unshaped",
-                     "large-tables-no-switch", "half", "publishing", "torchrec", "torchrec-large"],
+                     "half", "publishing", "torchrec", "torchrec-large"],
          "training": ["training", "torchrec-training", "torchrec-large-training", "model",
                       "binding"],
          "cpu": ["cpu", "cpu-hosts", "baseline"], "sweeps": ["hosts", "rates"],

@@ -62,8 +62,8 @@ def on_slow_links(results: Results) -> Iterator[Target]:
         for what, measured, link_goal, large_goal in rows:
             yield Target(what, regime, measured, link_goal if regime == "link" else large_goal)
         yield Target("The error of `xgather estimate`, at worst", regime, -100 * worst([
-            -abs(ratio - 1) for kind in ("lookups", "training")
-            for name in ("traces", "giant", "dlrm")
+            -abs(ratio - 1) for kind, name in (("lookups", "traces"), ("lookups", "giant"),
+                                               ("lookups", "dlrm"), ("training", "traces"))
             for ratio in results.ratios(kind, regime, name, "xgather", "estimate")]),
             most=20, unit="%")
 
@@ -93,7 +93,7 @@ def on_fast_links(results: Results) -> Iterator[Target]:
     yield Target("One rank on two cores / one", "",
                  results.mean("shapes", "1@wire", "batch 8,192", "one-core", "two-channels"), 1.7)
     yield Target("Retries and NACKs for each bag, on clean links", "queues", -100 * worst(
-        [-best(runs, "xgather:retries", "switched:retries")
+        [-best(runs, "switched:retries")
          for runs in results.group("queues", "queues", "traces").values()]), most=0.1, unit="%")
 
 
