@@ -306,6 +306,7 @@ static void add_framing(const struct study *study, struct cost *cost, double vec
 
 	cost->asker.cpu += messages * MESSAGE * (shape.switched ? 1 : 2) + pieces * PIECE;
 	cost->owners.cpu += messages * MESSAGE * 2 + pieces * PIECE;
+	cost->switch_cpu += shape.switched ? messages * MESSAGE : 0;
 	cost->asker.up = cost->asker.up * full + request;
 	cost->asker.down = cost->asker.down * full + (shape.switched ? ack : answer);
 	cost->owners.up = cost->owners.up * full + answer;
@@ -376,6 +377,8 @@ static struct cost pull_cost(const struct study *study)
 
 	cost.asker.down += ids * PAIRING_BYTES;
 	cost.owners.up += ids * PAIRING_BYTES;
+	/* The pairs go to each owner in a message of their own, before it asks. */
+	add_framing(study, &cost, ids);
 	add_framing(study, &cost, ids);
 	return (struct cost){ .asker = cost.owners,
 			      .owners = cost.asker,
