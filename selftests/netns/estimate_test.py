@@ -54,6 +54,9 @@ def test_the_verdict_follows_the_links_and_the_cores():
     assert slow["switch_pays"] and slow["gain"] > 2 and slow["limit"] == "links", slow
     assert 1 <= slow["switch_cores"] <= 2 and slow["switch_bytes"] > 0, slow
     assert not fast["switch_pays"] and fast["switch_gain"] == 1 and fast["limit"] == "hosts", fast
+    small = answer("--hosts", 64, "--rate", "1gbit", "--cores", 1)
+    assert not small["switch_pays"] and small["ample_switch_gain"] > 1.2, small
+    assert small["switch_cores"] > 20 and "with cores to spare" in small["verdict"], small
     forced = answer("--hosts", 64, "--rate", "100gbit", "--layout", "rows,switched")
     assert forced["limit"] == "switch" and forced["gain"] < 1 and forced["switch_cores"] > 8, forced
     text = run(*ESTIMATE, "--hosts", 64, "--rate", "10mbit")

@@ -101,7 +101,9 @@ static struct xg_plan *plan_setting(const struct estimate *run, enum setting set
 	struct cluster *cluster = &request.scenario.cluster;
 
 	request.scenario.per_row = setting == SETTING_PER_ROW;
-	if (setting != SETTING_SWITCH) {
+	if (setting == SETTING_AMPLE_SWITCH)
+		cluster->switch_cores = UINT32_MAX;
+	if (setting < SETTING_SWITCH) {
 		cluster->rate = (uint64_t)cluster_rate(cluster);
 		cluster->switch_cores = 0;
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What xgather and a switch would gain: the planner's own model, applied to four settings. */
+/* What xgather and a switch would gain: the planner's own model, applied to some settings. */
 #ifndef XG_ESTIMATE_H
 #define XG_ESTIMATE_H
 
@@ -13,6 +13,7 @@ enum setting {
 	SETTING_NO_SWITCH,  /* the best layout, with no caches */
 	SETTING_HOST_CACHE, /* xgather with no switch */
 	SETTING_SWITCH,
+	SETTING_AMPLE_SWITCH, /* with cores to spare */
 	SETTING_COUNT,
 };
 

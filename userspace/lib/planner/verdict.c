@@ -17,8 +17,7 @@
 	 (sizeof(struct xg_set) + sizeof(struct xg_sketch)) / (double)XG_CACHE_WAYS)
 #define GIGABIT 1e9
 
-static const char *const setting_names[SETTING_COUNT] = { "per-row", "no-switch", "host-cache",
-							  "switch" };
+static const char *const setting_names[] = { "per-row", "no-switch", "host-cache", "switch" };
 
 enum limit {
 	LIMIT_LINKS,
@@ -38,6 +37,7 @@ static const struct {
 struct verdict {
 	double gain;	    /* over the best layout with no caches */
 	double switch_gain; /* over xgather with no switch */
+	double ample_gain;  /* the same, if the switch had cores to spare */
 	enum limit limit;
 	double cores; /* that keep up with the hosts, at their rate or else at 1 Gbit/s */
 	double lines;
@@ -60,16 +60,14 @@ static double gain_of(const struct estimate *run, enum setting setting, enum set
 }
 
 /* Enough for every row of the switched tables that is used more than once. */
-static double useful_lines(const struct estimate *run)
+static double useful_lines(const struct estimate *run, const struct xg_plan *plan)
 {
 	double lines = 0;
 
 	for (size_t i = 0; i < run->count; i++) {
 		const struct row_class *classes = run->tables[i].demand.classes;
 
-		for (int j = 0;
-		     run->plans[SETTING_SWITCH]->tables[i].shape.switched && j < DEMAND_CLASSES;
-		     j++)
+		for (int j = 0; plan->tables[i].shape.switched && j < DEMAND_CLASSES; j++)
 			lines += classes[j].uses > 1
 					 ? classes[j].rows * row_segments(run->tables[i].dim)
 					 : 0;
@@ -81,19 +79,25 @@ static struct verdict judge(const struct estimate *run)
 {
 	const struct xg_plan *plan = run->plans[SETTING_SWITCH];
 	const struct cluster *cluster = &run->scenario.cluster;
-	struct verdict verdict = { .gain = gain_of(run, SETTING_SWITCH, SETTING_NO_SWITCH),
-				   .switch_gain =
-					   gain_of(run, SETTING_SWITCH, SETTING_HOST_CACHE) };
+	struct verdict verdict = {
+		.gain = gain_of(run, SETTING_SWITCH, SETTING_NO_SWITCH),
+		.switch_gain = gain_of(run, SETTING_SWITCH, SETTING_HOST_CACHE),
+		.ample_gain = gain_of(run, SETTING_AMPLE_SWITCH, SETTING_HOST_CACHE),
+	};
 	struct times times = plan->times;
-	double hosts_time =
-		cluster->rate ? times.link + times.host : link_bytes(plan) * 8e9 / GIGABIT;
+	double hosts_time;
 
 	if (cluster->rate && fmax(times.host, times.in_switch) > times.link)
 		verdict.limit = times.host > times.in_switch ? LIMIT_HOSTS : LIMIT_SWITCH;
+	/* A plan avoids a switch that is too small, but a buyer wants to know what would do. */
+	if (!plan->switch_cpu)
+		plan = run->plans[SETTING_AMPLE_SWITCH];
 	if (!plan->switch_cpu)
 		return verdict;
+	hosts_time = cluster->rate ? plan->times.link + plan->times.host
+				   : link_bytes(plan) * 8e9 / GIGABIT;
 	verdict.cores = ceil(plan->switch_cpu * cluster->ranks / hosts_time);
-	verdict.lines = fmin(useful_lines(run), FABRIC_MAX_CACHE_LINES);
+	verdict.lines = fmin(useful_lines(run, plan), FABRIC_MAX_CACHE_LINES);
 	verdict.memory =
 		verdict.lines * LINE_BYTES + RANK_BYTES * cluster->ranks * cluster->channels;
 	return verdict;
@@ -105,7 +109,7 @@ static void write_gains(FILE *file, const struct estimate *run, const struct ver
 		"%s would be %.2f times as fast as with the best layout that hosts can manage alone, without caches.\n",
 		run->training ? "Training" : "Lookups", verdict->gain);
 	fprintf(file,
-		"Of that, the hosts' caches give a factor of %.2f, and the switch gives %.2f.\n",
+		"Of that, replicas and caches on the hosts give a factor of %.2f, and the switch gives %.2f.\n",
 		verdict->gain / verdict->switch_gain, verdict->switch_gain);
 	if (run->cluster.rate)
 		fprintf(file, "Most of the time goes to %s.\n", limits[verdict->limit].words);
@@ -125,6 +129,20 @@ static void write_caveats(FILE *file, const struct estimate *run)
 		      file);
 }
 
+static void write_conclusion(FILE *file, const struct estimate *run, const struct verdict *verdict)
+{
+	if (verdict->switch_gain >= GAIN_WORTH_A_SWITCH)
+		fprintf(file, "A switch pays here%s.\n",
+			run->cluster.rate ? "" : ", if it has the cores for your links");
+	else if (verdict->ample_gain < GAIN_WORTH_A_SWITCH)
+		fputs("A switch does not pay here, however many cores it has.\n", file);
+	else
+		fprintf(file,
+			"A switch of %u core%s does not pay here. One with cores to spare would give a factor of %.2f.\n",
+			run->cluster.switch_cores, run->cluster.switch_cores > 1 ? "s" : "",
+			verdict->ample_gain);
+}
+
 static char *verdict_text(const struct estimate *run, const struct verdict *verdict)
 {
 	size_t length;
@@ -141,11 +159,7 @@ static char *verdict_text(const struct estimate *run, const struct verdict *verd
 			verdict->cores > 1 ? "s" : "", size_text(verdict->memory).text,
 			verdict->lines);
 	write_caveats(file, run);
-	if (verdict->switch_gain >= GAIN_WORTH_A_SWITCH)
-		fputs("A switch pays here.\n", file);
-	else
-		fprintf(file, "A switch of %u core%s does not pay here.\n",
-			run->cluster.switch_cores, run->cluster.switch_cores > 1 ? "s" : "");
+	write_conclusion(file, run, verdict);
 	return fclose(file) ? NULL : text;
 }
 
@@ -183,6 +197,7 @@ static void put_details(struct json_object *answer, const struct estimate *run,
 	put_number(answer, "cache_lines", run->cluster.switch_lines);
 	put_ratio(answer, "gain", verdict->gain, 1);
 	put_ratio(answer, "switch_gain", verdict->switch_gain, 1);
+	put_ratio(answer, "ample_switch_gain", verdict->ample_gain, 1);
 	put(answer, "switch_pays",
 	    json_object_new_boolean(verdict->switch_gain >= GAIN_WORTH_A_SWITCH));
 	put_text(answer, "limit", limits[verdict->limit].key);
@@ -206,7 +221,7 @@ struct json_object *estimate_verdict(const struct estimate *run)
 	put_details(answer, run, &verdict);
 	put_text(answer, "verdict", text);
 	settings = put(answer, "settings", json_object_new_array());
-	for (int i = 0; i < SETTING_COUNT; i++)
+	for (int i = 0; i <= SETTING_SWITCH; i++)
 		put_setting(settings, run, i);
 	free(text);
 	return answer;
