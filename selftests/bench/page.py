@@ -48,14 +48,14 @@ def regime_title(regime: str) -> str:
 
 
 def summary_table(results: Results) -> Table:
-    rows = [("Lookups in six traces, over best MPI", "lookups", "traces", "mpi", "xgather"),
+    rows = [("Lookups in six real data sets, over best MPI", "lookups", "traces", "mpi", "xgather"),
             ("… over best MPI with the same spare memory", "lookups", "traces",
              "mpi-cache", "xgather"),
             ("… over xgather with no switch", "lookups", "traces", "no-switch", "xgather"),
             ("Lookups in one giant table, over best MPI", "lookups", "giant", "mpi", "xgather"),
             ("Lookups in DLRM's 26 tables, over best MPI", "lookups", "dlrm", "mpi", "xgather"),
             ("… from PyTorch, over TorchRec", "lookups", "dlrm-multi-hot", "torchrec", "torch"),
-            ("A training step on the traces, over best MPI", "training", "traces", "mpi",
+            ("A training step on those data sets, over best MPI", "training", "traces", "mpi",
              "xgather"),
             ("A whole DLRM training step, over TorchRec", "training", "dlrm-multi-hot",
              "torchrec-model", "torch-model")]
