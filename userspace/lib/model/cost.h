@@ -10,8 +10,9 @@
 #include "xgather.h"
 
 #define USUAL_BATCH 128
-#define BATCH_CACHE_LINES 256 /* for the rows that a batch repeats, where there is no host cache \
-			       */
+#define BATCH_CACHE_LINES                                                      \
+	256 /* for the rows that a batch repeats, where there is no host cache \
+	     */
 
 /* A job's ranks, and what connects them. */
 struct cluster {

@@ -7,8 +7,8 @@
 #ifndef XG_CHANNEL_H
 #define XG_CHANNEL_H
 
-#include "common/error.h"
 #include "common/endpoint.h"
+#include "common/error.h"
 #include "ranks.h"
 #include "timers.h"
 #include "xg_wire.h"
