@@ -84,6 +84,8 @@ def of_lookups(results: Results) -> dict[str, Figure]:
         figures["gain-hosts"] = draw_gains("Lookups, when links are the limit", "Hosts", by_hosts,
                                            results.parts.get("bytes", {}))
     if by_rate:
-        figures["gain-rate"] = draw_gains("Lookups, with 64 hosts and the switch on the same cores",
-                                          "Rate of each link, a second", by_rate, {})
+        hosts = regime_named(next(iter(results.parts["rates"]))).hosts
+        figures["gain-rate"] = draw_gains(
+            f"Lookups, with {hosts} hosts and the switch on the same cores",
+            "Rate of each link, a second", by_rate, {})
     return figures
