@@ -10,9 +10,8 @@
 #include "xgather.h"
 
 #define USUAL_BATCH 128
-#define BATCH_CACHE_LINES                                                      \
-	256 /* for the rows that a batch repeats, where there is no host cache \
-	     */
+/* For the rows that a batch repeats, where there is no host cache. */
+#define BATCH_CACHE_LINES 256
 
 /* A job's ranks, and what connects them. */
 struct cluster {

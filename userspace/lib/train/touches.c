@@ -106,12 +106,11 @@ VECTORISED static bool sum_in_floats(const struct touches *touches,
 }
 
 /* Whole numbers of units add exactly, so the result is what a lookup of them would give. */
-VECTORISED static void spread_doubles(uint32_t lanes, double *sums, const uint32_t *place,
-				      const struct parcel *parcel, const struct scales *scales,
-				      uint32_t first)
+VECTORISED static void spread_doubles(uint32_t lanes, double *sums, double *restrict terms,
+				      const uint32_t *place, const struct parcel *parcel,
+				      const struct scales *scales, uint32_t first)
 {
 	const float *vector = (const float *)parcel->cargo;
-	double *restrict terms = sums - lanes;
 
 	for (size_t entry = 0; entry < parcel->list.entry_count; entry++, vector += lanes) {
 		for (size_t j = 0; scales && j < lanes; j++)
@@ -131,16 +130,14 @@ static bool sum_in_doubles(const struct touches *touches, const struct consignme
 	const struct xg_table *table = consignment->table;
 	const struct parcel *end = consignment->parcels + table->config->size;
 	uint32_t first = consignment->cargo == CARGO_ALL_COLUMNS ? 0 : table->shard.first_column;
-	/* The first row is room for a vector. */
-	double *sums =
-		bump_take_zeros(arena, 1 + touches->rows.count, touches->lanes * sizeof(*sums));
+	double *sums = bump_take_zeros(arena, touches->rows.count, touches->lanes * sizeof(*sums));
+	double *terms = bump_take(arena, touches->lanes, sizeof(*terms));
 	const uint32_t *place = touches->rows.index;
 
-	if (!sums)
+	if (!sums || !terms)
 		return false;
-	sums += touches->lanes;
 	for (const struct parcel *parcel = consignment->parcels; parcel < end; parcel++) {
-		spread_doubles(touches->lanes, sums, place, parcel, scales, first);
+		spread_doubles(touches->lanes, sums, terms, place, parcel, scales, first);
 		place += parcel->list.id_count;
 	}
 	for (size_t i = 0; i < touches->rows.count * touches->lanes; i++)
