@@ -12,9 +12,9 @@
 #ifndef XG_OPERATION_H
 #define XG_OPERATION_H
 
+#include "common/bump_arena.h"
 #include "exchange.h"
 #include "lib/control/meeting.h"
-#include "lib/lookup/arena.h"
 #include "lib/lookup/request.h"
 
 #define MOST_ORDERED_REQUESTS 8

@@ -2,8 +2,8 @@
 /* Packs the legs of a batch into asks, so that all its tables share frames. */
 #include <assert.h>
 
+#include "common/packing.h"
 #include "direct.h"
-#include "packing.h"
 
 #define PADDING_BYTES 2 /* the lengths and the indexes each end on a whole byte */
 

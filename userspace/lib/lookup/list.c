@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "list.h"
+#include "common/packing.h"
 #include "common/vectorised.h"
-#include "packing.h"
 
 #define FEW_LISTS 5 /* for which a pass over the ids for each is faster than one for all */
 

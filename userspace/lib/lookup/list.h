@@ -6,7 +6,7 @@
 #ifndef XG_LIST_H
 #define XG_LIST_H
 
-#include "arena.h"
+#include "common/bump_arena.h"
 #include "lib/table/table.h"
 
 struct list {

@@ -6,7 +6,6 @@
 #include "switched.h"
 
 #define TAGS_AHEAD 12 /* to prefetch */
-#define BATCH_TAG_BITS 10
 #define SHORTEST_LONG_ENTRY 16
 
 /* The lists of the row groups come first, and these follow them. */
@@ -117,30 +116,6 @@ static void divert_to_cache(struct plan *plan)
 	plan->batch->channel->stats.host_cache_hits += hits - plan->fills->count;
 }
 
-/* Where replicas have taken the whole budget, a batch still fetches its hottest rows only once. */
-static struct row_cache *cache_for_batch(const struct plan *plan)
-{
-	struct bump_arena *arena = &plan->batch->scratch;
-	uint32_t lines = min(plan->sorting.id_count, BATCH_CACHE_LINES),
-		 dim = table_dim(plan->table);
-	struct row_cache *cache = bump_take(arena, 1, sizeof(*cache));
-
-	if (!cache)
-		return NULL;
-	*cache = (struct row_cache){
-		.era = 1,
-		.tag_bits = BATCH_TAG_BITS,
-		.tags = bump_take_zeros(arena, 1 << BATCH_TAG_BITS, sizeof(*cache->tags)),
-		.lines = { .cells = bump_take(arena, lines, dim * sizeof(float)),
-			   .row_bytes = dim * sizeof(float),
-			   .columns = dim },
-		.tag_of_line = bump_take(arena, lines, sizeof(*cache->tag_of_line)),
-		.paid_lines = lines,
-		.most_lines = lines,
-	};
-	return cache->tags && cache->lines.cells && cache->tag_of_line ? cache : NULL;
-}
-
 static struct row_cache *choose_cache(const struct plan *plan)
 {
 	struct xg_table *table = plan->table;
@@ -150,9 +125,11 @@ static struct row_cache *choose_cache(const struct plan *plan)
 	if (table->index >= FIRST_SCRATCH || table->scales)
 		return NULL;
 	cache = catalog_cache(plan->batch->catalog, table, plan->batch->channel->number);
-	return cache || table->layout.replicas == 1 || !table->config->host_cache_bytes
-		       ? cache
-		       : cache_for_batch(plan);
+	if (cache || table->layout.replicas == 1 || !table->config->host_cache_bytes)
+		return cache;
+	/* Where replicas have taken the whole budget, a batch still fetches a hot row only once. */
+	return row_cache_in_arena(&plan->batch->scratch,
+				  min(plan->sorting.id_count, BATCH_CACHE_LINES), table_dim(table));
 }
 
 static bool consult_cache(struct plan *plan)

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/packing.h"
 #include "lib/net/units.h"
 #include "memos.h"
-
-#define SLACK sizeof(uint64_t) /* that unpacking may read */
 
 /* So a table that only serves keeps one batch's ids at most. */
 uint32_t memos_next_number(struct memos *memos)
@@ -19,12 +18,12 @@ uint32_t memos_next_number(struct memos *memos)
 bool memos_keep_piece(struct memos *memos, const struct memo_piece *piece, const uint8_t *packed,
 		      size_t bytes)
 {
-	struct memo_piece *kept = malloc(sizeof(*kept) + bytes + SLACK);
+	struct memo_piece *kept = malloc(sizeof(*kept) + bytes + PACKING_SLACK);
 
 	if (!kept)
 		return false;
 	*kept = *piece;
-	memset(mempcpy(kept->packed, packed, bytes), 0, SLACK);
+	memset(mempcpy(kept->packed, packed, bytes), 0, PACKING_SLACK);
 	while (!atomic_compare_exchange_weak(&memos->pieces, &kept->older, kept))
 		;
 	return true;

@@ -8,6 +8,7 @@
 
 #define PAID_AT_A_TIME 16 /* lines */
 #define EVICTION_TRIES 4
+#define ARENA_TAG_BITS 10
 
 static bool charge(struct row_cache *cache, uint64_t bytes)
 {
@@ -84,6 +85,26 @@ void row_cache_free(struct row_cache *cache)
 		munmap((void *)cache->lines.cells, cache->mapped_bytes);
 	cache->budget->used -= cache->bytes;
 	free(cache);
+}
+
+struct row_cache *row_cache_in_arena(struct bump_arena *arena, uint32_t lines, uint32_t dim)
+{
+	struct row_cache *cache = bump_take(arena, 1, sizeof(*cache));
+
+	if (!cache)
+		return NULL;
+	*cache = (struct row_cache){
+		.era = 1,
+		.tag_bits = ARENA_TAG_BITS,
+		.tags = bump_take_zeros(arena, 1 << ARENA_TAG_BITS, sizeof(*cache->tags)),
+		.lines = { .cells = bump_take(arena, lines, dim * sizeof(float)),
+			   .row_bytes = dim * sizeof(float),
+			   .columns = dim },
+		.tag_of_line = bump_take(arena, lines, sizeof(*cache->tag_of_line)),
+		.paid_lines = lines,
+		.most_lines = lines,
+	};
+	return cache->tags && cache->lines.cells && cache->tag_of_line ? cache : NULL;
 }
 
 void row_cache_follow(struct row_cache *cache, uint64_t version)

@@ -8,6 +8,7 @@
 #ifndef XG_ROW_CACHE_H
 #define XG_ROW_CACHE_H
 
+#include "common/bump_arena.h"
 #include "pool.h"
 
 #define FILL_POINTS 128 /* stand for the cost of fetching a row */
@@ -58,6 +59,8 @@ struct row_cache {
 struct row_cache *row_cache_new(struct cache_budget *budget, uint64_t rows, uint32_t dim,
 				uint64_t share);
 void row_cache_free(struct row_cache *cache);
+/* A small cache that no budget pays for. It lasts until the arena is emptied. */
+struct row_cache *row_cache_in_arena(struct bump_arena *arena, uint32_t lines, uint32_t dim);
 
 /* Forgets every row, unless the table still has this version. No line may be filling. */
 void row_cache_follow(struct row_cache *cache, uint64_t version);

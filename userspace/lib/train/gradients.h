@@ -4,7 +4,7 @@
 #ifndef XG_GRADIENTS_H
 #define XG_GRADIENTS_H
 
-#include "lib/lookup/arena.h"
+#include "common/bump_arena.h"
 #include "lib/lookup/request.h"
 #include "recall.h"
 

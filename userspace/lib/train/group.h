@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "lib/lookup/arena.h"
+#include "common/bump_arena.h"
 
 struct distinct {
 	size_t count;

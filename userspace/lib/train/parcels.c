@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "parcels.h"
-#include "lib/lookup/packing.h"
+#include "common/packing.h"
 
 struct parcel_head {
 	uint32_t entry_count;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <math.h>
 
+#include "common/packing.h"
 #include "common/vectorised.h"
-#include "lib/lookup/packing.h"
 #include "touches.h"
 
 /* The distinct rows of the shard that the parcels name. */

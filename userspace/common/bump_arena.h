@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* Memory that is taken piece by piece and given back all at once. Zeros are an empty arena. */
-#ifndef XG_LOOKUP_ARENA_H
-#define XG_LOOKUP_ARENA_H
+#ifndef XG_BUMP_ARENA_H
+#define XG_BUMP_ARENA_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "arena.h"
-#include "lib/net/units.h"
+#include "bump_arena.h"
 
 #define ALIGNMENT 16
 #define LEAST_BLOCK_BYTES (16 << 10)
@@ -52,15 +53,12 @@ static bool add_block(struct bump_arena *arena, size_t least, size_t wanted)
 
 void *bump_take(struct bump_arena *arena, size_t count, size_t size)
 {
-	size_t bytes;
+	size_t usual = MIN(MAX(arena->taken, LEAST_BLOCK_BYTES), MOST_KEPT_BYTES / 4), bytes;
 
 	if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
 		return NULL;
 	bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT;
-	if (bytes > arena->room &&
-	    !add_block(arena, bytes,
-		       max(bytes + bytes / 4,
-			   clamp(arena->taken, LEAST_BLOCK_BYTES, MOST_KEPT_BYTES / 4))))
+	if (bytes > arena->room && !add_block(arena, bytes, MAX(bytes + bytes / 4, usual)))
 		return NULL;
 	arena->next += bytes;
 	arena->room -= bytes;
