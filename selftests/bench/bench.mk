@@ -12,7 +12,7 @@ MPI_PROGRAMS := $(addprefix $(O)/bench/mpi_,steps collectives sort)
 BENCH_PROGRAMS := $(XG_PROGRAMS) $(MPI_PROGRAMS) $(O)/bench/libinputs.so $(O)/bench/adders \
 	$(O)/bench/simd_switch
 
-$(O)/bench/xg_steps: $(BENCH_DIR)/steps.c $(BENCH_DIR)/xgather/tables.c
+$(O)/bench/xg_steps: $(BENCH_DIR)/steps.c $(addprefix $(BENCH_DIR)/xgather/,tables.c publisher.c)
 $(O)/bench/xg_table_calls: $(BENCH_DIR)/xgather/table_calls.c
 $(O)/bench/mpi_steps: $(BENCH_DIR)/steps.c $(addprefix $(BENCH_DIR)/mpi/,tables.c layout.c router.c vectors.c)
 $(O)/bench/mpi_sort: $(BENCH_DIR)/mpi/sort.c $(O)/bench/vqsort.o

@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* xgather as a contender, through the library's public calls alone. */
-#include <sys/param.h>
-
-#include "common/command/ticker.h"
 #include "job.h"
-
-#define PUBLISHED_ROWS 50 /* at a time */
-#define PUBLISHED_ROWS_A_SECOND 1000
+#include "publisher.h"
 
 static const struct inputs *inputs;
 static bool publishes;
@@ -71,28 +66,10 @@ static void set_weights(const struct bags *bags, float *weights)
 			weights[i] = weight_at(i - bags->offsets[bag]);
 }
 
-/* The rows are ones in use. They get the values that they had, so the sums can be checked. */
-static void publish_if_due(const struct bags *bags)
-{
-	static double due;
-	size_t count = MIN(PUBLISHED_ROWS, (size_t)bags->offsets[bags->count]);
-	float values[PUBLISHED_ROWS][inputs->dim];
-	int64_t ids[PUBLISHED_ROWS];
-
-	if (seconds_now() < due)
-		return;
-	due = (due ?: seconds_now()) + (double)count / PUBLISHED_ROWS_A_SECOND;
-	for (size_t i = 0; i < count; i++) {
-		ids[i] = bags->ids[i];
-		fill_cells(inputs, &(struct piece){ 0, ids[i], 1, 1, 0, inputs->dim }, values[i]);
-	}
-	must(xg_publish(job, lookups->table, ids, *values, count));
-}
-
 void forward(const struct bags *bags, float *sums)
 {
 	if (publishes)
-		publish_if_due(bags);
+		publisher_follow(inputs, lookups->table, bags);
 	for (size_t table = 0; table < inputs->table_count; table++, bags++) {
 		struct xg_bags *lookup = &lookups[table];
 
@@ -125,6 +102,8 @@ uint64_t destroy_tables(void)
 {
 	struct xg_stats stats = { .size = sizeof(stats) };
 
+	if (publishes)
+		publisher_stop();
 	xg_get_stats(job, &stats);
 	/* A switch's line for a replaced row is meant to fail. */
 	if (stats.proof_failures && !getenv("BENCH_PUBLISH"))
