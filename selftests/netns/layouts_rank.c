@@ -15,6 +15,7 @@
 
 #define ROWS 301
 #define DIM 70
+#define ONE_SEGMENT 64
 #define BAGS 400
 #define LONGEST_BAG 12
 #define NEW_ROWS 40
@@ -342,56 +343,95 @@ static void try_many_tables(void)
 static _Atomic bool publishing;
 static _Atomic int least_version; /* that any lookup which starts now may see */
 
-/* Every cell of a row is its version, so a row that is half replaced shows. */
-static void *read_versions(void *table)
+/* A table of zeros, of any width up to DIM. */
+struct versioned {
+	struct xg_table_opts opts;
+	struct xg_table *table;
+};
+
+static struct versioned create_versioned(struct xg_layout *layout, uint32_t dim)
 {
-	static const int64_t offsets[] = { 0, 1, 2, 3, 4, 5, 6 }, ids[] = { 0, 1, 2, 0, 1, 2 };
-	float out[6][DIM];
-	struct xg_bags bags = { sizeof(bags), table, XG_MODE_SUM, 6, offsets, ids, 6, *out };
+	static float zeros[ROWS * DIM];
+	struct versioned made = { .opts = { .size = sizeof(made.opts), .rows = ROWS, .dim = dim } };
+
+	layout->size = sizeof(*layout);
+	made.opts.layout = layout;
+	made.opts.shard = memset(zeros, 0, sizeof(zeros));
+	check(!xg_table_create(job, &made.opts, &made.table));
+	return made;
+}
+
+/* Every cell of a row is its version, so a row that is half replaced shows. */
+static void *read_versions(void *argument)
+{
+	static const int64_t offsets[] = { 0, 1, 2, 3, 4, 5, 6, 9 };
+	static const int64_t ids[] = { 0, 1, 2, 0, 1, 2, 3, 1, 4 };
+	const struct versioned *versioned = argument;
+	float out[7 * DIM];
+	struct xg_bags bags = {
+		sizeof(bags), versioned->table, XG_MODE_SUM, 7, offsets, ids, 9, out
+	};
+	uint32_t dim = versioned->opts.dim;
 
 	do {
 		int least = least_version;
 
 		check(!xg_lookup(job, &bags, 1));
-		for (int bag = 0; bag < 6; bag++)
-			for (int j = 0; j < DIM; j++)
-				check(out[bag][j] == out[bag][0] && out[bag][0] >= (float)least);
+		for (uint32_t cell = 0; cell < 7 * dim; cell++)
+			check(out[cell] == out[cell - cell % dim] && out[cell] >= (float)least);
 	} while (publishing);
 	return NULL;
 }
 
-static void publish_beside_readers(const struct xg_layout *layout)
+static void publish_version(const struct versioned *versioned, int version)
 {
 	static const int64_t ids[] = { 0, 1, 2 };
-	static struct sharded sharded;
-	float values[3][DIM] = {};
+	float values[3 * DIM];
+
+	for (int cell = 0; cell < 3 * DIM; cell++)
+		values[cell] = (float)version;
+	check(rank != version % size || !xg_publish(job, versioned->table, ids, values, 3));
+	check(!xg_barrier(job));
+	least_version = version;
+}
+
+static void publish_beside_readers(struct xg_layout layout, uint32_t dim)
+{
+	struct versioned versioned = create_versioned(&layout, dim);
 	pthread_t readers[2];
 
-	create(&sharded, layout, XG_STORAGE_FLOAT32, XG_PRECISION_AUTO);
-	check(!xg_replace(job, sharded.table, ids, *values, 3));
 	least_version = 0;
 	publishing = true;
 	for (int i = 0; i < 2; i++)
-		check(!pthread_create(&readers[i], NULL, read_versions, sharded.table));
-	for (int version = 1; version <= PUBLICATIONS; version++) {
-		for (int cell = 0; cell < 3 * DIM; cell++)
-			values[cell / DIM][cell % DIM] = (float)version;
-		check(rank != version % size || !xg_publish(job, sharded.table, ids, *values, 3));
-		check(!xg_barrier(job));
-		least_version = version;
-	}
+		check(!pthread_create(&readers[i], NULL, read_versions, &versioned));
+	for (int version = 1; version <= PUBLICATIONS; version++)
+		publish_version(&versioned, version);
 	publishing = false;
 	for (int i = 0; i < 2; i++)
 		pthread_join(readers[i], NULL);
-	destroy(&sharded);
+	check(!xg_table_free(job, versioned.table));
 }
 
 static void try_publishing(void)
 {
-	publish_beside_readers(
-		&(struct xg_layout){ sizeof(struct xg_layout), .route = XG_ROUTE_SWITCHED });
-	publish_beside_readers(
-		&(struct xg_layout){ sizeof(struct xg_layout), .column_groups = size });
+	publish_beside_readers((struct xg_layout){ .route = XG_ROUTE_SWITCHED }, DIM);
+	publish_beside_readers((struct xg_layout){ .route = XG_ROUTE_SWITCHED }, ONE_SEGMENT);
+	publish_beside_readers((struct xg_layout){ .column_groups = size }, DIM);
+}
+
+/* The test counts the evictions. Readers here never run beside a publication. */
+static void try_publishing_cached_rows(void)
+{
+	struct xg_layout layout = { .route = XG_ROUTE_SWITCHED };
+	struct versioned versioned = create_versioned(&layout, ONE_SEGMENT);
+
+	least_version = 0;
+	for (int version = 1; version <= PUBLICATIONS; version++) {
+		read_versions(&versioned);
+		check(!xg_barrier(job));
+		publish_version(&versioned, version);
+	}
+	check(!xg_table_free(job, versioned.table));
 }
 
 static uint64_t bytes_sent(void)
@@ -524,9 +564,13 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} cases[] = { { "layouts", try_layouts },	{ "many", try_many_tables },
-		      { "publishing", try_publishing }, { "memos", try_memos },
-		      { "bad", try_bad_input },		{ "soak", soak } };
+	} cases[] = { { "layouts", try_layouts },
+		      { "many", try_many_tables },
+		      { "publishing", try_publishing },
+		      { "memos", try_memos },
+		      { "bad", try_bad_input },
+		      { "soak", soak },
+		      { "evictions", try_publishing_cached_rows } };
 	int ran = 0;
 
 	join();

@@ -54,6 +54,15 @@ def test_rows_are_published_whole_under_faults():
         assert (report["host_total"]["host_cache_hits"] > 0) == bool(megabytes), report
 
 
+def test_a_publication_evicts_its_own_rows_and_no_others():
+    report = run_cases("star:6", [], "evictions", host_cache=0)
+    assert report["switch_total"]["cache_evictions"] == 25 * 3, report
+    assert report["retries"] == report["proof_failures"] == 0, report
+    report = run_cases("fattree:2x3", [], "evictions", host_cache=0)
+    assert report["switch_total"]["cache_evictions"] > 2 * 25 * 3, report
+    assert report["retries"] == report["proof_failures"] == 0, report
+
+
 def test_a_rank_takes_its_own_hosts_place():
     shuffled = ["sh", "-c", 'RANK=$(((RANK + 1) % 3)) exec "$@"', "sh", RANK, "bad"]
     assert run_lab("star:3", [], shuffled)["vectors_merged"] > 0

@@ -176,8 +176,12 @@ static int place_in_job(const struct fabric *fabric, const char *path, const cha
 				 launch->rank_source, job->rank_count - 1, job->name, path);
 	if (take_rank(placement, launch, job->rank_count))
 		return -ENOMEM;
-	for (int rank = 0; rank < job->rank_count; rank++)
+	for (int rank = 0; rank < job->rank_count; rank++) {
 		placement->addresses[rank] = endpoint_of(fabric, job, rank);
+		if (fabric->hosts[job->hosts[rank]].switch_index ==
+		    fabric->hosts[job->hosts[launch->rank]].switch_index)
+			rank_set_add(&placement->config.same_switch, rank);
+	}
 	placement->most_channels = (int)job->channels;
 	placement->fixed_ports = true;
 	placement->config.fabric = facts_of(fabric);

@@ -28,7 +28,7 @@ void batch_begin_pass(struct batch *batch)
 /* Weights would make an owner's units depend on the layout, so those bags are pooled here. */
 static enum redo first_state(const struct part *part)
 {
-	return part->type == LANES_UNITS && part->bags->weights ? REDO_CAREFULLY : REDO_DIRECTLY;
+	return part->type == LANES_UNITS && part->bags->weights ? REDO_CAREFULLY : REDO_POOLED;
 }
 
 static bool make_part(struct batch *batch, struct part *part, const struct bags *bags, size_t first,
@@ -68,7 +68,7 @@ static bool make_part(struct batch *batch, struct part *part, const struct bags 
 	return true;
 }
 
-/* Plans the targets that are marked REDO_DIRECTLY, as at first all are. */
+/* Plans the targets that are marked REDO_POOLED, as at first all are. */
 static bool plan_pass(struct batch *batch, enum plan_kind kind, bool *any)
 {
 	batch_begin_pass(batch);
@@ -81,7 +81,7 @@ static bool plan_pass(struct batch *batch, enum plan_kind kind, bool *any)
 			return false;
 		for (struct target *target = part->targets; target < part->targets + part->count;
 		     target++) {
-			if (target->redo != REDO_DIRECTLY)
+			if (target->redo != REDO_POOLED)
 				continue;
 			target->redo = REDO_NONE;
 			target->doubtful = false;
@@ -102,6 +102,7 @@ bool batch_open(struct batch *batch, const struct xg_request *request, size_t in
 	bump_empty(&batch->arena);
 	batch->careful = (struct careful){};
 	batch->met_publication = false;
+	batch->passes = 0;
 	batch->part_count = request->count;
 	batch->parts = bump_take(&batch->arena, request->count, sizeof(*batch->parts));
 	for (size_t i = 0; batch->parts && i < request->count; i++) {
@@ -254,7 +255,7 @@ static enum redo finish_bags(struct batch *batch)
 
 			if (!target->redo && target->sum &&
 			    !finish_bag(part, target, part->outputs[i]))
-				target->redo = batch->stale ? REDO_DIRECTLY : REDO_CAREFULLY;
+				target->redo = batch->stale ? REDO_POOLED : REDO_CAREFULLY;
 			if (!target->redo)
 				target->sum = NULL; /* so that a later pass leaves it alone */
 			gravest = max(gravest, target->redo);
@@ -269,6 +270,7 @@ bool batch_conclude_pass(struct batch *batch, bool *more)
 	const struct draft *draft;
 
 	*more = false;
+	batch->passes++;
 	batch->met_publication |= batch->stale;
 	if (batch->careful.rows) {
 		careful_conclude(batch);
@@ -281,5 +283,5 @@ bool batch_conclude_pass(struct batch *batch, bool *more)
 	pool_legs(&batch->awaited);
 	if (!finish_bags(batch))
 		return true;
-	return plan_pass(batch, PLAN_DIRECTLY, more) && (*more || careful_plan(batch, more));
+	return plan_pass(batch, PLAN_UNCACHED, more) && (*more || careful_plan(batch, more));
 }

@@ -79,13 +79,14 @@ struct batch {
 	struct claim *claim;
 	struct channel *channel;
 	struct catalog *catalog;
-	uint8_t number;		 /* differs from that of every other open batch */
-	bool may_switch;	 /* false while the switches are busy */
+	uint8_t number;	 /* differs from that of every other open batch */
+	bool may_switch; /* false if the switches are busy, or have failed one of its bags */
 	struct bump_arena arena; /* lasts as long as the batch */
 	struct part *parts;
 	size_t part_count;
 	struct careful careful;
 	bool met_publication; /* one has made it redo some bag */
+	uint32_t passes;
 
 	/* The present pass. */
 	struct bump_arena scratch;
@@ -120,7 +121,6 @@ void batch_begin_pass(struct batch *batch);
 enum plan_kind {
 	PLAN_FREELY,   /* with the cache and the switches, where they pay */
 	PLAN_UNCACHED, /* with the switches */
-	PLAN_DIRECTLY,
 };
 
 /* The targets need not be cleared. */

@@ -122,8 +122,12 @@ static void stage_row(struct switched *switched, const struct slot *slot, uint32
 	uint32_t owner = table_row_owner(slot->table, row_group);
 	uint64_t item =
 		xg_item_pack(slot - switched->slots, slot->count, 0, layout_index(layout, row));
-	struct staged *staged = &switched->staged[owner];
+	struct staged *staged;
 
+	/* This can only be an eviction, which just has to pass a switch. */
+	if (owner == (uint32_t)slot->table->config->rank)
+		owner = rank_on_next_host(slot->table->config);
+	staged = &switched->staged[owner];
 	if (staged->slot_serial != switched->slot_serial)
 		begin_items(switched, owner, slot, row_group);
 	if (staged->bytes + staged->section->item_bytes > switched->channel->switched_body_limit)
@@ -163,14 +167,14 @@ static void end_burst(struct switched *switched, struct burst *burst)
 	TAILQ_INSERT_HEAD(&switched->free_bursts, burst, link);
 }
 
-/* The bag's other segments may have the row as it was when the pass was planned. */
+/* The rest of the bag has the table as it was when the pass was planned. */
 static void check_for_replacement(const struct slot *slot, uint32_t row)
 {
 	struct batch *batch = slot->batch;
 
 	if (!table_row_changed(slot->table, row, batch->publication, batch->catalog->publication))
 		return;
-	slot->target->redo = max(slot->target->redo, REDO_DIRECTLY);
+	slot->target->redo = max(slot->target->redo, REDO_POOLED);
 	batch->met_publication = true;
 }
 

@@ -65,7 +65,7 @@ bool careful_plan(struct batch *batch, bool *more)
 		}
 	}
 	/* The maximum of one row is that row, bit for bit, at any precision. */
-	return plan_targets(batch, part->bags->table, LANES_MAXIMUM, rows, count, PLAN_DIRECTLY);
+	return plan_targets(batch, part->bags->table, LANES_MAXIMUM, rows, count, PLAN_UNCACHED);
 }
 
 static void add_row(struct careful *careful, const struct part *part, const struct target *target,

@@ -2,6 +2,9 @@
 /* Takes in responses. Nothing reaches a bag's sum before its proof has been checked. */
 #include "switched.h"
 
+/* The publisher waits for a batch, so a wrong epoch after this many passes is from an old line. */
+#define PASSES_TO_CATCH_UP 2
+
 static enum lane_type type_of(const struct slot *slot)
 {
 	return table_lanes(slot->table, false);
@@ -86,6 +89,21 @@ static void conclude(struct switched *switched, struct slot *slot)
 	slot_release(switched, slot);
 }
 
+/* The right rows came, but some are older or newer than this rank expects. */
+static bool is_of_another_epoch(const struct slot *slot)
+{
+	return slot->proof_due && !(uint32_t)slot->proof_due;
+}
+
+static void redo_bag(struct switched *switched, struct slot *slot)
+{
+	switched->channel->stats.retries++;
+	slot->target->redo = max(slot->target->redo, REDO_POOLED);
+	slot->batch->met_publication = true;
+	burst_remove(switched, slot);
+	slot_release(switched, slot);
+}
+
 /* Switches may have mixed any rows, so only the whole of a slot can be checked. */
 static void take_share(struct switched *switched, struct slot *slot, const struct xg_record *record)
 {
@@ -97,6 +115,10 @@ static void take_share(struct switched *switched, struct slot *slot, const struc
 	if (good && slot->arrived < slot->count) {
 		if (!nack && !add_to_partial(slot, record))
 			recover_slot(switched, slot, RETRY_LOST);
+		return;
+	}
+	if (good && is_of_another_epoch(slot) && slot->batch->passes < PASSES_TO_CATCH_UP) {
+		redo_bag(switched, slot);
 		return;
 	}
 	if (!good || slot->proof_due) {

@@ -276,7 +276,7 @@ static bool plan_from(struct plan *plan, struct target *const *targets, size_t c
 	plan->own_group = table->layout.column_groups == 1 ? table->own.row_group : NO_GROUP;
 	if (!sorting_init(&plan->sorting, &plan->batch->scratch, &table->layout, targets, count))
 		return false;
-	plan->switched = kind != PLAN_DIRECTLY && takes_switched_route(plan);
+	plan->switched = takes_switched_route(plan);
 	if (kind == PLAN_FREELY && may_use_cache(plan) && !consult_cache(plan))
 		return false;
 	if (plan->switched)

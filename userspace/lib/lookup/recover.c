@@ -79,7 +79,8 @@ void recover_slot(struct switched *switched, struct slot *slot, enum retry_cause
 		path_lost(&channel->path, channel->now);
 	if (cause == RETRY_PROOF_FAILED || ++slot->attempts == MOST_ATTEMPTS) {
 		channel->stats.proof_failures += cause == RETRY_PROOF_FAILED;
-		slot->target->redo = max(slot->target->redo, REDO_DIRECTLY);
+		slot->target->redo = max(slot->target->redo, REDO_POOLED);
+		slot->batch->may_switch = false;
 		slot->flags = XG_FLAG_BYPASS | XG_FLAG_CANCEL |
 			      (cause == RETRY_PROOF_FAILED ? XG_FLAG_EVICT : 0);
 	}

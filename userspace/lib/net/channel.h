@@ -41,7 +41,8 @@ struct job_config {
 	double cores; /* of the rank that has the fewest to itself, which may be a part of one */
 	uint64_t host_cache_bytes;
 	struct fabric_facts fabric;
-	struct rank_set same_host; /* ranks that frames reach without a switch, this one too */
+	struct rank_set same_host;   /* ranks that frames reach without a switch, this one too */
+	struct rank_set same_switch; /* ranks that are cabled to this one's switch, likewise */
 	const union endpoint *addresses; /* of the first channel, by rank */
 };
 
@@ -49,6 +50,17 @@ struct job_config {
 static inline uint64_t nominal_frame_time(const struct job_config *config)
 {
 	return config->fabric.rate ? 8 * SECOND * config->mtu / config->fabric.rate : 0;
+}
+
+/* Or this rank, if the job has only one host. */
+static inline int rank_on_next_host(const struct job_config *config)
+{
+	int rank = config->rank;
+
+	do
+		rank = (rank + 1) % config->size;
+	while (rank != config->rank && rank_set_has(&config->same_host, rank));
+	return rank;
 }
 
 #define MOST_PAYLOAD_BYTES (XG_MAX_FRAME - XG_IP_UDP_BYTES)

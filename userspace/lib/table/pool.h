@@ -98,7 +98,7 @@ bool pool_entries(const struct pooling *pooling, struct entries entries, void *v
 /* Why a target must be looked up again. A higher value outranks a lower one. */
 enum redo {
 	REDO_NONE,
-	REDO_DIRECTLY,	/* the switched route has failed it, or its rows have changed */
+	REDO_POOLED,	/* the switched route has failed it, or its rows have changed */
 	REDO_CAREFULLY, /* it isn't finite: fetch its rows one by one */
 };
 

@@ -91,7 +91,20 @@ static bool make_epochs(struct xg_table *table)
 	return table->epochs;
 }
 
-/* An old line would only fail its proof, but that would cost its bag a second trip. */
+/*
+ * The owner's eviction follows its last fill with the old value. At every other switch, the lowest
+ * rank evicts for all.
+ */
+static bool is_evictor(const struct xg_table *table, uint32_t row)
+{
+	const struct job_config *config = table->config;
+	int owner = table_row_owner(table, layout_row_group(&table->layout, row));
+
+	return owner == config->rank || (rank_set_next(&config->same_switch, 0) == config->rank &&
+					 !rank_set_has(&config->same_switch, owner));
+}
+
+/* An old line would only fail its proof, but that would cost its bags another trip. */
 static void evict(struct switched *switched, const struct xg_table *table,
 		  const struct publication *publication)
 {
@@ -99,11 +112,8 @@ static void evict(struct switched *switched, const struct xg_table *table,
 	size_t count = 0;
 
 	for (uint32_t i = 0; i < publication->count; i++) {
-		uint32_t row = rows[count] = publication->ids[i];
-
-		count += !rank_set_has(
-			&table->config->same_host,
-			table_row_owner(table, layout_row_group(&table->layout, row)));
+		rows[count] = publication->ids[i];
+		count += is_evictor(table, rows[count]);
 		if (count < EVICTED_AT_ONCE && i + 1 < publication->count)
 			continue;
 		switched_evict(switched, table, rows, count);
@@ -139,7 +149,7 @@ int publication_apply(struct catalog *catalog, struct switched *switched, int pu
 		table_write_row(table, layout_index(&table->layout, row), values);
 		values += table->shard.columns;
 	}
-	if (table->switched)
+	if (table->switched && rank_on_next_host(table->config) != table->config->rank)
 		evict(switched, table, publication);
 	return 0;
 }
