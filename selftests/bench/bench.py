@@ -6,6 +6,7 @@ each peer's best plan are kept in the build directory, so the same command is qu
 """
 
 import argparse
+import itertools
 import math
 import shutil
 from pathlib import Path
@@ -31,6 +32,14 @@ def chosen_workloads(names: list[str], traces: dict[str, Workload]) -> dict[str,
     return {key: workload for name in names for key, workload in (singles | groups)[name].items()}
 
 
+def offer_smaller_batches(chosen: dict[str, Workload], by_workload: dict[str, Runs]) -> None:
+    """A peer could cut a batch into pieces, so its runs with smaller batches count as tunings."""
+    for (name, workload), (other, smaller) in itertools.product(chosen.items(), repeat=2):
+        if smaller.batch < workload.batch and smaller._replace(batch=workload.batch) == workload:
+            by_workload[name].update((f"{peer}/{other}", by_workload[other][peer])
+                                     for peer in ("mpi", "mpi-cache") if peer in by_workload[other])
+
+
 def collect(args: argparse.Namespace, scratch: Path) -> Samples:
     traces = workloads.traces(args.traces)
     chosen = {name: workload._replace(training=args.train)
@@ -51,6 +60,7 @@ def collect(args: argparse.Namespace, scratch: Path) -> Samples:
                         key = contender if figure == "rate" else f"{contender}:{figure}"
                         if figure != "retries" or regime == "queues" or args.cpu:
                             by_workload[name].setdefault(key, []).append(value)
+        offer_smaller_batches(chosen, by_workload)
     return samples
 
 
@@ -66,7 +76,8 @@ def ratio(runs: Runs, ours: str, theirs: str) -> float:
 
 
 def rows_of(by_workload: dict[str, Runs]) -> Iterator[list[str]]:
-    keys = list(dict.fromkeys(key for runs in by_workload.values() for key in runs))
+    keys = list(dict.fromkeys(key for runs in by_workload.values() for key in runs
+                              if "/" not in key))
     ours, *others = [key for key in keys if ":" not in key] or [""]
     for key in keys:
         contender, _, figure = key.partition(":")

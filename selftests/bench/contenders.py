@@ -7,7 +7,7 @@ import os
 import shutil
 import statistics
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -41,11 +41,15 @@ MOST_CACHE_LINES = 1 << 20
 # On shaped links a plan gets a trial only if its bytes are this close to the fewest.
 SHAPED_MARGIN, SHAPED_PLANS, UNSHAPED_PLANS = 1.25, 3, 12
 FINALISTS = 2
+# A run is repeated if a hypervisor took this share of its time, and more than a clock tick.
+MOST_STOLEN_SHARE, TICK_SECONDS, MOST_ATTEMPTS = 0.05, 0.011, 4
 # How ranks wait, and the order in which they send vectors: see mpi/tables.c.
 TRANSPORTS = ["sleep direct", "yield direct", "sleep pairwise", "yield pairwise"]
 
 # "rate" in bags a second, and for each bag: "retries", and perhaps "host_cpu" and "switch_cpu".
 Figures = dict[str, float]
+# Inputs, and the peer's plan for them.
+Run = tuple[Inputs, str]
 
 
 class Setting(NamedTuple):
@@ -84,7 +88,8 @@ def as_run_by(contender: str, workload: Workload, regime: Regime) -> Workload:
         # Plain sums are the least that a peer could do.
         workload = workload._replace(mode="sum", weighted=False, precision="auto")
     changes: dict[str, dict[str, Any]] = {
-        "mpi": {"skips_warming": regime.shaped and workload.warm_samples > 0},
+        # One step is enough to touch its buffers and open its windows.
+        "mpi": {"most_warm_steps": 1} if regime.shaped and workload.warm_samples else {},
         "per-row": {"most_samples": PER_ROW_SAMPLES}, "half": {"precision": "half"}}
     return workload._replace(**changes.get(contender, {}))
 
@@ -100,8 +105,11 @@ def figures_of(lines: list[dict[str, Any]], bags: int) -> Figures:
 
 
 def take_steps(who: str, setting: Setting, options: list[str], program: Sequence[object],
-               runs: list[tuple[Inputs, str]], checked: bool = True) -> Iterator[Figures]:
-    """Run steps.c once, on inputs with their plans. All have the same hosts."""
+               runs: list[Run], checked: bool = True) -> Iterator[tuple[Figures, bool]]:
+    """Run steps.c once, on inputs with their plans. All have the same hosts.
+
+    Each run's figures come with whether it was left undisturbed.
+    """
     outs = [setting.scratch / f"{number}.sums" for number in range(len(runs))]
     words = [word for (inputs, plan), out in zip(runs, outs)
              for word in (inputs.path, plan, out if checked else "")]
@@ -112,15 +120,33 @@ def take_steps(who: str, setting: Setting, options: list[str], program: Sequence
         if checked:
             inputs.check(who, np.memmap(out, np.float32, "r"))
             out.unlink()
-        yield figures_of([line for line in lines if line["run"] == number], inputs.timed_bags)
+        own = [line for line in lines if line["run"] == number]
+        figures = figures_of(own, inputs.timed_bags)
+        seconds = inputs.timed_bags / figures["rate"]
+        yield figures, max(line["stolen"] for line in own) <= max(MOST_STOLEN_SHARE * seconds,
+                                                                  TICK_SECONDS)
 
 
-def run_mpi(setting: Setting, runs: list[tuple[Inputs, str]],
-            checked: bool = True) -> list[Figures]:
+def undisturbed(launch: Callable[[list[Run]], Iterator[tuple[Figures, bool]]],
+                runs: list[Run]) -> list[Figures]:
+    """A hypervisor takes freed memory back some seconds later, at the next contender's expense."""
+    results: dict[int, Figures] = {}
+    left = list(range(len(runs)))
+    for _ in range(MOST_ATTEMPTS):
+        outcomes = dict(zip(left, launch([runs[number] for number in left]))) if left else {}
+        results.update((number, figures) for number, (figures, _) in outcomes.items())
+        left = [number for number, (_, calm) in outcomes.items() if not calm]
+    return list(results.values())
+
+
+def run_mpi(setting: Setting, runs: list[Run], checked: bool = True) -> list[Figures]:
     """Open MPI is slow to start, so one launch makes all the runs that have the same hosts."""
-    return [figures for _, some in itertools.groupby(runs, lambda run: run[0].workload.hosts)
-            for figures in take_steps("MPI", setting, [*ON_BRIDGE, "--mpi"],
-                                      on_tuned_tcp(PROGRAMS / "mpi_steps"), list(some), checked)]
+    def launch(wanted: list[Run]) -> Iterator[tuple[Figures, bool]]:
+        for _, some in itertools.groupby(wanted, lambda run: run[0].workload.hosts):
+            yield from take_steps("MPI", setting, [*ON_BRIDGE, "--mpi"],
+                                  on_tuned_tcp(PROGRAMS / "mpi_steps"), list(some), checked)
+
+    return undisturbed(launch, runs)
 
 
 def cache_options(inputs: Inputs) -> list[str]:
@@ -135,9 +161,9 @@ def run_library(contender: str, setting: Setting, inputs: Inputs) -> Figures:
               "two-channels": ["env", "XGATHER_CHANNELS=2"]}
     options = ON_BRIDGE if contender in ("no-switch", "per-row") else cache_options(inputs)
     options = options + ["--channels", "2"] * (contender == "two-channels")
-    figures, = take_steps(contender, setting, options,
-                          [*prefix.get(contender, []), PROGRAMS / "xg_steps"], [(inputs, "")])
-    return figures
+    program = [*prefix.get(contender, []), PROGRAMS / "xg_steps"]
+    return undisturbed(lambda runs: take_steps(contender, setting, options, program, runs),
+                       [(inputs, "")])[0]
 
 
 def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
@@ -191,13 +217,13 @@ def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int, ke
             one_step: bool) -> dict[Inputs, list[str]]:
     """Try some plans of each workload, and keep the best few."""
     def trial(inputs: Inputs) -> Inputs:
-        short = inputs.workload._replace(most_samples=1, skips_warming=True)
+        short = inputs.workload._replace(most_samples=1, most_warm_steps=0)
         return inputs_of(short) if one_step else inputs
 
     tried = [(inputs, plan) for inputs, plans in entries.items() if len(plans) > kept
              for plan in plans * repeats]
     results = run_mpi(setting, [(trial(inputs), plan) for inputs, plan in tried], checked=False)
-    rates: dict[tuple[Inputs, str], list[float]] = {}
+    rates: dict[Run, list[float]] = {}
     for entry, figures in zip(tried, results):
         rates.setdefault(entry, []).append(figures["rate"])
     return {inputs: sorted(plans, key=lambda plan: -statistics.fmean(

@@ -53,14 +53,14 @@ DEFAULT_PARTS = {
     "cpu": bench("traces giant-128", "wire", "xgather switched mpi", "--cpu"),
     "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
                        "switched mpi", "--cpu"),
+}
+PARTS = DEFAULT_PARTS | {
     "queues": bench("traces", "queues", "switched"),
     "shapes": bench("shapes", "wire", "xgather mpi"),
     "cores": bench("'batch 8,192'", "1@wire", "two-channels one-core"),
     "publishing": bench("generated", "link large", "publishing xgather"),
     "calls": Part("calls"),
     "switch": Part("switch"),
-}
-PARTS = DEFAULT_PARTS | {
     "half": bench("traces", "link large", "half xgather"),
     "baseline": bench("giant-128", "wire", "command baseline", "--cpu"),
     "torchrec": bench("dlrm-multi-hot", "link", "torch torchrec"),

@@ -13,7 +13,21 @@
 
 struct reading {
 	char json[256];
+	double stolen_seconds;
 };
+
+/* The time for which a hypervisor has kept the CPUs from running. */
+static double read_stolen_seconds(void)
+{
+	FILE *file = rank ? NULL : fopen("/proc/stat", "re");
+	double ticks = 0;
+
+	if (file && fscanf(file, "cpu %*s %*s %*s %*s %*s %*s %*s %lf", &ticks) != 1)
+		errx(EXIT_FAILURE, "/proc/stat has no time stolen");
+	if (file)
+		fclose(file);
+	return ticks / (double)sysconf(_SC_CLK_TCK);
+}
 
 /* The CPU time so far, which the lab counts only if it is to write a report. */
 static struct reading read_cpu_time(void)
@@ -26,7 +40,8 @@ static struct reading read_cpu_time(void)
 		 getenv("XGATHER_RUN_DIR") ?: "");
 	if (rank || fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
 	    read(fd, reading.json, sizeof(reading.json) - 1) <= 0)
-		reading = (struct reading){ "null" };
+		strcpy(reading.json, "null");
+	reading.stolen_seconds = read_stolen_seconds();
 	close(fd);
 	reading.json[strcspn(reading.json, "\n")] = '\0';
 	return reading;
@@ -101,9 +116,10 @@ static void time_workload(int number, const struct inputs *inputs, const char *p
 		take_steps(&run, inputs->training, false);
 		write_sums(&run, out);
 	}
-	printf("{\"run\": %d, \"start\": %.7f, \"end\": %.7f, \"cpu\": [%s, %s], \"retries\": %" PRIu64
+	printf("{\"run\": %d, \"start\": %.7f, \"end\": %.7f, \"cpu\": [%s, %s], \"stolen\": %.2f, \"retries\": %" PRIu64
 	       "}\n",
-	       number, start, end, before.json, after.json, destroy_tables());
+	       number, start, end, before.json, after.json,
+	       after.stolen_seconds - before.stolen_seconds, destroy_tables());
 	fflush(stdout);
 	release(run.sums);
 	release(run.gradient);

@@ -46,7 +46,7 @@ class Workload(NamedTuple):
     training: bool = False
     hosts: int = 0  # or the regime's
     # For contenders with no cache, whose steps are all alike:
-    skips_warming: bool = False
+    most_warm_steps: int | None = None
     most_samples: int = 0  # time only evenly spaced steps that have this many
 
 
@@ -157,7 +157,7 @@ def steps_of(workload: Workload, samples: int) -> tuple[list[range], list[range]
     size = workload.hosts * workload.batch
     timed = cut(workload.warm_samples, samples)
     every = max(len(timed) // -(-(workload.most_samples or samples) // size), 1)
-    return [] if workload.skips_warming else cut(0, workload.warm_samples), timed[every // 2::every]
+    return cut(0, workload.warm_samples)[:workload.most_warm_steps], timed[every // 2::every]
 
 
 def dealt(workload: Workload, step: range, ids: Array,

@@ -17,6 +17,7 @@ from programs import Failed, run
 
 SELFTESTS = Path(__file__).resolve().parent.parent
 sys.path.append(str(SELFTESTS / "bench"))
+import bench  # noqa: E402
 import contenders  # noqa: E402
 import planner  # noqa: E402
 from harness import regime_named  # noqa: E402
@@ -61,6 +62,26 @@ def test_the_peer_is_right_in_every_layout():
                              Layout(1, 0, 0, 1, (1,)))):
                 runs.append((inputs, f"{transport} {Plan(0, layouts).text()}"))
     assert len(contenders.run_mpi(SETTING, runs)) == 16
+
+
+def test_only_disturbed_runs_are_repeated():
+    launches = []
+
+    def launch(runs):
+        launches.append(runs)
+        return (({"rate": len(launches)}, run <= len(launches)) for run in runs)
+
+    assert contenders.undisturbed(launch, [2, 1, 9]) == [{"rate": 2}, {"rate": 1}, {"rate": 4}]
+    assert launches == [[2, 1, 9], [2, 9], [9], [9]]
+
+
+def test_a_peer_may_cut_its_batches_up_and_xgather_may_not():
+    chosen = {"small": TABLES._replace(batch=4), "large": TABLES._replace(batch=64),
+              "other": TABLES._replace(batch=64, dim=1)}
+    samples = {"small": {"xgather": [9], "mpi": [4]}, "large": {"xgather": [6], "mpi": [2]},
+               "other": {"xgather": [6], "mpi": [2]}}
+    bench.offer_smaller_batches(chosen, samples)
+    assert [bench.ratio(runs, "xgather", "mpi") for runs in samples.values()] == [2.25, 1.5, 3]
 
 
 def test_the_peer_gets_no_more_than_its_share_of_memory():

@@ -47,6 +47,10 @@ void join(void)
 	static char out[MAX_RANKS * WARM_UP_BYTES], in[MAX_RANKS * WARM_UP_BYTES];
 
 	setenv("OMPI_MCA_opal_event_include", "epoll", false);
+	/* By default a message above 64 KB first waits for its receiver's consent. */
+	setenv("OMPI_MCA_btl_tcp_eager_limit", "1048576", false);
+	setenv("OMPI_MCA_btl_tcp_rndv_eager_limit", "1048576", false);
+	setenv("OMPI_MCA_btl_tcp_max_send_size", "2097152", false);
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, (int *)&rank);
 	MPI_Comm_size(MPI_COMM_WORLD, (int *)&ranks);
