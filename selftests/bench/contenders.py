@@ -213,16 +213,15 @@ def run_estimate(setting: Setting, inputs: Inputs) -> Figures:
     return {"rate": answer["settings"][-1]["bags_per_s"]}
 
 
-def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int, kept: int,
-            one_step: bool) -> dict[Inputs, list[str]]:
-    """Try some plans of each workload, and keep the best few."""
-    def trial(inputs: Inputs) -> Inputs:
-        short = inputs.workload._replace(most_samples=1, most_warm_steps=0)
-        return inputs_of(short) if one_step else inputs
+def fastest(setting: Setting, entries: dict[Inputs, list[str]], repeats: int,
+            kept: int) -> dict[Inputs, list[str]]:
+    """Try some plans of each workload, and keep the best few.
 
+    A trial is a whole run, since one step from cold says more about TCP's start than the plan.
+    """
     tried = [(inputs, plan) for inputs, plans in entries.items() if len(plans) > kept
              for plan in plans * repeats]
-    results = run_mpi(setting, [(trial(inputs), plan) for inputs, plan in tried], checked=False)
+    results = run_mpi(setting, tried, checked=False)
     rates: dict[Run, list[float]] = {}
     for entry, figures in zip(tried, results):
         rates.setdefault(entry, []).append(figures["rate"])
@@ -247,13 +246,12 @@ def hold_trials(contender: str, setting: Setting, all_inputs: list[Inputs]) -> N
                      if plan.link_bytes <= plans[0].link_bytes * SHAPED_MARGIN]
         summaries.update((plan.text(), plan.summary()) for plan in plans)
         entries[inputs] = [f"{TRANSPORTS[0]} {plan.text()}" for plan in plans[:UNSHAPED_PLANS]]
-    # Shaped runs are slow and steady, so one step tells enough unless a cache has to fill.
-    entries = fastest(setting, entries, 1, 1 if shaped else FINALISTS, shaped and not cached)
+    entries = fastest(setting, entries, 1, 1 if shaped else FINALISTS)
     # Sending to one rank at a time never won on links that are not shaped.
     transports = TRANSPORTS if shaped else TRANSPORTS[:2]
     entries = {inputs: [plan.replace(TRANSPORTS[0], transport) for plan in plans
                         for transport in transports] for inputs, plans in entries.items()}
-    for inputs, (plan,) in fastest(setting, entries, 1 if shaped else 2, 1, shaped).items():
+    for inputs, (plan,) in fastest(setting, entries, 1 if shaped else 2, 1).items():
         plan_file(contender, setting.regime, inputs).write_text(plan)
         *transport, layouts = plan.split(" ", 2)
         progress(f"  {summaries[layouts]}; {' '.join(transport)}")
