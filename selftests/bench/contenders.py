@@ -4,6 +4,7 @@
 import itertools
 import json
 import os
+import shlex
 import shutil
 import statistics
 from pathlib import Path
@@ -37,6 +38,11 @@ HELP = {
 }
 PLANS = CACHE / "plans"
 PER_ROW_SAMPLES = 8192
+# Release 0.2.0 refuses the keys that fabric files have gained since.
+OLD_DAEMON = """#!/bin/sh
+sed -Ei '/^(rate|cores|channels) =/d' /run/xgather/lab/fabric.ini
+exec {} "$@"
+"""
 MOST_CACHE_LINES = 1 << 20
 # On shaped links a plan gets a trial only if its bytes are this close to the fewest.
 SHAPED_MARGIN, SHAPED_PLANS, UNSHAPED_PLANS = 1.25, 3, 12
@@ -185,7 +191,9 @@ def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
             raise Failed("the contender 'baseline' needs --baseline")
         # The lab starts the daemon that lies beside it.
         lab[0] = shutil.copy(XGATHER, scratch)
-        shutil.copy(setting.baseline / "xgatherd", scratch)
+        (scratch / "xgatherd").write_text(OLD_DAEMON.format(
+            shlex.quote(str(setting.baseline.resolve() / "xgatherd"))))
+        (scratch / "xgatherd").chmod(0o755)
         lab[-len(command)] = setting.baseline / "xgather"
     result = json.loads(run(*lab))
     # An older release made another promise.
