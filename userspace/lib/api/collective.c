@@ -62,6 +62,7 @@ static void run_step(struct call *call, struct operation *op, struct step step)
 		if (all_locked)
 			crew_lock_others(crew);
 	}
+	driver_attend(call->driver);
 	engine_take_orders(crew->engine, op);
 	if (all_locked)
 		crew_unlock_others(crew);

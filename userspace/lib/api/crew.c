@@ -67,7 +67,7 @@ static struct driver *own_driver(struct crew *crew)
 	return &crew->drivers[(number - 1) % crew->count];
 }
 
-void crew_submit(struct crew *crew, struct xg_request *request)
+struct driver *crew_submit(struct crew *crew, struct xg_request *request)
 {
 	struct driver *own = own_driver(crew);
 	bool admitted;
@@ -89,8 +89,9 @@ void crew_submit(struct crew *crew, struct xg_request *request)
 	}
 	if (admitted)
 		worker_claim(own->worker, request);
+	driver_attend(own);
 	driver_kick(own);
-	driver_unlock(own);
+	return own;
 }
 
 struct xg_stats crew_stats(struct crew *crew)

@@ -19,6 +19,11 @@
 #define LONG_YIELD MS
 #define LONGEST_REST 100 /* times as long as the yield */
 
+enum {
+	TIMER_EVENT,
+	FRAME_EVENT,
+};
+
 static void take_frame(void *context, const struct datagram *datagram)
 {
 	const struct xg_header *header = datagram->payload;
@@ -84,10 +89,23 @@ static void arm_timer(struct driver *driver, uint64_t at)
 
 static int watch_socket(struct driver *driver, int operation, uint32_t events)
 {
-	struct epoll_event event = { .events = events };
 	int fd = transport_fd(driver->transport);
+	struct epoll_event event = { .events = events, .data.u32 = FRAME_EVENT };
 
 	return fd < 0 ? 0 : epoll_ctl(driver->epoll_fd, operation, fd, &event);
+}
+
+void driver_attend(struct driver *driver)
+{
+	if (!driver->attended)
+		watch_socket(driver, EPOLL_CTL_MOD, 0);
+	driver->attended = true;
+}
+
+static void stop_attending(struct driver *driver)
+{
+	driver->attended = false;
+	watch_socket(driver, EPOLL_CTL_MOD, EPOLLIN);
 }
 
 void driver_lock(struct driver *driver)
@@ -123,6 +141,8 @@ static void hand_over(struct driver *driver)
 		pthread_cond_broadcast(&driver->news);
 		break;
 	}
+	if (!poller && driver->attended)
+		stop_attending(driver);
 	if (!poller && driver->tick_at < driver->timer_at)
 		arm_timer(driver, driver->tick_at);
 	if (poller && driver->poller_wakes_at &&
@@ -204,10 +224,9 @@ static void drive(struct driver *driver, struct waiter *waiter)
 	uint64_t spin_until = driver->worker->channel.now + SHORT_WAIT;
 
 	driver->poller = waiter;
-	watch_socket(driver, EPOLL_CTL_MOD, 0);
+	driver_attend(driver);
 	while (poll_once(driver, waiter->deadline, spin_until) && !is_over(driver, waiter))
 		;
-	watch_socket(driver, EPOLL_CTL_MOD, EPOLLIN);
 	driver->poller = NULL;
 }
 
@@ -242,9 +261,11 @@ static void *serve(void *argument)
 	bool stopping = false;
 
 	while (!stopping) {
-		struct epoll_event event;
+		struct epoll_event event = {};
 
 		epoll_wait(driver->epoll_fd, &event, 1, -1);
+		if (event.data.u32 == FRAME_EVENT && driver->attended)
+			continue;
 		driver_lock(driver);
 		stopping = driver->stopping;
 		if (!driver->poller)
@@ -258,7 +279,7 @@ static void *serve(void *argument)
 
 static int start_thread(struct driver *driver)
 {
-	struct epoll_event event = { .events = EPOLLIN };
+	struct epoll_event event = { .events = EPOLLIN, .data.u32 = TIMER_EVENT };
 	sigset_t all, previous;
 	int err;
 

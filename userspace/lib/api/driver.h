@@ -37,6 +37,7 @@ struct driver {
 	uint64_t tick_at;
 
 	_Atomic int waiters;
+	_Atomic bool attended;	  /* by a caller, so frames don't wake the driver's thread */
 	struct waiter *poller;	  /* the caller that is driving */
 	uint64_t poller_wakes_at; /* 0 while it is awake */
 	struct spinner spinner;	  /* only the poller uses it, and needs no lock */
@@ -77,6 +78,8 @@ void driver_unlock(struct driver *driver);
 void driver_kick(struct driver *driver);
 /* The same, but on the thread that is driving it. */
 void driver_rouse(struct driver *driver);
+/* Until the lock is let go, frames wait for this caller. A thread woken now would only block. */
+void driver_attend(struct driver *driver);
 /* Returns whether the condition is met. It gives up at the deadline, or on a signal. */
 bool driver_wait(struct driver *driver, condition_fn *is_met, const void *subject,
 		 uint64_t deadline);
@@ -91,8 +94,11 @@ void crew_unlock_others(struct crew *crew);
 
 /* These need no lock to be held. */
 void crew_spread_failure(struct crew *crew);
-/* Starts a caller's lookups, on the calling thread's own channel and on others if they are many. */
-void crew_submit(struct crew *crew, struct xg_request *request);
+/*
+ * Starts a caller's lookups, on the calling thread's own channel and on others if they are many.
+ * Returns its own driver, locked.
+ */
+struct driver *crew_submit(struct crew *crew, struct xg_request *request);
 struct xg_stats crew_stats(struct crew *crew);
 
 #endif

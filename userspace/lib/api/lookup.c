@@ -7,6 +7,7 @@ static bool is_done(const void *request)
 	return request_done(request);
 }
 
+/* If it succeeds, it leaves the call's driver locked. */
 static int submit(struct call *call, const struct xg_bags *lookups, size_t count, bool background,
 		  struct xg_request **request)
 {
@@ -16,22 +17,18 @@ static int submit(struct call *call, const struct xg_bags *lookups, size_t count
 	if (err)
 		return err;
 	(*request)->job = call->job;
-	crew_submit(crew, *request);
+	call->driver = crew_submit(crew, *request);
 	return 0;
 }
 
-/* Frees the request. */
+/* Unlocks the call's driver, and frees the request. */
 static int finish(struct call *call, struct xg_request *request)
 {
-	int err = 0;
+	int err;
 
-	if (!request_done(request)) {
-		call->driver = &call->job->crew.drivers[request->channel];
-		driver_lock(call->driver);
-		call_wait(call, is_done, request, request);
-		err = request_done(request) ? 0 : call_failure(call);
-		driver_unlock(call->driver);
-	}
+	call_wait(call, is_done, request, request);
+	err = request_done(request) ? 0 : call_failure(call);
+	driver_unlock(call->driver);
 	err = err ?: request_result(request);
 	request_free(request);
 	return err;
@@ -54,7 +51,10 @@ int xg_lookup_start(struct xg_job *job, const struct xg_bags *lookups, size_t co
 	int err = call_begin(&call, job, "xg_lookup_start()");
 
 	*request = NULL;
-	return call_end(&call, err ?: submit(&call, lookups, count, true, request));
+	err = err ?: submit(&call, lookups, count, true, request);
+	if (!err)
+		driver_unlock(call.driver);
+	return call_end(&call, err);
 }
 
 bool xg_done(struct xg_request *request)
@@ -72,7 +72,11 @@ int xg_wait(struct xg_request *request)
 	struct call call;
 	int err = call_begin(&call, request->job, "xg_wait()");
 
-	if (err)
+	if (err) {
 		request_free(request);
-	return call_end(&call, err ?: finish(&call, request));
+		return call_end(&call, err);
+	}
+	call.driver = &request->job->crew.drivers[request->channel];
+	driver_lock(call.driver);
+	return call_end(&call, finish(&call, request));
 }
