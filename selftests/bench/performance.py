@@ -48,7 +48,7 @@ DEFAULT_PARTS = {
     "training": bench("traces", "link large wire", "xgather mpi per-row estimate", "--train"),
     "hosts": bench("generated", SWEPT_HOSTS, "xgather switched no-switch mpi"),
     "bytes": Part("model", most_runs=1),
-    "rates": bench("generated", "64@5mbit 64@10mbit 64@25mbit 64@100mbit 64@veth",
+    "rates": bench("generated", "64@10mbit 64@25mbit 64@100mbit 64@veth",
                    "xgather no-switch mpi"),
     "cpu": bench("traces giant-128", "wire", "xgather switched mpi", "--cpu"),
     "cpu-hosts": bench("generated", " ".join(f"{hosts}@jumbo" for hosts in page.BUYER_HOSTS),
