@@ -172,37 +172,47 @@ def run_library(contender: str, setting: Setting, inputs: Inputs) -> Figures:
                        [(inputs, "")])[0]
 
 
-def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
-    """Its CPU time is that of the whole run, with the reading of files."""
-    workload, scratch = inputs.workload, setting.scratch
-    table, ids, offsets = (scratch / f"{inputs.path.stem}-{name}.npy"
-                           for name in ("table", "ids", "offsets"))
-    if not table.exists():
-        for path, array in (table, inputs.cells(0)), *zip((ids, offsets), bags_of(workload)[0][1:]):
-            np.save(path, array)
-    command = [XGATHER, "lookup", "--table", table, "--indices", ids, "--offsets", offsets,
-               "--out", scratch / "sums.npy", "--batch", workload.batch, "--mode", workload.mode,
-               "--precision", workload.precision, "--json"]
+def command_lab(contender: str, setting: Setting, hosts: int, words: list[object]) -> list[object]:
     if contender == "command":
-        command += ["--layout", "rows,switched"]
-    lab = lab_command(workload.hosts, setting.links, command)
-    if contender == "baseline":
-        if not setting.baseline:
-            raise Failed("the contender 'baseline' needs --baseline")
-        # The lab starts the daemon that lies beside it.
-        lab[0] = shutil.copy(XGATHER, scratch)
-        (scratch / "xgatherd").write_text(OLD_DAEMON.format(
-            shlex.quote(str(setting.baseline.resolve() / "xgatherd"))))
-        (scratch / "xgatherd").chmod(0o755)
-        lab[-len(command)] = setting.baseline / "xgather"
-    result = json.loads(run(*lab))
+        return lab_command(hosts, setting.links, [XGATHER, *words, "--layout", "rows,switched"])
+    if not setting.baseline:
+        raise Failed("the contender 'baseline' needs --baseline")
+    # The lab starts the daemon that lies beside it.
+    daemon = setting.scratch / "xgatherd"
+    daemon.write_text(OLD_DAEMON.format(shlex.quote(str(setting.baseline.resolve() / "xgatherd"))))
+    daemon.chmod(0o755)
+    return [shutil.copy(XGATHER, setting.scratch),
+            *lab_command(hosts, setting.links, [setting.baseline / "xgather", *words])[1:]]
+
+
+def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
+    """Loading the table also passes the switch, so its CPU time for one bag is taken off."""
+    workload, scratch = inputs.workload, setting.scratch
+    table = scratch / f"{inputs.path.stem}-table.npy"
+    if not table.exists():
+        np.save(table, inputs.cells(0))
+    _, ids, offsets = bags_of(workload)[0]
+
+    def look_up(bags: int) -> dict[str, Any]:
+        np.save(scratch / "ids.npy", ids[:offsets[bags]])
+        np.save(scratch / "offsets.npy", offsets[:bags + 1])
+        result: dict[str, Any] = json.loads(run(*command_lab(contender, setting, workload.hosts, [
+            "lookup", "--table", table, "--indices", scratch / "ids.npy",
+            "--offsets", scratch / "offsets.npy", "--out", scratch / "sums.npy",
+            "--batch", workload.batch, "--mode", workload.mode, "--precision", workload.precision,
+            "--json"])))
+        return result | (json.loads((scratch / "report.json").read_text()) if setting.cpu else {})
+
+    loading = look_up(1) if setting.cpu else {}
+    result = look_up(len(offsets) - 1)
     # An older release made another promise.
     if contender == "command":
         inputs.check(contender, np.load(scratch / "sums.npy", "r"))
-    report = json.loads((scratch / "report.json").read_text()) if setting.cpu else {}
-    return {"rate": result["bags_per_s"],
-            **{key.removesuffix("_seconds"): value / result["bags"]
-               for key, value in report.items() if key.endswith("_cpu_seconds")}}
+    figures = {"rate": result["bags_per_s"]}
+    if setting.cpu:
+        figures["switch_cpu"] = ((result["switch_cpu_seconds"] - loading["switch_cpu_seconds"])
+                                 / result["bags"])
+    return figures
 
 
 def run_estimate(setting: Setting, inputs: Inputs) -> Figures:

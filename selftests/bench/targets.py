@@ -82,9 +82,10 @@ def on_fast_links(results: Results) -> Iterator[Target]:
     yield Target("Hosts' CPU a bag / best MPI's, traces", "wire",
                  results.mean("cpu", "wire", "traces", "mpi:host_cpu", "xgather:host_cpu"),
                  most=0.6)
-    yield Target("The switch's CPU a bag on giant / release 0.2.0's", "wire",
-                 results.mean("cpu", "wire", "giant-128", "baseline:switch_cpu",
-                              "command:switch_cpu"), most=0.33)
+    for what, ours in (("The switch's CPU a bag on giant / release 0.2.0's", "xgather"),
+                       ("… if all goes through the switch", "command")):
+        yield Target(what, "wire", results.mean("cpu", "wire", "giant-128", "baseline:switch_cpu",
+                                                f"{ours}:switch_cpu"), most=0.33)
     yield Target("With the switch / without it, on traces, in the worst regime", "", worst(
         [results.mean("lookups", regime, "traces", "no-switch")
          for regime in ("link", "large", "wire", "jumbo", "veth")]), 0.95)
