@@ -16,6 +16,7 @@ import time
 import warnings
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -102,9 +103,10 @@ def torchrec_tables(inputs: Inputs, plan: str, rate: float) -> Tables:
     comm_ops.set_gradient_division(False)
     # Every rank fills in its own copies below. Sending them over slow links would take minutes.
     setattr(nn.parallel.distributed, "_sync_module_states", lambda *arguments, **options: None)
-    model = DistributedModelParallel(bags, device=torch.device("cpu"), plan=sharding,
-                                     sharders=[sharder], init_data_parallel=False,
-                                     init_parameters=False)
+    with mock.patch.object(dist, "broadcast"):
+        model = DistributedModelParallel(bags, device=torch.device("cpu"), plan=sharding,
+                                         sharders=[sharder], init_data_parallel=False,
+                                         init_parameters=False)
     state = model.state_dict()
     for name, cells in zip(names, map(torch.from_numpy, cells_of(inputs))):
         weight = state[f"embedding_bags.{name}.weight"]
