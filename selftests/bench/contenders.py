@@ -186,7 +186,7 @@ def command_lab(contender: str, setting: Setting, hosts: int, words: list[object
 
 
 def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
-    """Loading the table also passes the switch, so its CPU time for one bag is taken off."""
+    """The hosts' CPU time includes loading. The switch's share of that is timed and taken off."""
     workload, scratch = inputs.workload, setting.scratch
     table = scratch / f"{inputs.path.stem}-table.npy"
     if not table.exists():
@@ -210,6 +210,7 @@ def run_command(contender: str, setting: Setting, inputs: Inputs) -> Figures:
         inputs.check(contender, np.load(scratch / "sums.npy", "r"))
     figures = {"rate": result["bags_per_s"]}
     if setting.cpu:
+        figures["host_cpu"] = result["host_cpu_seconds"] / result["bags"]
         figures["switch_cpu"] = ((result["switch_cpu_seconds"] - loading["switch_cpu_seconds"])
                                  / result["bags"])
     return figures

@@ -46,8 +46,7 @@ def test_the_table_is_made_of_the_samples():
     runs = json.loads(Path("samples.json").read_text())["4@wire"]["bags"]
     shown = float(re.search(r"xgather / mpi +([\d.]+)x", output)[1])
     assert abs(shown - runs["xgather"][0] / runs["mpi"][0]) < 0.011, output
-    assert all(runs[f"{name}:switch_cpu"][0] > 0 for name in names)
-    assert all(runs[f"{name}:host_cpu"][0] > 0 for name in names if name != "command")
+    assert all(runs[f"{name}:{node}_cpu"][0] > 0 for name in names for node in ("host", "switch"))
 
 
 def test_the_peer_is_right_in_every_layout():
