@@ -21,6 +21,14 @@ static int submit(struct call *call, const struct xg_bags *lookups, size_t count
 	return 0;
 }
 
+/* Frees the request, and returns its result unless there is an error already. */
+static int take_result(struct xg_request *request, int err)
+{
+	err = err ?: request_result(request);
+	request_free(request);
+	return err;
+}
+
 /* Unlocks the call's driver, and frees the request. */
 static int finish(struct call *call, struct xg_request *request)
 {
@@ -29,9 +37,7 @@ static int finish(struct call *call, struct xg_request *request)
 	call_wait(call, is_done, request, request);
 	err = request_done(request) ? 0 : call_failure(call);
 	driver_unlock(call->driver);
-	err = err ?: request_result(request);
-	request_free(request);
-	return err;
+	return take_result(request, err);
 }
 
 int xg_lookup(struct xg_job *job, const struct xg_bags *lookups, size_t count)
@@ -72,10 +78,8 @@ int xg_wait(struct xg_request *request)
 	struct call call;
 	int err = call_begin(&call, request->job, "xg_wait()");
 
-	if (err) {
-		request_free(request);
-		return call_end(&call, err);
-	}
+	if (err || request_done(request))
+		return call_end(&call, take_result(request, err));
 	call.driver = &request->job->crew.drivers[request->channel];
 	driver_lock(call.driver);
 	return call_end(&call, finish(&call, request));

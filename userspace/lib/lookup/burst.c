@@ -170,12 +170,10 @@ static void end_burst(struct switched *switched, struct burst *burst)
 /* The rest of the bag has the table as it was when the pass was planned. */
 static void check_for_replacement(const struct slot *slot, uint32_t row)
 {
-	struct batch *batch = slot->batch;
+	const struct batch *batch = slot->batch;
 
-	if (!table_row_changed(slot->table, row, batch->publication, batch->catalog->publication))
-		return;
-	slot->target->redo = max(slot->target->redo, REDO_POOLED);
-	batch->met_publication = true;
+	if (table_row_changed(slot->table, row, batch->publication, batch->catalog->publication))
+		slot_meet_publication(slot);
 }
 
 void burst_add(struct switched *switched, struct slot *slot)

@@ -98,8 +98,7 @@ static bool is_of_another_epoch(const struct slot *slot)
 static void redo_bag(struct switched *switched, struct slot *slot)
 {
 	switched->channel->stats.retries++;
-	slot->target->redo = max(slot->target->redo, REDO_POOLED);
-	slot->batch->met_publication = true;
+	slot_meet_publication(slot);
 	burst_remove(switched, slot);
 	slot_release(switched, slot);
 }

@@ -129,6 +129,13 @@ void switched_evict(struct switched *switched, const struct xg_table *table, con
 void switched_list_awaited(const struct switched *switched, struct rank_set *ranks);
 void slot_release(struct switched *switched, struct slot *slot);
 
+/* A publication has overtaken the slot, so its whole bag is looked up again. */
+static inline void slot_meet_publication(const struct slot *slot)
+{
+	slot->target->redo = max(slot->target->redo, REDO_POOLED);
+	slot->batch->met_publication = true;
+}
+
 /* burst.c */
 bool burst_has_room(const struct switched *switched);
 void burst_add(struct switched *switched, struct slot *slot);
